@@ -1,0 +1,37 @@
+defaults:
+  - _self_
+  - task: sorted
+  - model: transformer
+  - pe: none
+  - positions: index
+  - mask: none
+  - pool: mean
+  - experiment: null
+  - override hydra/launcher: joblib
+
+seed: 0  # the model's and the batch order's seed
+output_dir: null  # outputs/<experiment, or "default">
+probe: false  # read position out of each layer after training
+verdict: false  # compare the order-blind model with the order-aware ones in the report
+
+data:
+  seed: 0  # fixes the rows and the split
+  batch_size: 64
+  validation_rows: 512  # this and the next two apply to synthetic tasks
+  test_rows: 4000
+  length_rows: 1000  # for each of task.test_lengths
+
+trainer:
+  max_steps: 300
+  eval_every: null  # a tenth of max_steps, and at most 500
+  patience: null  # stop after this many validations without a gain, and keep the best weights
+  gradient_clip_val: 1.0
+  accelerator: auto
+  threads: 1  # per run; the last digits of a result depend on it
+  checkpoint_seconds: 5
+
+optimizer:
+  lr: 0.008
+  betas: [0.9, 0.98]
+  weight_decay: 0.0
+  warmup: 0.1  # share of max_steps

@@ -1,0 +1,2 @@
+_target_: permlab.nn.window_mask
+radius: 2

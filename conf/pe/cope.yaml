@@ -1,0 +1,3 @@
+_target_: permlab.nn.Cope
+_ignores_: [positions]
+max_count: 16

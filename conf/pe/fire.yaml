@@ -1,0 +1,3 @@
+_target_: permlab.nn.Fire
+hidden: 32
+threshold: 16

@@ -1,0 +1,2 @@
+_target_: permlab.nn.Learned
+max_positions: null  # the task's longest row, or positions.bound

@@ -1,0 +1,2 @@
+_target_: permlab.nn.PositionalEncoding
+_ignores_: [positions]

@@ -1,0 +1,3 @@
+_target_: permlab.nn.Rope
+base: 10000
+pairs: adjacent  # or halves

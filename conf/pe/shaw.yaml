@@ -1,0 +1,2 @@
+_target_: permlab.nn.Shaw
+max_distance: 16

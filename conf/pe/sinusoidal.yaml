@@ -1,0 +1,2 @@
+_target_: permlab.nn.Sinusoidal
+base: 10000

@@ -1,0 +1,3 @@
+_target_: permlab.nn.T5Bias
+buckets: 32
+max_distance: 128

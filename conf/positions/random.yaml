@@ -1,0 +1,2 @@
+_target_: permlab.nn.RandomPositions
+bound: 2048

@@ -1,0 +1,25 @@
+# @package _global_
+task:
+  _target_: permlab.data.FileTask
+  path: ???
+  test_path: null
+  label: null  # a column's name, or its index from 0, negative from the end
+  input: null  # one column or a list; by default all the others
+  pair: null  # [good, bad]: each row gives two examples
+  group: null  # rows that share this column's value stay in one split
+  per_step: 1  # adjacent columns that form one element
+  tokens: auto  # or words, chars, numbers, categories
+  split: [0.7, 0.15, 0.15]  # training, validation, test; or the name of a column that holds those words
+  regression: auto
+  header: auto
+  encoding: auto
+  delimiter: auto
+  decimal: auto  # or point, comma
+  sheet: null
+trainer:
+  max_steps: 10000
+  eval_every: 50
+  patience: 12
+optimizer:
+  lr: 0.004
+  warmup: 0.005

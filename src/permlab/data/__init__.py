@@ -1,0 +1,22 @@
+"""Tasks, and what a task of your own builds on."""
+
+from permlab.data.order_tasks import Direction, Sorted, SortedHard
+from permlab.data.set_tasks import MaxValue, Parity, SumThreshold
+from permlab.data.shapes import Shapes
+from permlab.data.synthetic import SyntheticTask, TokenTask
+from permlab.data.task import DataSettings, Splits, Task
+
+__all__ = [
+    "DataSettings",
+    "Direction",
+    "MaxValue",
+    "Parity",
+    "Shapes",
+    "Sorted",
+    "SortedHard",
+    "Splits",
+    "SumThreshold",
+    "SyntheticTask",
+    "Task",
+    "TokenTask",
+]

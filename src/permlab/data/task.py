@@ -1,0 +1,52 @@
+"""What training asks of a task."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from torch import Tensor
+
+from permlab.spec import Batch, Spec
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSettings:
+    """The `data.*` settings, with the run's `steps` and its own seed as `order_seed`."""
+
+    seed: int = 0
+    batch_size: int = 64
+    validation_rows: int = 1000
+    test_rows: int = 4000
+    length_rows: int = 1000
+    steps: int = 1
+    order_seed: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Splits:
+    """A task's data.
+
+    `train(step)` yields the batches from that step on, so that a run can continue. The other splits are lists
+    of batches of any size, so that each batch needs only the padding of its own rows.
+    """
+
+    spec: Spec
+    train: Callable[[int], Iterator[Batch]]
+    train_rows: int
+    validation: list[Batch]
+    test: list[Batch]
+    test_groups: Tensor | None = None  # rows that share a number are not independent, such as twins
+    lengths: dict[int, list[Batch]] = field(default_factory=dict)  # further test sets, by length
+    details: dict[str, Any] = field(default_factory=dict)  # plain data, kept in result.json under "data"
+    notes: list[str] = field(default_factory=list)  # lines that the run prints
+    encoding: dict[str, Any] | None = (
+        None  # plain data that turns a new file into inputs, for `permlab predict`
+    )
+
+
+class Task(Protocol):
+    """Anything that `task=` can name."""
+
+    def splits(self, settings: DataSettings) -> Splits:
+        """Draw or read the data."""
+        ...

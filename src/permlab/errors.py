@@ -1,0 +1,21 @@
+"""Errors whose message is meant for the user, so commands show them without a traceback."""
+
+
+class PermlabError(Exception):
+    """Something that the user can mend. The message names the cause and the remedy."""
+
+
+class SettingError(PermlabError, ValueError):
+    """A setting, a plug-in or an argument that cannot work."""
+
+
+class TooLongError(SettingError):
+    """A row is longer than a model can take, such as one past the end of a learned table."""
+
+
+def describe(error: BaseException) -> str:
+    """One line for any exception: our own message as it is, a foreign one behind its type."""
+    if isinstance(error, PermlabError):
+        return str(error)
+    lines = str(error).strip().splitlines()
+    return f"{type(error).__name__}: {lines[0]}" if lines else type(error).__name__

@@ -1,0 +1,52 @@
+"""Models and their parts. Axes: B batch, N length, D width, H heads, E head width."""
+
+from permlab.nn.attention import Attention
+from permlab.nn.embedding import InputEmbedding
+from permlab.nn.masks import causal_mask, full_mask, window_mask
+from permlab.nn.models import DeepSets, SetTransformer, Transformer
+from permlab.nn.pe.alibi import Alibi
+from permlab.nn.pe.alibi_directed import DirectedAlibi
+from permlab.nn.pe.base import Context, PositionalEncoding
+from permlab.nn.pe.cope import Cope
+from permlab.nn.pe.fire import Fire
+from permlab.nn.pe.kerple import Kerple
+from permlab.nn.pe.learned import Learned
+from permlab.nn.pe.rope import Rope
+from permlab.nn.pe.shaw import Shaw
+from permlab.nn.pe.sinusoidal import Sinusoidal
+from permlab.nn.pe.t5 import T5Bias
+from permlab.nn.pooling import DeepSetsPool, SetTransformerPool, last_pool, max_pool, mean_pool, sum_pool
+from permlab.nn.positions import IndexPositions, RandomPositions
+from permlab.nn.predictor import Predictor
+
+__all__ = [
+    "Alibi",
+    "Attention",
+    "Context",
+    "Cope",
+    "DeepSets",
+    "DeepSetsPool",
+    "DirectedAlibi",
+    "Fire",
+    "IndexPositions",
+    "InputEmbedding",
+    "Kerple",
+    "Learned",
+    "PositionalEncoding",
+    "Predictor",
+    "RandomPositions",
+    "Rope",
+    "SetTransformer",
+    "SetTransformerPool",
+    "Shaw",
+    "Sinusoidal",
+    "T5Bias",
+    "Transformer",
+    "causal_mask",
+    "full_mask",
+    "last_pool",
+    "max_pool",
+    "mean_pool",
+    "sum_pool",
+    "window_mask",
+]

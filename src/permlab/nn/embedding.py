@@ -1,0 +1,41 @@
+"""Any task's inputs as vectors."""
+
+import itertools
+
+import torch
+from torch import Tensor, nn
+
+from permlab.errors import SettingError
+from permlab.spec import Spec
+
+
+def zero_padding(values: Tensor, valid: Tensor) -> Tensor:
+    """`values` (B, N, ...) with zeros in the padding. A product would let NaN through."""
+    return values.masked_fill(~valid.reshape(valid.shape + (1,) * (values.ndim - 2)), 0)
+
+
+class InputEmbedding(nn.Module):
+    """Turns token ids, categorical fields or real features into (B, N, width)."""
+
+    def __init__(self, spec: Spec, width: int) -> None:
+        super().__init__()
+        self.offsets: Tensor | None
+        self.lookup: nn.Linear | nn.Embedding
+        sizes = spec.fields or (spec.vocab_size and (spec.vocab_size,))
+        if sizes:
+            self.lookup = nn.Embedding(sum(sizes), width)
+            nn.init.normal_(self.lookup.weight, std=0.4 / len(sizes) ** 0.5)
+        elif spec.features:
+            self.lookup = nn.Linear(spec.features, width)
+        else:
+            raise SettingError("The task's Spec must set one of vocab_size, fields and features.")
+        offsets = torch.tensor([0, *itertools.accumulate(spec.fields[:-1])]) if spec.fields else None
+        self.register_buffer("offsets", offsets, persistent=False)
+
+    def forward(self, inputs: Tensor, valid: Tensor | None = None) -> Tensor:
+        """With `valid`, whatever lies in the padding is ignored."""
+        if valid is not None:
+            inputs = zero_padding(inputs, valid)
+        if self.offsets is None:
+            return self.lookup(inputs)
+        return self.lookup(inputs + self.offsets).sum(2)

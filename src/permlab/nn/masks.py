@@ -1,0 +1,23 @@
+"""Masks: predicates on query indices (B, N, 1) and key indices (B, 1, N). True means "may attend"."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+Mask = Callable[[Tensor, Tensor], Tensor]
+
+
+def full_mask(query: Tensor, key: Tensor) -> Tensor:
+    """Every element sees every other."""
+    return torch.ones_like(key, dtype=torch.bool)
+
+
+def causal_mask(query: Tensor, key: Tensor) -> Tensor:
+    """An element sees itself and what comes before it."""
+    return key <= query
+
+
+def window_mask(query: Tensor, key: Tensor, radius: int = 2) -> Tensor:
+    """An element sees those within `radius` on either side."""
+    return (query - key).abs() <= radius

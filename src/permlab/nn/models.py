@@ -1,0 +1,106 @@
+"""The built-in models. Each maps `inputs` and `valid` to (B, spec.outputs)."""
+
+from collections.abc import Iterator
+
+from torch import Tensor, nn
+
+from permlab.errors import SettingError
+from permlab.nn.embedding import InputEmbedding
+from permlab.nn.encoder import Encoder, EncoderLayer
+from permlab.nn.masks import Mask, full_mask
+from permlab.nn.pe.base import PositionalEncoding
+from permlab.nn.pooling import Pool, mean_pool
+from permlab.nn.positions import IndexPositions
+from permlab.nn.set_blocks import ISAB, PMA, SAB
+from permlab.spec import Spec
+
+
+def _pooled(pool: Pool, hidden: Tensor, valid: Tensor) -> Tensor:
+    pooled, expected = pool(hidden, valid), (hidden.shape[0], hidden.shape[2])
+    if not isinstance(pooled, Tensor) or pooled.shape != expected:
+        found = f"the shape {tuple(pooled.shape)}" if isinstance(pooled, Tensor) else type(pooled).__name__
+        raise SettingError(f"pool: it returned {found}; return (batch, width), here {expected}.")
+    return pooled
+
+
+class Transformer(nn.Module):
+    """Embedding, encoder, pooling and a linear head. With the default parts it is a bag of words."""
+
+    def __init__(
+        self,
+        spec: Spec,
+        *,
+        width: int = 32,
+        heads: int = 4,
+        layers: int = 2,
+        feedforward: int | None = None,
+        dropout: float = 0.0,
+        pe: PositionalEncoding | None = None,
+        positions: nn.Module | None = None,
+        mask: Mask = full_mask,
+        pool: Pool = mean_pool,
+    ) -> None:
+        super().__init__()
+        self.embedding = InputEmbedding(spec, width)
+        self.encoder = Encoder(
+            [EncoderLayer(width, heads, feedforward or 2 * width, dropout) for _ in range(layers)],
+            PositionalEncoding() if pe is None else pe,
+            IndexPositions() if positions is None else positions,
+            mask,
+        )
+        self.pool = pool
+        self.head = nn.Linear(width, spec.outputs)
+
+    def forward(self, inputs: Tensor, valid: Tensor) -> Tensor:
+        return self.head(_pooled(self.pool, self.encoder(self.embedding(inputs, valid), valid), valid))
+
+    def trace(self, inputs: Tensor, valid: Tensor) -> Iterator[tuple[Tensor, Tensor | None]]:
+        """The states (B, N, D) before the first layer and after each, with that layer's attention weights."""
+        return self.encoder.trace(self.embedding(inputs, valid), valid)
+
+
+class DeepSets(nn.Module):
+    """`layers` linear layers on each element, a pooling, one hidden layer and the output (Zaheer et al., 2017)."""
+
+    def __init__(self, spec: Spec, *, width: int = 32, layers: int = 4, pool: Pool = mean_pool) -> None:
+        super().__init__()
+        self.embedding = InputEmbedding(spec, width)
+        self.element = nn.Sequential(
+            *(part for _ in range(layers - 1) for part in (nn.ReLU(), nn.Linear(width, width)))
+        )
+        self.pool = pool
+        self.head = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, spec.outputs))
+
+    def forward(self, inputs: Tensor, valid: Tensor) -> Tensor:
+        return self.head(_pooled(self.pool, self.element(self.embedding(inputs, valid)), valid))
+
+
+class SetTransformer(nn.Module):
+    """SAB layers, or ISAB ones if `inducing_points` is set, then PMA and a linear head (Lee et al., 2019)."""
+
+    def __init__(
+        self,
+        spec: Spec,
+        *,
+        width: int = 32,
+        heads: int = 4,
+        layers: int = 2,
+        inducing_points: int | None = None,
+        layer_norm: bool = True,
+    ) -> None:
+        super().__init__()
+        self.embedding = InputEmbedding(spec, width)
+        self.layers = nn.ModuleList(
+            ISAB(width, heads, inducing_points, layer_norm)
+            if inducing_points
+            else SAB(width, heads, layer_norm)
+            for _ in range(layers)
+        )
+        self.pool = PMA(width, heads, layer_norm)
+        self.head = nn.Linear(width, spec.outputs)
+
+    def forward(self, inputs: Tensor, valid: Tensor) -> Tensor:
+        hidden = self.embedding(inputs, valid)
+        for layer in self.layers:
+            hidden = layer(hidden, valid)
+        return self.head(self.pool(hidden, valid))

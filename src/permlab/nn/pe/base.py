@@ -1,0 +1,62 @@
+"""The hooks through which every positional encoding acts."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from torch import Tensor, nn
+
+from permlab.errors import SettingError
+
+
+@dataclass(frozen=True)
+class Context:
+    """What an attention layer knows about its elements. The batch axis is 1 when all rows share it."""
+
+    positions: Tensor  # (B, N) integers
+    allowed: Tensor  # (B, 1, N, N), true where a query may attend to a key
+    layer: int = 0
+
+    @cached_property
+    def offsets(self) -> Tensor:
+        """(B, N, N): the key's position minus the query's, j − i."""
+        return self.positions[:, None, :] - self.positions[:, :, None]
+
+
+class PositionalEncoding(nn.Module):
+    """Four hooks that change nothing: this is `pe=none`. A scheme overrides the ones that it needs.
+
+    Symmetry left: every reordering.
+    """
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        hooks = [name for name in vars(PositionalEncoding) if name.startswith("encode_")]
+        for name in dir(cls):
+            # A misspelt hook would never be called, and the run would pass for one with a PE.
+            if name.startswith("encode") and name not in hooks:
+                raise SettingError(f"{cls.__name__}.{name} is not a hook: use {', '.join(hooks)}.")
+        if cls.forward is not PositionalEncoding.forward:
+            raise SettingError(f"{cls.__name__}.forward is not a hook: use {', '.join(hooks)}.")
+
+    def forward(self, hidden: Tensor, positions: Tensor) -> Tensor:
+        # Going through a module call lets the audit name the PE as the place where order comes in.
+        encoded = self.encode_input(hidden, positions)
+        if getattr(encoded, "shape", None) != hidden.shape:
+            raise SettingError(f"pe: encode_input must return the shape that it gets, {tuple(hidden.shape)}.")
+        return encoded
+
+    def encode_input(self, hidden: Tensor, positions: Tensor) -> Tensor:
+        """Change the embedded elements (B, N, D), once, before the first layer."""
+        return hidden
+
+    def encode_qk(self, query: Tensor, key: Tensor, context: Context) -> tuple[Tensor, Tensor]:
+        """Change the queries and keys (B, H, N, E)."""
+        return query, key
+
+    def encode_scores(self, scores: Tensor, query: Tensor, context: Context) -> Tensor:
+        """Change the scores (B, H, N, N), already divided by √E and not yet masked."""
+        return scores
+
+    def encode_output(self, output: Tensor, weights: Tensor, context: Context) -> Tensor:
+        """Change the heads' outputs (B, H, N, E), given the attention weights (B, H, N, N)."""
+        return output

@@ -1,0 +1,20 @@
+import torch
+from torch import Tensor, nn
+
+from permlab.nn.pe.base import Context, PositionalEncoding
+
+
+class Kerple(PositionalEncoding):
+    """Adds −p · log(1 + a · |i − j|) to the scores, with trained p, a > 0 per head (Chi et al., 2022).
+
+    Both are stored as logarithms, which keeps them positive, and all layers share them. Symmetry left: reversal.
+    """
+
+    def __init__(self, heads: int) -> None:
+        super().__init__()
+        self.log_power = nn.Parameter(torch.empty(heads, 1, 1).uniform_(0.1, 2).log())
+        self.log_rate = nn.Parameter(torch.empty(heads, 1, 1).uniform_(0.1, 1).log())
+
+    def encode_scores(self, scores: Tensor, query: Tensor, context: Context) -> Tensor:
+        distances = context.offsets.abs()[:, None]  # (B, 1, N, N)
+        return scores - self.log_power.exp() * (self.log_rate.exp() * distances).log1p()

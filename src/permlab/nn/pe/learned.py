@@ -1,0 +1,22 @@
+from torch import Tensor, nn
+
+from permlab.errors import TooLongError
+from permlab.nn.pe.base import PositionalEncoding
+
+
+class Learned(PositionalEncoding):
+    """Adds row i of a trained table to element i (Gehring et al., 2017). Symmetry left: none."""
+
+    def __init__(self, width: int, max_positions: int) -> None:
+        super().__init__()
+        self.table = nn.Embedding(max_positions, width)
+        nn.init.normal_(self.table.weight, std=0.5)
+
+    def encode_input(self, hidden: Tensor, positions: Tensor) -> Tensor:
+        needed = int(positions.max()) + 1
+        if needed > self.table.num_embeddings:
+            raise TooLongError(
+                f"A row needs {needed} positions and the learned table has {self.table.num_embeddings}: "
+                "raise pe.max_positions, or choose a PE without a table."
+            )
+        return hidden + self.table(positions)

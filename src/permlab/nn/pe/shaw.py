@@ -1,0 +1,34 @@
+import torch
+from torch import Tensor, nn
+
+from permlab.limits import head_width
+from permlab.nn.pe.base import Context, PositionalEncoding
+
+
+class Shaw(PositionalEncoding):
+    """Adds trained vectors, chosen by j − i clipped to ±max_distance, to keys and values (Shaw et al., 2018).
+
+    Each layer has its own two tables, which its heads share. Symmetry left: none.
+    """
+
+    def __init__(self, width: int, heads: int, layers: int, max_distance: int = 16) -> None:
+        super().__init__()
+        self.max_distance = max_distance
+        shape = (layers, 2 * max_distance + 1, head_width(width, heads))
+        self.keys = nn.Parameter(0.5 * torch.randn(shape))
+        self.values = nn.Parameter(0.5 * torch.randn(shape))
+
+    def encode_scores(self, scores: Tensor, query: Tensor, context: Context) -> Tensor:
+        # Scoring each table row once avoids a tensor of N × N vectors.
+        by_offset = query @ self.keys[context.layer].T * query.shape[-1] ** -0.5  # (B, H, N, 2k + 1)
+        return scores + by_offset.gather(-1, self._rows(context).expand_as(scores))
+
+    def encode_output(self, output: Tensor, weights: Tensor, context: Context) -> Tensor:
+        empty = weights.new_zeros(*weights.shape[:-1], self.values.shape[1])
+        by_offset = empty.scatter_add(
+            -1, self._rows(context).expand_as(weights), weights
+        )  # (B, H, N, 2k + 1)
+        return output + by_offset @ self.values[context.layer]
+
+    def _rows(self, context: Context) -> Tensor:
+        return context.offsets.clamp(-self.max_distance, self.max_distance)[:, None] + self.max_distance

@@ -1,0 +1,57 @@
+"""Poolings: `pool(hidden, valid)` turns (B, N, D) into (B, D) and never reads the padding."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from permlab.nn.embedding import zero_padding
+from permlab.nn.encoder import feedforward_block
+from permlab.nn.set_blocks import PMA, SAB
+
+Pool = Callable[[Tensor, Tensor], Tensor]
+
+
+def sum_pool(hidden: Tensor, valid: Tensor) -> Tensor:
+    """The sum of the real elements."""
+    return zero_padding(hidden, valid).sum(1)
+
+
+def mean_pool(hidden: Tensor, valid: Tensor) -> Tensor:
+    """The mean of the real elements."""
+    return sum_pool(hidden, valid) / valid.sum(1, keepdim=True).clamp(min=1)
+
+
+def max_pool(hidden: Tensor, valid: Tensor) -> Tensor:
+    """Each column's largest value among the real elements."""
+    largest = hidden.masked_fill(~valid[..., None], -torch.inf).amax(1)
+    return largest.masked_fill(~valid.any(1, keepdim=True), 0)
+
+
+def last_pool(hidden: Tensor, valid: Tensor) -> Tensor:
+    """The last real element. It depends on order by itself."""
+    return sum_pool(hidden, valid & (valid.cumsum(1) == valid.sum(1, keepdim=True)))
+
+
+class DeepSetsPool(nn.Module):
+    """ρ(Σ φ(x)) with two small networks (Zaheer et al., 2017)."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.element = feedforward_block(width, width)
+        self.whole = feedforward_block(width, width)
+
+    def forward(self, hidden: Tensor, valid: Tensor) -> Tensor:
+        return self.whole(sum_pool(self.element(hidden), valid))
+
+
+class SetTransformerPool(nn.Module):
+    """One SAB, then PMA (Lee et al., 2019)."""
+
+    def __init__(self, width: int, heads: int = 1) -> None:
+        super().__init__()
+        self.mix = SAB(width, heads)
+        self.pool = PMA(width, heads)
+
+    def forward(self, hidden: Tensor, valid: Tensor) -> Tensor:
+        return self.pool(self.mix(hidden, valid), valid)

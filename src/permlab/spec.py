@@ -1,0 +1,68 @@
+"""What data and models agree on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+# Attention holds rows × length² scores per head, so that product is what a forward pass must bound.
+PAIRS_PER_PASS = 2**20
+
+
+def rows_per_pass(length: int) -> int:
+    """How many rows of this length to evaluate at once."""
+    return max(1, min(256, PAIRS_PER_PASS // length**2))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    """The shape of a task. Exactly one of `vocab_size`, `fields` and `features` is set.
+
+    Models get real features standardised by `input_mean` and `input_scale`, and predict a regression
+    target standardised by `target_mean` and `target_scale`. permlab converts both ways.
+    """
+
+    outputs: int  # classes, or 1 for regression
+    max_length: int  # the longest row of the training, validation and test splits
+    vocab_size: int | None = None  # inputs are (B, N) token ids
+    fields: tuple[int, ...] | None = None  # inputs are (B, N, F) ids; the size of each field
+    features: int | None = None  # inputs are (B, N, F) reals
+    regression: bool = False
+    input_mean: tuple[float, ...] = (0.0,)
+    input_scale: tuple[float, ...] = (1.0,)
+    target_mean: float = 0.0
+    target_scale: float = 1.0
+
+
+class Batch(NamedTuple):
+    """Rows of a task: `inputs` (B, N, ...), `valid` (B, N), true for real elements, and `target` (B,)."""
+
+    inputs: Tensor
+    valid: Tensor
+    target: Tensor
+
+    @property
+    def rows(self) -> int:
+        """How many rows there are."""
+        return len(self.target)
+
+    def select(self, rows: slice | Tensor) -> Batch:
+        """Some of the rows, without the padding that none of them needs."""
+        valid = self.valid[rows]
+        end = int(valid.any(0).nonzero()[-1]) + 1
+        return Batch(self.inputs[rows, :end], valid[:, :end], self.target[rows])
+
+    def passes(self) -> list[Batch]:
+        """The same rows in the same order, in pieces that are small enough to evaluate."""
+        size = rows_per_pass(self.valid.shape[1])
+        return [self.select(slice(first, first + size)) for first in range(0, self.rows, size)]
+
+    def by_length(self) -> list[Batch]:
+        """The rows in pieces of similar length, so that one long row does not make all the others costly."""
+        if self.rows * self.valid.shape[1] ** 2 <= PAIRS_PER_PASS:
+            return [self]
+        octaves = self.valid.sum(1).float().log2().ceil()
+        return [self.select(octaves == octave) for octave in octaves.unique()]
