@@ -1,0 +1,103 @@
+"""Mistakes that make a model's scores wrong, whatever its symmetry."""
+
+import torch
+from torch import Tensor
+
+from permlab.symmetry.example import take
+from permlab.symmetry.meter import Meter
+from permlab.symmetry.noise import Noise
+from permlab.symmetry.sandbox import Conditions
+from permlab.symmetry.subject import Subject
+
+FAULTS = {
+    "batch_leak": "rows of a batch affect each other (a forgotten batch_first?)",
+    "padding_leak": "the padding affects the output for the real elements",
+    "train_eval_mismatch": "training and evaluation mode disagree although dropout is off",
+    "not_finite": "some outputs are NaN or infinite",
+}
+
+
+def _differ(these: list[Tensor], those: list[Tensor], tolerances: Tensor) -> bool:
+    triples = zip(these, those, tolerances, strict=True)
+    return any(this.shape != that.shape or (this - that).abs().max() > limit for this, that, limit in triples)
+
+
+def _batch(subject: Subject) -> list[int]:
+    return list(range(8, 8 + (4 if subject.takes_any_batch else subject.example.size)))
+
+
+def is_random(subject: Subject) -> bool:
+    """Whether the outputs depend on the seed of torch, NumPy or Python."""
+    rows = take(subject.rows, _batch(subject))
+    first, *others = (subject.per_row(rows, seed=seed) for seed in range(3))
+    # A GPU does not repeat its sums exactly.
+    tolerances = torch.stack([output.abs().max() for output in first]) * (
+        1e-12 if subject.sandbox.conditions.float64 else 1e-5
+    )
+    return any(_differ(first, other, tolerances) for other in others)
+
+
+def leaks_across_batch(subject: Subject, noise: Noise, random: bool) -> bool:
+    """Whether a row's output changes with the other rows, with its place in the batch or with the batch's size."""
+    kept = [index for index, axes in enumerate(subject.axes) if axes.batch is not None]
+    row, *others = _batch(subject)
+
+    def output_in(batch: list[int]) -> list[Tensor]:
+        outputs = subject.per_row(take(subject.rows, batch))
+        return [outputs[index][batch.index(row)] for index in kept]
+
+    batches = [[row, *(other + len(others) for other in others)]]
+    if not random:  # random draws depend on the place
+        batches += [[*others, row]] + ([[row, *others[:1]]] if subject.takes_any_batch else [])
+    usual = output_in([row, *others])
+    return any(_differ(usual, output_in(batch), noise.seen[kept]) for batch in batches)
+
+
+def leaks_padding(meter: Meter, random: bool) -> bool:
+    """Whether outputs change with what lies in the padding, or with how much padding there is."""
+    subject, example = meter.subject, meter.subject.example
+    if not example.can_pad:
+        return False
+    lengths = example.real.sum(1)
+    real = example.real[lengths.masked_fill(lengths == 0, example.width + 1).argmin()]
+    if real.all():
+        real = torch.arange(example.width) < (example.width + 1) // 2
+    slots = real.nonzero()[:, 0]
+    rows = example.padded(take(subject.rows, _batch(subject)), real)
+    junk = {name: rows[name].clone() for name in example.moving}
+    for name, values in junk.items():
+        donors = subject.rows[name][16 : 16 + len(values)][:, example.slots]
+        values[:, ~real] = donors[:, torch.arange(int((~real).sum())) % len(example.slots)]
+    usual = subject.per_row(rows, slots)
+    if _differ(usual, subject.per_row(rows | junk, slots), meter.noise.seen):
+        return True
+    # Only padding at the end can be cut without moving anything, and random draws depend on the shape.
+    cut = example.cut(rows, len(slots))
+    if random or not real[: len(slots)].all() or not subject.takes_any_length or subject.attempt(cut) is None:
+        return False
+    pairs = zip(usual, subject.per_row(cut, slots), meter.noise.seen, strict=True)
+    return any(
+        whole.shape == short.shape and (whole - short).abs().max() > limit for whole, short, limit in pairs
+    )
+
+
+def modes_disagree(subject: Subject, noise: Noise) -> bool | None:
+    """Whether training mode gives other outputs. None if that cannot be told, as when training draws at random.
+
+    This runs in the model's own precision, since torch takes other paths there.
+    """
+    rows = take(subject.rows, _batch(subject))
+    with subject.sandbox.under(Conditions()):
+        evaluated = subject.per_row(rows)
+        types = [output.dtype for output in subject.call(rows) if output.is_floating_point()]
+        subject.sandbox.set(Conditions(training=True))
+        try:
+            trained = None if is_random(subject) else subject.per_row(rows)
+        except Exception:  # many models want labels or return other things in training
+            return None
+    rounding = max((torch.finfo(each).eps for each in types), default=0.0) ** 0.5
+    return (
+        None
+        if trained is None
+        else _differ(evaluated, trained, torch.maximum(noise.seen, rounding * noise.scale))
+    )

@@ -1,0 +1,104 @@
+"""Measuring whether a model sees given reorderings."""
+
+import random
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from permlab.symmetry.groups import Group, Permutation
+from permlab.symmetry.noise import measure_noise
+from permlab.symmetry.outputs import largest, reordered
+from permlab.symmetry.subject import MOST_CASES, Subject
+
+USUAL_CASES = 32
+
+
+class Witness(NamedTuple):
+    """A reordering that the model sees, and the case on which it does."""
+
+    permutation: Permutation
+    case: int
+    residual: float
+
+
+class Changes(NamedTuple):
+    """For each trial: the change as a share of the largest output, and how it compares with the noise."""
+
+    residual: Tensor
+    blind: Tensor
+    seen: Tensor
+
+
+class Meter:
+    """Compares outputs for reordered cases with the outputs for the cases as they are."""
+
+    def __init__(self, subject: Subject, seed: int) -> None:
+        self.subject = subject
+        self.length = subject.length
+        self.random = random.Random(seed)
+        self.references = subject.outputs(torch.arange(USUAL_CASES))
+        self.noise = measure_noise(subject, self.references)
+        values = sum(output[0].numel() for output in self.references)
+        self.most_cases = max(USUAL_CASES, min(MOST_CASES, 2**24 // values))
+        self.witness: Witness | None = None
+        self.least_seen = float("inf")
+        self.unclear = False  # whether a change fell between rounding and real
+
+    def changes(self, permutations: Sequence[Permutation], cases: Tensor) -> Changes:
+        """Try permutation k on case k."""
+        if (needed := int(cases.max()) + 1) > (known := len(self.references[0])):
+            more = self.subject.outputs(torch.arange(known, needed))
+            self.references = [torch.cat(pair) for pair in zip(self.references, more, strict=True)]
+        step = max(8, 2**21 // sum(output[0].numel() for output in self.references))
+        parts = zip(cases.split(step), torch.tensor(permutations).split(step), strict=True)
+        gaps = torch.cat([self._gaps(*part) for part in parts])  # (trials, outputs)
+        found = Changes(
+            (gaps / self.noise.scale).amax(1),
+            (gaps <= self.noise.blind).all(1),
+            (gaps >= self.noise.seen).any(1),
+        )
+        if found.seen.any():
+            best = int((found.residual * found.seen).argmax())
+            self.witness = self.witness or Witness(
+                permutations[best], int(cases[best]), float(found.residual[best])
+            )
+            self.least_seen = min(self.least_seen, float(found.residual[found.seen].min()))
+        return found
+
+    def _gaps(self, cases: Tensor, orders: Tensor) -> Tensor:
+        pairs = zip(self.subject.outputs(cases, orders), self.references, strict=True)
+        return torch.stack(
+            [largest(output - reordered(reference[cases], orders)) for output, reference in pairs], 1
+        )
+
+    def blind_to(self, permutations: Sequence[Permutation], cases: int) -> list[Permutation]:
+        """Those that change nothing on `cases` cases. Most others show on the first, and are not tried further."""
+        left, unclear, done = list(permutations), set[Permutation](), 0
+        for upto in (1, 8, USUAL_CASES, self.most_cases):
+            # A faint change gets more cases on which to show itself.
+            trying = [each for each in left if done < cases or (each in unclear and done < USUAL_CASES)]
+            if not trying or upto == done:
+                break
+            chosen = torch.arange(done, upto).repeat(len(trying), 1)
+            if cases == 1 and not done:  # one case for each, but not the same for all
+                chosen = torch.arange(len(trying))[:, None] % USUAL_CASES
+            found = self.changes([each for each in trying for _ in range(upto - done)], chosen.flatten())
+            blind, seen = (
+                found.blind.view_as(chosen).all(1).tolist(),
+                found.seen.view_as(chosen).any(1).tolist(),
+            )
+            unclear |= {each for each, clear in zip(trying, blind, strict=True) if not clear}
+            shown = {each for each, real in zip(trying, seen, strict=True) if real}
+            left, done = [each for each in left if each not in shown], upto
+        self.unclear |= not unclear.isdisjoint(left)
+        return [each for each in left if each not in unclear]
+
+    def within(self, group: Group, cases: int) -> Changes:
+        """The changes that random members of `group` make, two on each case."""
+        members = [group.random_member(self.random) for _ in range(2 * cases)]
+        return self.changes(members, torch.arange(cases).repeat(2))
+
+    def shuffles(self, count: int) -> list[Permutation]:
+        return [tuple(self.random.sample(range(self.length), self.length)) for _ in range(count)]

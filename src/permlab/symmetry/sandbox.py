@@ -1,0 +1,130 @@
+"""Calling someone's model under controlled conditions, and leaving it as it was."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from permlab.symmetry.precision import in_float64
+from permlab.symmetry.snapshot import ModuleSnapshot, random_state, seed_all, set_random_state
+
+
+@dataclass(frozen=True)
+class Conditions:
+    float64: bool = False
+    training: bool = False  # with dropout off
+    factor: float = 1.0  # multiplies weights and real inputs, which changes how they round
+
+
+class Sandbox:
+    """Calls `model` without gradients, with the same random draws each time. Use it in a `with` block.
+
+    `weights` gives other values for trainable weights.
+    """
+
+    def __init__(self, model: Callable[..., Any], weights: Mapping[Tensor, Tensor] | None = None) -> None:
+        self._model = model
+        self._weights = weights or {}
+        self._snapshots: list[ModuleSnapshot] = []
+        self._exit = ExitStack()
+        self._thread = threading.get_ident()
+        self.conditions = Conditions()
+        self.names: dict[nn.Module, str] = {}  # dotted names; the model itself has the empty one
+
+    def __enter__(self) -> "Sandbox":
+        with ExitStack() as stack:
+            stack.callback(set_random_state, random_state())
+            stack.callback(self._restore)
+            owner = getattr(self._model, "__self__", self._model)
+            if isinstance(owner, nn.Module):
+                self._adopt(owner)
+            # A plain function shows which modules it uses only by calling them.
+            stack.enter_context(nn.modules.module.register_module_forward_pre_hook(self._notice))
+            self._exit = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._exit.close()
+
+    def set(self, conditions: Conditions) -> None:
+        self.conditions = conditions
+        for snapshot in self._snapshots:
+            self._prepare(snapshot)
+
+    @contextmanager
+    def under(self, conditions: Conditions) -> Iterator[None]:
+        before = self.conditions
+        self.set(conditions)
+        try:
+            yield
+        finally:
+            self.set(before)
+
+    def use_float64_if(self, trial: Callable[[], object]) -> None:
+        """Change to float64, unless `trial` then fails, as it does on a device that has no such type."""
+        try:
+            self.set(Conditions(float64=True))
+            trial()
+        except Exception:
+            self.set(Conditions())
+
+    def call(self, arguments: tuple[Any, ...], keywords: dict[str, Any], seed: int = 0) -> Any:
+        arguments = tuple(map(self._convert_input, arguments))
+        keywords = {name: self._convert_input(value) for name, value in keywords.items()}
+        seed_all(seed)
+        for snapshot in self._snapshots:
+            snapshot.rewind_generators(seed)
+        with torch.no_grad(), in_float64() if self.conditions.float64 else nullcontext():
+            return self._model(*arguments, **keywords)
+
+    def _convert_input(self, value: Any) -> Any:
+        return self._convert(value, self.conditions.factor) if isinstance(value, Tensor) else value
+
+    def _convert(self, tensor: Tensor, factor: float) -> Tensor:
+        """Always a copy, since a model may write to what it is given."""
+        if not tensor.is_floating_point():
+            return tensor.detach().clone()
+        copy = tensor.detach().to(torch.float64 if self.conditions.float64 else tensor.dtype, copy=True)
+        return copy if factor == 1 else copy.mul_(factor)
+
+    def _convert_weight(self, tensor: Tensor) -> Tensor:
+        source = self._weights.get(tensor, tensor) if tensor.requires_grad else tensor
+        return self._convert(source, self.conditions.factor if isinstance(tensor, nn.Parameter) else 1)
+
+    def _notice(self, module: nn.Module, arguments: Any) -> None:
+        if module not in self.names and threading.get_ident() == self._thread:
+            with torch._C.DisableTorchFunction():
+                self._adopt(module)
+
+    def _adopt(self, root: nn.Module) -> None:
+        self._restore()  # the new module may share parts with the known ones
+        prefix = type(root).__name__ if self._snapshots else ""
+        self._snapshots.append(ModuleSnapshot(root))
+        self.names |= {module: name for name, module in root.named_modules(prefix=prefix)}
+        self.set(self.conditions)
+
+    def _prepare(self, snapshot: ModuleSnapshot) -> None:
+        snapshot.substitute(self._convert_weight)
+        snapshot.root.train(self.conditions.training)
+        for module in snapshot.root.modules() if self.conditions.training else ():
+            if isinstance(module, nn.modules.dropout._DropoutNd):
+                module.eval()
+            for name, value in list(vars(module).items()):
+                if "dropout" in name and type(value) is float:
+                    setattr(module, name, 0.0)
+
+    def _restore(self) -> None:
+        for snapshot in self._snapshots:
+            snapshot.restore()
+
+
+@contextmanager
+def precisely(model: nn.Module, *example: Tensor) -> Iterator[Callable[..., Tensor]]:
+    """A function that calls `model` in evaluation mode, in float64 if it can take `example` that way."""
+    with Sandbox(model) as sandbox:
+        sandbox.use_float64_if(lambda: sandbox.call(example, {}))
+        yield lambda *arguments: sandbox.call(arguments, {})

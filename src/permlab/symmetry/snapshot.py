@@ -1,0 +1,78 @@
+"""Putting modules and random generators back as they were."""
+
+import random
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Generator, Tensor, nn
+
+
+class ModuleSnapshot:
+    """The attributes, weights, buffers and generators of a module and all below it.
+
+    The original storage is set aside and never written to, so nothing that the model does can change it.
+    """
+
+    def __init__(self, root: nn.Module) -> None:
+        self.root = root
+        self._attributes = [(module, dict(vars(module)), module.training) for module in root.modules()]
+        values = [value for _, attributes, _ in self._attributes for value in attributes.values()]
+        self._dictionaries = [(value, dict(value)) for value in values if isinstance(value, dict)]
+        self._generators = [(value, value.get_state()) for value in values if isinstance(value, Generator)]
+        self._storage = [(tensor, tensor.data) for tensor in (*root.parameters(), *root.buffers())]
+
+    def substitute(self, convert: Callable[[Tensor], Tensor]) -> None:
+        """Give each weight and buffer the new storage `convert(tensor)`."""
+        self.restore()
+        for tensor, _ in self._storage:
+            tensor.data = convert(tensor)
+
+    def rewind_generators(self, seed: int) -> None:
+        for generator, _ in self._generators:
+            generator.manual_seed(seed)
+
+    def restore(self) -> None:
+        for module, attributes, training in self._attributes:
+            vars(module).clear()
+            vars(module).update(attributes)
+            if module.training != training:  # TorchScript keeps the mode elsewhere
+                module.training = training
+        for dictionary, items in self._dictionaries:
+            # Buffers and caches live in dictionaries. A float64 entry left there would break the next call.
+            if any(isinstance(value, Tensor | tuple) for value in dictionary.values()):
+                dictionary.clear()
+                dictionary.update(items)
+        for tensor, storage in self._storage:
+            tensor.data = storage
+        for generator, state in self._generators:
+            generator.set_state(state)
+
+
+def random_state() -> dict[str, Any]:
+    """The state of every global generator, as plain data and tensors."""
+    numpy_state: Any = np.random.get_state()
+    return {
+        "torch": torch.get_rng_state(),
+        "cuda": torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else [],
+        "python": random.getstate(),
+        "numpy": (numpy_state[0], numpy_state[1].tolist(), *numpy_state[2:]),
+    }
+
+
+def set_random_state(state: dict[str, Any]) -> None:
+    torch.set_rng_state(state["torch"])
+    if torch.cuda.is_initialized():
+        torch.cuda.set_rng_state_all(state["cuda"][: torch.cuda.device_count()])
+    random.setstate(state["python"])
+    np.random.set_state(state["numpy"])
+
+
+def seed_all(seed: int) -> None:
+    """Seed the generators that `random_state` covers, and no other."""
+    torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed_all(seed)
+    random.seed(seed)
+    np.random.seed(seed)

@@ -1,0 +1,11 @@
+import os
+
+import pytest
+import torch
+
+torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(int(os.environ.get("S", 0)))

@@ -1,0 +1,198 @@
+"""Models and examples that would mislead a naive comparison."""
+
+import copy
+import random
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import permlab
+from permlab.testing import assert_equivariant, assert_invariant, assert_order_sensitive
+
+
+class Bag(nn.Module):
+    def __init__(self, strength=0.0, finish=lambda hidden: hidden.mean(1), width=8):
+        super().__init__()
+        self.embedding = nn.Embedding(20, width)
+        self.table = nn.Parameter(torch.randn(64, width))
+        self.strength, self.finish = strength, finish
+
+    def forward(self, tokens):
+        return self.finish((self.embedding(tokens) + self.strength * self.table[: tokens.shape[1]]).tanh())
+
+
+def through_numpy(hidden):
+    return torch.from_numpy(hidden.numpy().astype("float32").sum(1))
+
+
+FINISHES = {
+    "tiny": lambda hidden: 1e-30 * hidden.mean(1),
+    "huge": lambda hidden: 1e30 * hidden.mean(1),
+    "offset": lambda hidden: 1e6 + hidden.mean(1),
+    "cancelling": lambda hidden: (hidden + 1e6).mean(1) - 1e6,
+    "max": lambda hidden: hidden.amax(1),
+    "float32": lambda hidden: hidden.float().sum(1).to(hidden.dtype),
+    "bfloat16": lambda hidden: hidden.to(torch.bfloat16).sum(1),
+    "numpy": lambda hidden: through_numpy(hidden).double() / 3,
+    "tuple": lambda hidden: (hidden, {"pooled": hidden.sum(1)}, None),
+    "no batch axis": lambda hidden: hidden.sum(),
+}
+
+
+@pytest.mark.parametrize("length", [5, 24])
+@pytest.mark.parametrize("finish", FINISHES)
+@pytest.mark.parametrize(("strength", "name"), [(0.0, "all"), (1.0, "trivial")])
+def test_scales_precisions_and_poolings(length, finish, strength, name):
+    report = permlab.audit(Bag(strength, FINISHES[finish]), torch.randint(20, (2, length)))
+    assert (report.group.name, report.decided, report.faults) == (name, True, [])
+
+
+@pytest.mark.parametrize("token", [0, 7, 19])
+@pytest.mark.parametrize("length", [6, 12])
+def test_repeated_tokens(token, length):
+    assert permlab.audit(Bag(1.0), torch.full((1, length), token)).group.name == "trivial"
+
+
+def test_repeated_features():
+    assert permlab.audit(lambda x: x.cumsum(1).tanh().sum(1), torch.ones(1, 9, 3)).group.name == "trivial"
+
+
+@pytest.mark.parametrize("finish", ["max", "float32"])
+def test_faint_encoding(finish):
+    assert (
+        permlab.audit(Bag(1e-8, FINISHES[finish], width=32), torch.randint(20, (2, 10))).group.name
+        == "trivial"
+    )
+
+
+def test_class_count_equal_to_length():
+    example = torch.randint(20, (8, 8))
+    report = permlab.audit(Bag(), example)
+    assert (report.kind, report.group.name) == ("invariant", "all")
+    tagger = permlab.audit(Bag(finish=lambda hidden: hidden.sum(2)), example)
+    assert (tagger.kind, tagger.group.name) == ("equivariant", "all")
+    fixed = permlab.audit(Bag(finish=lambda hidden: hidden.view(-1, 8, 8).mean(1)), example[:2])
+    assert (fixed.kind, fixed.group.name) == ("invariant", "all")
+    assert permlab.audit(Bag(), example, kind="equivariant").group.name == "trivial"
+
+
+@pytest.mark.parametrize("draw", [torch.rand, np.random.rand, lambda n: [random.random() for _ in range(n)]])
+def test_random_positions(draw):
+    def model(x):
+        return (x + torch.as_tensor(draw(x.shape[1])).sort().values[:, None]).tanh().mean(1)
+
+    report = permlab.audit(model, torch.randn(2, 9, 4))
+    assert (report.group.name, report.faults) == ("trivial", [])
+
+
+def test_dropout_that_stays_on_is_not_taken_for_order():
+    model = Bag(finish=lambda hidden: nn.functional.dropout(hidden.mean(1), 0.5))
+    report = permlab.audit(model, torch.randint(20, (2, 9)))
+    assert (report.group.name, report.faults) == ("all", [])
+
+
+def test_noise_that_cannot_be_seeded_leaves_it_undecided():
+    source = np.random.default_rng(0)
+    model = Bag(1e-3, lambda hidden: hidden.mean(1) + torch.from_numpy(source.normal(size=(len(hidden), 8))))
+    report = permlab.audit(model, torch.randint(20, (2, 6)))
+    assert (report.decided, report.group.name, report.faults) == (False, "other", [])
+    assert "cannot decide" in str(report)
+
+
+def encoder_layer(**options):
+    return nn.TransformerEncoderLayer(8, 2, 16, **options)
+
+
+def test_forgotten_batch_first():
+    example = torch.randn(3, 5, 8)
+    assert permlab.audit(encoder_layer(), example).faults == ["batch_leak"]
+    table = torch.randn(200, 1, 8)
+    misplaced = permlab.audit(lambda x: (x + table[: len(x)]).tanh().mean(1), example)
+    assert (misplaced.group.name, misplaced.faults) == ("all", ["batch_leak"])
+    report = permlab.audit(encoder_layer(batch_first=True), example)
+    assert (report.kind, report.group.name, report.faults) == ("equivariant", "all", [])
+
+
+@pytest.mark.parametrize("padded", [False, True])
+@pytest.mark.parametrize(
+    ("pool", "faults"),
+    [
+        (lambda x, mask: (x * mask[..., None]).sum(1) / mask.sum(1, keepdim=True), []),
+        (lambda x, mask: x.mean(1), ["padding_leak"]),
+        (lambda x, mask: (x * mask[..., None]).mean(1), ["padding_leak"]),
+    ],
+)
+def test_padding(pool, faults, padded):
+    mask = torch.arange(6) < torch.tensor([[6], [4 if padded else 6]])
+    report = permlab.audit(pool, {"x": torch.randn(2, 6, 3), "mask": mask.long()})
+    assert (report.group.name, report.faults) == ("all", faults)
+
+
+def test_torchs_padding_mask_has_the_other_polarity():
+    model = nn.TransformerEncoder(encoder_layer(batch_first=True), 2)
+    padding = torch.arange(6) >= torch.tensor([[5], [3]])
+    report = permlab.audit(model, {"src": torch.randn(2, 6, 8), "src_key_padding_mask": padding})
+    assert (report.group.name, report.group.length, report.faults) == ("all", 5, [])
+
+
+def test_torchs_fast_path_misreads_a_bias():
+    layer, positions = encoder_layer(batch_first=True), torch.arange(6.0)
+    report = permlab.audit(lambda x: layer(x, -(positions - positions[:, None]).abs()), torch.randn(2, 6, 8))
+    assert "train_eval_mismatch" in report.faults
+
+
+def test_not_finite():
+    report = permlab.audit(lambda x: x.sum(1) * torch.nan, torch.randn(2, 5, 3))
+    assert (report.faults, report.decided) == (["not_finite"], False)
+
+
+class Stateful(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.dropout, self.cache = nn.BatchNorm1d(3), nn.Dropout(), {}
+
+    def forward(self, x):
+        ones = self.cache.setdefault("ones", torch.ones(3, 3))
+        return self.dropout(self.norm(x.mul_(2).sum(1))) @ ones
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, lambda model: lambda x: model(x)])
+def test_model_example_and_random_state_are_left_alone(wrap):
+    model, example = Stateful(), torch.randn(4, 5, 3)
+    model.dropout.eval()
+    weights, kept = copy.deepcopy(model.state_dict()), example.clone()
+    states = torch.get_rng_state(), random.getstate(), np.random.get_state()[1].tolist()
+    assert permlab.audit(wrap(model), example).faults == ["train_eval_mismatch"]
+    torch.testing.assert_close(model.state_dict(), weights, atol=0, rtol=0)
+    assert (model.training, model.dropout.training, model.cache) == (True, False, {})
+    assert example.equal(kept)
+    assert torch.get_rng_state().equal(states[0])
+    assert (random.getstate(), np.random.get_state()[1].tolist()) == states[1:]
+    assert torch.get_default_dtype() == torch.float32
+
+
+@pytest.mark.parametrize("example", [torch.zeros(5), torch.zeros(3, 1), {}, [[1, 2]], torch.zeros(2, 3, 4)])
+def test_errors_say_what_to_pass(example):
+    with pytest.raises(ValueError, match=r"Pass a \(batch, length, ...\) tensor"):
+        permlab.audit(Bag(), example)
+
+
+def test_assertions():
+    example, tagger = torch.randint(20, (2, 6)), Bag(finish=lambda hidden: hidden)
+    assert_invariant(Bag(), example)
+    assert_equivariant(tagger, example)
+    assert_order_sensitive(Bag(1.0), example, strict=True)
+    for check, model in [
+        (assert_invariant, Bag(1.0)),
+        (assert_invariant, tagger),
+        (assert_equivariant, Bag(1.0, lambda hidden: hidden)),
+        (assert_order_sensitive, Bag()),
+    ]:
+        with pytest.raises(AssertionError, match=r"permutation \[\d, \d"):
+            check(model, example)
+    first = Bag(finish=lambda hidden: hidden[:, 0])
+    assert_order_sensitive(first, example)
+    with pytest.raises(AssertionError, match=r"does not see the permutation \[0, 5, 2, 3, 4, 1\]"):
+        assert_order_sensitive(first, example, strict=True)
