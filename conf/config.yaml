@@ -8,11 +8,12 @@ defaults:
   - pool: mean
   - experiment: null
   - override hydra/launcher: joblib
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
 
 seed: 0  # the model's and the batch order's seed
 output_dir: null  # outputs/<experiment, or "default">
 probe: false  # read position out of each layer after training
-verdict: false  # compare the order-blind model with the order-aware ones in the report
 
 data:
   seed: 0  # fixes the rows and the split
@@ -23,10 +24,11 @@ data:
 
 trainer:
   max_steps: 300
-  eval_every: null  # a tenth of max_steps, and at most 500
+  eval_every: null  # steps between validations; by default it follows from the budget and the data
   patience: null  # stop after this many validations without a gain, and keep the best weights
-  gradient_clip_val: 1.0
+  gradient_clip_val: null
   accelerator: auto
+  devices: 1  # or [2] for the GPU with that index
   threads: 1  # per run; the last digits of a result depend on it
   checkpoint_seconds: 5
 

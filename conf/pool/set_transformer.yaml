@@ -1,1 +1,2 @@
 _target_: permlab.nn.SetTransformerPool
+heads: null  # the model's, or else one

@@ -17,9 +17,9 @@ task:
   decimal: auto  # or point, comma
   sheet: null
 trainer:
-  max_steps: 10000
-  eval_every: 50
-  patience: 12
+  max_steps: 50000
+  patience: 15
+  gradient_clip_val: 1.0
 optimizer:
   lr: 0.004
-  warmup: 0.005
+  warmup: 0.001

@@ -68,7 +68,6 @@ _ROWS = Number(2, 1_000_000)
 LIMITS: dict[str, Number | OneOf | ListOf] = {
     "seed": _SEED,
     "probe": _FLAG,
-    "verdict": _FLAG,
     "data.seed": _SEED,
     "data.batch_size": Number(1, 65_536),
     "data.validation_rows": _ROWS,
@@ -155,3 +154,10 @@ def head_width(width: int, heads: int) -> int:
         divisors = ", ".join(str(count) for count in range(1, min(width, 64) + 1) if width % count == 0)
         raise SettingError(f"model.heads={heads} does not divide model.width={width}: use one of {divisors}.")
     return width // heads
+
+
+def training_bytes(settings: Mapping[str, Any], elements: int, pairs: int) -> int:
+    """Roughly the memory of one step of a built-in model, on a batch with that many elements and pairs of them."""
+    width, layers = settings.get("model.width", 0), settings.get("model.layers", 0)
+    heads = 0 if settings.get("model.inducing_points") else settings.get("model.heads", 0)
+    return int(4 * (layers + 1) * (2 * heads * pairs + 16 * width * elements + 32 * width**2))

@@ -39,9 +39,16 @@ class Splits:
     lengths: dict[int, list[Batch]] = field(default_factory=dict)  # further test sets, by length
     details: dict[str, Any] = field(default_factory=dict)  # plain data, kept in result.json under "data"
     notes: list[str] = field(default_factory=list)  # lines that the run prints
-    encoding: dict[str, Any] | None = (
-        None  # plain data that turns a new file into inputs, for `permlab predict`
-    )
+    encoding: dict[str, Any] | None = None  # plain data for `permlab predict`
+
+    def row_counts(self) -> dict[str, int]:
+        """How many rows there are in all, and in each split."""
+        validation, test, *further = (
+            sum(batch.rows for batch in split)
+            for split in (self.validation, self.test, *self.lengths.values())
+        )
+        counts = {"train_rows": self.train_rows, "validation_rows": validation, "test_rows": test}
+        return {"rows": sum(counts.values()) + sum(further), **counts}
 
 
 class Task(Protocol):

@@ -24,7 +24,8 @@ class T5Bias(PositionalEncoding):
 
     Each direction has B = buckets/2. With e = B/2, a distance n < e has its own bucket, and a larger one goes to
     min(B − 1, e + ⌊ln(n/e) / ln(max_distance/e) · (B − e)⌋). All layers share the table. Unlike in T5, scores
-    are divided by √E and a causal mask keeps the two-way buckets. Symmetry left: none.
+    are divided by √E and a causal mask keeps the two-way buckets. Symmetry left: none, except that one query
+    cannot tell apart the keys that share a bucket.
     """
 
     def __init__(self, heads: int, buckets: int = 32, max_distance: int = 128) -> None:

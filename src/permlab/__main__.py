@@ -1,0 +1,5 @@
+import sys
+
+from permlab.cli import main
+
+sys.exit(main())

@@ -1,0 +1,168 @@
+"""The `permlab` command. Each subcommand imports what it needs, so that help and mistakes answer at once."""
+
+import argparse
+import os
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from types import FrameType
+
+from permlab import __version__
+from permlab.errors import PermlabError, SettingError
+
+_STOPS = (signal.SIGINT, signal.SIGTERM)
+_TRAIN_EXAMPLES = """\
+examples:
+  permlab train experiment=quickstart
+  permlab train -m task=sorted,sum_threshold pe=none,rope mask=none,causal seed=0,1,2
+  permlab train experiment=order_matters task.path=reviews.csv task.label=stars
+
+common settings (--cfg lists all):
+  seed  output_dir  trainer.max_steps  data.batch_size  optimizer.lr
+  model.layers  model.width  model.heads  task.length  task.test_lengths
+"""
+
+
+def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    parser = argparse.ArgumentParser(
+        "permlab", description="Does order matter to my task, and can my model see it?"
+    )
+    parser.add_argument("--version", action="version", version=f"permlab {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def add(name: str, summary: str, **options: bool) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, **options)  # type: ignore[arg-type]
+
+    train = add("train", "train one run or a sweep, and report on it", add_help=False)
+    train.add_argument("overrides", nargs="*", metavar="NAME=VALUE", help="a group's option or a setting")
+    train.add_argument(
+        "-m", "--multirun", action="store_true", help="sweep over values that are joined by commas"
+    )
+    train.add_argument(
+        "-c", "--cfg", nargs="?", const="job", choices=["job"], help="print the first run's config and stop"
+    )
+    train.add_argument(
+        "--resolve", action="store_true", help=argparse.SUPPRESS
+    )  # Hydra's habit; it always is
+    train.add_argument("-h", "--help", action="store_true", help="show this help, with the groups' options")
+    report = add("report", "write report.html, results.csv and summary.json for a folder of runs")
+    report.add_argument("folder", type=_path, metavar="DIR")
+    audit = add("audit", "find the reorderings that a model cannot see")
+    audit.add_argument(
+        "target", help="a run's folder, or module:function, which returns a model and an example"
+    )
+    audit.add_argument("--json", action="store_true", help="print JSON")
+    audit.add_argument("--kind", choices=["invariant", "equivariant"], help="by default it is measured")
+    audit.add_argument("--length", type=int, help="for a run: the length to audit")
+    predict = add("predict", "label a file's rows with a model that was trained on a file, as CSV")
+    predict.add_argument("folder", type=_path, metavar="RUN_FOLDER")
+    predict.add_argument("file", type=_path, metavar="FILE")
+    predict.add_argument(
+        "overrides", nargs="*", metavar="task.NAME=VALUE", help="how to read FILE, if not as in training"
+    )
+    predict.add_argument("-o", "--output", type=_path, help="write here and not to standard output")
+    demo = add("demo", "show by numbers and on a page that attention is blind to order")
+    demo.add_argument(
+        "-o", "--output", type=_path, default=Path("outputs/demo.html"), help="default: %(default)s"
+    )
+    for command in (train, audit, predict):
+        command.add_argument(
+            "-cd", "--config-dir", type=_path, metavar="DIR", help="a folder of your own options and code"
+        )
+    return parser, commands.choices
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def _run(command: str, options: argparse.Namespace, arguments: list[str]) -> int:
+    config_dir = getattr(options, "config_dir", None) and options.config_dir.resolve()
+    if config_dir and not config_dir.is_dir():
+        raise SettingError(f"--config-dir {options.config_dir} is not a folder: check the path.")
+    if command == "train" and options.help:
+        from permlab.sweep.composer import describe_groups
+
+        print(
+            _parsers()[1]["train"].format_help(),
+            describe_groups(config_dir),
+            _TRAIN_EXAMPLES,
+            sep="\n",
+            end="",
+        )
+    elif command == "train":
+        from permlab.sweep.command import train
+
+        return train(arguments, options.overrides, options.multirun, config_dir, bool(options.cfg))
+    elif command == "report":
+        from permlab.report.publishing import publish
+        from permlab.report.terminal import new_console
+
+        publish(options.folder, new_console())
+    elif command == "audit":
+        from permlab.commands.audit import audit_target
+
+        audit_target(options.target, config_dir, options.kind, options.length, options.json)
+    elif command == "predict":
+        from permlab.commands.predict import predict
+
+        predict(options.folder, options.file, options.overrides, config_dir, options.output)
+    else:
+        from permlab.commands.demo import demo
+
+        demo(options.output)
+    return 0
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    for stop in _STOPS:  # a second signal must not cut the clean-up short
+        signal.signal(stop, signal.SIG_IGN)
+    raise KeyboardInterrupt(number)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, such as `["train", "pe=rope"]`, and return its exit status."""
+    command, *rest = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    parser, commands = _parsers()
+    if command not in commands:
+        parser.parse_args([command, *rest])  # shows the help, the version or the mistake, and exits
+    options = commands[command].parse_intermixed_args(rest)
+    errors, threads = sys.stderr, set(threading.enumerate())  # a run in this process redirects sys.stderr
+    stops = _STOPS if threading.current_thread() is threading.main_thread() else ()
+    handlers = {number: signal.signal(number, _interrupt) for number in stops}
+    try:
+        return _run(command, options, rest)
+    except PermlabError as error:
+        print(f"Error: {error}", file=errors)
+        return 2
+    except BrokenPipeError:  # as in `permlab predict ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except OSError as error:
+        print(
+            f"Error: {error}. Finished runs are kept: free some space or mend the path, and run the command again.",
+            file=errors,
+        )
+        return 1
+    except KeyboardInterrupt as stop:
+        advice = (
+            " Finished runs are kept. Run the same command again to continue." if command == "train" else ""
+        )
+        print(f"Stopped.{advice}", file=errors, flush=True)
+        status = 128 + (stop.args[0] if stop.args else signal.SIGINT)
+        _leave_if_training(set(threading.enumerate()) - threads, status)
+        return int(status)
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def _leave_if_training(threads: set[threading.Thread], status: int) -> None:
+    """A run in a thread of this process cannot be stopped, and a normal exit would crash inside it."""
+    for thread in threads:
+        if thread.name == "launcher":
+            thread.join(1 if "torch" not in sys.modules else 0)
+            if thread.is_alive():
+                os._exit(status)

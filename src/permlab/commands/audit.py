@@ -1,0 +1,70 @@
+"""`permlab audit`."""
+
+import json
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from permlab.errors import SettingError, describe
+from permlab.job.loading import finished_result, load
+from permlab.job.plugins import importing_from, locate
+from permlab.limits import MAX_LENGTH
+from permlab.runs.folder import RunFolder
+from permlab.symmetry.auditing import audit
+
+
+def audit_target(
+    target: str, config_dir: Path | None, kind: str | None, length: int | None, as_json: bool
+) -> None:
+    folder = Path(target).expanduser()
+    if not folder.is_dir() and ":" not in target:
+        raise SettingError(f"{target} is neither a run's folder nor of the form module:function.")
+    # The user's code may print, and standard output is for the report alone.
+    with (
+        redirect_stdout(sys.stderr),
+        importing_from([str(path) for path in (config_dir, Path.cwd()) if path]),
+    ):
+        model, example = (
+            _from_run(folder, config_dir, length) if folder.is_dir() else _from_function(target, length)
+        )
+        report = audit(model, example, kind=kind or ("invariant" if folder.is_dir() else None))
+    sys.set_int_max_str_digits(0)  # the order of a group can have thousands of digits
+    print(json.dumps(report.to_dict(), indent=1) if as_json else report)
+
+
+def _from_function(target: str, length: int | None) -> tuple[Any, Any]:
+    if length is not None:
+        raise SettingError("--length is for a run's folder. A function's example sets the length itself.")
+    module, _, name = target.rpartition(":")
+    file = Path(module).expanduser().absolute() if module.endswith(".py") else None
+    with importing_from([str(file.parent)] if file else []):
+        function = locate(f"{file.stem if file else module}.{name}", "audit")
+        try:
+            made = function()
+        except Exception as error:
+            raise SettingError(f"{target} raised {describe(error)}. It must take no arguments.") from error
+    if not isinstance(made, tuple | list) or len(made) != 2:
+        raise SettingError(
+            f"{target} returned a {type(made).__name__}. Make it return the model and an example."
+        )
+    return made[0], made[1]
+
+
+def _from_run(folder: Path, config_dir: Path | None, length: int | None) -> tuple[Any, Any]:
+    """The trained model, and random rows of its task's kind: the run's data need not be at hand."""
+    model = load(folder, config_dir=config_dir)
+    spec, generator = model.spec, torch.Generator().manual_seed(0)
+    if length is None:
+        length = finished_result(RunFolder(folder))["symmetry"]["length"] or spec.max_length
+    elif not 2 <= length <= MAX_LENGTH:
+        raise SettingError(f"--length {length} is not allowed: use 2 to {MAX_LENGTH:,}.")
+    if spec.features:
+        noise = torch.randn(8, length, spec.features, generator=generator, dtype=torch.float64)
+        inputs = noise * noise.new_tensor(spec.input_scale) + noise.new_tensor(spec.input_mean)
+    else:
+        sizes = torch.tensor(spec.fields or spec.vocab_size)
+        inputs = (torch.rand(8, length, *sizes.shape, generator=generator) * sizes).long()
+    return model, {"inputs": inputs, "valid": torch.ones(8, length, dtype=torch.bool)}

@@ -1,0 +1,1 @@
+"""One resolved config, turned into objects, fitted, tested and audited."""

@@ -1,0 +1,84 @@
+"""From a config's `_target_` entries to objects."""
+
+import inspect
+from functools import partial
+from typing import Any
+
+from torch import nn
+
+from permlab.errors import PermlabError, SettingError, describe
+from permlab.job.plugins import locate
+from permlab.nn import Predictor
+from permlab.seeds import derive_seed
+from permlab.spec import Spec
+from permlab.symmetry.snapshot import seed_all
+
+_SHARED_SIZES = ("width", "heads", "layers")
+
+
+def build(node: Any, setting: str, seed: int, known: dict[str, Any]) -> Any:
+    """Make the object that `node` describes, with any nested ones.
+
+    An argument that is required or null comes from `known`. A function that still lacks arguments, such as a
+    mask, is returned with the others filled in.
+    """
+    if isinstance(node, list):
+        return [build(item, f"{setting}[{index}]", seed, known) for index, item in enumerate(node)]
+    if not isinstance(node, dict):
+        return node
+    arguments = {name: build(value, f"{setting}.{name}", seed, known) for name, value in node.items()}
+    if "_target_" not in node:
+        return arguments
+    target, positional = locate(str(node["_target_"]), setting), arguments.get("_args_", [])
+    arguments = {name: value for name, value in arguments.items() if not name.startswith("_")}
+    missing = _fill_in(target, arguments, len(positional), known)
+    # Each object has its own random stream, so changing the PE leaves the other weights as they were.
+    seed_all(derive_seed(seed, setting))
+    try:
+        if "." in setting and (node.get("_partial_") or (missing and not inspect.isclass(target))):
+            inspect.signature(target).bind_partial(*positional, **arguments)
+            return partial(target, *positional, **arguments)
+        return target(*positional, **arguments)
+    except PermlabError:
+        raise
+    except Exception as error:
+        raise SettingError(
+            f"{setting}: cannot build {node['_target_']} ({describe(error)}). Check its YAML and its code."
+        ) from error
+
+
+def _fill_in(target: Any, arguments: dict[str, Any], positional: int, known: dict[str, Any]) -> bool:
+    """Complete `arguments`, and say whether a required one is still missing."""
+    try:
+        parameters = list(inspect.signature(target).parameters.values())[positional:]
+    except (TypeError, ValueError):
+        return False
+    missing = False
+    for parameter in parameters:
+        name = parameter.name
+        required = parameter.default is parameter.empty and parameter.kind not in (
+            parameter.VAR_POSITIONAL,
+            parameter.VAR_KEYWORD,
+        )
+        if (
+            name in known
+            and arguments.get(name) is None
+            and (required or name in arguments or name == "spec")
+        ):
+            arguments[name] = known[name]
+        elif name in _SHARED_SIZES and arguments.get(name, 0) is None and not required:
+            del arguments[name]
+        missing |= required and name not in arguments
+    return missing
+
+
+def build_predictor(config: dict[str, Any], spec: Spec) -> Predictor:
+    """The untrained model of a run."""
+    known = {name: config["model"][name] for name in _SHARED_SIZES if config["model"].get(name) is not None}
+    known["max_positions"] = (config.get("positions") or {}).get("bound") or spec.max_length
+    model = build(config["model"] | {"spec": spec}, "model", config["seed"], known | {"spec": spec})
+    if not isinstance(model, nn.Module):
+        raise SettingError(
+            f"model: {config['model']['_target_']} gave a {type(model).__name__}; make it an nn.Module."
+        )
+    return Predictor(model, spec)

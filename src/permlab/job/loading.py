@@ -1,0 +1,80 @@
+"""`permlab.load`."""
+
+import os
+import warnings
+from pathlib import Path
+
+import torch
+
+from permlab.errors import PermlabError, describe
+from permlab.job.building import build_predictor
+from permlab.job.plugins import PluginImportError, importing_from
+from permlab.nn import Predictor
+from permlab.runs.fingerprint import Fingerprinter
+from permlab.runs.folder import RunFolder
+from permlab.runs.plan import flatten
+from permlab.runs.result import Result, read_result
+from permlab.spec import Spec
+from permlab.symmetry.snapshot import random_state, set_random_state
+
+
+def finished_result(folder: RunFolder) -> Result:
+    try:
+        result = read_result(folder.result)
+    except FileNotFoundError:
+        inner = sorted(folder.path.glob("*/result.json"))
+        remedy = (
+            f"Name one of its runs, such as {inner[0].parent}."
+            if inner
+            else "Name the folder of a finished run."
+        )
+        raise PermlabError(f"{folder.path} has no result.json. {remedy}") from None
+    if result["status"] != "done":
+        raise PermlabError(
+            f"The run in {folder.path} failed, so it has no trained model: {result.get('error')}"
+        )
+    return result
+
+
+def load(folder: str | os.PathLike[str], *, config_dir: str | os.PathLike[str] | None = None) -> Predictor:
+    """The trained model of a run, on the CPU and in evaluation mode, rebuilt from the run's own config.
+
+    A plug-in's code is imported from where it was in training, or from `config_dir` if it has moved.
+    """
+    run = RunFolder(Path(folder).expanduser())
+    result = finished_result(run)
+    try:
+        checkpoint = torch.load(run.checkpoint, map_location="cpu", weights_only=True)
+    except Exception as error:
+        raise PermlabError(
+            f"{run.checkpoint} cannot be read ({describe(error)}). Delete it and train again."
+        ) from error
+    paths = [*([str(Path(config_dir).expanduser().resolve())] if config_dir else []), *result["code_paths"]]
+    trained_with, state = result["fingerprint"]["plugins"], random_state()
+    try:
+        with importing_from(paths):
+            predictor = build_predictor(result["config"], Spec(**checkpoint["spec"]))
+    except PluginImportError as error:
+        if gone := [file for file in trained_with if not Path(file).exists()]:
+            raise PermlabError(
+                f"The run's plug-in code is gone: it was at {', '.join(gone)}. Put it back, or name its new folder "
+                "with config_dir= or --config-dir."
+            ) from error
+        raise
+    finally:
+        set_random_state(state)
+    targets = {
+        name: value for name, value in flatten(result["config"]["model"]).items() if name.endswith("_target_")
+    }
+    for file, now in Fingerprinter(paths)(targets)["plugins"].items():
+        if now not in trained_with.values():
+            warnings.warn(f"{file} has changed since the run in {run.path} was trained.", stacklevel=2)
+    try:
+        predictor.load_state_dict(
+            {name.removeprefix("predictor."): value for name, value in checkpoint["state_dict"].items()}
+        )
+    except RuntimeError as error:
+        raise PermlabError(
+            f"The weights in {run.checkpoint} do not fit the model's code: restore that code. {error}"
+        ) from error
+    return predictor.eval()

@@ -1,0 +1,111 @@
+"""What a launcher calls. A failure is recorded here, since launchers lose tracebacks and hide errors."""
+
+import gc
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from permlab.errors import describe
+from permlab.job.plugins import importing_from
+from permlab.runs.folder import RunFolder
+from permlab.runs.result import Result, main_metric, read_result
+from permlab.runs.ticket import Status, Ticket
+
+
+def start_worker(parent: int) -> None:
+    """Set up a local worker process. The sweep handles Ctrl-C, and a worker must not outlive it."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()
+
+
+def run_ticket(config: Any) -> Status:
+    """Do the run that `config.ticket` names, unless another sweep has done it meanwhile."""
+    ticket, status = Ticket.read(Path(config.ticket)), Status()
+    ticket.post(status)
+    try:
+        # Even for a run that is done: joblib replaces a worker that grows much after its first job.
+        _import_libraries()
+        with FileLock(ticket.path.parents[1] / f"{ticket.plan.identity}.lock"):
+            standing = ticket.folder.standing(ticket.plan)
+            if not standing.done:
+                ticket.folder.begin(ticket.plan, standing)
+            result = read_result(ticket.folder.result) if standing.done else _attempt(ticket, status)
+        failed = result["status"] == "failed"
+        metric = "" if failed else main_metric(result)
+        outcome = result["error"] if failed else f"{metric} {result['metrics'][metric]:.4g}"
+    except Exception as error:  # not even the failure could be written down
+        failed, outcome = True, describe(error)
+    status = replace(status, progress=1.0, outcome=outcome, failed=failed)
+    ticket.post(status)
+    return status
+
+
+def _import_libraries() -> None:
+    """Collecting garbage among the libraries' million lasting objects would slow both the import and each run."""
+    if "permlab.job.experiment" not in sys.modules:
+        gc.disable()
+        try:
+            import_module("permlab.job.experiment")
+        finally:
+            gc.freeze()
+            gc.enable()
+
+
+def _attempt(ticket: Ticket, status: Status) -> Result:
+    from permlab.job.experiment import conduct
+
+    plan, folder = ticket.plan, ticket.folder
+
+    def say(note: str) -> None:
+        print(note)
+        status.notes.append(note)
+        ticket.post(status)
+
+    def on_progress(share: float) -> None:
+        print(f"{time.strftime('%X')} {share:.0%} of trainer.max_steps")
+        status.progress = share
+        ticket.post(status)
+
+    try:
+        with _logging_to(folder), importing_from(plan.code_paths):
+            print(plan.label)
+            findings = conduct(plan, folder, say, on_progress)
+            print(findings["metrics"], findings["symmetry"]["reading"], sep="\n")
+        return folder.finish(plan, findings | {"notes": status.notes})
+    except BaseException as error:  # a plug-in may even call sys.exit
+        return folder.fail(plan, describe(error), traceback.format_exc())
+    finally:
+        gc.collect()  # a Trainer's cycles would keep the run's data alive into the next run
+
+
+@contextmanager
+def _logging_to(folder: RunFolder) -> Iterator[None]:
+    """Send what the run and its libraries print to its log."""
+    for name in ("lightning", "lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    log = folder.log.open("a", buffering=1, encoding="utf-8", errors="backslashreplace")
+    try:
+        with redirect_stdout(log), redirect_stderr(log):
+            yield
+    finally:
+        with suppress(OSError):
+            log.close()

@@ -1,0 +1,164 @@
+"""A cell: the runs that differ only in their seed."""
+
+import statistics
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from permlab.runs.plan import digest, settings_of, shown
+from permlab.runs.result import Result, main_metric
+
+
+class Run(NamedTuple):
+    folder: Path
+    result: Result
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All that could make it differ from another run, except its seed."""
+        settings = self.result["choices"] | settings_of(self.result["config"])
+        return {name: value for name, value in settings.items() if name != "seed"} | {"version": self.version}
+
+    @property
+    def version(self) -> str:
+        """A digest of its code and data."""
+        fingerprint = self.result.get("fingerprint", {})
+        files = [sorted(map(str, dict(fingerprint.get(kind) or {}).values())) for kind in ("plugins", "data")]
+        return digest([fingerprint.get("package"), files])[:6]
+
+    @property
+    def symmetry(self) -> dict[str, Any]:
+        return self.result.get("symmetry") or {}
+
+
+class Spread(NamedTuple):
+    """Values over seeds."""
+
+    values: list[float]
+
+    @property
+    def mean(self) -> float:
+        return statistics.fmean(self.values)
+
+    @property
+    def sd(self) -> float | None:
+        return statistics.stdev(self.values) if len(self.values) > 1 else None
+
+    def __str__(self) -> str:
+        return (
+            number(self.mean)
+            if self.sd is None
+            else f"{number(self.mean)} ± {number(self.sd, like=self.mean)}"
+        )
+
+
+def number(value: float, like: float | None = None) -> str:
+    """Three decimals, or three digits for what is too small for that."""
+    return f"{value:.3g}" if 0 < abs(value if like is None else like) < 0.01 else f"{value:.3f}"
+
+
+@dataclass(frozen=True)
+class Cell:
+    runs: list[Run]
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        return self.runs[0].settings
+
+    @property
+    def metric(self) -> str:
+        return main_metric(self.runs[0].result)
+
+    @property
+    def metric_name(self) -> str:
+        return "MAE" if self.metric == "test/mae" else "accuracy"
+
+    @property
+    def sign(self) -> int:
+        """1 if a higher score is better, or else −1."""
+        return -1 if self.metric == "test/mae" else 1
+
+    @cached_property
+    def score(self) -> Spread:
+        return Spread([run.result["metrics"][self.metric] for run in self.runs])
+
+    def spread(self, metric: str) -> Spread | None:
+        """None unless the metric applies to every run."""
+        values = [run.result["metrics"].get(metric) for run in self.runs]
+        return None if None in values else Spread(values)
+
+    @property
+    def chance(self) -> float | None:
+        return self.runs[0].result.get("chance")
+
+    @property
+    def ceiling(self) -> float | None:
+        """The highest of the runs' ceilings, so that it holds for all of them."""
+        ceilings = [run.result.get("ceiling") for run in self.runs]
+        return None if None in ceilings else max(each or 0.0 for each in ceilings)
+
+    def all_have(self, finding: str) -> bool:
+        return all(run.symmetry.get(finding) for run in self.runs)
+
+    @property
+    def informative_ceiling(self) -> float | None:
+        return self.ceiling if self.all_have("ceiling_informative") else None
+
+    @property
+    def groups(self) -> Counter[str]:
+        return Counter(
+            run.symmetry.get("group", "-") if run.symmetry.get("decided", True) else "undecided"
+            for run in self.runs
+        )
+
+    @property
+    def skewed(self) -> bool:
+        """Whether one class is so common that accuracy alone flatters."""
+        classes = len(self.runs[0].result.get("data", {}).get("classes") or ())
+        return classes > 1 and (self.chance or 0) > min(0.6, 1.5 / classes)
+
+    @property
+    def further_lengths(self) -> list[int]:
+        lengths = (name.removeprefix(f"{self.metric}@") for name in self.runs[0].result["metrics"])
+        return sorted(int(length) for length in lengths if length.isdecimal())
+
+    def value(self, name: str) -> str:
+        return "-" if self.settings.get(name) is None else shown(name, self.settings[name])
+
+    def label(self, names: list[str]) -> str:
+        return " ".join(f"{name}={self.value(name)}" for name in names if self.settings.get(name) is not None)
+
+
+def group_by(cells: list[Cell], names: list[str]) -> list[list[Cell]]:
+    groups = defaultdict(list)
+    for cell in cells:
+        groups[digest([cell.settings.get(name) for name in names])].append(cell)
+    return list(groups.values())
+
+
+def varying(cells: list[Cell]) -> list[str]:
+    """The settings that tell these cells apart, without those that merely come with a choice."""
+    choices = list(
+        dict.fromkeys(name for cell in cells for name in cell.runs[0].result["choices"] if name != "seed")
+    )
+    others = [
+        name
+        for name in dict.fromkeys(name for cell in cells for name in cell.settings)
+        if name not in choices
+    ]
+
+    def differs(name: str, among: list[Cell]) -> bool:
+        return len({digest(cell.settings.get(name)) for cell in among}) > 1
+
+    names = [name for name in choices if len({cell.settings.get(name) for cell in cells} - {None}) > 1]
+    for name in others:
+        owner = name.partition(".")[0]
+        peers = group_by(cells, [owner if owner in choices else "task"])
+        if name != "version" and any(differs(name, among) for among in peers):
+            names.append(name)
+    for name in (*choices, *others):  # whatever it takes to give each cell a label of its own
+        if any(differs(name, among) for among in group_by(cells, names)):
+            names.append(name)
+    return names

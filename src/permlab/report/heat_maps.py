@@ -1,0 +1,54 @@
+"""PE × mask grids. They are tables, so that their numbers can be read aloud and copied."""
+
+from typing import NamedTuple
+
+from matplotlib import colormaps
+from matplotlib.colors import to_hex
+
+from permlab.report.cells import Cell, group_by, varying
+
+
+class Square(NamedTuple):
+    cell: Cell
+    colour: str
+    dark: bool
+
+
+class HeatMap(NamedTuple):
+    title: str
+    axes: tuple[str, str]
+    columns: list[str]
+    rows: dict[str, list[Square | None]]
+
+
+def heat_maps(cells: list[Cell]) -> list[HeatMap]:
+    """One for each combination of the other settings. Where PE and mask are both fixed, what varies takes their place."""
+    names = varying(cells)
+    across, down = (
+        ("pe", "mask")
+        if {"pe", "mask"} & {*names} or not names
+        else [*names, "model" if names != ["model"] else "pool"][:2]
+    )
+    others = [name for name in names if name not in (across, down)]
+    columns, rows = (list(dict.fromkeys(cell.value(name) for cell in cells)) for name in (across, down))
+    maps = []
+    for group in group_by(cells, others):
+        squares = {(cell.value(down), cell.value(across)): _square(cell) for cell in group}
+        used = [column for column in columns if any((row, column) in squares for row in rows)]
+        grid = {row: [squares.get((row, column)) for column in used] for row in rows}
+        maps.append(
+            HeatMap(
+                group[0].label(others),
+                (down, across),
+                used,
+                {row: line for row, line in grid.items() if any(line)},
+            )
+        )
+    return maps
+
+
+def _square(cell: Cell) -> Square:
+    """White at chance, and darkest at a perfect score."""
+    chance, perfect = cell.chance or 0.0, float(cell.sign > 0)
+    share = min(1.0, max(0.0, (cell.score.mean - chance) / ((perfect - chance) or 1)))
+    return Square(cell, to_hex(colormaps["Blues"](0.85 * share)), share > 0.65)

@@ -1,0 +1,1 @@
+"""A run's folder, identity and result. Free of torch."""

@@ -1,0 +1,129 @@
+"""Digests of the code and the data files behind a run, taken without importing anything."""
+
+import ast
+import hashlib
+import sys
+from collections.abc import Iterator
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import Any
+
+from permlab.errors import SettingError
+from permlab.runs.plan import digest
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def is_installed(path: Path) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+
+
+def module_files(name: str, roots: list[str]) -> list[Path]:
+    """The files that `import name` would run, for as much of the dotted name as is a module."""
+    files = []
+    for part in name.split("."):
+        found = PathFinder.find_spec(part, roots)
+        if found is None:
+            break
+        files += [Path(found.origin)] if found.origin else []
+        # A namespace package's own list of folders would be looked up in sys.path again.
+        roots = (
+            [str(Path(root, part)) for root in roots] if found.submodule_search_locations is not None else []
+        )
+    return files
+
+
+class Fingerprinter:
+    """Takes the fingerprints of a sweep's runs, reading each file once."""
+
+    def __init__(self, code_paths: list[str]) -> None:
+        self._roots = [*code_paths, *sys.path]
+        self._package = digest(
+            {file.relative_to(_PACKAGE).as_posix(): file_digest(file) for file in _PACKAGE.rglob("*.py")}
+        )
+        self._plugins: dict[str, dict[str, str]] = {}
+        self._data: dict[str, str] = {}
+
+    def __call__(self, settings: dict[str, Any]) -> dict[str, Any]:
+        plugins, data = {}, {}
+        for name, value in settings.items():
+            if name.endswith("_target_"):
+                plugins |= self._plugin(str(value))
+                continue
+            for text in value if isinstance(value, list) else [value]:
+                if isinstance(text, str) and _names_data(name, text):
+                    data[text] = self._data_digest(name, text)
+        return {"package": self._package, "plugins": plugins, "data": data}
+
+    def _data_digest(self, setting: str, text: str) -> str:
+        if text not in self._data:
+            path = Path(text)
+            try:
+                self._data[text] = (
+                    file_digest(path) if path.is_file() else digest(sorted(map(_stamp, path.rglob("*"))))
+                )
+            except OSError as error:
+                raise SettingError(f"{setting}={text} cannot be read: {error.strerror}.") from error
+        return self._data[text]
+
+    def _plugin(self, target: str) -> dict[str, str]:
+        """The plug-in's file, and those of the user's own files that it imports."""
+        if target not in self._plugins:
+            found: dict[str, str] = {}
+            waiting = [] if target.startswith("permlab.") else module_files(target, self._roots)
+            while waiting:
+                file = waiting.pop()
+                if str(file) not in found:
+                    found[str(file)] = digest(_stamp(file)) if is_installed(file) else file_digest(file)
+                    waiting += (
+                        []
+                        if is_installed(file)
+                        else [each for each in self._imports(file) if not is_installed(each)]
+                    )
+            self._plugins[target] = found
+        return self._plugins[target]
+
+    def _imports(self, file: Path) -> Iterator[Path]:
+        try:
+            tree = ast.parse(file.read_bytes())
+        except (SyntaxError, ValueError):  # the run will report it
+            return
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                level, module = getattr(node, "level", 0), getattr(node, "module", None)
+                for name in (".".join(filter(None, [module, alias.name])) for alias in node.names):
+                    if level:
+                        yield from module_files(name, [str(file.parents[level - 1])])
+                    elif name.partition(".")[0] not in (*sys.stdlib_module_names, "permlab"):
+                        yield from module_files(name, self._roots)
+
+
+def _names_data(setting: str, text: str) -> bool:
+    """A file counts if the setting or the text looks like a path, and a folder if the setting does."""
+    meant = setting.endswith(("path", "paths", "file", "files", "dir", "folder", "root"))
+    try:
+        return (Path(text).is_file() and (meant or "." in text or "/" in text)) or (
+            meant and Path(text).is_dir()
+        )
+    except (OSError, ValueError):
+        return False
+
+
+def _stamp(path: Path) -> tuple[str, int, int]:
+    status = path.lstat()
+    return str(path), status.st_size, status.st_mtime_ns
+
+
+def what_changed(old: dict[str, Any], new: dict[str, Any]) -> str | None:
+    """Why a run with the fingerprint `old` cannot stand for one with `new`."""
+    for kind, words in (("data", "the data file"), ("plugins", "the plug-in code in")):
+        before = old.get(kind, {})
+        if sorted(before.values()) != sorted(new[kind].values()):
+            changed = [path for path in (*new[kind], *before) if before.get(path) != new[kind].get(path)]
+            return f"{words} {Path(changed[0]).name} changed"
+    return "permlab's code changed" if old.get("package") != new["package"] else None

@@ -1,0 +1,140 @@
+"""Composing configs with Hydra.
+
+Hydra's own entry point composes anew for every job, lets packaged options hide the user's, and fails on the
+argparse of Python 3.14. So its loader is driven from here, and nowhere else.
+"""
+
+import copy
+import difflib
+import textwrap
+from pathlib import Path
+
+from hydra import version
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.core.utils import JobRuntime, setup_globals
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
+
+from permlab.errors import SettingError, describe
+from permlab.runs.plan import GROUPS
+
+_BESIDE_PACKAGE = Path(__file__).parents[1] / "conf"
+PACKAGED = _BESIDE_PACKAGE if _BESIDE_PACKAGE.is_dir() else Path(__file__).parents[3] / "conf"
+_PRIMARY = "_permlab_"  # not "config", which a file in the user's folder might hide
+_EXTRAS = {"submitit_slurm": "slurm", "submitit_local": "slurm", "ray": "ray"}
+
+
+class Composer:
+    """Composes from the user's folder and the packaged groups. The user's files win."""
+
+    def __init__(self, config_dir: Path | None) -> None:
+        version.setbase("1.3")
+        setup_globals()
+        JobRuntime().set("name", "permlab")
+        ConfigStore.instance().store(_PRIMARY, OmegaConf.load(PACKAGED / "config.yaml"))
+        search_path = create_config_search_path(str(PACKAGED))
+        if config_dir:
+            search_path.prepend("command-line", f"file://{config_dir}")
+        self._config_dir = config_dir
+        self._loader = ConfigLoaderImpl(search_path)
+        self._parser = OverridesParser.create(config_loader=self._loader)
+        self._parsed: dict[str, Override] = {}
+        self._composed: dict[tuple[str, ...], tuple[DictConfig, dict[str, str | None]]] = {}
+
+    def parse(self, line: str) -> Override:
+        if line not in self._parsed:
+            try:
+                (self._parsed[line],) = self._parser.parse_overrides([line])
+            except HydraException as error:
+                raise SettingError(
+                    f"Cannot read {line!r}: write name=value, and put a value with special characters in quotes, "
+                    "as in \"name='a (b)'\"."
+                ) from error
+        return self._parsed[line]
+
+    def options(self, group: str) -> list[str]:
+        return self._loader.get_group_options(group)
+
+    def is_group(self, override: Override) -> bool:
+        return "." not in override.key_or_group and bool(self.options(override.key_or_group))
+
+    def hidden_files(self, choices: dict[str, str | None]) -> list[Path]:
+        """The user's files among `choices` that take the place of packaged ones."""
+        names = [f"{group}/{option}.yaml" for group, option in choices.items()]
+        folder = self._config_dir or PACKAGED
+        return [
+            folder / name
+            for name in names
+            if folder != PACKAGED and (folder / name).exists() and (PACKAGED / name).exists()
+        ]
+
+    def compose(self, lines: list[str]) -> DictConfig:
+        """The whole config, with its `hydra` section."""
+        for override in map(self.parse, lines):
+            if self.is_group(override) and not override.is_delete():
+                self._check_option(override.key_or_group, override.value())
+        try:
+            return self._loader.load_configuration(_PRIMARY, lines, RunMode.MULTIRUN)
+        except MissingConfigException as error:
+            raise SettingError(
+                f"{str(error).splitlines()[0]}: mend the name, or add the file to --config-dir."
+            ) from error
+        except Exception as error:
+            words = " ".join(str(error).split()) or describe(error.__cause__ or error)
+            raise SettingError(f"The config cannot be composed: {words}") from error
+
+    def _check_option(self, group: str, option: object) -> None:
+        options = self.options(group)
+        if (
+            option in options
+            or (group, option) == ("experiment", None)
+            or (isinstance(option, str) and "/" in option)
+        ):
+            return
+        if group == "hydra/launcher" and option in _EXTRAS:
+            raise SettingError(
+                f'{group}={option} is not installed: run pip install ".[{_EXTRAS[str(option)]}]" in the clone.'
+            )
+        shown = "null" if option is None else option
+        raise SettingError(
+            f"{group}={shown} is not an option.{suggestion(str(option), options)} Use one of {', '.join(options)}."
+        )
+
+    def job_config(self, lines: list[str]) -> tuple[DictConfig, dict[str, str | None]]:
+        """A copy of the config for these group choices, without Hydra's section, and the option of each group."""
+        if tuple(lines) not in self._composed:
+            config = self.compose(lines)
+            choices = {
+                str(group): option
+                for group, option in config.hydra.runtime.choices.items()
+                if not group.startswith("hydra/")
+            }
+            with open_dict(config):
+                del config["hydra"]
+            self._composed[tuple(lines)] = config, choices
+        config, choices = self._composed[tuple(lines)]
+        return copy.deepcopy(config), dict(choices)
+
+    def apply(self, override: Override, config: DictConfig) -> None:
+        try:
+            ConfigLoaderImpl._apply_overrides_to_config([override], config)
+        except HydraException as error:
+            raise SettingError(f"{override.input_line}: {' '.join(str(error).split())}") from error
+
+
+def suggestion(word: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(word, known, 1)
+    return f" Did you mean {close[0]}?" if close else ""
+
+
+def describe_groups(config_dir: Path | None) -> str:
+    composer = Composer(config_dir)
+    lines = [f"  {group}: {', '.join(composer.options(group))}" for group in (*GROUPS, "experiment")]
+    return "\n".join(
+        ["groups:", *(textwrap.fill(line, 100, subsequent_indent="      ") for line in lines), ""]
+    )
