@@ -1,11 +1,21 @@
-import os
-
 import pytest
 import torch
+from hypothesis import HealthCheck, settings
+from lab import Lab
 
 torch.set_num_threads(1)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
 def seeded():
-    torch.manual_seed(int(os.environ.get("S", 0)))
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    return Lab(tmp_path, capfd)

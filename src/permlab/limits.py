@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from permlab.errors import SettingError
@@ -56,16 +57,29 @@ class ListOf:
         return f"a list in square brackets of {count} values, each {self.item}"
 
 
+class SharesOrColumn:
+    def allows(self, value: Any) -> bool:
+        return isinstance(value, str | int) or ListOf(Number(1e-6, 1e6, whole=False), 3, 3).allows(value)
+
+    def __str__(self) -> str:
+        return "shares for training, validation and test, such as [0.7,0.15,0.15], or a column that names each row's split"
+
+
 MAX_LENGTH = 8192
 MAX_PARAMETERS = 500_000_000
 MAX_BATCH_ELEMENTS = 2**22
 MAX_RUNS = 10_000
+MAX_FILE_BYTES = 2**30
+MAX_FILE_ROWS = 5_000_000
+MAX_FILE_CELLS = 100_000_000
+MAX_FILE_VOCABULARY = 50_000
+MAX_CLASSES = 1000
 
 _FLAG = OneOf((True, False))
 _SEED = Number(0, 2**32 - 1)
 _ROWS = Number(2, 1_000_000)
 
-LIMITS: dict[str, Number | OneOf | ListOf] = {
+LIMITS: dict[str, Number | OneOf | ListOf | SharesOrColumn] = {
     "seed": _SEED,
     "probe": _FLAG,
     "data.seed": _SEED,
@@ -91,6 +105,7 @@ LIMITS: dict[str, Number | OneOf | ListOf] = {
     "task.noise": Number(0, 1, whole=False),
     "task.per_step": Number(1, 4096),
     "task.tokens": OneOf(("auto", "words", "chars", "numbers", "categories")),
+    "task.split": SharesOrColumn(),
     "task.header": OneOf(("auto", True, False)),
     "task.regression": OneOf(("auto", True, False)),
     "task.decimal": OneOf(("auto", "point", "comma")),
@@ -161,3 +176,11 @@ def training_bytes(settings: Mapping[str, Any], elements: int, pairs: int) -> in
     width, layers = settings.get("model.width", 0), settings.get("model.layers", 0)
     heads = 0 if settings.get("model.inducing_points") else settings.get("model.heads", 0)
     return int(4 * (layers + 1) * (2 * heads * pairs + 16 * width * elements + 32 * width**2))
+
+
+def check_file_size(path: Path, size: int | None = None) -> None:
+    """`size` is that of the contents, for a file that is compressed."""
+    if (path.stat().st_size if size is None else size) > MAX_FILE_BYTES:
+        raise SettingError(
+            f"{path} holds more than the limit of {MAX_FILE_BYTES // 2**30} GB: use a sample of its rows."
+        )

@@ -1,5 +1,6 @@
 """Tasks, and what a task of your own builds on."""
 
+from permlab.data.files.task import FileTask
 from permlab.data.order_tasks import Direction, Sorted, SortedHard
 from permlab.data.set_tasks import MaxValue, Parity, SumThreshold
 from permlab.data.shapes import Shapes
@@ -9,6 +10,7 @@ from permlab.data.task import DataSettings, Splits, Task
 __all__ = [
     "DataSettings",
     "Direction",
+    "FileTask",
     "MaxValue",
     "Parity",
     "Shapes",

@@ -55,7 +55,9 @@ class Spread(NamedTuple):
 
 
 def number(value: float, like: float | None = None) -> str:
-    """Three decimals, or three digits for what is too small for that."""
+    """Three decimals, or more where those would pass a value off as 0 or 1."""
+    if 0.9995 <= value < 1:
+        return f"{min(value, 0.9999):.4f}"
     return f"{value:.3g}" if 0 < abs(value if like is None else like) < 0.01 else f"{value:.3f}"
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from permlab.errors import SettingError
-from permlab.limits import check_limits
+from permlab.limits import check_file_size, check_limits
 from permlab.runs.plan import GROUPS, flatten, settings_of
 from permlab.sweep.composer import PACKAGED, suggestion
 
@@ -47,12 +47,10 @@ def check_config(config: dict[str, Any]) -> None:
         }
     check_limits(checked)
     for name in ("task.path", "task.test_path"):
-        if (
-            settings.get(name)
-            and settings["task._target_"].startswith("permlab.")
-            and not Path(settings[name]).is_file()
-        ):
-            raise SettingError(f"{name}={settings[name]} is not a file: check the path.")
+        if settings.get(name) and settings["task._target_"].startswith("permlab."):
+            if not Path(settings[name]).is_file():
+                raise SettingError(f"{name}={settings[name]} is not a file: check the path.")
+            check_file_size(Path(settings[name]))
 
 
 def _check_devices(settings: dict[str, Any]) -> None:

@@ -1,0 +1,11 @@
+# @package _global_
+defaults:
+  - override /task: sum_threshold
+probe: true
+hydra:
+  sweeper:
+    params:
+      mask: none,causal,window
+      model.layers: 1,2,4
+      pool: mean,last
+      seed: 0,1,2

@@ -1,0 +1,2 @@
+_target_: chunks.chunk_mask
+size: 2

@@ -1,0 +1,1 @@
+_target_: soft_max.soft_max_pool

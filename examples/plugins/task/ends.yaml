@@ -1,0 +1,2 @@
+_target_: ends.RisingEnds
+length: 10

@@ -1,0 +1,109 @@
+"""`permlab predict`."""
+
+import io
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import yaml
+
+from permlab.data.files.sequences import Sequences
+from permlab.data.files.table import Table
+from permlab.data.files.unlabelled import READING_SETTINGS, read_like
+from permlab.errors import PermlabError, SettingError, TooLongError, describe
+from permlab.job.loading import load
+from permlab.limits import check_limits
+from permlab.nn import Predictor
+from permlab.report.spreadsheets import write_csv
+from permlab.runs.atomic import write_text
+from permlab.runs.folder import RunFolder
+
+
+def predict(
+    folder: Path, file: Path, overrides: list[str], config_dir: Path | None, output: Path | None
+) -> None:
+    if output and output.exists() and file.exists() and output.samefile(file):
+        raise SettingError(f"--output {output} is the input file: choose another.")
+    settings, model = _settings(overrides), load(folder, config_dir=config_dir)
+    try:
+        encoding = json.loads(RunFolder(folder).encoding.read_bytes())
+    except FileNotFoundError:
+        raise PermlabError(
+            f"The run in {folder} was not trained on a file: use permlab.load in Python for it."
+        ) from None
+    except ValueError as error:
+        raise PermlabError(
+            f"{RunFolder(folder).encoding} is damaged: delete the run, and train it again."
+        ) from error
+    table, found = read_like(encoding, model.spec, file, settings)
+    for note in table.notes:
+        print(note, file=sys.stderr)
+    outputs = [_outputs(model, table, sequences) for _, sequences in found]
+    columns = [(table.names or range(len(table.columns)))[inputs[0]] for inputs, _ in found]
+    text = io.StringIO()
+    write_csv(text, _rows(table, columns, outputs, encoding["classes"]))
+    if output:
+        write_text(output, text.getvalue())
+    else:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(text.getvalue().encode(errors="backslashreplace"))
+
+
+def _settings(overrides: list[str]) -> dict[str, Any]:
+    settings = {}
+    for override in overrides:
+        name, _, text = override.partition("=")
+        if name not in [f"task.{each}" for each in READING_SETTINGS] or not text:
+            raise SettingError(
+                f"{override} is not allowed here: set any of task.{', task.'.join(READING_SETTINGS)}."
+            )
+        try:
+            value = yaml.safe_load(text)
+        except yaml.YAMLError:
+            value = text
+        keeps = bool if name == "task.header" else (list, int) if name in ("task.input", "task.sheet") else ()
+        settings[name] = value if isinstance(value, keeps) else text
+    check_limits(settings)
+    return {name.removeprefix("task."): value for name, value in settings.items()}
+
+
+@torch.no_grad()
+def _outputs(model: Predictor, table: Table, sequences: Sequences) -> torch.Tensor:
+    count = len(sequences.lengths)
+    outputs, no_targets = torch.empty(count, model.spec.outputs, dtype=torch.float64), np.zeros(count)
+    for piece in reversed(
+        sequences.by_length(np.arange(count))
+    ):  # a row that is too long should fail at once
+        try:
+            outputs[piece] = torch.cat(
+                [model(part.inputs, part.valid) for part in sequences.batch(piece, no_targets).passes()]
+            ).double()
+        except Exception as error:
+            length = sequences.lengths[piece[-1]]
+            if isinstance(error, TooLongError) or length > model.spec.max_length:
+                raise table.error(
+                    piece[-1], f"its {length} elements are more than this model takes. {describe(error)}"
+                ) from error
+            raise
+    for row in (~outputs.isfinite().all(1)).nonzero()[:1, 0].tolist():
+        raise table.error(
+            row, "the model's output is not finite. Check that row for values far outside the training data."
+        )
+    return outputs
+
+
+def _rows(
+    table: Table, columns: list[Any], outputs: list[torch.Tensor], classes: list[str] | None
+) -> Iterator[list[Any]]:
+    """One for each example. Where a row gives a pair, a further column says which is which."""
+    several = len(columns) > 1
+    yield [table.unit, *["column"] * several, "label", *(f"p({name})" for name in classes or [])]
+    values = [(each.softmax(1) if classes else each).tolist() for each in outputs]
+    for line, examples in zip(table.lines, zip(*values, strict=True), strict=True):
+        for column, numbers in zip(columns, examples, strict=True):
+            label = classes[numbers.index(max(numbers))] if classes else numbers[0]
+            yield [line, *[column] * several, label, *(float(f"{each:.7g}") for each in numbers if classes)]

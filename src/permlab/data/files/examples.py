@@ -1,0 +1,146 @@
+"""The labelled examples of a task's one or two files."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from permlab.data.files.extraction import Extractor
+from permlab.data.files.labels import classes_of, is_regression, label_column, targets_of, texts_of
+from permlab.data.files.layout import default_inputs, infer_layout
+from permlab.data.files.sequences import Sequences
+from permlab.data.files.splitting import TEST, TRAINING, VALIDATION
+from permlab.data.files.table import Column, FileError, Table
+
+_SIDE_NAMES = {TRAINING: "train training", VALIDATION: "val valid validation dev", TEST: "test testing"}
+_SIDES = {name: side for side, names in _SIDE_NAMES.items() for name in names.split()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """The settings that say what is where in a file."""
+
+    label: Column | None
+    input: Column | list[Column] | None
+    pair: list[Column] | None
+    group: Column | None
+    side: Column | None
+    per_step: int
+    tokens: str
+    regression: bool | str
+
+
+class Columns(NamedTuple):
+    inputs: list[list[int]]  # the columns of each example that a row gives
+    label: int | None
+    group: int | None
+    side: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Examples:
+    sequences: Sequences
+    targets: np.ndarray
+    classes: list[str] | None
+    links: list[list[Any]]  # examples with an equal key in one of these belong together
+    sides: np.ndarray  # where the files put each example; training if they do not say
+    columns: Columns  # of the first file
+    extractor: Extractor
+
+
+def _columns(table: Table, selection: Selection) -> Columns:
+    group, side = (
+        None if column is None else table.find(column, setting)
+        for column, setting in ((selection.group, "task.group"), (selection.side, "task.split"))
+    )
+    if selection.pair is not None:
+        pair = table.find_all(selection.pair, "task.pair")
+        if len(pair) != 2 or pair[0] == pair[1] or selection.label is not None or selection.input is not None:
+            raise FileError(
+                "task.pair takes two different columns, as in [good,bad], and then neither task.label nor task.input."
+            )
+        return Columns([[index] for index in pair], None, group, side)
+    label = label_column(table, selection.label)
+    if selection.input is None:
+        taken = [index for index in (label, group, side) if index is not None]
+        return Columns(
+            [default_inputs(table, taken, selection.per_step, selection.tokens)], label, group, side
+        )
+    inputs = table.find_all(selection.input, "task.input")
+    if label in inputs or not inputs:
+        raise FileError(
+            f"{table.path}: task.input must name at least one column, and not the label, {table.name(label)}."
+        )
+    return Columns([inputs], label, group, side)
+
+
+def _same_columns(table: Table, first: Table, columns: Columns) -> Columns:
+    """The test file's columns, by their names where both files have them."""
+    if not (table.names and first.names) or table.names == first.names:
+        if len(table.columns) != len(first.columns):
+            raise FileError(
+                f"{table.path} has {len(table.columns)} columns and {first.path} has {len(first.columns)}: make them match."
+            )
+        return columns
+    names = first.names
+
+    def find(index: int) -> int:
+        return table.find(names[index], "task.test_path")
+
+    label, group, side = (None if index is None else find(index) for index in columns[1:])
+    return Columns([list(map(find, each)) for each in columns.inputs], label, group, side)
+
+
+def _sides(table: Table, index: int | None) -> list[int]:
+    if index is None:
+        return [TRAINING] * len(table.lines)
+    names = texts_of(table, index, "split")
+    for row, name in enumerate(names):
+        if name.lower() not in _SIDES:
+            raise table.error(
+                row, f"{name!r} names no split: write train, validation or test, or change task.split."
+            )
+    return [_SIDES[name.lower()] for name in names]
+
+
+def read_examples(tables: list[Table], selection: Selection) -> Examples:
+    """`tables` are the main file's, and the test file's if there is one."""
+    first = tables[0]
+    columns = _columns(first, selection)
+    sources = [(first, columns), *((table, _same_columns(table, first, columns)) for table in tables[1:])]
+    paired = columns.label is None
+    every_input = [index for each in columns.inputs for index in each]
+    extractor = Extractor(
+        infer_layout(first, every_input, selection.per_step, selection.tokens, alternatives=paired)
+    )
+    parts, labels, rows, groups, sides = [], list[str](), [], list[str](), []
+    for number, (table, own) in enumerate(sources):
+        for inputs, pair_label in zip(own.inputs, ("good", "bad"), strict=False):
+            parts.append(extractor(table, inputs))
+            labels += (
+                [pair_label] * len(table.lines) if own.label is None else texts_of(table, own.label, "label")
+            )
+            rows += [2 * line + number for line in table.lines] if paired else []
+            groups += [] if own.group is None else texts_of(table, own.group, "group")
+            sides += [TEST] * len(table.lines) if number else _sides(table, own.side)
+            if parts[-1].elements.shape[1] != parts[0].elements.shape[1]:
+                raise table.error(
+                    0,
+                    f"its elements have {parts[-1].elements.shape[1]} values, not {parts[0].elements.shape[1]} as before: make them match.",
+                )
+    classes = None
+    if not paired and is_regression(first, labels, selection.regression):
+        targets = np.concatenate([targets_of(table, own.label or 0) for table, own in sources])
+    else:
+        classes = classes_of(first, labels)
+        numbers = {name: number for number, name in enumerate(classes)}
+        targets = np.array([numbers[label] for label in labels], dtype=np.int64)
+    return Examples(
+        sequences=Sequences.joined(parts),
+        targets=targets,
+        classes=classes,
+        links=[keys for keys in (rows, groups) if keys],
+        sides=np.array(sides),
+        columns=columns,
+        extractor=extractor,
+    )

@@ -1,0 +1,170 @@
+"""From a table's input columns to sequences."""
+
+import itertools
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from permlab.data.files import tokens
+from permlab.data.files.layout import Layout
+from permlab.data.files.sequences import Sequences
+from permlab.data.files.table import Table, check_size
+from permlab.data.files.values import is_list, text_of, to_numbers
+from permlab.limits import MAX_LENGTH
+
+
+class Extractor:
+    """Reads sequences. A token gets the same code in every file that it reads; `codes` lists them."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.codes: dict[str, int] = defaultdict(itertools.count().__next__)
+
+    def __call__(self, table: Table, inputs: list[int]) -> Sequences:
+        layout = self.layout
+        rows = _Rows(table, inputs, layout)
+        if layout.tokens == "numbers":
+            values = self._numbers(table, rows)
+            missing = np.isnan(values)
+        else:
+            values = self._codes(table, rows)
+            missing = np.isin(
+                values,
+                [self.codes[text] for text in ("", *(("nan", "NaN", "NAN") if layout.numeric else ()))],
+            )
+        fields, counts = rows.channels * layout.per_step, np.array(rows.counts)
+        for row in np.flatnonzero(counts % fields)[:1]:
+            raise table.error(
+                row,
+                f"its {counts[row]} values do not divide into elements of {fields}: check task.per_step and task.input.",
+            )
+        return _without_padding(
+            table, Sequences(values.reshape(-1, fields), counts // fields), missing.reshape(-1, fields)
+        )
+
+    def _numbers(self, table: Table, rows: "_Rows") -> np.ndarray:
+        cells = list(itertools.chain.from_iterable(rows))
+        ends = np.cumsum(rows.counts)
+        return to_numbers(
+            cells,
+            table.decimal,
+            table.prefers_decimal_comma,
+            lambda index, problem: table.error(int(ends.searchsorted(index, "right")), problem),
+        )
+
+    def _codes(self, table: Table, rows: "_Rows") -> np.ndarray:
+        seen: dict[Any, int] = defaultdict(itertools.count().__next__)
+        try:
+            found = np.fromiter(map(seen.__getitem__, itertools.chain.from_iterable(rows)), dtype=np.int32)
+        except TypeError as error:
+            raise table.error(
+                len(rows.counts) - 1, "its input is nested too deeply: give text, values, or lists of values."
+            ) from error
+        name = str if self.layout.tokens in ("words", "chars") else text_of
+        return np.array([self.codes[name(token)] for token in seen], dtype=np.int32)[found]
+
+
+class _Rows:
+    """Gives each row's values in one flat list, and notes how many there are and how many form a step."""
+
+    def __init__(self, table: Table, inputs: list[int], layout: Layout) -> None:
+        self.table, self.layout = table, layout
+        self.columns = [table.columns[index] for index in inputs]
+        self.counts = array("q")
+        self.channels = 0
+
+    def __iter__(self) -> Iterator[Iterable[Any]]:
+        read, total = self._reader(), 0
+        for row, cells in enumerate(zip(*self.columns, strict=True)):
+            values, channels = read(row, cells)
+            self.channels = self.channels or channels
+            if not values:
+                raise self.table.error(row, "its sequence is empty. Fill it in, or remove the row.")
+            if channels != self.channels:
+                raise self.table.error(
+                    row,
+                    f"its elements have {channels} values where the first row's have {self.channels}: mend it.",
+                )
+            if len(values) > MAX_LENGTH * channels * self.layout.per_step:
+                raise self.table.error(
+                    row,
+                    f"its sequence is longer than the limit of {MAX_LENGTH:,} elements: shorten or remove it.",
+                )
+            self.counts.append(len(values))
+            check_size(self.table.path, row, total := total + len(values))
+            yield values
+
+    def _reader(self) -> Callable[[int, Any], tuple[Any, int]]:
+        if self.layout.tokens in ("words", "chars"):
+            split = (
+                tokens.words
+                if self.layout.tokens == "words"
+                else partial(tokens.characters, fold_case=self.layout.fold_case)
+            )
+            return partial(self._text, split)
+        # The layout may come from a file in another format, so the cells have a say too.
+        first = next(cell for cell in (*self.columns[0][:100], "") if cell is not None)
+        listed = is_list(first) or (self.layout.in_one_cell and len(tokens.items(text_of(first))) > 1)
+        return self._lists if len(self.columns) == 1 or listed else self._scalars
+
+    def _text(self, split: Callable[[str], list[str]], row: int, cells: Any) -> tuple[Any, int]:
+        if any(isinstance(cell, list | dict | np.ndarray) for cell in cells):
+            raise self.table.error(
+                row, "its input is not text as in the other rows: mend it, or set task.tokens."
+            )
+        first, *others = (split(cell if isinstance(cell, str) else text_of(cell)) for cell in cells)
+        if first or any(others):
+            for other in others:
+                first += [tokens.SEPARATOR, *other]
+        return first, 1
+
+    def _scalars(self, row: int, cells: Any) -> tuple[Any, int]:
+        return cells, 1
+
+    def _lists(self, row: int, cells: Any) -> tuple[Any, int]:
+        """Several columns of lists are channels of one sequence."""
+        lists = [
+            cell.tolist()
+            if isinstance(cell, np.ndarray)
+            else cell
+            if is_list(cell)
+            else tokens.items(text_of(cell))
+            for cell in cells
+        ]
+        if len(set(map(len, lists))) > 1:
+            raise self.table.error(
+                row,
+                "its columns are channels, yet differ in length: mend it, or join them with task.tokens=words.",
+            )
+        steps = lists[0] if len(lists) == 1 else list(map(list, zip(*lists, strict=True)))
+        if not steps or not isinstance(steps[0], list):
+            return steps, 1
+        if any(not isinstance(step, list) or len(step) != len(steps[0]) for step in steps):
+            raise self.table.error(row, "its elements differ in size: give each the same number of values.")
+        return list(itertools.chain.from_iterable(steps)), len(steps[0])
+
+
+def _without_padding(table: Table, sequences: Sequences, missing: np.ndarray) -> Sequences:
+    """Missing elements at the end make a row shorter, as in the UCR archive. Elsewhere they are an error."""
+    if not missing.any():
+        return sequences
+    absent, starts = missing.all(1), sequences.starts
+    lengths = sequences.lengths - np.add.reduceat(absent, starts, dtype=np.int64)
+    steps = np.arange(len(absent)) - np.repeat(starts, sequences.lengths)
+    for element in np.flatnonzero(
+        missing.any(1) & (steps < np.repeat(lengths, sequences.lengths)) | (missing.any(1) & ~absent)
+    )[:1]:
+        raise table.error(
+            int(starts.searchsorted(element, "right")) - 1,
+            f"a value of element {steps[element] + 1} is missing. Fill it in, or remove the row.",
+        )
+    for row in np.flatnonzero(lengths == 0)[:1]:
+        raise table.error(row, "its sequence is empty. Fill it in, or remove the row.")
+    table.notes.append(
+        f"{(lengths < sequences.lengths).sum():,} rows end in empty or NaN values, and are read as shorter sequences."
+    )
+    return Sequences(sequences.elements[~absent], lengths)

@@ -1,0 +1,105 @@
+"""Parquet, xlsx and npz."""
+
+import warnings
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from permlab.data.files.formats.grid import table_from_rows
+from permlab.data.files.table import FileError, Reading, Table, check_size, folded
+from permlab.limits import check_file_size
+
+
+def read_parquet(path: Path) -> Table:
+    from pyarrow import parquet
+
+    with path.open("rb") as source:
+        file = parquet.ParquetFile(source)
+        parts = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
+        check_size(
+            path,
+            file.metadata.num_rows,
+            sum(part.column(index).num_values for part in parts for index in range(part.num_columns)),
+        )
+        check_file_size(path, sum(part.total_byte_size for part in parts))
+        data = file.read()
+    kept = [
+        index for index, name in enumerate(data.column_names) if not name.startswith("__index_level_")
+    ]  # pandas adds these
+    return Table(
+        path=path,
+        names=[data.column_names[index] for index in kept],
+        columns=[data.column(index).to_pylist() for index in kept],
+        lines=range(1, data.num_rows + 1),
+        unit="row",
+        description="Parquet",
+    )
+
+
+def read_archive(path: Path, reading: Reading) -> Table:
+    with zipfile.ZipFile(path) as archive:
+        check_file_size(path, sum(member.file_size for member in archive.infolist()))
+        names = archive.namelist()
+    if names and all(name.endswith(".npy") for name in names):
+        return _read_arrays(path)
+    if "xl/workbook.xml" in names:
+        with warnings.catch_warnings(action="ignore"):  # of styles that openpyxl does not know
+            return _read_workbook(path, reading)
+    raise FileError(f"{path} is an archive, but neither xlsx nor npz: unpack it, or save it as CSV.")
+
+
+def _read_workbook(path: Path, reading: Reading) -> Table:
+    import openpyxl
+
+    with path.open("rb") as file:  # given a path, openpyxl would insist on the extension
+        sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
+        for sheet in sheets:
+            sheet.reset_dimensions()  # some programs store wrong ones
+        if reading.sheet is None:
+            chosen = [
+                sheet for sheet in sheets if any(cell is not None for row in sheet.values for cell in row)
+            ] or sheets[:1]
+        else:
+            chosen = [sheet for sheet in sheets if folded(sheet.title) == folded(reading.sheet)]
+            chosen = chosen or [sheet for index, sheet in enumerate(sheets) if index == reading.sheet]
+        if len(chosen) != 1:
+            raise FileError(
+                f"{path}: set task.sheet to one of {', '.join(repr(sheet.title) for sheet in sheets)}."
+            )
+        rows = (
+            ["" if cell is None else cell.strip() if isinstance(cell, str) else cell for cell in row]
+            for row in chosen[0].values
+        )
+        table = table_from_rows(path, enumerate(rows, 1), reading, unit="row")
+    table.description = f"sheet {chosen[0].title!r}"
+    return table
+
+
+def _read_arrays(path: Path) -> Table:
+    """Each array is a column: (rows,), (rows, length) or (rows, length, features)."""
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            arrays = {name: array for name, array in archive.items() if array.ndim}
+    except ValueError as error:
+        raise FileError(
+            f"{path} cannot be read ({error}): save plain arrays, with short rows padded by NaN."
+        ) from error
+    shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
+    if len(set(map(len, arrays.values()))) != 1 or any(
+        array.ndim > 3 or array.dtype.kind not in "biufUS" for array in arrays.values()
+    ):
+        raise FileError(
+            f"{path} holds {shapes}: save arrays of numbers or text with up to three axes and one row for each example."
+        )
+    rows = len(next(iter(arrays.values())))
+    check_size(path, rows, sum(array.size for array in arrays.values()))
+    columns = [array.reshape(rows).tolist() if array.size == rows else array for array in arrays.values()]
+    return Table(
+        path=path,
+        names=list(arrays),
+        columns=columns,
+        lines=range(rows),
+        unit="row",
+        description=f"arrays {shapes}",
+    )

@@ -1,0 +1,89 @@
+"""From bytes to text."""
+
+import codecs
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from permlab.data.files.table import FileError
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_SAMPLE = 2**18
+_COMMON = [
+    "cp932",
+    "euc_jp",
+    "gb18030",
+    "big5",
+    "cp949",
+    "cp1252",
+    "cp1250",
+    "cp1251",
+    "cp1253",
+    "cp1255",
+    "cp1256",
+    "koi8_r",
+]
+
+
+def decode(path: Path, encoding: str) -> tuple[str, str]:
+    """The file's text, with \\n for each line's end, and the encoding's name."""
+    data = path.read_bytes()
+    encoding = _detect(data) if encoding == "auto" else encoding
+    try:
+        text = data.decode(encoding)
+    except LookupError as error:
+        raise FileError(
+            f"task.encoding={encoding} is not known: use a name such as utf-8, cp932 or cp1252."
+        ) from error
+    except UnicodeError as error:
+        line = data[: getattr(error, "start", 0)].count(b"\n") + 1
+        raise FileError(
+            f"{path}, line {line}: it is not {encoding} text. Set task.encoding, or save it as UTF-8."
+        ) from error
+    text = text.replace("\ufeff", "").rstrip(
+        "\x1a"
+    )  # joined files have a mark in the middle, and DOS ends with Ctrl-Z
+    if "\0" in text:
+        raise FileError(
+            f"{path} is not text, Parquet, xlsx or npz. Unpack it if it is compressed, or save it as CSV."
+        )
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n"), encoding
+
+
+def _detect(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    head = data[:4096]
+    even, odd = head[0::2].count(0), head[1::2].count(0)
+    if even or odd:
+        return "utf-16-le" if odd > 4 * even + 1 else "utf-16-be" if even > 4 * odd + 1 else "latin-1"
+    with suppress(UnicodeDecodeError):
+        data.decode()
+        return "utf-8"
+    sample = b"\n".join(line for line in data.split(b"\n") if not line.isascii())[:_SAMPLE]
+    sample = sample if len(sample) < _SAMPLE else sample.rpartition(b"\n")[0]
+    lenient = sample.decode(errors="replace")
+    if 2 * lenient.count("\ufffd") < len(re.findall(r"[^\x00-\x7f]", lenient)) / 2 or not sample:
+        return "utf-8"  # with a few damaged bytes, which the error will point to
+    # Statistics are unreliable on a few short lines, so the two commonest cases are settled by their looks.
+    with suppress(UnicodeDecodeError):
+        japanese = sample.decode("cp932")
+        if len(re.findall("[ぁ-ヿ]", japanese)) > 0.1 * len(re.findall(r"[^\x00-\x7f]", japanese)):
+            return "cp932"
+    with suppress(UnicodeDecodeError):
+        western = sample.decode("cp1252")
+        if not re.search(r"[^\x00-\x7f]{4}|[ƒ†‡ˆ‰˜]", western) and len(
+            re.findall(r"[^\x00-\x7f]{2}", western)
+        ) < 0.03 * len(western):
+            return "cp1252"
+    best = from_bytes(sample, cp_isolation=_COMMON).best()
+    return best.encoding if best else "utf-8"

@@ -1,0 +1,52 @@
+"""Reading a file by what it holds, whatever its extension."""
+
+import re
+from pathlib import Path
+
+from permlab.data.files.formats.binary import read_archive, read_parquet
+from permlab.data.files.formats.decoding import decode
+from permlab.data.files.formats.delimited import read_delimited
+from permlab.data.files.formats.json_lines import read_json_lines
+from permlab.data.files.formats.time_series import DATA_TAG, read_time_series
+from permlab.data.files.table import FileError, Reading, Table
+from permlab.errors import PermlabError, describe
+from permlab.limits import check_file_size
+
+_JSON_START = re.compile(r'\s*(\{\s*"|\[\s*[{\[]|\[[^\n]*\][ \t]*(\n|$))')
+
+
+def read_table(path: Path, reading: Reading) -> Table:
+    try:
+        check_file_size(path)
+        with path.open("rb") as file:
+            magic = file.read(5)
+    except OSError as error:
+        raise FileError(f"{path} cannot be read ({error.strerror}): check the path.") from error
+    if magic in (b"PAR1\x15", b"PAR1\x26") or magic.startswith(b"PK\x03\x04"):
+        try:
+            table = read_parquet(path) if magic.startswith(b"PAR1") else read_archive(path, reading)
+        except PermlabError:
+            raise
+        except Exception as error:  # each library has errors of its own
+            raise FileError(f"{path} is damaged ({describe(error)}): save or copy it again.") from error
+    else:
+        table = _read_text(path, reading)
+    if not len(table.lines) or not table.columns:
+        raise FileError(f"{path} has no rows of data: check that it is the right file.")
+    table.decimal = reading.decimal
+    return table
+
+
+def _read_text(path: Path, reading: Reading) -> Table:
+    text, encoding = decode(path, reading.encoding)
+    head = text[: 2**18]
+    if re.search(r"(?im)^[ \t]*@attribute\s", head) and DATA_TAG.search(head):
+        raise FileError(f"{path} is in the ARFF format: use its .ts or .tsv version, or save it as CSV.")
+    if DATA_TAG.search(head) and head.lstrip().startswith(("@", "#", "%")):
+        table = read_time_series(path, text)
+    elif _JSON_START.match(head) and reading.delimiter == "auto":
+        table = read_json_lines(path, text)
+    else:
+        table = read_delimited(path, text, reading)
+    table.description += f", {encoding}"
+    return table

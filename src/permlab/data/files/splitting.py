@@ -1,0 +1,61 @@
+"""Dividing examples into training, validation and test, with related ones on one side."""
+
+from collections.abc import Hashable, Iterable, Sequence
+
+import numpy as np
+
+TRAINING, VALIDATION, TEST = range(3)
+
+
+def linked_groups(count: int, links: Iterable[Iterable[Hashable]]) -> np.ndarray:
+    """A number for each example. Those with an equal key in any of `links` share it, also by way of others."""
+    parents = list(range(count))
+
+    def root(example: int) -> int:
+        while parents[example] != example:
+            parents[example] = parents[parents[example]]
+            example = parents[example]
+        return example
+
+    for keys in links:
+        first: dict[Hashable, int] = {}
+        for example, key in enumerate(keys):
+            if (earlier := first.setdefault(key, example)) != example:
+                parents[root(example)] = root(earlier)
+    return np.unique([root(example) for example in range(count)], return_inverse=True)[1]
+
+
+def stratified_sides(
+    groups: np.ndarray, strata: np.ndarray, shares: Sequence[float], seed: int
+) -> np.ndarray:
+    """The side of each example. Stratum by stratum, each group goes to the side that is furthest below its share."""
+    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    # A group with several labels counts under its rarest.
+    rarity = np.bincount(strata).argsort(kind="stable").argsort()[strata]
+    stratum = np.full(len(sizes), rarity.max())
+    np.minimum.at(stratum, groups, rarity)
+    # Only groups that could upset the shares go first. Sorting all by size would spread repeats unevenly.
+    large = np.where(sizes > 0.1 * len(groups), -sizes, 0)
+    order = np.lexsort((np.random.default_rng(seed).permutation(len(sizes)), large, stratum))
+    open_sides = [side for side, share in enumerate(shares) if share]
+    owed, sides, previous = [0.0] * len(shares), np.zeros(len(sizes), dtype=np.int64), None
+    for group, size, current in zip(
+        order.tolist(), sizes[order].tolist(), stratum[order].tolist(), strict=True
+    ):
+        owed = [amount + size * share for amount, share in zip(owed, shares, strict=True)]
+        side = (
+            max(open_sides, key=owed.__getitem__) if current == previous else TRAINING
+        )  # so that it has every class
+        owed[side] -= size
+        sides[group], previous = side, current
+    for side in open_sides:  # a tiny file must still give each side a group
+        if side not in sides and len(training := order[sides[order] == TRAINING]) > 1:
+            sides[training[np.bincount(stratum[training])[stratum[training]].argmax()]] = side
+    return sides[groups]
+
+
+def strata_of(targets: np.ndarray) -> np.ndarray:
+    """Classes as they are, and amounts by their rank in up to ten bands."""
+    if targets.dtype.kind != "f":
+        return targets
+    return targets.argsort(kind="stable").argsort() * min(10, 1 + len(targets) // 20) // len(targets)

@@ -1,0 +1,107 @@
+"""A file's cells, whatever its format was."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from permlab.errors import SettingError
+from permlab.limits import MAX_FILE_CELLS, MAX_FILE_ROWS
+
+Column = int | str  # as the user names it
+
+
+class FileError(SettingError):
+    """A file that is broken, or that could be read in more than one way."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How to read a file. "auto" means: as its contents show."""
+
+    header: bool | str = "auto"
+    encoding: str = "auto"
+    delimiter: str = "auto"
+    decimal: str = "auto"
+    sheet: Column | None = None
+    names: tuple[str, ...] = ()  # the columns that the user has named; the row that holds them is the header
+
+
+def folded(name: object) -> str:
+    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+
+
+def check_size(path: Path, rows: int, cells: int = 0) -> None:
+    if rows > MAX_FILE_ROWS or cells > MAX_FILE_CELLS:
+        raise FileError(
+            f"{path} has more than the limit of {MAX_FILE_ROWS:,} rows or {MAX_FILE_CELLS:,} values: use a sample of its rows."
+        )
+
+
+@dataclass(kw_only=True)
+class Table:
+    path: Path
+    names: list[str] | None  # None without a header
+    columns: list[Any]  # sequences of text, numbers, None, or lists of those
+    lines: Sequence[int]  # where each row is in the file
+    unit: str = "line"
+    description: str = ""
+    notes: list[str] = field(default_factory=list)
+    decimal: str = "auto"
+    prefers_decimal_comma: bool = False
+    # For a format that says so itself:
+    label: str | None = None
+    regression: bool | None = None
+    tokens: str | None = None
+
+    def error(self, row: int, problem: str) -> FileError:
+        return FileError(f"{self.path}, {self.unit} {self.lines[row]}: {problem}")
+
+    def name(self, index: int) -> str:
+        return repr(self.names[index]) if self.names and self.names[index] else str(index)
+
+    def listing(self, indices: Sequence[int] | None = None) -> str:
+        indices = range(len(self.columns)) if indices is None else indices
+        names = list(map(self.name, indices))
+        return ", ".join(names if len(names) <= 12 else [*names[:3], "...", names[-1]])
+
+    def named(self, name: Column) -> list[int]:
+        names = self.names or []
+        exact = [index for index, each in enumerate(names) if each == str(name)]
+        return exact or [index for index, each in enumerate(names) if folded(each) == folded(name)]
+
+    def find(self, column: Column, setting: str) -> int:
+        """The index of a column that is given by its name or its index."""
+        if not isinstance(column, int | str | float):
+            raise FileError(f"{setting}={column} is not allowed: give one column's name or index.")
+        found, count = self.named(column), len(self.columns)
+        if type(column) is int and -count <= column < count:
+            if found not in ([], [column % count]):
+                raise FileError(
+                    f"{self.path}: {setting}={column} is the index of one column and the name of another. Give the "
+                    f"index {column % count - count} for the first, or {found[0] - count} for the second."
+                )
+            return column % count
+        if len(found) > 1:
+            raise FileError(
+                f"{self.path} has several columns called {column!r}: set {setting} to one of the indices {found}."
+            )
+        if not found:
+            known = (
+                f"Its columns are {self.listing()}"
+                if self.names
+                else f"It has no header, so use an index from 0 to {count - 1}"
+            )
+            raise FileError(f"{self.path} has no column {column!r}: change {setting}. {known}.")
+        return found[0]
+
+    def find_all(self, columns: Column | Sequence[Column], setting: str) -> list[int]:
+        """As `find`, for a list too, and for a range of indices such as 1:60."""
+        found: list[int] = []
+        for column in columns if isinstance(columns, list | tuple) else [columns]:
+            span = None if self.named(column) else re.fullmatch(r"(-?\d+)?:(-?\d+)?", str(column))
+            bounds = [None if bound is None else int(bound) for bound in span.groups()] if span else None
+            found += range(len(self.columns))[slice(*bounds)] if bounds else [self.find(column, setting)]
+        return found

@@ -1,0 +1,92 @@
+import csv
+import json
+import math
+import re
+
+import pytest
+import torch
+from lab import ROOT
+
+import permlab
+from permlab.commands.demo import demo_numbers
+
+
+def test_demo(lab):
+    numbers = demo_numbers()
+    assert (round(numbers["norm"], 3), round(numbers["residuals"]["sinusoidal PE"], 3)) == (8.373, 2.944)
+    assert max(numbers[name]["no PE"] for name in ("residuals", "weight_gaps", "sentence_gaps")) < 1e-14
+    assert numbers["residuals"]["causal mask, no PE"] > 0.1
+    assert "8.373" in lab.command("demo").out
+    page = (lab.folder / "outputs/demo.html").read_text()
+    assert "犬 は 私 を 見 た" in page and len(re.findall('src="data:', page)) == page.count("src=") == 4
+
+
+def test_audit_of_a_run_and_of_a_function(lab):
+    lab.train("mask=window")
+    assert json.loads(lab.command("audit", lab.folders()[0], "--json").out)["group"]["name"] == "reversal"
+    assert "all (6 at length 3)" in lab.command("audit", lab.folders()[0], "--length=3").out
+    lab.write(
+        "mine.py",
+        "import torch\ndef make():\n    print('noise')\n    return lambda x: x.sum(1), torch.randn(2, 1800)\ndef bad(): return 1",
+    )
+    assert json.loads(lab.command("audit", "mine:make", "--json").out)["group"]["order"] == math.factorial(
+        1800
+    )
+    text = lab.command("audit", f"{ROOT}/examples/my_model.py:make").out
+    assert "equivariant" in text and "evidence" in text and "exhaustive" in text
+    for target, message in {
+        "mine:bad": "return the model and an example",
+        "absent:make": "cannot import",
+        "out": "Name one of its runs",
+        "what": "neither",
+    }.items():
+        outcome = lab.command("audit", target)
+        assert outcome.status == 2 and message in outcome.err
+
+
+def predictions(lab, *arguments):
+    outcome = lab.command("predict", lab.folders()[0], *arguments)
+    assert outcome.status == 0, outcome.text
+    return list(csv.DictReader(outcome.out.splitlines()))
+
+
+def test_predict_labels(lab):
+    text = (
+        (ROOT / "examples/data/chases.csv")
+        .read_text()
+        .replace(",pet", ",=pet()")
+        .replace("chaser", "Jäger (1)")
+    )
+    lab.write("データ (1).csv", text)
+    settings = (
+        "task=file",
+        "task.path=データ (1).csv",
+        "task.label=Jäger (1)",
+        "pe=learned",
+        "trainer.max_steps=100",
+    )
+    lab.train(*settings)
+    lab.write("new.csv", "id;Sentence\n1;The cat chased the fox.\n\n2;The otter hunted the dog again!\n")
+    rows = predictions(lab, "new.csv")
+    assert [(row["line"], row["label"]) for row in rows] == [("2", "'=pet()"), ("4", "wild")]
+    assert float(rows[0]["p(=pet())"]) + float(rows[0]["p(wild)"]) == pytest.approx(1)
+    lab.write("long.csv", "sentence\nshort one\n" + "very " * 30)
+    assert "long.csv, line 3: its 30 elements" in lab.command("predict", lab.folders()[0], "long.csv").err
+    assert "is the input file" in lab.command("predict", lab.folders()[0], "new.csv", "-o", "new.csv").err
+    lab.write("データ (1).csv", text + "The cat chased the cat.,wild\n")
+    assert "the data file データ (1).csv changed" in lab.train(*settings, "trainer.max_steps=100").out
+
+
+def test_predict_amounts_from_a_file_without_its_label_column(lab):
+    lab.write(
+        "train.tsv",
+        "".join(f"{5000 + index / 3}\t{index + 0.5}\t{-index}\t{index % 3}\n" for index in range(50)),
+    )
+    lab.train("task=file", "task.path=train.tsv", "task.label=0", "pe=rope")
+    lab.write("new.tsv", "1.5\t2\t3\n")
+    expected = permlab.load(lab.folders()[0])(torch.tensor([[[1.5], [2], [3]]])).item()
+    assert (
+        float(predictions(lab, "new.tsv")[0]["label"])
+        == pytest.approx(expected)
+        == pytest.approx(5008, abs=30)
+    )

@@ -1,0 +1,252 @@
+"""Files as people save them give the same rows as a clean one."""
+
+import csv
+import io
+import itertools
+import json
+
+import numpy as np
+import openpyxl
+import pyarrow
+import pytest
+from files import rows_of, splits_of
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from lab import public_data
+from pyarrow import parquet
+
+from permlab import SettingError
+
+LABELS = ["NA", "null", "007", "7"]
+TEXTS = [
+    [" ".join(words), LABELS[index % 4]]
+    for index, words in enumerate(itertools.permutations(["na", "null", "007", "größe"]))
+]
+WORDS = sorted((tuple(text.split()), label) for text, label in TEXTS)
+NUMBERS = [[index + 0.5, -index / 4, 1000.25 * index, "ab"[index % 2]] for index in range(24)]
+SERIES = sorted((tuple(row[:3]), row[3]) for row in NUMBERS)
+
+
+def as_csv(rows, **dialect):
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n", **dialect).writerows(rows)
+    return text.getvalue()
+
+
+def saved(tmp_path, contents):
+    path = tmp_path / "file"
+    path.write_bytes(contents.encode() if isinstance(contents, str) else contents)
+    return path
+
+
+CLEAN = as_csv([["text", "label"], *TEXTS])
+AS_SAVED = {
+    "clean": CLEAN,
+    "mark and quotes": as_csv([["text", "label"], *TEXTS], quoting=csv.QUOTE_ALL).encode("utf-8-sig"),
+    **{encoding: CLEAN.encode(encoding) for encoding in ("utf-16", "utf-16-be", "utf-32", "cp1252")},
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    **{f"delimiter {mark!r}": CLEAN.replace(",", mark) for mark in ("\t", ";", "|", " ,  ")},
+    "padded quotes": as_csv([["text", "label"], *TEXTS], quoting=csv.QUOTE_ALL).replace(",", " , "),
+    "quoted tsv": as_csv([["text", "label"], *TEXTS], quoting=csv.QUOTE_ALL, delimiter="\t"),
+    "other case": CLEAN.replace("text,label", " Text,LABEL"),
+    "title": "Survey, second wave\nLabel,\n\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n\n,\n"),
+    "trailing delimiter": CLEAN.replace("\n", ",\n"),
+    "excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "two files joined": as_csv([["text", "label"], *TEXTS[:9], ["\ufefftext", "label"], *TEXTS[9:]]),
+    "index column": as_csv([["", "text", "label"], *([index, *row] for index, row in enumerate(TEXTS))]),
+    "json lines": "\n".join(json.dumps({"label": label, "text": text}) for text, label in TEXTS) + "\n\n",
+    "json array": json.dumps([{"label": label, "text": text.split()} for text, label in TEXTS], indent=1),
+}
+
+
+@pytest.mark.parametrize("name", AS_SAVED)
+def test_text(tmp_path, name):
+    expected = sorted(
+        (tuple(word.casefold() if name != "json array" else word for word in words), label)
+        for words, label in WORDS
+    )
+    assert rows_of(saved(tmp_path, AS_SAVED[name]), label="label") == expected
+
+
+@pytest.mark.parametrize("header", [[], [["text", "kind"]]])
+def test_a_header_is_recognised_without_its_names(tmp_path, header):
+    assert len(rows_of(saved(tmp_path, as_csv(header + TEXTS)), label=-1)) == 24
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "shift_jis", "euc_jp", "utf-16"])
+def test_japanese(tmp_path, encoding):
+    rows = [
+        ["".join(order), "はい" if order[0] == "犬" else "いいえ"]
+        for order in itertools.permutations("犬は私を")
+    ]
+    path = saved(tmp_path, as_csv([["文", "答え"], *rows]).encode(encoding))
+    assert rows_of(path, label="答え") == sorted((tuple(text), label) for text, label in rows)
+
+
+def test_literal_quotes_in_a_tsv(tmp_path):
+    texts = [" ".join(order) for order in itertools.permutations(['"', "a", "b", "c"])]
+    path = saved(
+        tmp_path, "label\ttext\n" + "".join(f"{index % 2}\t{text}\n" for index, text in enumerate(texts))
+    )
+    assert rows_of(path) == sorted((tuple(text.split()), str(index % 2)) for index, text in enumerate(texts))
+
+
+def as_workbook(rows):
+    book, buffer = openpyxl.Workbook(), io.BytesIO()
+    for row in rows:
+        book.active.append(row)
+    book.save(buffer)
+    return buffer.getvalue()
+
+
+def as_parquet(**columns):
+    buffer = io.BytesIO()
+    parquet.write_table(pyarrow.table(columns), buffer)
+    return buffer.getvalue()
+
+
+def as_npz(**arrays):
+    buffer = io.BytesIO()
+    np.savez(buffer, **arrays)
+    return buffer.getvalue()
+
+
+HEADER, VALUES, CLASSES = ["a", "b", "c", "label"], [row[:3] for row in NUMBERS], [row[3] for row in NUMBERS]
+TS = "#A comment\n@problemName x\n@equalLength true\n@classLabel true a b\n@data\n" + "".join(
+    f"{a},{b},{c}:{y}\n" for a, b, c, y in NUMBERS
+)
+NUMERIC = {
+    "header": as_csv([HEADER, *NUMBERS]),
+    "no header": as_csv(NUMBERS, delimiter="\t"),
+    "pandas' header": as_csv([range(4), *NUMBERS]),
+    "spaces": "".join(f"  {a:e}  {b:e}   {c:.9e} {y}\n" for a, b, c, y in NUMBERS),
+    "decimal commas": as_csv(NUMBERS, delimiter=";").replace(".", ","),
+    "thousands": as_csv([[a, b, f"{c:,}", y] for a, b, c, y in NUMBERS]),
+    "padded with NaN": as_csv([[a, b, c, "NaN", y] for a, b, c, y in NUMBERS]),
+    "one cell": as_csv([[f"{a} {b} {c}", y] for a, b, c, y in NUMBERS]),
+    "list in one cell": as_csv([[str(row[:3]), row[3]] for row in NUMBERS]),
+    "xlsx": as_workbook([["A title"], [], HEADER, *NUMBERS]),
+    "parquet columns": as_parquet(**dict(zip(HEADER, zip(*NUMBERS, strict=True), strict=True))),
+    "parquet lists": as_parquet(x=VALUES, y=CLASSES),
+    "npz": as_npz(x=VALUES, y=CLASSES),
+    "npz with features": as_npz(x=np.array(VALUES, dtype="float32")[..., None], y=CLASSES),
+    "ts": TS,
+}
+
+
+@pytest.mark.parametrize("name", NUMERIC)
+def test_numbers(tmp_path, name):
+    assert rows_of(saved(tmp_path, NUMERIC[name]), label=-1) == SERIES
+
+
+def with_line_five(line, rows=NUMBERS):
+    lines = as_csv([HEADER if rows is NUMBERS else ["text", "label"], *rows]).splitlines()
+    return "\n".join([*lines[:4], line, *lines[4:]])
+
+
+BROKEN = [
+    (with_line_five("1,2,a"), "line 5: it has 3 fields"),
+    (with_line_five("1,2,3,a,b"), "line 5: it has 5 fields"),
+    (with_line_five("1,2,3,"), "line 5: the label .* is missing"),
+    (with_line_five(",,,a"), "line 5: its sequence is empty"),
+    (with_line_five("1,,3,a"), "line 5: a value of element 2 is missing"),
+    (with_line_five("1,NA,3,a"), "line 5: 'NA' is not a number"),
+    (with_line_five("1,inf,3,a"), "line 5: inf is too large"),
+    (with_line_five(" ,7", TEXTS), "line 5: its sequence is empty"),
+    (with_line_five('"an open quote,7', TEXTS), "line 5: a quote is not closed"),
+    (with_line_five("a " * 9000 + ",7", TEXTS), "line 5: .* limit of 8,192"),
+    (
+        as_csv([HEADER, *(["1,234", index, 3, index % 2] for index in range(9))]),
+        r"line 2: .* set task\.decimal",
+    ),
+    (as_csv([HEADER, *([*row, "a"] for row in VALUES)]), "line 2: this and every other row"),
+    (as_csv([HEADER, *([*row, 3 * index] for index, row in enumerate(VALUES))]), r"Set task\.regression"),
+    (
+        as_csv([["text", "note", "label"], *([text, text, label] for text, label in TEXTS)]),
+        r"Set task\.input",
+    ),
+    (CLEAN.replace("text,label", "text,kind"), "no column 'label'.* 'text', 'kind'"),
+    ("text,label\n", "no rows"),
+    ("", "no rows"),
+    ('{"label": 1, "x": [1, 2]}\n{"label": 1', "line 2: it is not JSON"),
+    ('{"label": 1, "x": [1, 2]}\n{"x": [1, 2]}', "line 2: the label .* is missing"),
+    (TS + "1,2:a\n", "line 30: it has 2 steps"),
+    (TS + "1,2,3:c\n", "line 30: it ends in 'c'"),
+    (NUMERIC["xlsx"][:900], "is damaged"),
+    (as_npz(x=np.array([[1], [1, 2]], dtype=object), label=[0, 1]), "save plain arrays"),
+    (CLEAN.encode().replace(b"007,7", b"\xff,7"), r"line \d+: it is not utf-8"),
+]
+
+
+@pytest.mark.parametrize(("contents", "message"), BROKEN, ids=[message for _, message in BROKEN])
+def test_broken_files_are_named_with_their_line(tmp_path, contents, message):
+    path = saved(tmp_path, contents)
+    before = path.read_bytes()
+    with pytest.raises(SettingError, match=message) as error:
+        splits_of(path, label="label")
+    assert str(path) in str(error.value)
+    assert path.read_bytes() == before
+
+
+SEEDS = [
+    CLEAN,
+    TS,
+    AS_SAVED["json lines"],
+    AS_SAVED["quoted tsv"],
+    NUMERIC["decimal commas"],
+    NUMERIC["list in one cell"],
+]
+EDITS = st.tuples(
+    st.floats(0, 1),
+    st.integers(0, 30),
+    st.text('",;:\t\n\r @#?[]{}().-e0179aN\0é', max_size=4) | st.text(max_size=2),
+)
+
+
+@settings(max_examples=600)
+@given(
+    text=st.sampled_from(SEEDS),
+    edits=st.lists(EDITS, min_size=1, max_size=4),
+    label=st.sampled_from([None, -1, 0, "label"]),
+)
+def test_fuzzed_files_are_read_or_refused(tmp_path, text, edits, label):
+    for place, cut, new in edits:
+        start = int(place * len(text))
+        text = text[:start] + new + text[start + cut :]
+    path = saved(tmp_path, text)
+    try:
+        splits = splits_of(path, label=label)
+    except SettingError as error:
+        assert str(path) in str(error) or "task." in str(error)
+    else:
+        assert all(batch.inputs.isfinite().all() and batch.valid.any(1).all() for batch in splits.test)
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "lengths", "features", "classes"),
+    [
+        ("ArrowHead_TRAIN.ts", 36, [251, 251], 1, 3),
+        ("UnitTest_TRAIN.ts", 20, [24, 24], 1, 2),
+        ("UnitTest_TEST.ts", 22, [24, 24], 1, 2),
+        ("UnitTestTimeStamps_TRAIN.ts", 4, [4, 4], 1, 2),
+        ("CardanoSentiment_TRAIN.ts", 74, [24, 24], 2, 1),
+        ("PickupGestureWiimoteZ_TRAIN.ts", 50, [29, 361], 1, 10),
+    ],
+)
+def test_public_samples(name, rows, lengths, features, classes):
+    splits = splits_of(public_data(f"ts_samples/{name}"))
+    assert (splits.details["rows"], splits.details["lengths"], splits.spec.features, splits.spec.outputs) == (
+        rows,
+        lengths,
+        features,
+        classes,
+    )
+    assert splits.spec.regression == (classes == 1)
+
+
+def test_the_same_series_in_two_formats():
+    assert rows_of(public_data("ts_samples/ArrowHead_TRAIN.ts")) == rows_of(
+        public_data("ts_samples/ArrowHead_TRAIN.tsv"), label=0
+    )

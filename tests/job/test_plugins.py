@@ -1,0 +1,119 @@
+import shutil
+
+import pytest
+import torch
+from lab import PLUGINS, ROOT
+
+import permlab
+
+MODEL = """
+    from torch import nn
+
+    class Mine(nn.Module):
+        def __init__(self, spec):
+            super().__init__()
+            self.table = nn.Embedding(spec.vocab_size, spec.outputs)
+
+        def forward(self, inputs, valid):
+            return {}
+"""
+WORKING = MODEL.format("(self.table(inputs) * valid[..., None]).sum(1)")
+
+
+def plug_in(lab, code, folder="mine"):
+    lab.write(f"{folder}/mine.py", code)
+    lab.write(f"{folder}/model/mine.yaml", "_target_: mine.Mine")
+    return f"--config-dir={folder}", "model=mine"
+
+
+def test_the_examples_learn(lab):
+    lab.train("-m", PLUGINS, "task=direction", "model=gru,transformer", "pe=side", "trainer.max_steps=80")
+    assert [result["metrics"]["test/accuracy"] > 0.95 for result in lab.results()] == [True, True]
+
+
+def test_a_task_a_mask_and_a_pooling(lab):
+    lab.train(PLUGINS, "task=ends", "mask=chunks", "pool=soft_max")
+    symmetry = lab.results()[0]["symmetry"]
+    assert (symmetry["group"], symmetry["order"], symmetry["faults"]) == ("other", 2**5 * 120, [])
+
+
+def test_the_users_option_wins_and_the_sweep_says_so(lab):
+    lab.write("mine/pe/rope.yaml", "_target_: permlab.nn.Alibi")
+    lab.write("mine/config.yaml", "something: else")
+    assert "in place of the packaged option" in lab.train("--config-dir=mine", "pe=rope").out
+    assert lab.results()[0]["symmetry"]["group"] == "reversal"
+
+
+def test_a_group_of_hand_picked_cells(lab):
+    for name, pe, mask in (("a", "rope", "none"), ("b", "none", "causal")):
+        lab.write(
+            f"mine/cell/{name}.yaml",
+            f"# @package _global_\ndefaults:\n  - override /pe: {pe}\n  - override /mask: {mask}\n",
+        )
+    lab.train("-m", "--config-dir=mine", "+cell=a,b")
+    assert {(result["choices"]["pe"], result["choices"]["mask"]) for result in lab.results()} == {
+        ("rope", "none"),
+        ("none", "causal"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("import absent_library", "No module named 'absent_library'"),
+        ("def (", "SyntaxError"),
+        ("Other = 1", "has no attribute 'Mine'"),
+        ("raise SystemExit(0)", "cannot import mine.Mine"),
+        (MODEL.format("self.table(inputs)"), "return a tensor of shape (batch, spec.outputs)"),
+        (MODEL.format("1 / 0"), "ZeroDivisionError"),
+    ],
+)
+def test_a_broken_plugin_is_named(lab, code, message):
+    text = lab.train(*plug_in(lab, code), status=1).text
+    assert message in text and len(text.splitlines()) <= 3
+    assert "Traceback" in (lab.folders()[0] / "traceback.txt").read_text()
+
+
+def test_a_leak_is_reported(lab):
+    assert "padding_leak" in lab.train(*plug_in(lab, MODEL.format("self.table(inputs).mean(1)"))).out
+
+
+def test_loading_after_the_code_has_moved(lab):
+    lab.train(*plug_in(lab, WORKING))
+    (run,), tokens = lab.folders(), torch.randint(20, (2, 10))
+    expected = permlab.load(run)(tokens)
+    shutil.move(lab.folder / "mine", lab.folder / "moved")
+    with pytest.raises(permlab.PermlabError, match=r"code is gone: it was at .*mine\.py"):
+        permlab.load(run)
+    assert permlab.load(run, config_dir="moved")(tokens).equal(expected)
+    plug_in(lab, WORKING.replace("sum(1)", "sum(1) * 2"), "edited")
+    with pytest.warns(UserWarning, match="has changed"):
+        assert permlab.load(run, config_dir="edited")(tokens).equal(2 * expected)
+
+
+def test_an_edit_to_the_plugin_or_what_it_imports_reruns_it(lab):
+    lab.write("mine/helper.py", "VALUE = 1")
+    choices = plug_in(lab, "    import helper" + WORKING)
+    lab.train(*choices)
+    lab.write("mine/unrelated.py", "VALUE = 1")
+    assert "Skipping 1" in lab.train(*choices).out
+    lab.write("mine/helper.py", "VALUE = 2")
+    assert "the plug-in code in helper.py changed" in lab.train(*choices).out
+    assert (
+        len(list(lab.out.glob(".replaced/*/result.json")))
+        == len(lab.results())
+        == len(list(lab.out.rglob("*tfevents*")))
+        == 1
+    )
+
+
+def test_every_packaged_target_is_public():
+    targets = [
+        line.split()[-1]
+        for path in (ROOT / "conf").rglob("*.yaml")
+        for line in path.read_text().splitlines()
+        if "_target_" in line
+    ]
+    assert len(targets) > 30
+    for _, module, name in (target.split(".") for target in targets):
+        assert name in getattr(permlab, module).__all__

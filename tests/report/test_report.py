@@ -1,0 +1,104 @@
+import csv
+import json
+import re
+import statistics
+
+import pytest
+
+from permlab.report.cells import number
+
+
+def result(lab, name, score, seed=0, pe="none", lr=0.1, task="sorted", **more):
+    contents = {
+        "format": 1,
+        "status": "done",
+        "choices": {
+            "task": task,
+            "model": "transformer",
+            "pe": pe,
+            "mask": "none",
+            "pool": "mean",
+            "seed": seed,
+        },
+        "metrics": {"test/accuracy": score},
+        "symmetry": {"group": "all", "length": 10, "order": 3628800, "residual": 2e-16},
+        "ceiling": 0.5,
+        "data": {"rows": 12000},
+        "config": {"seed": seed, "optimizer": {"lr": lr}},
+    }
+    return lab.write(f"out/{name}/result.json", json.dumps(contents | more))
+
+
+def report(lab):
+    outcome = lab.command("report", "out")
+    assert outcome.status == 0, outcome.text
+    return outcome.out, (lab.out / "report.html").read_text()
+
+
+def test_only_seeds_are_averaged(lab):
+    for seed, score in enumerate([0.6, 0.7, 0.95]):
+        result(lab, f"a{seed}", score, seed)
+    result(lab, "copy of a0", 0.6)
+    result(lab, "other rate", 0.2, lr=0.5)
+    result(lab, "other code", 0.3, fingerprint={"package": "newer"})
+    result(lab, ".replaced/old", 0.0, seed=9)
+    out, _ = report(lab)
+    cells = {cell["mean"]: cell for cell in lab.summary()["cells"]}
+    assert sorted(cells) == pytest.approx([0.2, 0.3, 0.75])
+    assert cells[max(cells)]["sd"] == statistics.stdev([0.6, 0.7, 0.95])
+    assert "0.750 ± 0.180" in out and "optimizer.lr" in out and "different versions" in out
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "",
+        "[]",
+        '{"format": 1}',
+        '{"format": 99}',
+        {"metrics": {"test/accuracy": "high"}},
+        {"metrics": {"test/accuracy": float("nan")}},
+        {"history": [3]},
+        {"choices": 1},
+    ],
+    ids=str,
+)
+def test_a_damaged_result_is_named(lab, damage):
+    result(lab, "good", 0.5)
+    result(lab, "hurt", 0.5, 1, **damage) if isinstance(damage, dict) else lab.write(
+        "out/hurt/result.json", damage
+    )
+    assert all("hurt/result.json cannot be read" in text for text in report(lab))
+    assert len(lab.summary()["cells"]) == 1
+
+
+def test_failed_and_missing_runs_are_listed(lab):
+    result(lab, "broken", None, status="failed", error="It <b>broke</b>.", metrics={})
+    lab.write("out/unfinished/plan.json", "{}")
+    _, page = report(lab)
+    assert "It &lt;b&gt;broke" in page and "unfinished" in page
+    assert lab.summary()["missing"] == ["unfinished"]
+
+
+def test_the_users_text_stays_text(lab):
+    nasty = "=1+1<script>alert(1)</script>[/bold]$\\x$"
+    result(lab, "a", 0.5, pe=nasty, task=nasty, history=[{"step": 1, "val/accuracy": 0.5}])
+    result(lab, "b", 0.5, lr=-0.5, task=nasty)
+    out, page = report(lab)
+    assert nasty in out and "<script" not in page
+    assert not re.search(r'(src|href)="(?!data:|#)', page)
+    rows = list(csv.DictReader((lab.out / "results.csv").read_text().splitlines()))
+    assert (rows[0]["pe"], rows[1]["optimizer.lr"]) == (f"'{nasty}", "-0.5")
+
+
+def test_a_folder_without_runs(lab):
+    assert "holds no runs" in lab.command("report", ".").err
+    assert lab.command("report", "absent").status == 2
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [(0.5, "0.500"), (1, "1.000"), (0.99975, "0.9998"), (0.999999, "0.9999"), (0.00021, "0.00021")],
+)
+def test_rounding_never_makes_a_score_perfect(value, text):
+    assert number(value) == text

@@ -1,0 +1,40 @@
+"""Every packaged option, built from its YAML, so that a new one is tested without being listed."""
+
+import functools
+
+import torch
+import yaml
+from lab import ROOT
+
+from permlab import Spec
+from permlab.job.building import build_predictor
+
+TOKENS = Spec(outputs=3, max_length=12, vocab_size=20)
+
+
+def options(group):
+    return sorted(path.stem for path in (ROOT / "conf" / group).glob("*.yaml"))
+
+
+@functools.cache
+def _option(group, name):
+    return yaml.safe_load((ROOT / "conf" / group / f"{name}.yaml").read_text())
+
+
+def model_of(
+    spec=TOKENS, seed=0, model="transformer", pe="none", positions="index", mask="none", pool="mean", **sizes
+):
+    parts = {
+        group: _option(group, name)
+        for group, name in dict(pe=pe, positions=positions, mask=mask, pool=pool).items()
+    }
+    node = {name: parts.get(name, value) for name, value in _option("model", model).items()}
+    return build_predictor({"seed": seed, "model": node | sizes, **parts}, spec)
+
+
+def lively(model):
+    """In float64 and evaluation mode, with no table left at zero."""
+    with torch.no_grad():
+        for weight in model.double().parameters():
+            weight += 0.2 * torch.randn_like(weight)
+    return model.eval()

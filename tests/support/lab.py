@@ -1,0 +1,99 @@
+"""Running the command in a folder of its own, and reading what it left there."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from permlab.cli import main
+
+ROOT = Path(__file__).parents[2]
+PLUGINS = f"--config-dir={ROOT / 'examples' / 'plugins'}"
+SMALL = ["trainer.max_steps=4", "data.test_rows=64", "data.validation_rows=16", "data.length_rows=8"]
+ON_CPU = "trainer.accelerator=cpu"
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def text(self):
+        return self.out + self.err
+
+
+class Lab:
+    def __init__(self, folder, capfd):
+        self.folder, self.out, self._capfd = folder, folder / "out", capfd
+
+    def command(self, *arguments):
+        """In this process, which saves importing torch again."""
+        self._capfd.readouterr()
+        return Outcome(main(list(map(str, arguments))), *self._capfd.readouterr())
+
+    def train(self, *overrides, status=0, budget=SMALL):
+        outcome = self.command(
+            "train", "output_dir=out", "++hydra.launcher.n_jobs=1", ON_CPU, *budget, *overrides
+        )
+        assert outcome.status == status, outcome.text
+        assert "Traceback" not in outcome.text
+        return outcome
+
+    def start(self, *overrides, prefix=(), **options):
+        """As a process of its own, with real workers."""
+        command = [*prefix, sys.executable, ROOT / "train.py", "output_dir=out", ON_CPU, *overrides]
+        return subprocess.Popen(
+            command,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+            **options,
+        )
+
+    def finish(self, *overrides, status=0, **options):
+        process = self.start(*overrides, **options)
+        text, _ = process.communicate(timeout=900)
+        assert process.returncode == status, text
+        return text
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text), encoding="utf-8")
+        return path
+
+    def folders(self, name="out"):
+        return sorted(path.parent for path in (self.folder / name).glob("*/result.json"))
+
+    def results(self, name="out"):
+        return [json.loads((folder / "result.json").read_bytes()) for folder in self.folders(name)]
+
+    def summary(self):
+        return json.loads((self.out / "summary.json").read_bytes())
+
+
+def events(folder):
+    return EventAccumulator(str(folder)).Reload()
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+
+
+def public_data(name):
+    path = Path(os.environ.get("PERMLAB_DATA", ROOT.parent / "shared" / "data")) / name
+    if not path.exists():
+        pytest.skip(f"{name} is public data that is not part of the project: set PERMLAB_DATA to its folder")
+    return path

@@ -1,0 +1,138 @@
+"""Whole commands, on a small budget."""
+
+import subprocess
+import sys
+
+import pytest
+import torch
+from catalogue import options
+from lab import PLUGINS, events
+from tensorboard.plugins.hparams import metadata
+
+import permlab
+from permlab.data import DataSettings, Direction, MaxValue
+
+
+def test_a_run_leaves_its_folder_and_result(lab):
+    out = lab.train("task=direction", "pe=alibi", "trainer.max_steps=25", "trainer.eval_every=10").out
+    (folder,), (result,) = lab.folders(), lab.results()
+    assert {"config.yaml", "run.log", "checkpoint.ckpt"} < {path.name for path in folder.iterdir()}
+    assert (result["format"], result["status"], result["ceiling"], result["metrics"]["test/accuracy"]) == (
+        1,
+        "done",
+        0.5,
+        0.5,
+    )
+    assert result["choices"] == dict(
+        task="direction", model="transformer", pe="alibi", positions="index", mask="none", pool="mean", seed=0
+    )
+    assert [result["symmetry"][name] for name in ("group", "length", "order", "related_share")] == [
+        "reversal",
+        10,
+        2,
+        1,
+    ]
+    assert result["data"]["rows"] == 25 * 64 + 16 + 64
+    assert "no training can help" in out and "tensorboard --logdir out" in out
+    board = events(folder)
+    assert [event.step for event in board.Scalars("val/accuracy")] == [10, 20, 25]
+    assert (
+        board.Scalars("symmetry/reversal_residual")[-1].value
+        < 1e-5
+        < board.Scalars("symmetry/permutation_residual")[-1].value
+    )
+    assert board.Scalars("test/ceiling")[0].value == 0.5
+    assert {"attention/layer_2", "pe/effect_on_scores"} < set(board.Tags()["images"])
+    experiment = metadata.parse_experiment_plugin_data(
+        board.PluginTagToContent("hparams")[metadata.EXPERIMENT_TAG]
+    )
+    assert [column.name for column in experiment.hparam_infos[:5]] == ["task", "pe", "mask", "pool", "seed"]
+
+
+def test_load_gives_the_model_that_was_scored(lab):
+    lab.train("task=direction", "pe=rope", "positions=random", "trainer.max_steps=12", "data.test_rows=1000")
+    moved = lab.folders()[0].rename(lab.folder / "elsewhere")
+    state = torch.get_rng_state()
+    model, (test,) = permlab.load(moved), Direction().splits(DataSettings(test_rows=1000)).test
+    assert torch.get_rng_state().equal(state) and not model.training
+    accuracy = (model(test.inputs, test.valid).argmax(1) == test.target).double().mean()
+    assert 0.5 < accuracy == lab.results(".")[0]["metrics"]["test/accuracy"]
+
+
+def test_regression_is_in_the_targets_units(lab):
+    lab.train("task=max_value", "model=deepsets", "pool=max")
+    (result,), (test,) = lab.results(), MaxValue(min_length=1).splits(DataSettings(test_rows=64)).test
+    errors = permlab.load(lab.folders()[0])(test.inputs, test.valid)[:, 0] - test.target
+    assert result["metrics"]["test/mae"] == pytest.approx(errors.abs().mean().item())
+    assert (result["ceiling"], result["choices"]["pe"], result["symmetry"]["group"]) == (None, None, "all")
+
+
+def test_the_same_seed_gives_the_same_numbers(lab):
+    for folder in ("out", "again"):
+        lab.train("-m", "seed=0,1", "model.dropout=0.1", f"output_dir={folder}")
+    first, again = ([result["history"] for result in lab.results(name)] for name in ("out", "again"))
+    assert first == again and first[0] != first[1]
+
+
+def test_ignored_choices_run_once(lab):
+    out = lab.train("-m", PLUGINS, "model=transformer,gru", "pe=none,rope", "positions=index,random").out
+    choices = {
+        tuple(result["choices"][name] for name in ("model", "pe", "positions")) for result in lab.results()
+    }
+    assert choices == {
+        ("gru", None, None),
+        ("transformer", "none", None),
+        ("transformer", "rope", "index"),
+        ("transformer", "rope", "random"),
+    }
+    assert len(lab.results()) == 4 and "model=gru ignores pe" in out and "pe=none ignores positions" in out
+
+
+def test_an_experiment_is_narrowed_by_overrides(lab):
+    lab.train("experiment=quickstart", "task=sorted", "pe=none", "output_dir=null")
+    assert [result["choices"]["mask"] for result in lab.results("outputs/quickstart")] == ["causal", "none"]
+
+
+def test_a_setting_of_one_option_can_be_swept_beside_another(lab):
+    lab.train("-m", "mask=none,window", "mask.radius=1,3")
+    assert [result["config"]["mask"].get("radius") for result in lab.results()] == [None, 1, 3]
+
+
+def test_further_lengths(lab):
+    out = lab.train("-m", "pe=learned,t5", "task.test_lengths=[6,20]", "task.min_length=4").out
+    learned, t5 = (result["metrics"] for result in lab.results())
+    assert learned["test/accuracy@20"] is None and "n/a" in out
+    assert None not in (learned["test/accuracy@6"], t5["test/accuracy@20"])
+    assert events(lab.folders()[1]).Scalars("test/accuracy@20")[0].value == t5["test/accuracy@20"]
+    assert "Length generalisation" in (lab.out / "report.html").read_text()
+
+
+def test_the_probe_finds_position_only_where_it_is(lab):
+    lab.train("-m", "task=sorted", "pe=learned,none", "probe=true", "data.test_rows=600")
+    learned, none = (result["probe"] for result in lab.results())
+    assert min(learned["accuracy"]) > 0.9
+    assert none["accuracy"] == pytest.approx([none["chance"]] * 3, abs=0.025)
+
+
+def test_collapsed_weights_are_not_blamed_on_the_architecture(lab):
+    out = lab.train("pe=cope", "optimizer.lr=0").out
+    assert [lab.results()[0]["symmetry"][name] for name in ("group", "architectural")] == ["all", False]
+    assert "These weights ignore order" in out and "no training can" not in out.lower()
+
+
+def test_a_ceiling_without_related_rows_is_called_uninformative(lab):
+    assert "ceiling is uninformative" in lab.train("task=sum_threshold").out
+
+
+@pytest.mark.parametrize("task", [task for task in options("task") if task != "file"])
+def test_every_task_trains(lab, task):
+    lab.train(f"task={task}", PLUGINS, "model=gru")
+    assert lab.results()[0]["symmetry"]["faults"] == []
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["pe=nope"], ["model.heads=5"], ["task.length=1"]])
+def test_help_and_mistakes_need_no_torch(arguments):
+    code = f"import sys, permlab.cli; permlab.cli.main({['train', *arguments]}); print(sys.modules.keys() & {{'torch', 'lightning'}})"
+    assert subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.endswith("set()\n")

@@ -1,0 +1,184 @@
+"""Real sweeps that are repeated, stopped, killed and starved."""
+
+import errno
+import json
+import os
+import signal
+from dataclasses import astuple
+
+import psutil
+import pytest
+import torch
+from lab import SMALL, events, wait_for
+
+from permlab.runs import atomic
+from permlab.runs.plan import Plan
+from permlab.sweep import workers as sweep_workers
+
+LONG = [
+    *SMALL,
+    "-m",
+    "seed=0,1,2",
+    "trainer.max_steps=200",
+    "trainer.checkpoint_seconds=0",
+    "model.dropout=0.1",
+    "pe=rope",
+]
+TWO_WORKERS = "hydra.launcher.n_jobs=2"
+
+
+def stamps(lab):
+    return {folder: (folder / "result.json").stat().st_mtime_ns for folder in lab.folders()}
+
+
+def gone(processes):
+    def ended(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return all(map(ended, processes))
+
+
+def test_only_new_seeds_and_changed_settings_are_trained(lab):
+    lab.train("-m", "seed=0,1")
+    before = stamps(lab)
+    assert "Skipping 2 of 3" in lab.train("-m", "seed=0,1,2", "model.width=32").out
+    assert before.items() < stamps(lab).items()
+    assert "Skipping" not in lab.train("optimizer.lr=0.1").out
+    assert len(lab.results()) == 4
+
+
+@pytest.mark.parametrize(
+    ("damage", "reason"),
+    [
+        (
+            lambda result: json.dumps(result | {"fingerprint": result["fingerprint"] | {"package": "older"}}),
+            "permlab's code changed",
+        ),
+        (lambda result: json.dumps(result)[:100], "its result.json is damaged"),
+    ],
+)
+def test_a_stale_result_is_replaced_and_kept(lab, damage, reason):
+    lab.train()
+    (result,), text = lab.results(), damage(lab.results()[0])
+    (lab.folders()[0] / "result.json").write_text(text)
+    assert reason in lab.train().out
+    assert [path.read_text() for path in lab.out.glob(".replaced/*/result.json")] == [text]
+    assert [lab.results()[0][name] for name in ("metrics", "history")] == [
+        result["metrics"],
+        result["history"],
+    ]
+    assert len(events(lab.folders()[0]).Scalars("val/loss")) == 4
+
+
+def test_stopped_and_killed_sweeps_end_with_the_same_numbers(lab):
+    lab.train(*LONG, "output_dir=unbroken")
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGKILL):
+        saved = {path: path.stat().st_mtime_ns for path in lab.out.glob("*/checkpoint.ckpt")}
+        process = lab.start(*LONG, TWO_WORKERS)
+        wait_for(
+            lambda saved=saved: any(
+                path.stat().st_mtime_ns != saved.get(path) for path in lab.out.glob("*/checkpoint.ckpt")
+            )
+        )
+        workers = psutil.Process(process.pid).children(recursive=True)
+        (os.killpg if stop == signal.SIGINT else os.kill)(process.pid, stop)  # Ctrl-C reaches the whole group
+        text, _ = process.communicate(timeout=60)
+        wait_for(lambda workers=workers: gone(workers), 20)
+        assert len(workers) >= 2 and "Traceback" not in text
+        assert process.returncode == (-9 if stop == signal.SIGKILL else 128 + stop)
+        assert stop == signal.SIGKILL or "same command again" in text
+    assert "from a checkpoint" in lab.train(*LONG).out
+    assert any(0 < result["training"]["continued_from"] < 200 for result in lab.results())
+    for whole, broken in zip(lab.folders("unbroken"), lab.folders(), strict=True):
+        torch.testing.assert_close(
+            *(torch.load(each / "checkpoint.ckpt")["state_dict"] for each in (whole, broken)), atol=0, rtol=0
+        )
+        assert len(list(broken.glob("*tfevents*"))) == 1
+        assert [event[1:] for event in map(astuple, events(broken).Scalars("train/loss"))] == [
+            event[1:] for event in map(astuple, events(whole).Scalars("train/loss"))
+        ]
+    assert [result["metrics"] for result in lab.results()] == [
+        result["metrics"] for result in lab.results("unbroken")
+    ]
+
+
+TROUBLE = """
+    import os
+    from permlab.nn import DeepSets
+
+    class Unpicklable(Exception):
+        def __init__(self, first, second):
+            super().__init__("it broke")
+
+    def make(spec, trouble):
+        if trouble == "raises":
+            raise Unpicklable(1, 2)
+        if trouble == "dies":
+            os.kill(os.getpid(), 9)
+        return DeepSets(spec)
+"""
+
+
+def test_failures_do_not_stop_the_others(lab):
+    lab.write("trouble.py", TROUBLE)
+    lab.write("model/trouble.yaml", "_target_: trouble.make\ntrouble: none")
+    text = lab.finish(
+        *SMALL,
+        "-m",
+        "--config-dir=.",
+        "model=trouble",
+        "model.trouble=raises,dies,none",
+        TWO_WORKERS,
+        status=1,
+    )
+    assert {result["config"]["model"]["trouble"]: result["status"] for result in lab.results()} == {
+        "raises": "failed",
+        "dies": "failed",
+        "none": "done",
+    }
+    assert "it broke" in text and "process died" in text and "Traceback" not in text and "\x1b" not in text
+    assert len(lab.summary()["failed"]) == 2
+
+
+def test_two_sweeps_share_a_folder(lab):
+    sweeps = [
+        lab.start(*SMALL, "-m", seeds, "trainer.max_steps=50", "hydra.launcher.n_jobs=1")
+        for seeds in ("seed=0,1,2", "seed=0,1,3")
+    ]
+    texts = [sweep.communicate(timeout=200)[0] for sweep in sweeps]
+    assert [sweep.returncode for sweep in sweeps] == [0, 0], texts
+    assert [result["status"] for result in lab.results()] == ["done"] * 4
+    assert [(folder / "run.log").read_text().count("100%") for folder in lab.folders()] == [1] * 4
+
+
+@pytest.mark.parametrize("room", [0, 1, 2])
+def test_a_full_disk_loses_no_result(lab, monkeypatch, room):
+    lab.train()
+    before, writes = lab.results(), iter(range(100))
+
+    def fsync(descriptor):
+        if next(writes) >= room:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(atomic.os, "fsync", fsync)
+        assert "No space left" in lab.train("-m", "seed=0,1", status=1).text
+    assert lab.results()[:1] == before and len(lab.summary()["cells"]) == 1
+    lab.train("-m", "seed=0,1")
+    assert [result["status"] for result in lab.results()] == ["done", "done"]
+    assert not list(lab.out.rglob("*.tmp"))
+
+
+@pytest.mark.parametrize(
+    ("cores", "gigabytes", "threads", "workers"),
+    [(4, 64, 1, 4), (4, 64, 2, 2), (4, 1.5, 1, 2), (2, 0.1, 8, 1)],
+)
+def test_workers_fit_the_cores_and_the_memory(monkeypatch, cores, gigabytes, threads, workers):
+    monkeypatch.setattr(sweep_workers.joblib, "cpu_count", lambda: cores)
+    monkeypatch.setattr(sweep_workers, "free_memory", lambda: int(gigabytes * 2**30))
+    config = {"trainer": {"threads": threads, "accelerator": "cpu"}, "data": {"batch_size": 64}}
+    plan = Plan(choices={}, config=config, changed={}, fingerprint={"data": {}}, code_paths=[], command="")
+    assert sweep_workers.worker_count([plan] * 9) == workers

@@ -1,0 +1,55 @@
+import pytest
+import torch
+from catalogue import model_of
+
+from permlab import Batch, Spec
+from permlab.data import DataSettings, Sorted
+from permlab.training.reordering import reversed_rows, shuffled
+from permlab.training.schedule import Plateau
+from permlab.training.scoring import chance_level, metrics_of, settled_outputs_for
+
+
+def test_accuracy_counts_rows_and_balanced_accuracy_classes():
+    spec, target = Spec(outputs=3, max_length=2, vocab_size=2), torch.tensor([0] * 9 + [1])
+    outputs = torch.tensor([[0.9, 0.2, 0.1]] * 9 + [[0.1, 0.2, 0.9]])
+    assert metrics_of(outputs, target, spec) == {"accuracy": 0.9, "balanced_accuracy": 0.5}
+    assert chance_level(target, spec) == 0.9
+
+
+def test_regression():
+    spec, target = (
+        Spec(outputs=1, max_length=2, features=1, regression=True, target_scale=7),
+        torch.tensor([1.0, 2, 9]),
+    )
+    assert metrics_of(torch.tensor([[2.0], [2], [4]]), target, spec) == {"mae": 2}
+    assert chance_level(target, spec) == pytest.approx(8 / 3)
+
+
+@torch.no_grad()
+def test_rounding_cannot_lift_a_blind_model_over_its_ceiling():
+    model, (test,) = model_of(Sorted().spec).eval(), Sorted().splits(DataSettings(test_rows=600)).test
+    head = model.model.head
+    head.weight[1], head.bias[1] = head.weight[0] + 1e-7 * torch.randn(32), head.bias[0]
+    rounded, settled = model(test.inputs).argmax(1), settled_outputs_for(model, test).argmax(1)
+    assert not rounded[::2].equal(rounded[1::2]) and settled[::2].equal(settled[1::2])
+
+
+def test_reordering_leaves_the_padding():
+    inputs = torch.tensor([[1, 2, 3, 4, 5, 0], [0, 6, 7, 0, 8, 0]])
+    batch = Batch(inputs, inputs > 0, torch.zeros(2))
+    assert reversed_rows(batch).inputs.tolist() == [[5, 4, 3, 2, 1, 0], [0, 8, 7, 0, 6, 0]]
+    mixed = shuffled(batch).inputs
+    assert (
+        (mixed > 0).equal(batch.valid)
+        and mixed.sort(1).values.equal(inputs.sort(1).values)
+        and not mixed.equal(inputs)
+    )
+
+
+def test_a_falling_loss_keeps_training_going_but_the_best_score_is_kept():
+    plateau = Plateau()
+    best = [
+        plateau.observe(score, loss, step, 6)
+        for step, (score, loss) in enumerate([(0.9, 1), (0.8, 0.5), (0.8, 0.6), (0.9, 0.7)], 1)
+    ]
+    assert (best, plateau.stale, plateau.halvings) == ([True, False, False, True], 2, 1)
