@@ -33,7 +33,7 @@ trainer:
   checkpoint_seconds: 5
 
 optimizer:
-  lr: 0.008
-  betas: [0.9, 0.98]
+  lr: 0.01
+  betas: [0.8, 0.98]
   weight_decay: 0.0
-  warmup: 0.1  # share of max_steps
+  warmup: 0.05  # share of max_steps

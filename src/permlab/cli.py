@@ -163,6 +163,6 @@ def _leave_if_training(threads: set[threading.Thread], status: int) -> None:
     """A run in a thread of this process cannot be stopped, and a normal exit would crash inside it."""
     for thread in threads:
         if thread.name == "launcher":
-            thread.join(1 if "torch" not in sys.modules else 0)
+            thread.join(3 if "torch" not in sys.modules else 0)
             if thread.is_alive():
                 os._exit(status)

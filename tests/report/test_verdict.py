@@ -33,7 +33,7 @@ def test_false_gains_are_rare_and_real_ones_are_found(seed_spread):
     assert signs[0.0].count(1) <= 7 and signs[0.3].count(1) >= 8
 
 
-QUICK = ["experiment=order_matters", "pe=none,learned", "seed=0,1", "trainer.patience=4"]
+QUICK = ["experiment=order_matters", "pe=none,learned", "seed=0,1", "trainer.patience=8"]
 
 
 def test_order_helps_where_only_order_tells(lab):

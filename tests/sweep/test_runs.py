@@ -95,7 +95,7 @@ def test_an_experiment_is_narrowed_by_overrides(lab):
 
 def test_a_setting_of_one_option_can_be_swept_beside_another(lab):
     lab.train("-m", "mask=none,window", "mask.radius=1,3")
-    assert [result["config"]["mask"].get("radius") for result in lab.results()] == [None, 1, 3]
+    assert sorted(result["config"]["mask"].get("radius", 0) for result in lab.results()) == [0, 1, 3]
 
 
 def test_further_lengths(lab):

@@ -47,7 +47,7 @@ def test_reordering_leaves_the_padding():
 
 
 def test_a_falling_loss_keeps_training_going_but_the_best_score_is_kept():
-    plateau = Plateau()
+    plateau = Plateau(validations=6)
     best = [
         plateau.observe(score, loss, step, 6)
         for step, (score, loss) in enumerate([(0.9, 1), (0.8, 0.5), (0.8, 0.6), (0.9, 0.7)], 1)

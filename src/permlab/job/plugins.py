@@ -15,22 +15,41 @@ class PluginImportError(SettingError):
     """A `_target_` that cannot be imported."""
 
 
+# The modules that were imported as plug-ins, with their files' stamps. Python would never read them again.
+_imported: dict[str, tuple[Path, int | None]] = {}
+
+
+def _stamp(file: Path) -> int | None:
+    return file.stat().st_mtime_ns if file.exists() else None
+
+
+def _is_in(file: Path, folders: list[str]) -> bool:
+    return not is_installed(file) and any(file.is_relative_to(folder) for folder in folders)
+
+
+def _forget_outdated(folders: list[str]) -> None:
+    if any(stamp != _stamp(file) or not _is_in(file, folders) for file, stamp in _imported.values()):
+        for name in _imported:
+            sys.modules.pop(name, None)
+        _imported.clear()
+
+
 @contextmanager
 def importing_from(folders: list[str]) -> Iterator[None]:
-    """Within it, modules in `folders` can be imported, even where one of that name was imported from elsewhere."""
+    """Within it, the modules in `folders` can be imported, and not an earlier run's modules of the same name."""
+    _forget_outdated(folders)
     importlib.invalidate_caches()
-    for name in {file.stem for folder in folders for file in Path(folder).glob("*")} & sys.modules.keys():
-        loaded, wanted = getattr(sys.modules[name], "__file__", None), module_files(name, folders)
-        foreign = name in (*sys.stdlib_module_names, "permlab", "__main__")
-        if loaded and wanted and not foreign and not is_installed(Path(loaded)) and Path(loaded) != wanted[0]:
-            for each in [each for each in sys.modules if each.partition(".")[0] == name]:
-                del sys.modules[each]
+    known = set(sys.modules)
     sys.path[:0] = folders
     try:
         yield
     finally:
         for folder in folders:
             sys.path.remove(folder)
+        for name in sys.modules.keys() - known:
+            file = getattr(sys.modules[name], "__file__", None)
+            if file and module_files(name, folders) and _is_in(Path(file), folders):
+                _imported[name] = Path(file), _stamp(Path(file))
 
 
 def locate(target: str, setting: str) -> Any:

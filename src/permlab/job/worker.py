@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 import traceback
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import replace
@@ -104,7 +105,8 @@ def _logging_to(folder: RunFolder) -> Iterator[None]:
         logging.getLogger(name).setLevel(logging.ERROR)
     log = folder.log.open("a", buffering=1, encoding="utf-8", errors="backslashreplace")
     try:
-        with redirect_stdout(log), redirect_stderr(log):
+        with redirect_stdout(log), redirect_stderr(log), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="lightning")  # advice on a set-up that is not the user's
             yield
     finally:
         with suppress(OSError):

@@ -24,7 +24,7 @@ class InputEmbedding(nn.Module):
         sizes = spec.fields or (spec.vocab_size and (spec.vocab_size,))
         if sizes:
             self.lookup = nn.Embedding(sum(sizes), width)
-            nn.init.normal_(self.lookup.weight, std=0.4 / len(sizes) ** 0.5)
+            nn.init.normal_(self.lookup.weight, std=0.15 / len(sizes) ** 0.5)
         elif spec.features:
             self.lookup = nn.Linear(spec.features, width)
         else:

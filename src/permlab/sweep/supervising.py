@@ -34,20 +34,21 @@ def supervise(
             )
             console.print(f"Training {len(tickets)} runs, {how}.")
         errors: list[BaseException] = []
+        ended = threading.Event()  # an interrupted Thread.join would take the thread for dead
 
         def launch() -> None:
             try:
                 launcher.run(watcher.take, watcher.has_ended)
             except BaseException as error:
                 errors.append(error)
+            ended.set()
 
         thread = threading.Thread(target=launch, name="launcher", daemon=True)
         try:
             thread.start()
             if console.is_terminal:
                 watcher.bar.start()
-            while thread.is_alive():
-                thread.join(0.25)
+            while not ended.wait(0.25):
                 watcher.poll()
         except BaseException:
             launcher.stop()

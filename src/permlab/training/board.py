@@ -6,10 +6,12 @@ from typing import Any
 from lightning.pytorch.loggers import TensorBoardLogger
 from torch.utils.tensorboard.summary import hparams
 
-from permlab.runs.plan import Plan, shown
+from permlab.runs.plan import Plan, settings_of, shown
 
-# HPARAMS takes its columns from one run and ticks the first five, so all runs name the same ones in this order.
-_CHOICES = ("task", "pe", "mask", "pool", "seed", "model", "positions")
+# HPARAMS takes its columns from one run, sorts them and ticks the first five. So all runs name the same ones,
+# and those after the five begin with "with".
+_CHOICES = ("task", "pe", "mask", "pool", "seed")
+_FURTHER = ("model", "positions", "model.layers", "model.width", "optimizer.lr", "trainer.max_steps")
 _METRICS = ("test/accuracy", "test/ceiling", "test/related_share", "test/accuracy_shuffled", "test/mae")
 
 
@@ -18,9 +20,11 @@ class Board(TensorBoardLogger):
 
     def __init__(self, folder: Path, plan: Plan) -> None:
         super().__init__(folder, name="", version="", default_hp_metric=False, flush_secs=2)
-        columns = {name: "-" if plan.choices[name] is None else plan.choices[name] for name in _CHOICES}
-        columns["settings"] = (
-            " ".join(f"{name}={shown(name, value)}" for name, value in plan.changed.items()) or "-"
+        values = settings_of(plan.config) | plan.choices
+        columns = {name: values[name] if name == "seed" else values[name] or "-" for name in _CHOICES}
+        columns |= {f"with {name}": shown(name, values.get(name)) for name in _FURTHER}
+        columns["with overrides"] = " ".join(
+            f"{name}={shown(name, value)}" for name, value in plan.changed.items()
         )
         experiment, session_start, _ = hparams(columns, dict.fromkeys(_METRICS, 0.0))
         self.experiment.file_writer.add_summary(experiment)

@@ -42,9 +42,9 @@ def _kind(cells: list[Any]) -> str:
     if any(map(is_list, cells)):
         return "list"
     texts = [text for text in map(text_of, cells) if text]
-    if not texts or _mostly_numeric(texts):
+    if _mostly_numeric(texts) or all(text.lower() == "nan" for text in texts):
         return "number"
-    varied = len(set(texts)) > min(20, len(texts) / 2)
+    varied = len(set(texts)) >= min(20, len(texts) / 2)
     long = sum(" " in text or len(text) >= (5 if tokens.is_unspaced_script(text) else 12) for text in texts)
     return "text" if varied and long >= 0.3 * len(texts) else "name"
 

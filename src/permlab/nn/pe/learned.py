@@ -10,7 +10,7 @@ class Learned(PositionalEncoding):
     def __init__(self, width: int, max_positions: int) -> None:
         super().__init__()
         self.table = nn.Embedding(max_positions, width)
-        nn.init.normal_(self.table.weight, std=0.5)
+        nn.init.normal_(self.table.weight, std=0.3)
 
     def encode_input(self, hidden: Tensor, positions: Tensor) -> Tensor:
         needed = int(positions.max()) + 1

@@ -75,10 +75,11 @@ def _detect(data: bytes) -> str:
     if 2 * lenient.count("\ufffd") < len(re.findall(r"[^\x00-\x7f]", lenient)) / 2 or not sample:
         return "utf-8"  # with a few damaged bytes, which the error will point to
     # Statistics are unreliable on a few short lines, so the two commonest cases are settled by their looks.
-    with suppress(UnicodeDecodeError):
-        japanese = sample.decode("cp932")
-        if len(re.findall("[ぁ-ヿ]", japanese)) > 0.1 * len(re.findall(r"[^\x00-\x7f]", japanese)):
-            return "cp932"
+    for encoding in ("euc_jp", "cp932"):
+        with suppress(UnicodeDecodeError):
+            japanese = sample.decode(encoding)
+            if len(re.findall("[ぁ-ヿ]", japanese)) > 0.1 * len(re.findall(r"[^\x00-\x7f]", japanese)):
+                return encoding
     with suppress(UnicodeDecodeError):
         western = sample.decode("cp1252")
         if not re.search(r"[^\x00-\x7f]{4}|[ƒ†‡ˆ‰˜]", western) and len(

@@ -1,0 +1,35 @@
+"""Timing whole commands. Run benchmarks only while nothing else runs."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+import psutil
+
+PERMLAB = [sys.executable, "-m", "permlab"]
+
+
+class Measurement(NamedTuple):
+    seconds: float
+    megabytes: list[float]  # of the largest process, twice a second
+    output: str
+
+
+def measure(command: list[str]) -> Measurement:
+    """Run `command` in an empty folder."""
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as output:
+        start, sizes = time.perf_counter(), []
+        process = psutil.Popen(command, cwd=folder, stdout=output, stderr=subprocess.STDOUT)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                sizes.append(max(each.memory_info().rss for each in (process, *process.children())) / 2**20)
+                process.wait(0.5)
+        seconds = time.perf_counter() - start
+        output.seek(0)
+        text = output.read()
+    if process.returncode:
+        sys.exit(text)
+    return Measurement(seconds, sizes, text)
