@@ -58,7 +58,7 @@ def main() -> None:
     for task, learned, causal, seed in cells:
         torch.manual_seed(seed)
         source = torch.Generator().manual_seed(0)
-        parts = [task().sample(rows, source) for rows in (options.steps * options.batch, 512, 4000)]
+        parts = [task().sample(rows, source) for rows in (options.steps * options.batch, 256, 4000)]
         train, validation, test = (
             DataLoader(TensorDataset(part.inputs, part.target), options.batch) for part in parts
         )

@@ -18,7 +18,7 @@ probe: false  # read position out of each layer after training
 data:
   seed: 0  # fixes the rows and the split
   batch_size: 64
-  validation_rows: 512  # this and the next two apply to synthetic tasks
+  validation_rows: 256  # this and the next two apply to synthetic tasks
   test_rows: 4000
   length_rows: 1000  # for each of task.test_lengths
 

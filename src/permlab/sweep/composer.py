@@ -13,6 +13,7 @@ from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_store import ConfigStore
+from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.core.utils import JobRuntime, setup_globals
@@ -43,6 +44,7 @@ class Composer:
         self._config_dir = config_dir
         self._loader = ConfigLoaderImpl(search_path)
         self._parser = OverridesParser.create(config_loader=self._loader)
+        self._options: dict[str, list[str]] = {}
         self._parsed: dict[str, Override] = {}
         self._composed: dict[tuple[str, ...], tuple[DictConfig, dict[str, str | None]]] = {}
 
@@ -58,7 +60,9 @@ class Composer:
         return self._parsed[line]
 
     def options(self, group: str) -> list[str]:
-        return self._loader.get_group_options(group)
+        if group not in self._options:
+            self._options[group] = self._loader.repository.get_group_options(group, ObjectType.CONFIG)
+        return self._options[group]
 
     def is_group(self, override: Override) -> bool:
         return "." not in override.key_or_group and bool(self.options(override.key_or_group))

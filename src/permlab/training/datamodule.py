@@ -8,6 +8,8 @@ from lightning.pytorch import LightningDataModule
 from permlab.data import Splits
 from permlab.spec import Batch
 
+_BATCHES_AT_ONCE = 16
+
 
 class TaskData(LightningDataModule):
     """An epoch is the `interval` steps between two validations. Batches are made whole, with no DataLoader."""
@@ -22,14 +24,15 @@ class TaskData(LightningDataModule):
     def train_dataloader(self) -> "TaskData":
         return self
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[list[Batch]]:
         assert self.trainer is not None
         if self._next_step != self.trainer.global_step:  # at the start, or continuing from a checkpoint
             self._next_step = self.trainer.global_step
             self._stream = iter(self.splits.train(self._next_step))
-        for batch in islice(self._stream, min(self.interval, self.trainer.max_steps - self._next_step)):
-            self._next_step += 1
-            yield batch
+        epoch = islice(self._stream, min(self.interval, self.trainer.max_steps - self._next_step))
+        while batches := list(islice(epoch, _BATCHES_AT_ONCE)):
+            self._next_step += len(batches)
+            yield batches
 
     def val_dataloader(self) -> "Batches":
         return Batches(self.splits.validation)

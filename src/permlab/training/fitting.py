@@ -61,7 +61,6 @@ class Fitting:
             devices=settings.devices,
             max_steps=settings.max_steps,
             max_epochs=settings.max_steps,  # ends a task whose batches run out
-            gradient_clip_val=settings.gradient_clip_val,
             logger=board,
             callbacks=[self._checkpointer, _Reporter(report), _KeepSigterm()],
             # The plain environment stops Lightning from taking up Slurm's ranks, signals and hpc checkpoints.

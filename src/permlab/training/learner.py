@@ -23,6 +23,7 @@ class Learner(LightningModule):
 
     def __init__(self, predictor: Predictor, settings: TrainingSettings) -> None:
         super().__init__()
+        self.automatic_optimization = False
         self.predictor = predictor
         self.settings = settings
         self.plateau = Plateau()
@@ -43,26 +44,35 @@ class Learner(LightningModule):
             weights, betas=(first, second), weight_decay=self.settings.weight_decay, fused=fused
         )
 
-    def transfer_batch_to_device(self, batch: Batch, device: torch.device, dataloader_idx: int) -> Batch:
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        if isinstance(batch, list):
+            return [self.transfer_batch_to_device(each, device, dataloader_idx) for each in batch]
         if device.type == "mps":  # it has no float64
-            batch = Batch(*(part.float() if part.dtype == torch.float64 else part for part in batch))
+            batch = (part.float() if part.dtype == torch.float64 else part for part in batch)
         return Batch(*(part.to(device) for part in batch))
 
     def on_train_start(self) -> None:
         if self._random_state:
             set_random_state(self._random_state)
 
-    def training_step(self, batch: Batch) -> Tensor:
-        step = self.global_step
-        self.trainer.optimizers[0].param_groups[0]["lr"] = learning_rate(self.settings, self.plateau, step)
-        first, *others = (
-            loss_of(self.predictor(part.inputs, part.valid), part.target, self.predictor.spec)
-            * (part.rows / batch.rows)
-            for part in batch.by_length()
-        )
-        loss = sum(others, first)
-        self._losses.append(_finite(loss.item(), f"The loss at step {step + 1}"))
-        return loss
+    def training_step(self, batches: list[Batch]) -> None:
+        """Take a step for each batch. Lightning's hooks cost a sixth of a small model's step, so several share them."""
+        optimizer: Any = self.optimizers()
+        (group,) = optimizer.param_groups
+        for batch in batches:
+            step, total = self.global_step, 0.0
+            for part in batch.by_length():
+                loss = loss_of(self.predictor(part.inputs, part.valid), part.target, self.predictor.spec)
+                loss = loss if part is batch else loss * (part.rows / batch.rows)
+                loss.backward()
+                total += loss.item()
+            self._losses.append(_finite(total, f"The loss at step {step + 1}"))
+            if self.settings.gradient_clip_val:
+                torch.nn.utils.clip_grad_norm_(group["params"], self.settings.gradient_clip_val, foreach=True if self.device.type == "cpu" else None)
+            group["lr"] = learning_rate(self.settings, self.plateau, step)
+            optimizer.step()
+            for weight in group["params"]:
+                weight.grad = None
 
     def on_validation_start(self) -> None:
         self.collected = []
