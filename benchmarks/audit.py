@@ -33,10 +33,9 @@ for name, parts in {
     for length in (128, 256, 512):
         spec = permlab.Spec(outputs=2, max_length=length, vocab_size=20)
         start = time.perf_counter()
-        report = permlab.audit(
-            nn.Predictor(nn.Transformer(spec, **parts), spec), torch.randint(20, (2, length))
-        )
+        report = permlab.audit(nn.Predictor(nn.Transformer(spec, **parts), spec), torch.randint(20, (2, length)))
         print(
-            f"{name} at {length}: {report.group.name}, {report.forward_passes} forward passes, {time.perf_counter() - start:.1f} s"
+            f"{name} at {length}: {report.group.name}, {report.forward_passes} forward passes, "
+            f"{time.perf_counter() - start:.1f} s"
         )
 print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10:.0f} MB")

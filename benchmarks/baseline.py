@@ -59,12 +59,8 @@ def main() -> None:
         torch.manual_seed(seed)
         source = torch.Generator().manual_seed(0)
         parts = [task().sample(rows, source) for rows in (options.steps * options.batch, 256, 4000)]
-        train, validation, test = (
-            DataLoader(TensorDataset(part.inputs, part.target), options.batch) for part in parts
-        )
-        trainer = lightning.Trainer(
-            accelerator="cpu", max_epochs=1, val_check_interval=0.1, enable_progress_bar=False
-        )
+        train, validation, test = (DataLoader(TensorDataset(part.inputs, part.target), options.batch) for part in parts)
+        trainer = lightning.Trainer(accelerator="cpu", max_epochs=1, val_check_interval=0.1, enable_progress_bar=False)
         model = Classifier(learned, causal)
         trainer.fit(model, train, validation)
         print(

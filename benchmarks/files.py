@@ -16,10 +16,7 @@ KINDS = {
         lambda label: f"{' '.join(SOURCE.choices(WORDS, k=SOURCE.randint(5, 30)))},{label}",
     ),
     "CSV, 20 reals": ("", lambda label: f"{','.join(f'{SOURCE.random():.5f}' for _ in range(20))},{label}"),
-    "JSON Lines, 20 ids": (
-        "",
-        lambda label: json.dumps({"ids": SOURCE.choices(range(50), k=20), "label": label}),
-    ),
+    "JSON Lines, 20 ids": ("", lambda label: json.dumps({"ids": SOURCE.choices(range(50), k=20), "label": label})),
 }
 READ = "import sys; from permlab.data import *; FileTask(sys.argv[1], label=-1).splits(DataSettings())"
 

@@ -15,7 +15,8 @@ for name, (overrides, arguments) in WORK.items():
     ours = measure([*PERMLAB, "train", "experiment=quickstart", "trainer.accelerator=cpu", *overrides])
     theirs = measure([*BASELINE, *arguments])
     print(
-        f"{name}: permlab {ours.seconds:.1f} s, baseline {theirs.seconds:.1f} s, ratio {theirs.seconds / ours.seconds:.2f}"
+        f"{name}: permlab {ours.seconds:.1f} s, baseline {theirs.seconds:.1f} s, ratio "
+        f"{theirs.seconds / ours.seconds:.2f}"
     )
 print(ours.output[ours.output.index("\ntask ") :])
 print(

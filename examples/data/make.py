@@ -24,10 +24,7 @@ def chases() -> list[list[str]]:
     for pet, wild, verb, when in itertools.product(
         PETS, WILD, ["chased", "followed", "hunted"], ["", " today", " at night"]
     ):
-        rows += [
-            [f"The {pet} {verb} the {wild}{when}.", "pet"],
-            [f"The {wild} {verb} the {pet}{when}.", "wild"],
-        ]
+        rows += [[f"The {pet} {verb} the {wild}{when}.", "pet"], [f"The {wild} {verb} the {pet}{when}.", "wild"]]
     return SOURCE.sample(rows, len(rows))
 
 
@@ -43,7 +40,4 @@ def baskets() -> list[list[str]]:
 if __name__ == "__main__":
     write("chases.csv", [["sentence", "chaser"], *chases()])
     write("baskets.csv", [["items", "meal"], *baskets()])
-    write(
-        "new_chases.csv",
-        [["sentence"], ["The fox chased the cat."], ["The dog followed the wolf yesterday."]],
-    )
+    write("new_chases.csv", [["sentence"], ["The fox chased the cat."], ["The dog followed the wolf yesterday."]])

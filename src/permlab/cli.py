@@ -26,9 +26,7 @@ common settings (--cfg lists all):
 
 
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
-    parser = argparse.ArgumentParser(
-        "permlab", description="Does order matter to my task, and can my model see it?"
-    )
+    parser = argparse.ArgumentParser("permlab", description="Does order matter to my task, and can my model see it?")
     parser.add_argument("--version", action="version", version=f"permlab {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
@@ -37,22 +35,16 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
 
     train = add("train", "train one run or a sweep, and report on it", add_help=False)
     train.add_argument("overrides", nargs="*", metavar="NAME=VALUE", help="a group's option or a setting")
-    train.add_argument(
-        "-m", "--multirun", action="store_true", help="sweep over values that are joined by commas"
-    )
+    train.add_argument("-m", "--multirun", action="store_true", help="sweep over values that are joined by commas")
     train.add_argument(
         "-c", "--cfg", nargs="?", const="job", choices=["job"], help="print the first run's config and stop"
     )
-    train.add_argument(
-        "--resolve", action="store_true", help=argparse.SUPPRESS
-    )  # Hydra's habit; it always is
+    train.add_argument("--resolve", action="store_true", help=argparse.SUPPRESS)  # Hydra's habit; it always is
     train.add_argument("-h", "--help", action="store_true", help="show this help, with the groups' options")
     report = add("report", "write report.html, results.csv and summary.json for a folder of runs")
     report.add_argument("folder", type=_path, metavar="DIR")
     audit = add("audit", "find the reorderings that a model cannot see")
-    audit.add_argument(
-        "target", help="a run's folder, or module:function, which returns a model and an example"
-    )
+    audit.add_argument("target", help="a run's folder, or module:function, which returns a model and an example")
     audit.add_argument("--json", action="store_true", help="print JSON")
     audit.add_argument("--kind", choices=["invariant", "equivariant"], help="by default it is measured")
     audit.add_argument("--length", type=int, help="for a run: the length to audit")
@@ -64,9 +56,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     )
     predict.add_argument("-o", "--output", type=_path, help="write here and not to standard output")
     demo = add("demo", "show by numbers and on a page that attention is blind to order")
-    demo.add_argument(
-        "-o", "--output", type=_path, default=Path("outputs/demo.html"), help="default: %(default)s"
-    )
+    demo.add_argument("-o", "--output", type=_path, default=Path("outputs/demo.html"), help="default: %(default)s")
     for command in (train, audit, predict):
         command.add_argument(
             "-cd", "--config-dir", type=_path, metavar="DIR", help="a folder of your own options and code"
@@ -85,13 +75,7 @@ def _run(command: str, options: argparse.Namespace, arguments: list[str]) -> int
     if command == "train" and options.help:
         from permlab.sweep.composer import describe_groups
 
-        print(
-            _parsers()[1]["train"].format_help(),
-            describe_groups(config_dir),
-            _TRAIN_EXAMPLES,
-            sep="\n",
-            end="",
-        )
+        print(_parsers()[1]["train"].format_help(), describe_groups(config_dir), _TRAIN_EXAMPLES, sep="\n", end="")
     elif command == "train":
         from permlab.sweep.command import train
 
@@ -147,9 +131,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         )
         return 1
     except KeyboardInterrupt as stop:
-        advice = (
-            " Finished runs are kept. Run the same command again to continue." if command == "train" else ""
-        )
+        advice = " Finished runs are kept. Run the same command again to continue." if command == "train" else ""
         print(f"Stopped.{advice}", file=errors, flush=True)
         status = 128 + (stop.args[0] if stop.args else signal.SIGINT)
         _leave_if_training(set(threading.enumerate()) - threads, status)

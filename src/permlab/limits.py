@@ -62,7 +62,9 @@ class SharesOrColumn:
         return isinstance(value, str | int) or ListOf(Number(1e-6, 1e6, whole=False), 3, 3).allows(value)
 
     def __str__(self) -> str:
-        return "shares for training, validation and test, such as [0.7,0.15,0.15], or a column that names each row's split"
+        return (
+            "shares for training, validation and test, such as [0.7,0.15,0.15], or a column that names each row's split"
+        )
 
 
 MAX_LENGTH = 8192
@@ -151,8 +153,7 @@ def check_limits(settings: Mapping[str, Any]) -> None:
     ]:
         if settings.get(name, 0) * length > most:
             raise SettingError(
-                f"{name}={settings[name]} at length {length} is past the limit of {most:,} elements: "
-                "lower either."
+                f"{name}={settings[name]} at length {length} is past the limit of {most:,} elements: lower either."
             )
     width = settings.get("model.width", 0)
     layer = 4 * width**2 + 2 * width * (settings.get("model.feedforward") or 2 * width)

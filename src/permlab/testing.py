@@ -19,9 +19,7 @@ def assert_equivariant(model: Model, example: Inputs, *, seed: int = 0) -> Audit
     return _assert_blind(audit(model, example, kind="equivariant", seed=seed))
 
 
-def assert_order_sensitive(
-    model: Model, example: Inputs, *, strict: bool = False, seed: int = 0
-) -> AuditReport:
+def assert_order_sensitive(model: Model, example: Inputs, *, strict: bool = False, seed: int = 0) -> AuditReport:
     """Fail unless the model sees some reordering, or with `strict`, every one that is tried."""
     __tracebackhide__ = True
     report = audit(model, example, seed=seed)

@@ -27,11 +27,10 @@ def test_audit_of_a_run_and_of_a_function(lab):
     assert "all (6 at length 3)" in lab.command("audit", lab.folders()[0], "--length=3").out
     lab.write(
         "mine.py",
-        "import torch\ndef make():\n    print('noise')\n    return lambda x: x.sum(1), torch.randn(2, 1800)\ndef bad(): return 1",
+        "import torch\ndef make():\n    print('noise')\n    return lambda x: x.sum(1), torch.randn(2, 1800)\ndef "
+        "bad(): return 1",
     )
-    assert json.loads(lab.command("audit", "mine:make", "--json").out)["group"]["order"] == math.factorial(
-        1800
-    )
+    assert json.loads(lab.command("audit", "mine:make", "--json").out)["group"]["order"] == math.factorial(1800)
     text = lab.command("audit", f"{ROOT}/examples/my_model.py:make").out
     assert "equivariant" in text and "evidence" in text and "exhaustive" in text
     for target, message in {
@@ -51,20 +50,9 @@ def predictions(lab, *arguments):
 
 
 def test_predict_labels(lab):
-    text = (
-        (ROOT / "examples/data/chases.csv")
-        .read_text()
-        .replace(",pet", ",=pet()")
-        .replace("chaser", "Jäger (1)")
-    )
+    text = (ROOT / "examples/data/chases.csv").read_text().replace(",pet", ",=pet()").replace("chaser", "Jäger (1)")
     lab.write("データ (1).csv", text)
-    settings = (
-        "task=file",
-        "task.path=データ (1).csv",
-        "task.label=Jäger (1)",
-        "pe=learned",
-        "trainer.max_steps=100",
-    )
+    settings = ("task=file", "task.path=データ (1).csv", "task.label=Jäger (1)", "pe=learned", "trainer.max_steps=100")
     lab.train(*settings)
     lab.write("new.csv", "id;Sentence\n1;The cat chased the fox.\n\n2;The otter hunted the dog again!\n")
     rows = predictions(lab, "new.csv")
@@ -79,14 +67,9 @@ def test_predict_labels(lab):
 
 def test_predict_amounts_from_a_file_without_its_label_column(lab):
     lab.write(
-        "train.tsv",
-        "".join(f"{5000 + index / 3}\t{index + 0.5}\t{-index}\t{index % 3}\n" for index in range(50)),
+        "train.tsv", "".join(f"{5000 + index / 3}\t{index + 0.5}\t{-index}\t{index % 3}\n" for index in range(50))
     )
     lab.train("task=file", "task.path=train.tsv", "task.label=0", "pe=rope")
     lab.write("new.tsv", "1.5\t2\t3\n")
     expected = permlab.load(lab.folders()[0])(torch.tensor([[[1.5], [2], [3]]])).item()
-    assert (
-        float(predictions(lab, "new.tsv")[0]["label"])
-        == pytest.approx(expected)
-        == pytest.approx(5008, abs=30)
-    )
+    assert float(predictions(lab, "new.tsv")[0]["label"]) == pytest.approx(expected) == pytest.approx(5008, abs=30)

@@ -16,9 +16,7 @@ def write(path, header, rows):
 
 
 def series(count, start=0):
-    return [
-        [start + index + 0.5, index % 7, "rare" if index % 10 == 0 else "common"] for index in range(count)
-    ]
+    return [[start + index + 0.5, index % 7, "rare" if index % 10 == 0 else "common"] for index in range(count)]
 
 
 def test_splits_are_stratified_and_seeded(tmp_path):
@@ -36,9 +34,7 @@ def test_splits_are_stratified_and_seeded(tmp_path):
 def test_groups_and_repeats_stay_on_one_side(tmp_path, seed):
     source = random.Random(seed)
     rows = [
-        [person + 0.5, source.random(), source.choice("xy"), f"p{person}"]
-        for person in range(30)
-        for _ in range(4)
+        [person + 0.5, source.random(), source.choice("xy"), f"p{person}"] for person in range(30) for _ in range(4)
     ]
     rows += [[*row[:3], f"twin{index}"] for index, row in enumerate(rows[::9])]
     sides = sides_of(splits_of(write(tmp_path / "f", "a b label who", rows), seed, group="who"))
@@ -48,13 +44,9 @@ def test_groups_and_repeats_stay_on_one_side(tmp_path, seed):
 
 
 def test_pairs_stay_together_and_their_tokens_do_not_leak_order(tmp_path):
-    rows = [
-        [f"{a.title()} saw {b}.", f"{b.title()} saw {a}."] for a, b in itertools.combinations("abcdefghi", 2)
-    ]
+    rows = [[f"{a.title()} saw {b}.", f"{b.title()} saw {a}."] for a, b in itertools.combinations("abcdefghi", 2)]
     for side in sides_of(splits_of(write(tmp_path / "f", "good bad", rows), pair=["good", "bad"])):
-        good, bad = (
-            sorted(sorted(words) for words, each in side if each == label) for label in ("good", "bad")
-        )
+        good, bad = (sorted(sorted(words) for words, each in side if each == label) for label in ("good", "bad"))
         assert good == bad != []
 
 
@@ -63,9 +55,7 @@ def test_scaling_comes_from_the_training_rows(tmp_path):
     splits = splits_of(write(tmp_path / "f", "a b label", series(50)), test_path=test_path)
     training, _, test = sides_of(splits)
     values = np.array([values for values, _ in training])
-    assert (splits.spec.input_mean[0], splits.spec.input_scale[0]) == pytest.approx(
-        (values.mean(), values.std())
-    )
+    assert (splits.spec.input_mean[0], splits.spec.input_scale[0]) == pytest.approx((values.mean(), values.std()))
     assert test == sorted((tuple(row[:2]), row[2]) for row in series(20, 10**6))
 
 
@@ -94,9 +84,7 @@ def test_text_columns_are_joined_and_scalar_ones_form_steps(tmp_path):
 
 def test_regression_keeps_the_detail_of_large_targets(tmp_path):
     rows = [[index + 0.5, 1, 1e9 + index / 8] for index in range(40)]
-    assert [label for _, label in rows_of(write(tmp_path / "f", "a b label", rows))] == [
-        row[2] for row in rows
-    ]
+    assert [label for _, label in rows_of(write(tmp_path / "f", "a b label", rows))] == [row[2] for row in rows]
 
 
 def test_one_long_row_does_not_pad_the_others(tmp_path):
@@ -108,8 +96,6 @@ def test_one_long_row_does_not_pad_the_others(tmp_path):
 
 
 def test_blimps_pairs_are_equal_bags():
-    test = sides_of(
-        splits_of(public_data("blimp/adjunct_island.jsonl"), pair=["sentence_good", "sentence_bad"])
-    )[2]
+    test = sides_of(splits_of(public_data("blimp/adjunct_island.jsonl"), pair=["sentence_good", "sentence_bad"]))[2]
     good, bad = (sorted(sorted(words) for words, each in test if each == label) for label in ("good", "bad"))
     assert good == bad and len(good) == 150

@@ -64,8 +64,7 @@ AS_SAVED = {
 @pytest.mark.parametrize("name", AS_SAVED)
 def test_text(tmp_path, name):
     expected = sorted(
-        (tuple(word.casefold() if name != "json array" else word for word in words), label)
-        for words, label in WORDS
+        (tuple(word.casefold() if name != "json array" else word for word in words), label) for words, label in WORDS
     )
     assert rows_of(saved(tmp_path, AS_SAVED[name]), label="label") == expected
 
@@ -77,19 +76,14 @@ def test_a_header_is_recognised_without_its_names(tmp_path, header):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "shift_jis", "euc_jp", "utf-16"])
 def test_japanese(tmp_path, encoding):
-    rows = [
-        ["".join(order), "はい" if order[0] == "犬" else "いいえ"]
-        for order in itertools.permutations("犬は私を")
-    ]
+    rows = [["".join(order), "はい" if order[0] == "犬" else "いいえ"] for order in itertools.permutations("犬は私を")]
     path = saved(tmp_path, as_csv([["文", "答え"], *rows]).encode(encoding))
     assert rows_of(path, label="答え") == sorted((tuple(text), label) for text, label in rows)
 
 
 def test_literal_quotes_in_a_tsv(tmp_path):
     texts = [" ".join(order) for order in itertools.permutations(['"', "a", "b", "c"])]
-    path = saved(
-        tmp_path, "label\ttext\n" + "".join(f"{index % 2}\t{text}\n" for index, text in enumerate(texts))
-    )
+    path = saved(tmp_path, "label\ttext\n" + "".join(f"{index % 2}\t{text}\n" for index, text in enumerate(texts)))
     assert rows_of(path) == sorted((tuple(text.split()), str(index % 2)) for index, text in enumerate(texts))
 
 
@@ -157,16 +151,10 @@ BROKEN = [
     (with_line_five(" ,7", TEXTS), "line 5: its sequence is empty"),
     (with_line_five('"an open quote,7', TEXTS), "line 5: a quote is not closed"),
     (with_line_five("a " * 9000 + ",7", TEXTS), "line 5: .* limit of 8,192"),
-    (
-        as_csv([HEADER, *(["1,234", index, 3, index % 2] for index in range(9))]),
-        r"line 2: .* set task\.decimal",
-    ),
+    (as_csv([HEADER, *(["1,234", index, 3, index % 2] for index in range(9))]), r"line 2: .* set task\.decimal"),
     (as_csv([HEADER, *([*row, "a"] for row in VALUES)]), "line 2: this and every other row"),
     (as_csv([HEADER, *([*row, 3 * index] for index, row in enumerate(VALUES))]), r"Set task\.regression"),
-    (
-        as_csv([["text", "note", "label"], *([text, text, label] for text, label in TEXTS)]),
-        r"Set task\.input",
-    ),
+    (as_csv([["text", "note", "label"], *([text, text, label] for text, label in TEXTS)]), r"Set task\.input"),
     (CLEAN.replace("text,label", "text,kind"), "no column 'label'.* 'text', 'kind'"),
     ("text,label\n", "no rows"),
     ("", "no rows"),
@@ -199,9 +187,7 @@ SEEDS = [
     NUMERIC["list in one cell"],
 ]
 EDITS = st.tuples(
-    st.floats(0, 1),
-    st.integers(0, 30),
-    st.text('",;:\t\n\r @#?[]{}().-e0179aN\0é', max_size=4) | st.text(max_size=2),
+    st.floats(0, 1), st.integers(0, 30), st.text('",;:\t\n\r @#?[]{}().-e0179aN\0é', max_size=4) | st.text(max_size=2)
 )
 
 

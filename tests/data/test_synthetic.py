@@ -55,9 +55,7 @@ def test_a_shapes_label_is_the_surface_that_it_was_drawn_from():
 
 def training_rows(step=0, **settings):
     batches = (
-        SumThreshold(length=300)
-        .splits(DataSettings(steps=40, test_rows=2, validation_rows=2, **settings))
-        .train(step)
+        SumThreshold(length=300).splits(DataSettings(steps=40, test_rows=2, validation_rows=2, **settings)).train(step)
     )
     return [batch.inputs.numpy().tobytes() for batch in batches]
 

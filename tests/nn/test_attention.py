@@ -3,17 +3,7 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from permlab.nn import (
-    Alibi,
-    Attention,
-    Context,
-    causal_mask,
-    last_pool,
-    max_pool,
-    mean_pool,
-    sum_pool,
-    window_mask,
-)
+from permlab.nn import Alibi, Attention, Context, causal_mask, last_pool, max_pool, mean_pool, sum_pool, window_mask
 from permlab.nn.set_blocks import MAB
 
 
@@ -65,8 +55,6 @@ def test_masks():
     assert window_mask(query, key).int().tolist() == [[1, 1, 1, 0], [1, 1, 1, 1], [1, 1, 1, 1], [0, 1, 1, 1]]
 
 
-@pytest.mark.parametrize(
-    ("pool", "expected"), [(mean_pool, -2), (sum_pool, -4), (max_pool, -1), (last_pool, -3)]
-)
+@pytest.mark.parametrize(("pool", "expected"), [(mean_pool, -2), (sum_pool, -4), (max_pool, -1), (last_pool, -3)])
 def test_poolings_skip_the_padding(pool, expected):
     assert pool(torch.tensor([[[-1.0], [-3], [50]]]), torch.tensor([[True, True, False]])).item() == expected

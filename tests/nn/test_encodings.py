@@ -35,8 +35,7 @@ def t5_bucket(offset, half=16, most=128):
     distance, exact = abs(offset), half // 2
     if distance >= exact:
         distance = min(
-            half - 1,
-            exact + math.floor(math.log(distance / exact) / math.log(most / exact) * (half - exact) + 1e-9),
+            half - 1, exact + math.floor(math.log(distance / exact) / math.log(most / exact) * (half - exact) + 1e-9)
         )
     return distance + half * (offset > 0)
 
@@ -52,19 +51,11 @@ def fire(pe, head, i, j, query):
 
 BIASES = {
     "alibi": (parts.Alibi, lambda pe, head, i, j, query: -SLOPES[head] * abs(i - j)),
-    "alibi_directed": (
-        parts.DirectedAlibi,
-        lambda pe, head, i, j, query: SLOPES[head] * (0.5 * (j < i) - abs(i - j)),
-    ),
-    "t5": (
-        lambda: parts.T5Bias(HEADS),
-        lambda pe, head, i, j, query: pe.table.weight[t5_bucket(j - i), head],
-    ),
+    "alibi_directed": (parts.DirectedAlibi, lambda pe, head, i, j, query: SLOPES[head] * (0.5 * (j < i) - abs(i - j))),
+    "t5": (lambda: parts.T5Bias(HEADS), lambda pe, head, i, j, query: pe.table.weight[t5_bucket(j - i), head]),
     "kerple": (
         lambda: parts.Kerple(HEADS),
-        lambda pe, head, i, j, query: (
-            -pe.log_power[head].exp() * math.log(1 + pe.log_rate[head].exp() * abs(i - j))
-        ),
+        lambda pe, head, i, j, query: -pe.log_power[head].exp() * math.log(1 + pe.log_rate[head].exp() * abs(i - j)),
     ),
     "fire": (lambda: parts.Fire(HEADS, 2), fire),
     "shaw": (
@@ -109,8 +100,7 @@ def test_cope(causal):
             count = min(
                 3,
                 sum(
-                    float(scores[0, head, i, k].sigmoid())
-                    for k in (range(j, i + 1) if j <= i else range(i + 1, j + 1))
+                    float(scores[0, head, i, k].sigmoid()) for k in (range(j, i + 1) if j <= i else range(i + 1, j + 1))
                 ),
             )
             table, share = pe.table[int(j > i)], count % 1
@@ -122,16 +112,12 @@ def test_cope(causal):
 def test_rope(pairs):
     query, key = random(WIDTH), random(WIDTH)
     for before, after in zip(
-        (query, key),
-        parts.Rope(HEADS * WIDTH, HEADS, pairs=pairs).encode_qk(query, key, context()),
-        strict=True,
+        (query, key), parts.Rope(HEADS * WIDTH, HEADS, pairs=pairs).encode_qk(query, key, context()), strict=True
     ):
         for i, k in itertools.product(range(LENGTH), range(WIDTH // 2)):
             columns = [2 * k, 2 * k + 1] if pairs == "adjacent" else [k, k + WIDTH // 2]
             angle = POSITIONS[i] * 10000 ** (-2 * k / WIDTH)
-            turned = torch.view_as_complex(before[0, :, i, columns]) * complex(
-                math.cos(angle), math.sin(angle)
-            )
+            turned = torch.view_as_complex(before[0, :, i, columns]) * complex(math.cos(angle), math.sin(angle))
             assert_close(after[0, :, i, columns], torch.view_as_real(turned), atol=1e-12, rtol=0)
 
 
@@ -141,9 +127,7 @@ def test_rope_keeps_far_positions_apart_in_bfloat16():
         Context(torch.tensor([[1000, 1001]]), torch.ones(1, 1, 2, 2).bool()),
     )
     turned, _ = parts.Rope(8, 1).encode_qk(ones, ones, far)
-    assert_close(
-        turned.double(), parts.Rope(8, 1).encode_qk(ones.double(), ones.double(), far)[0], atol=0.03, rtol=0
-    )
+    assert_close(turned.double(), parts.Rope(8, 1).encode_qk(ones.double(), ones.double(), far)[0], atol=0.03, rtol=0)
 
 
 @pytest.mark.parametrize("width", [6, 7])

@@ -14,10 +14,7 @@ from permlab import Spec
 EXACT = {"atol": 1e-10, "rtol": 1e-10}
 seeds = st.integers(0, 2**31)
 lengths = st.lists(st.integers(1, 9), min_size=2, max_size=4)
-SPECS = [
-    Spec(outputs=3, max_length=12, **shape)
-    for shape in ({"vocab_size": 20}, {"fields": (3, 5)}, {"features": 2})
-]
+SPECS = [Spec(outputs=3, max_length=12, **shape) for shape in ({"vocab_size": 20}, {"fields": (3, 5)}, {"features": 2})]
 
 
 def rows_for(spec, rows, length):
@@ -38,13 +35,9 @@ def check_rows_stand_alone(model, sizes):
     return inputs, valid, together
 
 
-@pytest.mark.parametrize(
-    ("pe", "mask", "pool"), list(itertools.product(*map(options, ("pe", "mask", "pool"))))
-)
+@pytest.mark.parametrize(("pe", "mask", "pool"), list(itertools.product(*map(options, ("pe", "mask", "pool")))))
 @settings(max_examples=4)
-@given(
-    seed=seeds, sizes=lengths, spec=st.sampled_from(SPECS), positions=st.sampled_from(options("positions"))
-)
+@given(seed=seeds, sizes=lengths, spec=st.sampled_from(SPECS), positions=st.sampled_from(options("positions")))
 def test_padding_batch_and_mode_change_nothing(pe, mask, pool, seed, sizes, spec, positions):
     model = lively(model_of(spec, seed, pe=pe, mask=mask, pool=pool, positions=positions, width=12, heads=3))
     inputs, valid, evaluated = check_rows_stand_alone(model, sizes)
@@ -90,10 +83,7 @@ def test_equivariance_without_an_encoding(seed, order):
 @settings(max_examples=4)
 @given(seed=seeds, cut=st.integers(1, 9))
 def test_causality(pe, positions, seed, cut):
-    model, tokens = (
-        lively(model_of(seed=seed, pe=pe, positions=positions, mask="causal")),
-        torch.randint(20, (2, 10)),
-    )
+    model, tokens = (lively(model_of(seed=seed, pe=pe, positions=positions, mask="causal")), torch.randint(20, (2, 10)))
     changed = torch.cat([tokens[:, :cut], (tokens[:, cut:] + 1) % 20], 1)
     assert_close(states(model, changed)[:, :cut], states(model, tokens)[:, :cut], **EXACT)
     assert not torch.allclose(states(model, changed)[:, cut], states(model, tokens)[:, cut])

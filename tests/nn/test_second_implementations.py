@@ -36,9 +36,7 @@ def test_t5(other):
     pe, theirs = parts.T5Bias(HEADS), other.RelativePositionBias(scale=1, heads=HEADS)
     theirs.relative_attention_bias.load_state_dict(pe.table.state_dict())
     assert_close(bias_of(pe), theirs(LENGTH, LENGTH))
-    assert_close(
-        bias_of(pe), pe.table(t5.T5Attention._relative_position_bucket(CONTEXT.offsets[0])).permute(2, 0, 1)
-    )
+    assert_close(bias_of(pe), pe.table(t5.T5Attention._relative_position_bucket(CONTEXT.offsets[0])).permute(2, 0, 1))
 
 
 def test_rope_adjacent(other, query):
@@ -52,9 +50,9 @@ def test_rope_adjacent(other, query):
 
 def test_rope_halves(query):
     llama = pytest.importorskip("transformers.models.llama.modeling_llama")
-    waves = llama.LlamaRotaryEmbedding(
-        llama.LlamaConfig(hidden_size=HEADS * WIDTH, num_attention_heads=HEADS)
-    )(query, CONTEXT.positions)
+    waves = llama.LlamaRotaryEmbedding(llama.LlamaConfig(hidden_size=HEADS * WIDTH, num_attention_heads=HEADS))(
+        query, CONTEXT.positions
+    )
     ours = parts.Rope(HEADS * WIDTH, HEADS, pairs="halves").encode_qk(query, query, CONTEXT)
     assert_close(ours, llama.apply_rotary_pos_emb(query, query, *waves), **CLOSE)
 
@@ -67,10 +65,7 @@ def test_sinusoid():
 
 
 def test_cope_under_a_causal_mask(other, query):
-    pe, theirs = (
-        lively(parts.Cope(HEADS * WIDTH, HEADS, max_count=16)).float(),
-        other.CoPE(WIDTH, HEADS, max_pos=17),
-    )
+    pe, theirs = (lively(parts.Cope(HEADS * WIDTH, HEADS, max_count=16)).float(), other.CoPE(WIDTH, HEADS, max_pos=17))
     theirs.pos_emb.data = pe.table.data[0].reshape_as(theirs.pos_emb)
     allowed, scores = CONTEXT.allowed.tril(), torch.randn(1, HEADS, LENGTH, LENGTH)
     bias = pe.encode_scores(scores, query, parts.Context(CONTEXT.positions, allowed)) - scores
@@ -81,10 +76,7 @@ def test_shaws_keys():
     bert = pytest.importorskip("transformers.models.wav2vec2_bert.modeling_wav2vec2_bert")
     width = HEADS * WIDTH
     config = bert.Wav2Vec2BertConfig(
-        hidden_size=width,
-        num_attention_heads=HEADS,
-        left_max_position_embeddings=4,
-        right_max_position_embeddings=4,
+        hidden_size=width, num_attention_heads=HEADS, left_max_position_embeddings=4, right_max_position_embeddings=4
     )
     theirs, ours, pe = (
         bert.Wav2Vec2BertSelfAttention(config).eval(),
@@ -98,8 +90,6 @@ def test_shaws_keys():
             for name in ("weight", "bias")
         }
     )
-    pe.load_state_dict(
-        {"keys": theirs.distance_embedding.weight[None], "values": torch.zeros_like(pe.values)}
-    )
+    pe.load_state_dict({"keys": theirs.distance_embedding.weight[None], "values": torch.zeros_like(pe.values)})
     hidden = torch.randn(2, 20, width)
     assert_close(ours(hidden, pe=pe)[0], theirs(hidden)[0], **CLOSE)

@@ -26,19 +26,13 @@ def tensorboard(folder):
     ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
         try:
-            yield next(
-                found[0] for line in server.stdout if (found := re.search(r"http://127\.0\.0\.1:\d+", line))
-            )
+            yield next(found[0] for line in server.stdout if (found := re.search(r"http://127\.0\.0\.1:\d+", line)))
         finally:
             server.kill()
 
 
 def test_hparams_opens_on_the_choices_with_the_score(lab):
-    chromium = (
-        shutil.which("chromium")
-        or shutil.which("google-chrome")
-        or pytest.skip("Chromium is not on the PATH")
-    )
+    chromium = shutil.which("chromium") or shutil.which("google-chrome") or pytest.skip("Chromium is not on the PATH")
     lab.train("-m", "pe=none,learned")
     with tensorboard(lab.out) as address, sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page(

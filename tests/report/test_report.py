@@ -12,14 +12,7 @@ def result(lab, name, score, seed=0, pe="none", lr=0.1, task="sorted", **more):
     contents = {
         "format": 1,
         "status": "done",
-        "choices": {
-            "task": task,
-            "model": "transformer",
-            "pe": pe,
-            "mask": "none",
-            "pool": "mean",
-            "seed": seed,
-        },
+        "choices": {"task": task, "model": "transformer", "pe": pe, "mask": "none", "pool": "mean", "seed": seed},
         "metrics": {"test/accuracy": score},
         "symmetry": {"group": "all", "length": 10, "order": 3628800, "residual": 2e-16},
         "ceiling": 0.5,
@@ -65,9 +58,7 @@ def test_only_seeds_are_averaged(lab):
 )
 def test_a_damaged_result_is_named(lab, damage):
     result(lab, "good", 0.5)
-    result(lab, "hurt", 0.5, 1, **damage) if isinstance(damage, dict) else lab.write(
-        "out/hurt/result.json", damage
-    )
+    result(lab, "hurt", 0.5, 1, **damage) if isinstance(damage, dict) else lab.write("out/hurt/result.json", damage)
     assert all("hurt/result.json cannot be read" in text for text in report(lab))
     assert len(lab.summary()["cells"]) == 1
 
@@ -97,8 +88,7 @@ def test_a_folder_without_runs(lab):
 
 
 @pytest.mark.parametrize(
-    ("value", "text"),
-    [(0.5, "0.500"), (1, "1.000"), (0.99975, "0.9998"), (0.999999, "0.9999"), (0.00021, "0.00021")],
+    ("value", "text"), [(0.5, "0.500"), (1, "1.000"), (0.99975, "0.9998"), (0.999999, "0.9999"), (0.00021, "0.00021")]
 )
 def test_rounding_never_makes_a_score_perfect(value, text):
     assert number(value) == text

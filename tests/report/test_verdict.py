@@ -37,33 +37,26 @@ QUICK = ["experiment=order_matters", "pe=none,learned", "seed=0,1", "trainer.pat
 
 
 def test_order_helps_where_only_order_tells(lab):
-    out = lab.train(
-        *QUICK, f"task.path={ROOT / 'examples/data/chases.csv'}", "task.label=chaser", budget=[]
-    ).out
+    out = lab.train(*QUICK, f"task.path={ROOT / 'examples/data/chases.csv'}", "task.label=chaser", budget=[]).out
     summary = lab.summary()
     (comparison,) = summary["comparisons"]
     assert summary["verdict"] == "helps" and "Order helps: test accuracy" in out and out.count("Split:") == 1
     assert comparison["gain"] == pytest.approx(comparison["aware"]["score"] - comparison["blind"]["score"])
     for result in lab.results():
         assert result["training"]["converged"]
-        assert result["training"]["validation"]["val/accuracy"] == max(
-            row["val/accuracy"] for row in result["history"]
-        )
+        assert result["training"]["validation"]["val/accuracy"] == max(row["val/accuracy"] for row in result["history"])
 
 
 def test_a_gain_that_comes_from_length_is_not_put_down_to_order(lab):
     source = random.Random(0)
     rows = [f"{'a ' * length},{int(length > 30)}" for length in source.sample(range(2, 60), 58)]
     lab.write("lengths.csv", "\n".join(["text,label", *rows]))
-    out = lab.train(
-        *QUICK, "task.path=lengths.csv", "task.split=[0.5,0.1,0.4]", "model.layers=1", budget=[]
-    ).out
+    out = lab.train(*QUICK, "task.path=lengths.csv", "task.split=[0.5,0.1,0.4]", "model.layers=1", budget=[]).out
     assert lab.summary()["comparisons"][0]["interval"][0] > 0
     assert lab.summary()["verdict"] == "no_gain" and "such as length" in out
 
 
 def test_an_undertrained_comparison_says_so(lab):
     assert (
-        "still improving"
-        in lab.train(*QUICK, f"task.path={ROOT / 'examples/data/baskets.csv'}", "task.label=meal").out
+        "still improving" in lab.train(*QUICK, f"task.path={ROOT / 'examples/data/baskets.csv'}", "task.label=meal").out
     )

@@ -21,12 +21,10 @@ def _option(group, name):
     return yaml.safe_load((ROOT / "conf" / group / f"{name}.yaml").read_text())
 
 
-def model_of(
-    spec=TOKENS, seed=0, model="transformer", pe="none", positions="index", mask="none", pool="mean", **sizes
-):
+def model_of(spec=TOKENS, seed=0, model="transformer", pe="none", positions="index", mask="none", pool="mean", **sizes):
     parts = {
         group: _option(group, name)
-        for group, name in dict(pe=pe, positions=positions, mask=mask, pool=pool).items()
+        for group, name in {"pe": pe, "positions": positions, "mask": mask, "pool": pool}.items()
     }
     node = {name: parts.get(name, value) for name, value in _option("model", model).items()}
     return build_predictor({"seed": seed, "model": node | sizes, **parts}, spec)

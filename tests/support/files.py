@@ -14,9 +14,7 @@ def sides_of(splits):
     def element(values):
         values = values if isinstance(values, list) else [values]
         named = (
-            [["?", *field][value] for field, value in zip(vocabulary, values, strict=True)]
-            if vocabulary
-            else values
+            [["?", *field][value] for field, value in zip(vocabulary, values, strict=True)] if vocabulary else values
         )
         return named[0] if len(named) == 1 else tuple(named)
 

@@ -40,9 +40,7 @@ class Lab:
         return Outcome(main(list(map(str, arguments))), *self._capfd.readouterr())
 
     def train(self, *overrides, status=0, budget=SMALL):
-        outcome = self.command(
-            "train", "output_dir=out", "++hydra.launcher.n_jobs=1", ON_CPU, *budget, *overrides
-        )
+        outcome = self.command("train", "output_dir=out", "++hydra.launcher.n_jobs=1", ON_CPU, *budget, *overrides)
         assert outcome.status == status, outcome.text
         assert "Traceback" not in outcome.text
         return outcome
@@ -51,12 +49,7 @@ class Lab:
         """As a process of its own, with real workers."""
         command = [*prefix, sys.executable, ROOT / "train.py", "output_dir=out", ON_CPU, *overrides]
         return subprocess.Popen(
-            command,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            start_new_session=True,
-            **options,
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, start_new_session=True, **options
         )
 
     def finish(self, *overrides, status=0, **options):

@@ -60,8 +60,7 @@ def test_a_run_fails_with_its_cause(lab, overrides):
 
 
 @pytest.mark.parametrize(
-    "text",
-    ["データ.csv", "Größe", "data (1).csv", "~/x.csv", "a,b", "it's", "${x}", "a\\b\\", "007", "true", "a=b"],
+    "text", ["データ.csv", "Größe", "data (1).csv", "~/x.csv", "a,b", "it's", "${x}", "a\\b\\", "007", "true", "a=b"]
 )
 @pytest.mark.parametrize("name", ["task.path", "task.label"])
 def test_names_are_taken_as_they_are_typed(name, text):

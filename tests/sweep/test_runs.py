@@ -23,9 +23,15 @@ def test_a_run_leaves_its_folder_and_result(lab):
         0.5,
         0.5,
     )
-    assert result["choices"] == dict(
-        task="direction", model="transformer", pe="alibi", positions="index", mask="none", pool="mean", seed=0
-    )
+    assert result["choices"] == {
+        "task": "direction",
+        "model": "transformer",
+        "pe": "alibi",
+        "positions": "index",
+        "mask": "none",
+        "pool": "mean",
+        "seed": 0,
+    }
     assert [result["symmetry"][name] for name in ("group", "length", "order", "related_share")] == [
         "reversal",
         10,
@@ -43,9 +49,7 @@ def test_a_run_leaves_its_folder_and_result(lab):
     )
     assert board.Scalars("test/ceiling")[0].value == 0.5
     assert {"attention/layer_2", "pe/effect_on_scores"} < set(board.Tags()["images"])
-    experiment = metadata.parse_experiment_plugin_data(
-        board.PluginTagToContent("hparams")[metadata.EXPERIMENT_TAG]
-    )
+    experiment = metadata.parse_experiment_plugin_data(board.PluginTagToContent("hparams")[metadata.EXPERIMENT_TAG])
     assert [column.name for column in experiment.hparam_infos[:5]] == ["task", "pe", "mask", "pool", "seed"]
 
 
@@ -76,9 +80,7 @@ def test_the_same_seed_gives_the_same_numbers(lab):
 
 def test_ignored_choices_run_once(lab):
     out = lab.train("-m", PLUGINS, "model=transformer,gru", "pe=none,rope", "positions=index,random").out
-    choices = {
-        tuple(result["choices"][name] for name in ("model", "pe", "positions")) for result in lab.results()
-    }
+    choices = {tuple(result["choices"][name] for name in ("model", "pe", "positions")) for result in lab.results()}
     assert choices == {
         ("gru", None, None),
         ("transformer", "none", None),
@@ -132,7 +134,10 @@ def test_every_task_trains(lab, task):
 
 @pytest.mark.parametrize("arguments", [["--help"], ["pe=nope"], ["model.heads=5"], ["task.length=1"]])
 def test_help_and_mistakes_need_no_torch(arguments):
-    code = f"import sys, permlab.cli; permlab.cli.main({['train', *arguments]}); print(sys.modules.keys() & {{'torch', 'lightning'}})"
-    assert subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    ).stdout.endswith("set()\n")
+    code = (
+        f"import sys, permlab.cli; permlab.cli.main({['train', *arguments]}); print(sys.modules.keys() & "
+        f"{{'torch', 'lightning'}})"
+    )
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.endswith(
+        "set()\n"
+    )

@@ -66,10 +66,7 @@ def test_a_stale_result_is_replaced_and_kept(lab, damage, reason):
     (lab.folders()[0] / "result.json").write_text(text)
     assert reason in lab.train().out
     assert [path.read_text() for path in lab.out.glob(".replaced/*/result.json")] == [text]
-    assert [lab.results()[0][name] for name in ("metrics", "history")] == [
-        result["metrics"],
-        result["history"],
-    ]
+    assert [lab.results()[0][name] for name in ("metrics", "history")] == [result["metrics"], result["history"]]
     assert len(events(lab.folders()[0]).Scalars("val/loss")) == 4
 
 
@@ -100,9 +97,7 @@ def test_stopped_and_killed_sweeps_end_with_the_same_numbers(lab):
         assert [event[1:] for event in map(astuple, events(broken).Scalars("train/loss"))] == [
             event[1:] for event in map(astuple, events(whole).Scalars("train/loss"))
         ]
-    assert [result["metrics"] for result in lab.results()] == [
-        result["metrics"] for result in lab.results("unbroken")
-    ]
+    assert [result["metrics"] for result in lab.results()] == [result["metrics"] for result in lab.results("unbroken")]
 
 
 TROUBLE = """
@@ -126,13 +121,7 @@ def test_failures_do_not_stop_the_others(lab):
     lab.write("trouble.py", TROUBLE)
     lab.write("model/trouble.yaml", "_target_: trouble.make\ntrouble: none")
     text = lab.finish(
-        *SMALL,
-        "-m",
-        "--config-dir=.",
-        "model=trouble",
-        "model.trouble=raises,dies,none",
-        TWO_WORKERS,
-        status=1,
+        *SMALL, "-m", "--config-dir=.", "model=trouble", "model.trouble=raises,dies,none", TWO_WORKERS, status=1
     )
     assert {result["config"]["model"]["trouble"]: result["status"] for result in lab.results()} == {
         "raises": "failed",
@@ -173,8 +162,7 @@ def test_a_full_disk_loses_no_result(lab, monkeypatch, room):
 
 
 @pytest.mark.parametrize(
-    ("cores", "gigabytes", "threads", "workers"),
-    [(4, 64, 1, 4), (4, 64, 2, 2), (4, 1.5, 1, 2), (2, 0.1, 8, 1)],
+    ("cores", "gigabytes", "threads", "workers"), [(4, 64, 1, 4), (4, 64, 2, 2), (4, 1.5, 1, 2), (2, 0.1, 8, 1)]
 )
 def test_workers_fit_the_cores_and_the_memory(monkeypatch, cores, gigabytes, threads, workers):
     monkeypatch.setattr(sweep_workers.joblib, "cpu_count", lambda: cores)

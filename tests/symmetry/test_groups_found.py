@@ -57,12 +57,7 @@ def test_reference_table(length, pe, layers, pool, mask, plain, alibi):
     model = transformer(length, pe, layers=layers, pool=pool, mask=mask)
     report = permlab.audit(model, torch.randint(20, (2, length)))
     name = {"none": plain, "alibi": alibi}.get(pe, "trivial")
-    orders = {
-        "all": math.factorial(length),
-        "blocks": math.factorial(length - 1),
-        "reversal": 2,
-        "trivial": 1,
-    }
+    orders = {"all": math.factorial(length), "blocks": math.factorial(length - 1), "reversal": 2, "trivial": 1}
     assert (report.group.name, report.group.order, report.decided) == (name, orders[name], True)
     assert (report.kind, report.exhaustive, report.faults) == ("invariant", length == 6, [])
     assert (report.counterexample is None) == (name == "all")

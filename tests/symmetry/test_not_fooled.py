@@ -61,10 +61,7 @@ def test_repeated_features():
 
 @pytest.mark.parametrize("finish", ["max", "float32"])
 def test_faint_encoding(finish):
-    assert (
-        permlab.audit(Bag(1e-8, FINISHES[finish], width=32), torch.randint(20, (2, 10))).group.name
-        == "trivial"
-    )
+    assert permlab.audit(Bag(1e-8, FINISHES[finish], width=32), torch.randint(20, (2, 10))).group.name == "trivial"
 
 
 def test_class_count_equal_to_length():

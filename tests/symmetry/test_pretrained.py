@@ -9,15 +9,11 @@ pytestmark = pytest.mark.models
 def pretrained(name, texts):
     transformers = pytest.importorskip("transformers")
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    return transformers.AutoModel.from_pretrained(name), tokenizer(
-        texts, padding=len(texts) > 1, return_tensors="pt"
-    )
+    return transformers.AutoModel.from_pretrained(name), tokenizer(texts, padding=len(texts) > 1, return_tensors="pt")
 
 
 def test_distilbert_sees_order_through_its_table_alone():
-    model, example = pretrained(
-        "distilbert/distilbert-base-uncased", ["the dog saw me in the park", "hello there"]
-    )
+    model, example = pretrained("distilbert/distilbert-base-uncased", ["the dog saw me in the park", "hello there"])
     report = permlab.audit(model, example)
     assert (report.kind, report.group.name, report.broken_at, report.faults) == (
         "equivariant",

@@ -40,9 +40,7 @@ def test_reordering_leaves_the_padding():
     assert reversed_rows(batch).inputs.tolist() == [[5, 4, 3, 2, 1, 0], [0, 8, 7, 0, 6, 0]]
     mixed = shuffled(batch).inputs
     assert (
-        (mixed > 0).equal(batch.valid)
-        and mixed.sort(1).values.equal(inputs.sort(1).values)
-        and not mixed.equal(inputs)
+        (mixed > 0).equal(batch.valid) and mixed.sort(1).values.equal(inputs.sort(1).values) and not mixed.equal(inputs)
     )
 
 

@@ -16,20 +16,13 @@ from permlab.runs.folder import RunFolder
 from permlab.symmetry.auditing import audit
 
 
-def audit_target(
-    target: str, config_dir: Path | None, kind: str | None, length: int | None, as_json: bool
-) -> None:
+def audit_target(target: str, config_dir: Path | None, kind: str | None, length: int | None, as_json: bool) -> None:
     folder = Path(target).expanduser()
     if not folder.is_dir() and ":" not in target:
         raise SettingError(f"{target} is neither a run's folder nor of the form module:function.")
     # The user's code may print, and standard output is for the report alone.
-    with (
-        redirect_stdout(sys.stderr),
-        importing_from([str(path) for path in (config_dir, Path.cwd()) if path]),
-    ):
-        model, example = (
-            _from_run(folder, config_dir, length) if folder.is_dir() else _from_function(target, length)
-        )
+    with redirect_stdout(sys.stderr), importing_from([str(path) for path in (config_dir, Path.cwd()) if path]):
+        model, example = _from_run(folder, config_dir, length) if folder.is_dir() else _from_function(target, length)
         report = audit(model, example, kind=kind or ("invariant" if folder.is_dir() else None))
     sys.set_int_max_str_digits(0)  # the order of a group can have thousands of digits
     print(json.dumps(report.to_dict(), indent=1) if as_json else report)
@@ -47,9 +40,7 @@ def _from_function(target: str, length: int | None) -> tuple[Any, Any]:
         except Exception as error:
             raise SettingError(f"{target} raised {describe(error)}. It must take no arguments.") from error
     if not isinstance(made, tuple | list) or len(made) != 2:
-        raise SettingError(
-            f"{target} returned a {type(made).__name__}. Make it return the model and an example."
-        )
+        raise SettingError(f"{target} returned a {type(made).__name__}. Make it return the model and an example.")
     return made[0], made[1]
 
 

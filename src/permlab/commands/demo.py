@@ -23,9 +23,7 @@ _VARIANTS = {
 @torch.no_grad()
 def demo_numbers() -> dict[str, Any]:
     source = np.random.default_rng(42)
-    query, key, value = (
-        torch.tensor(source.standard_normal((_WIDTH, _WIDTH)) / _WIDTH**0.5) for _ in range(3)
-    )
+    query, key, value = (torch.tensor(source.standard_normal((_WIDTH, _WIDTH)) / _WIDTH**0.5) for _ in range(3))
     rows = torch.tensor(source.standard_normal((_LENGTH, _WIDTH)))
     order = source.permutation(_LENGTH).tolist()
     layer = Attention(_WIDTH, heads=1).double()
@@ -52,17 +50,14 @@ def demo_numbers() -> dict[str, Any]:
     words = _SENTENCES[0].split()  # each word is one of the rows
     embedded = [rows[[words.index(word) for word in sentence.split()]] for sentence in _SENTENCES]
     pooled = {
-        variant: np.stack([attend(each, variant)[0].mean(0) for each in embedded])
-        for variant in list(_VARIANTS)[:2]
+        variant: np.stack([attend(each, variant)[0].mean(0) for each in embedded]) for variant in list(_VARIANTS)[:2]
     }
     return {
         "norm": float(np.linalg.norm(attend(rows, "no PE")[0])),
         "permutation": order,
         "residuals": residuals,
         "weights": weights,
-        "weight_gaps": {
-            variant: float(np.abs(after - moved).max()) for variant, (_, after, moved) in weights.items()
-        },
+        "weight_gaps": {variant: float(np.abs(after - moved).max()) for variant, (_, after, moved) in weights.items()},
         "sentences": _SENTENCES,
         "pooled": pooled,
         "sentence_gaps": {
@@ -77,8 +72,7 @@ def demo(output: Path) -> None:
     lines |= {f"|f(PX) - P f(X)|, {variant}": value for variant, value in numbers["residuals"].items()}
     lines["largest entry of A(PX) - P A P^T, no PE"] = numbers["weight_gaps"]["no PE"]
     lines |= {
-        f"gap between two pooled sentences, {variant}": value
-        for variant, value in numbers["sentence_gaps"].items()
+        f"gap between two pooled sentences, {variant}": value for variant, value in numbers["sentence_gaps"].items()
     }
     for name, value in lines.items():
         print(f"{name:<50}{value:.3f}" if value > 1e-3 else f"{name:<50}{value:.1e}")

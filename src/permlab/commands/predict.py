@@ -23,9 +23,7 @@ from permlab.runs.atomic import write_text
 from permlab.runs.folder import RunFolder
 
 
-def predict(
-    folder: Path, file: Path, overrides: list[str], config_dir: Path | None, output: Path | None
-) -> None:
+def predict(folder: Path, file: Path, overrides: list[str], config_dir: Path | None, output: Path | None) -> None:
     if output and output.exists() and file.exists() and output.samefile(file):
         raise SettingError(f"--output {output} is the input file: choose another.")
     settings, model = _settings(overrides), load(folder, config_dir=config_dir)
@@ -36,9 +34,7 @@ def predict(
             f"The run in {folder} was not trained on a file: use permlab.load in Python for it."
         ) from None
     except ValueError as error:
-        raise PermlabError(
-            f"{RunFolder(folder).encoding} is damaged: delete the run, and train it again."
-        ) from error
+        raise PermlabError(f"{RunFolder(folder).encoding} is damaged: delete the run, and train it again.") from error
     table, found = read_like(encoding, model.spec, file, settings)
     for note in table.notes:
         print(note, file=sys.stderr)
@@ -58,9 +54,7 @@ def _settings(overrides: list[str]) -> dict[str, Any]:
     for override in overrides:
         name, _, text = override.partition("=")
         if name not in [f"task.{each}" for each in READING_SETTINGS] or not text:
-            raise SettingError(
-                f"{override} is not allowed here: set any of task.{', task.'.join(READING_SETTINGS)}."
-            )
+            raise SettingError(f"{override} is not allowed here: set any of task.{', task.'.join(READING_SETTINGS)}.")
         try:
             value = yaml.safe_load(text)
         except yaml.YAMLError:
@@ -75,9 +69,7 @@ def _settings(overrides: list[str]) -> dict[str, Any]:
 def _outputs(model: Predictor, table: Table, sequences: Sequences) -> torch.Tensor:
     count = len(sequences.lengths)
     outputs, no_targets = torch.empty(count, model.spec.outputs, dtype=torch.float64), np.zeros(count)
-    for piece in reversed(
-        sequences.by_length(np.arange(count))
-    ):  # a row that is too long should fail at once
+    for piece in reversed(sequences.by_length(np.arange(count))):  # a row that is too long should fail at once
         try:
             outputs[piece] = torch.cat(
                 [model(part.inputs, part.valid) for part in sequences.batch(piece, no_targets).passes()]

@@ -21,11 +21,7 @@ class Shapes(SyntheticTask):
     shortest = 8
 
     def __init__(
-        self,
-        length: int = 32,
-        min_length: int | None = None,
-        test_lengths: Sequence[int] = (),
-        noise: float = 0.05,
+        self, length: int = 32, min_length: int | None = None, test_lengths: Sequence[int] = (), noise: float = 0.05
     ) -> None:
         super().__init__(length, min_length, test_lengths)
         self.noise = noise

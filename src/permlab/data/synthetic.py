@@ -26,12 +26,8 @@ class SyntheticTask(ABC):
     twins = False  # whether rows 2k and 2k + 1 of a draw belong together
     shortest = 1  # the shortest row that the task is defined for
 
-    def __init__(
-        self, length: int = 10, min_length: int | None = None, test_lengths: Sequence[int] = ()
-    ) -> None:
-        check_limits(
-            {"task.length": length, "task.min_length": min_length, "task.test_lengths": test_lengths}
-        )
+    def __init__(self, length: int = 10, min_length: int | None = None, test_lengths: Sequence[int] = ()) -> None:
+        check_limits({"task.length": length, "task.min_length": min_length, "task.test_lengths": test_lengths})
         self.length = length
         self.min_length = min_length or length
         self.test_lengths = tuple(test_lengths)
@@ -70,9 +66,7 @@ class SyntheticTask(ABC):
             inputs[chosen, :size] = drawn.to(inputs.dtype)
             target[chosen] = self._checked("label", self.label(drawn), (count,)).to(target.dtype)
         if not spec.regression and not 0 <= target.min() <= target.max() < spec.outputs:
-            raise SettingError(
-                f"task: label must return classes from 0 to {spec.outputs - 1}, as its spec says."
-            )
+            raise SettingError(f"task: label must return classes from 0 to {spec.outputs - 1}, as its spec says.")
         return Batch(inputs, torch.arange(high) < lengths[:, None], target)
 
     def splits(self, settings: DataSettings) -> Splits:
@@ -115,11 +109,7 @@ class TokenTask(SyntheticTask):
     """A yes-or-no question about rows of integers below `vocab_size`. Rows are uniform unless `draw` is replaced."""
 
     def __init__(
-        self,
-        length: int = 10,
-        min_length: int | None = None,
-        test_lengths: Sequence[int] = (),
-        vocab_size: int = 20,
+        self, length: int = 10, min_length: int | None = None, test_lengths: Sequence[int] = (), vocab_size: int = 20
     ) -> None:
         super().__init__(length, min_length, test_lengths)
         check_limits({"task.vocab_size": vocab_size})

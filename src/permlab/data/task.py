@@ -44,8 +44,7 @@ class Splits:
     def row_counts(self) -> dict[str, int]:
         """How many rows there are in all, and in each split."""
         validation, test, *further = (
-            sum(batch.rows for batch in split)
-            for split in (self.validation, self.test, *self.lengths.values())
+            sum(batch.rows for batch in split) for split in (self.validation, self.test, *self.lengths.values())
         )
         counts = {"train_rows": self.train_rows, "validation_rows": validation, "test_rows": test}
         return {"rows": sum(counts.values()) + sum(further), **counts}

@@ -60,11 +60,7 @@ def _fill_in(target: Any, arguments: dict[str, Any], positional: int, known: dic
             parameter.VAR_POSITIONAL,
             parameter.VAR_KEYWORD,
         )
-        if (
-            name in known
-            and arguments.get(name) is None
-            and (required or name in arguments or name == "spec")
-        ):
+        if name in known and arguments.get(name) is None and (required or name in arguments or name == "spec"):
             arguments[name] = known[name]
         elif name in _SHARED_SIZES and arguments.get(name, 0) is None and not required:
             del arguments[name]
@@ -78,7 +74,5 @@ def build_predictor(config: dict[str, Any], spec: Spec) -> Predictor:
     known["max_positions"] = (config.get("positions") or {}).get("bound") or spec.max_length
     model = build(config["model"] | {"spec": spec}, "model", config["seed"], known | {"spec": spec})
     if not isinstance(model, nn.Module):
-        raise SettingError(
-            f"model: {config['model']['_target_']} gave a {type(model).__name__}; make it an nn.Module."
-        )
+        raise SettingError(f"model: {config['model']['_target_']} gave a {type(model).__name__}; make it an nn.Module.")
     return Predictor(model, spec)

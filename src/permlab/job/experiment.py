@@ -61,9 +61,7 @@ def conduct(plan: Plan, folder: RunFolder, say: Say, on_progress: Callable[[floa
             "versions": {name: version(name) for name in ("permlab", "torch", "lightning")},
         }
         if config["probe"] and not findings["probe"]:
-            say(
-                "The position probe was left out: it needs a model with `trace`, and four test rows of one length."
-            )
+            say("The position probe was left out: it needs a model with `trace`, and four test rows of one length.")
         board.show_findings(findings)
         for tag, picture in pictures_of(predictor, splits.test[-1]).items():
             board.experiment.add_image(tag, picture, training["steps"])
@@ -73,9 +71,7 @@ def conduct(plan: Plan, folder: RunFolder, say: Say, on_progress: Callable[[floa
 def _splits(config: dict[str, Any], folder: RunFolder, say: Say) -> Splits:
     task = build(config["task"], "task", config["data"]["seed"], {})
     if not hasattr(task, "splits"):
-        raise SettingError(
-            f"task: {config['task']['_target_']} has no `splits`; subclass permlab.data.SyntheticTask."
-        )
+        raise SettingError(f"task: {config['task']['_target_']} has no `splits`; subclass permlab.data.SyntheticTask.")
     splits: Splits = task.splits(
         DataSettings(**config["data"], steps=config["trainer"]["max_steps"], order_seed=config["seed"])
     )
@@ -90,16 +86,15 @@ def _splits(config: dict[str, Any], folder: RunFolder, say: Say) -> Splits:
 def _check_before_training(predictor: Predictor, splits: Splits, config: dict[str, Any]) -> None:
     """Fail now rather than after training: on memory, on a wrong shape, or on a row past a table."""
     if not any(weight.requires_grad for weight in predictor.parameters()):
-        raise SettingError(
-            "model: it has no trainable weights. Keep its layers in attributes or an nn.ModuleList."
-        )
+        raise SettingError("model: it has no trainable weights. Keep its layers in attributes or an nn.ModuleList.")
     first = next(iter(splits.train(0)))
     if config["model"]["_target_"].startswith("permlab.") and not torch.cuda.is_available():
         lengths = first.valid.sum(1)
         needed = training_bytes(settings_of(config), int(lengths.sum()), int(lengths.square().sum()))
         if needed > (total := psutil.virtual_memory().total):
             raise SettingError(
-                f"A step on rows of up to {int(lengths.max()):,} elements needs about {needed / 2**30:.0f} GB, and there "
+                f"A step on rows of up to {int(lengths.max()):,} elements needs about {needed / 2**30:.0f} GB, "
+                "and there "
                 f"are {total / 2**30:.0f}: lower data.batch_size={first.rows}, the length or the model's size."
             )
     length = splits.spec.max_length
@@ -111,9 +106,7 @@ def _check_before_training(predictor: Predictor, splits: Splits, config: dict[st
     except PermlabError:
         raise
     except Exception as error:
-        raise SettingError(
-            f"model: its forward(inputs, valid) failed ({describe(error)}). Mend its code."
-        ) from error
+        raise SettingError(f"model: its forward(inputs, valid) failed ({describe(error)}). Mend its code.") from error
 
 
 def _fit(fitting: Fitting, seed: int) -> dict[str, Any]:
@@ -160,17 +153,10 @@ def _test(fitting: Fitting, splits: Splits, folder: RunFolder, say: Say) -> dict
                 raise
             say(f"Length {length} is not applicable to some runs. {describe(error)}")
         else:
-            metrics[f"test/{main}@{length}"] = (
-                metrics_of(*further, spec)[main] if further[0].isfinite().all() else None
-            )
+            metrics[f"test/{main}@{length}"] = metrics_of(*further, spec)[main] if further[0].isfinite().all() else None
     groups = torch.arange(len(target)) if splits.test_groups is None else splits.test_groups
     with replacing(folder.test_rows) as file:
         scores = {"score": row_scores(outputs, target, spec), "shuffled": row_scores(mixed, target, spec)}
         np.savez_compressed(file, group=groups, score=scores["score"], shuffled=scores["shuffled"])
     symmetry, ceiling = check_symmetry(fitting.learner.cpu().predictor, splits.test, outputs)
-    return {
-        "metrics": metrics,
-        "symmetry": symmetry,
-        "ceiling": ceiling,
-        "chance": chance_level(target, spec),
-    }
+    return {"metrics": metrics, "symmetry": symmetry, "ceiling": ceiling, "chance": chance_level(target, spec)}

@@ -23,16 +23,10 @@ def finished_result(folder: RunFolder) -> Result:
         result = read_result(folder.result)
     except FileNotFoundError:
         inner = sorted(folder.path.glob("*/result.json"))
-        remedy = (
-            f"Name one of its runs, such as {inner[0].parent}."
-            if inner
-            else "Name the folder of a finished run."
-        )
+        remedy = f"Name one of its runs, such as {inner[0].parent}." if inner else "Name the folder of a finished run."
         raise PermlabError(f"{folder.path} has no result.json. {remedy}") from None
     if result["status"] != "done":
-        raise PermlabError(
-            f"The run in {folder.path} failed, so it has no trained model: {result.get('error')}"
-        )
+        raise PermlabError(f"The run in {folder.path} failed, so it has no trained model: {result.get('error')}")
     return result
 
 
@@ -63,9 +57,7 @@ def load(folder: str | os.PathLike[str], *, config_dir: str | os.PathLike[str] |
         raise
     finally:
         set_random_state(state)
-    targets = {
-        name: value for name, value in flatten(result["config"]["model"]).items() if name.endswith("_target_")
-    }
+    targets = {name: value for name, value in flatten(result["config"]["model"]).items() if name.endswith("_target_")}
     for file, now in Fingerprinter(paths)(targets)["plugins"].items():
         if now not in trained_with.values():
             warnings.warn(f"{file} has changed since the run in {run.path} was trained.", stacklevel=2)

@@ -61,17 +61,11 @@ def locate(target: str, setting: str) -> Any:
         found: Any = importlib.import_module(first)
         for part in rest:
             is_submodule = hasattr(found, "__path__") and not hasattr(found, part)
-            found = (
-                importlib.import_module(f"{found.__name__}.{part}") if is_submodule else getattr(found, part)
-            )
+            found = importlib.import_module(f"{found.__name__}.{part}") if is_submodule else getattr(found, part)
         return found
     except (Exception, SystemExit) as error:
         missing = isinstance(error, ModuleNotFoundError) and error.name == target.partition(".")[0]
-        remedy = (
-            "Put its file in --config-dir or the working directory."
-            if missing
-            else "Mend the name or the code."
-        )
+        remedy = "Put its file in --config-dir or the working directory." if missing else "Mend the name or the code."
         raise PluginImportError(f"{setting}: cannot import {target} ({describe(error)}). {remedy}") from error
     finally:
         sys.dont_write_bytecode = before

@@ -29,9 +29,7 @@ def _example(batches: list[Batch]) -> dict[str, Tensor]:
     return {"inputs": rows.inputs[:, :LONGEST_AUDIT], "valid": rows.valid[:, :LONGEST_AUDIT]}
 
 
-def check_symmetry(
-    predictor: Predictor, test: list[Batch], outputs: Tensor
-) -> tuple[dict[str, Any], float | None]:
+def check_symmetry(predictor: Predictor, test: list[Batch], outputs: Tensor) -> tuple[dict[str, Any], float | None]:
     """The `symmetry` and the `ceiling` of result.json."""
     example = _example(test)
     try:
@@ -40,18 +38,11 @@ def check_symmetry(
         architectural = holds_untrained(predictor, example, report.group) if blind else None
     except PermlabError as error:  # the scores are still worth having
         unknown = dict.fromkeys(("length", "order", "residual", "architectural", "related_share"))
-        return {
-            "group": "other",
-            "decided": False,
-            **unknown,
-            "reading": f"The audit could not run. {error}",
-        }, None
+        return {"group": "other", "decided": False, **unknown, "reading": f"The audit could not run. {error}"}, None
     limit = None
     if not predictor.spec.regression:
         rows = [
-            row[real]
-            for batch in test
-            for row, real in zip(batch.inputs.numpy(), batch.valid.numpy(), strict=True)
+            row[real] for batch in test for row, real in zip(batch.inputs.numpy(), batch.valid.numpy(), strict=True)
         ]
         limit = ceiling(
             report.group, rows, [label for batch in test for label in batch.target.tolist()], outputs.numpy()

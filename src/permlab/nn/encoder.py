@@ -36,14 +36,10 @@ class EncoderLayer(nn.Module):
 class Encoder(nn.Module):
     """A stack of layers that share one PE, one mask and one set of positions."""
 
-    def __init__(
-        self, layers: list[EncoderLayer], pe: PositionalEncoding, positions: nn.Module, mask: Mask
-    ) -> None:
+    def __init__(self, layers: list[EncoderLayer], pe: PositionalEncoding, positions: nn.Module, mask: Mask) -> None:
         super().__init__()
         if not isinstance(pe, PositionalEncoding):
-            raise SettingError(
-                f"pe: {type(pe).__name__} must be a subclass of permlab.nn.PositionalEncoding."
-            )
+            raise SettingError(f"pe: {type(pe).__name__} must be a subclass of permlab.nn.PositionalEncoding.")
         self.layers = nn.ModuleList(layers)
         self.pe = pe
         self.positions = positions
@@ -70,11 +66,7 @@ class Encoder(nn.Module):
         pairs = self.mask(indices[:, :, None], indices[:, None, :])
         shape = (*valid.shape, valid.shape[1])
         if not isinstance(pairs, Tensor) or pairs.dtype != torch.bool:
-            raise SettingError(
-                "mask: it must return a bool tensor, true where the query may attend to the key."
-            )
-        if pairs.ndim > 3 or any(
-            size not in (1, shape[-axis]) for axis, size in enumerate(pairs.shape[::-1], 1)
-        ):
+            raise SettingError("mask: it must return a bool tensor, true where the query may attend to the key.")
+        if pairs.ndim > 3 or any(size not in (1, shape[-axis]) for axis, size in enumerate(pairs.shape[::-1], 1)):
             raise SettingError(f"mask: it returned the shape {tuple(pairs.shape)}; return {shape}.")
         return (pairs & valid[:, None, :]).expand(shape)[:, None]  # (B, 1, N, N)

@@ -91,9 +91,7 @@ class SetTransformer(nn.Module):
         super().__init__()
         self.embedding = InputEmbedding(spec, width)
         self.layers = nn.ModuleList(
-            ISAB(width, heads, inducing_points, layer_norm)
-            if inducing_points
-            else SAB(width, heads, layer_norm)
+            ISAB(width, heads, inducing_points, layer_norm) if inducing_points else SAB(width, heads, layer_norm)
             for _ in range(layers)
         )
         self.pool = PMA(width, heads, layer_norm)

@@ -36,12 +36,8 @@ class RandomPositions(nn.Module):
         lengths, positions = valid.sum(1).clamp(min=1), real_indices(valid)
         for length in lengths.unique().tolist():
             if length > self.bound:
-                raise TooLongError(
-                    f"A row has {length} elements: raise positions.bound={self.bound} to match."
-                )
-            generator = (
-                None if self.training else Generator().manual_seed(derive_seed(int(self.seed), length))
-            )
+                raise TooLongError(f"A row has {length} elements: raise positions.bound={self.bound} to match.")
+            generator = None if self.training else Generator().manual_seed(derive_seed(int(self.seed), length))
             sample = torch.randperm(self.bound, generator=generator)[:length].sort().values.to(valid.device)
             rows = lengths == length
             positions[rows] = sample[positions[rows]]

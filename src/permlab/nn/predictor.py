@@ -21,14 +21,9 @@ class Predictor(nn.Module):
     def forward(self, inputs: Tensor, valid: Tensor | None = None) -> Tensor:
         if valid is None:
             valid = torch.ones(inputs.shape[:2], dtype=torch.bool, device=inputs.device)
-        output, expected = (
-            self.model(self.standardise(inputs), valid.bool()),
-            (len(inputs), self.spec.outputs),
-        )
+        output, expected = (self.model(self.standardise(inputs), valid.bool()), (len(inputs), self.spec.outputs))
         if not isinstance(output, Tensor) or output.shape != expected:
-            found = (
-                f"the shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output).__name__
-            )
+            found = f"the shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output).__name__
             raise SettingError(
                 f"model: {type(self.model).__name__}.forward returned {found}; "
                 f"return a tensor of shape (batch, spec.outputs), here {expected}."

@@ -44,6 +44,4 @@ def paired_interval(differences: np.ndarray, groups: np.ndarray) -> Interval:
         widening = (own_share * seeds / (seeds - 1)) ** 0.5 * student
     low, high = np.quantile(by_seed.mean(1) + widening * drawn, [0.025, 0.975])
     sign = int(low > 0) - int(high < 0)
-    return Interval(
-        mean, float(low), float(high), sign * bool((sign * sums.sum(0) > 0).sum() >= _FEWEST_GROUPS)
-    )
+    return Interval(mean, float(low), float(high), sign * bool((sign * sums.sum(0) > 0).sum() >= _FEWEST_GROUPS))

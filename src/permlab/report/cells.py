@@ -47,11 +47,7 @@ class Spread(NamedTuple):
         return statistics.stdev(self.values) if len(self.values) > 1 else None
 
     def __str__(self) -> str:
-        return (
-            number(self.mean)
-            if self.sd is None
-            else f"{number(self.mean)} ± {number(self.sd, like=self.mean)}"
-        )
+        return number(self.mean) if self.sd is None else f"{number(self.mean)} ± {number(self.sd, like=self.mean)}"
 
 
 def number(value: float, like: float | None = None) -> str:
@@ -111,8 +107,7 @@ class Cell:
     @property
     def groups(self) -> Counter[str]:
         return Counter(
-            run.symmetry.get("group", "-") if run.symmetry.get("decided", True) else "undecided"
-            for run in self.runs
+            run.symmetry.get("group", "-") if run.symmetry.get("decided", True) else "undecided" for run in self.runs
         )
 
     @property
@@ -142,14 +137,8 @@ def group_by(cells: list[Cell], names: list[str]) -> list[list[Cell]]:
 
 def varying(cells: list[Cell]) -> list[str]:
     """The settings that tell these cells apart, without those that merely come with a choice."""
-    choices = list(
-        dict.fromkeys(name for cell in cells for name in cell.runs[0].result["choices"] if name != "seed")
-    )
-    others = [
-        name
-        for name in dict.fromkeys(name for cell in cells for name in cell.settings)
-        if name not in choices
-    ]
+    choices = list(dict.fromkeys(name for cell in cells for name in cell.runs[0].result["choices"] if name != "seed"))
+    others = [name for name in dict.fromkeys(name for cell in cells for name in cell.settings) if name not in choices]
 
     def differs(name: str, among: list[Cell]) -> bool:
         return len({digest(cell.settings.get(name)) for cell in among}) > 1

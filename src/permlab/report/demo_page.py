@@ -23,9 +23,7 @@ def demo_page(numbers: dict[str, Any]) -> str:
 def _residuals(residuals: dict[str, float]) -> str:
     figure = Figure((WIDTH, 1.9), layout="constrained")
     axes = figure.add_subplot()
-    bars = axes.barh(
-        list(residuals), list(residuals.values()), 0.6, color=COLOURS[: len(residuals)], log=True
-    )
+    bars = axes.barh(list(residuals), list(residuals.values()), 0.6, color=COLOURS[: len(residuals)], log=True)
     axes.bar_label(bars, [f"{value:.4g}" for value in residuals.values()], padding=4)
     axes.set(xlim=(1e-17, 1e2), xlabel="‖f(PX) − P f(X)‖, on a log axis")
     axes.xaxis.set_major_formatter("{x:.0e}")
@@ -37,15 +35,7 @@ def _weights(matrices: list[np.ndarray]) -> str:
     figure = Figure((WIDTH, 3.2), layout="constrained")
     for axes, matrix, title in zip(figure.subplots(1, 3), matrices, ("A", "A(PX)", "P A Pᵀ"), strict=True):
         image = axes.pcolormesh(matrix, cmap="Blues", vmin=0, vmax=np.max(matrices))
-        axes.set(
-            title=title,
-            xlabel="key",
-            ylabel="query",
-            aspect="equal",
-            xticks=[],
-            yticks=[],
-            ylim=(len(matrix), 0),
-        )
+        axes.set(title=title, xlabel="key", ylabel="query", aspect="equal", xticks=[], yticks=[], ylim=(len(matrix), 0))
     figure.colorbar(image, ax=figure.axes, shrink=0.8, label="attention weight")
     return data_url(figure)
 

@@ -11,18 +11,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 # Told apart with any kind of colour vision.
-COLOURS = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-    "#6a3d9a",
-    "#8c510a",
-    "#222222",
-    "#999933",
-)
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c510a", "#222222", "#999933")
 WIDTH = 10.0  # inches
 _STYLE: Any = {
     "svg.fonttype": "none",  # the browser draws the text, in any script
@@ -41,10 +30,7 @@ _STYLE: Any = {
 
 @contextmanager
 def styled() -> Iterator[None]:
-    with (
-        matplotlib.rc_context(_STYLE),
-        warnings.catch_warnings(action="ignore"),
-    ):  # of glyphs that only the browser has
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):  # of glyphs that only the browser has
         yield
 
 

@@ -31,9 +31,7 @@ def results_csv(results: Results) -> str:
         ]
         for run in results.runs
     ]
-    names = list(
-        dict.fromkeys(name for section in zip(*sections, strict=True) for part in section for name in part)
-    )
+    names = list(dict.fromkeys(name for section in zip(*sections, strict=True) for part in section for name in part))
     rows = [{name: value for part in parts for name, value in part.items()} for parts in sections]
     text = io.StringIO()
     write_csv(text, [names, *([row.get(name) for name in names] for row in rows)])
@@ -49,9 +47,7 @@ def _cell(cell: Cell, names: list[str]) -> dict[str, Any]:
         "metric": cell.metric,
         "mean": cell.score.mean,
         "sd": cell.score.sd,
-        "metrics": {
-            name: spread and {"mean": spread.mean, "sd": spread.sd} for name, spread in spreads.items()
-        },
+        "metrics": {name: spread and {"mean": spread.mean, "sd": spread.sd} for name, spread in spreads.items()},
         "chance": cell.chance,
         "ceiling": cell.ceiling,
         "ceiling_informative": cell.informative_ceiling is not None,

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
@@ -31,24 +32,16 @@ def _learning(cell: Cell) -> Curve:
     name = cell.metric.replace("test/", "val/")
     histories = [{row["step"]: row.get(name) for row in run.result.get("history", [])} for run in cell.runs]
     steps = sorted({step for history in histories for step in history})
-    points = [
-        (step, [history[step] for history in histories if history.get(step) is not None]) for step in steps
-    ]
+    points = [(step, [history[step] for history in histories if history.get(step) is not None]) for step in steps]
     return [point for point in points if point[1]]
 
 
 def _by_length(cell: Cell) -> Curve:
     trained = cell.settings.get("task.length")
     spreads = (
-        {trained: cell.score}
-        if trained and cell.further_lengths and not cell.settings.get("task.min_length")
-        else {}
+        {trained: cell.score} if trained and cell.further_lengths and not cell.settings.get("task.min_length") else {}
     )
-    further = {
-        length: spread
-        for length in cell.further_lengths
-        if (spread := cell.spread(f"{cell.metric}@{length}"))
-    }
+    further = {length: spread for length in cell.further_lengths if (spread := cell.spread(f"{cell.metric}@{length}"))}
     return [(length, spread.values) for length, spread in sorted((spreads | further).items())]
 
 
@@ -61,23 +54,11 @@ def pictures(cells: list[Cell]) -> Iterator[Picture]:
     metric = cells[0].metric_name
     with styled():
         left_out = f" Only the first {_MOST_BARS} cells are drawn." * (len(cells) > _MOST_BARS)
-        yield Picture(
-            "Test scores", f"Bars are means and dots are seeds.{left_out}", _bars(cells[:_MOST_BARS])
-        )
+        yield Picture("Test scores", f"Bars are means and dots are seeds.{left_out}", _bars(cells[:_MOST_BARS]))
         for title, curve, labels, remark in (
             ("Learning curves", _learning, ("step", f"validation {metric}"), ""),
-            (
-                "Length generalisation",
-                _by_length,
-                ("test length", metric),
-                " A line ends where its PE does not apply.",
-            ),
-            (
-                "Position probe",
-                _by_layer,
-                ("layer", "position accuracy"),
-                " Layer 0 is the input to the first layer.",
-            ),
+            ("Length generalisation", _by_length, ("test length", metric), " A line ends where its PE does not apply."),
+            ("Position probe", _by_layer, ("layer", "position accuracy"), " Layer 0 is the input to the first layer."),
         ):
             if drawn := [cell for cell in cells if curve(cell)]:
                 url, left_out = _lines(drawn, curve, labels)
@@ -96,22 +77,11 @@ def _bars(cells: list[Cell]) -> str:
     axes.plot(*zip(*seeds, strict=True), ".", color="#08306b", markersize=4, clip_on=False)
     for label, style, levels in (
         ("chance", _CHANCE, [cell.chance for cell in cells]),
-        (
-            "ceiling",
-            _CEILING | {"linestyle": "-", "linewidth": 2},
-            [cell.informative_ceiling for cell in cells],
-        ),
+        ("ceiling", _CEILING | {"linestyle": "-", "linewidth": 2}, [cell.informative_ceiling for cell in cells]),
     ):
-        if marks := [
-            (level, place - 0.5, place + 0.5) for place, level in enumerate(levels) if level is not None
-        ]:
+        if marks := [(level, place - 0.5, place + 0.5) for place, level in enumerate(levels) if level is not None]:
             axes.vlines(*zip(*marks, strict=True), label=label, **style)  # type: ignore[arg-type]
-    axes.set(
-        yticks=places,
-        yticklabels=labels,
-        ylim=(len(cells) - 0.5, -0.5),
-        xlabel=f"test {cells[0].metric_name}",
-    )
+    axes.set(yticks=places, yticklabels=labels, ylim=(len(cells) - 0.5, -0.5), xlabel=f"test {cells[0].metric_name}")
     axes.tick_params("y", length=0)
     _scale(axes, "x", [value for value, _ in seeds] + [cell.chance or 0 for cell in cells], cells[0].sign < 0)
     figure.legend(loc="upper right", ncols=2)
@@ -121,9 +91,7 @@ def _bars(cells: list[Cell]) -> str:
 def _scale(axes: Axes, axis: str, values: list[float], is_error: bool) -> None:
     if is_error and 0 < 20 * min(values) < max(values):
         axes.set(**{f"{axis}scale": "log"})
-        getattr(axes, f"{axis}axis").set(
-            major_formatter=StrMethodFormatter("{x:g}"), minor_locator=NullLocator()
-        )
+        getattr(axes, f"{axis}axis").set(major_formatter=StrMethodFormatter("{x:g}"), minor_locator=NullLocator())
     elif not is_error:
         axes.set(**{f"{axis}lim": (0 if axis == "x" else max(0, min(values) - 0.05), 1.02)})
 
@@ -143,7 +111,7 @@ def _lines(cells: list[Cell], curve: Callable[[Cell], Curve], labels: tuple[str,
     figure = Figure((WIDTH, height))
     figure.subplots_adjust(0.075, 0.5 / height, 0.985, 1 - top / height, 0.18, 0.5)
     values = [value for cell in cells for _, seeds in curve(cell) for value in seeds]
-    handles = {}
+    handles: dict[str, Artist] = {}
     for index, panel in enumerate(panels):
         axes = figure.add_subplot(rows, columns, index + 1)
         for cell in panel:
@@ -154,10 +122,7 @@ def _lines(cells: list[Cell], curve: Callable[[Cell], Curve], labels: tuple[str,
         if curve is _by_length:
             lengths = sorted({length for cell in cells for length, _ in curve(cell)})
             axes.set(
-                xscale="log",
-                xticks=lengths,
-                xticklabels=map(str, lengths),
-                xlim=(0.9 * lengths[0], 1.1 * lengths[-1]),
+                xscale="log", xticks=lengths, xticklabels=map(str, lengths), xlim=(0.9 * lengths[0], 1.1 * lengths[-1])
             )
             axes.xaxis.set_minor_locator(NullLocator())
         title = textwrap.fill(panel[0].label(by_panel), 130 // columns)
@@ -165,28 +130,20 @@ def _lines(cells: list[Cell], curve: Callable[[Cell], Curve], labels: tuple[str,
         handles |= {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
     ordered = sorted(handles, key=lambda label: series.index(label) if label in series else len(series))
     figure.legend([handles[label] for label in ordered], ordered, loc="upper center", ncols=legend_columns)
-    return data_url(figure), f" Only the first {_MOST_PANELS} panels are drawn." * (
-        len(every_panel) > len(panels)
-    )
+    return data_url(figure), f" Only the first {_MOST_PANELS} panels are drawn." * (len(every_panel) > len(panels))
 
 
 def _draw_line(axes: Axes, curve: Curve, label: str, index: int) -> None:
     colour, dashes = COLOURS[index % len(COLOURS)], ("-", "-.")[index // len(COLOURS) % 2]
     x, seeds = zip(*curve, strict=True)
-    axes.plot(
-        x, list(map(np.mean, seeds)), dashes, color=colour, label=label, marker="." if len(x) < 9 else ""
-    )
+    axes.plot(x, list(map(np.mean, seeds)), dashes, color=colour, label=label, marker="." if len(x) < 9 else "")
     if max(map(len, seeds)) > 1:
-        axes.fill_between(
-            x, list(map(min, seeds)), list(map(max, seeds)), color=colour, alpha=0.15, linewidth=0
-        )
+        axes.fill_between(x, list(map(min, seeds)), list(map(max, seeds)), color=colour, alpha=0.15, linewidth=0)
 
 
 def _draw_levels(axes: Axes, cells: list[Cell], curve: Callable[[Cell], Curve]) -> list[float]:
     if curve is _by_layer:
-        chances = {
-            run.result["probe"]["chance"] for cell in cells for run in cell.runs if run.result.get("probe")
-        }
+        chances = {run.result["probe"]["chance"] for cell in cells for run in cell.runs if run.result.get("probe")}
     else:
         chances = {cell.chance for cell in cells} - {None}
     ceilings = {cell.informative_ceiling for cell in cells if curve is _learning} - {None, 1}
@@ -196,4 +153,4 @@ def _draw_levels(axes: Axes, cells: list[Cell], curve: Callable[[Cell], Curve]) 
     ):
         for level in levels:
             axes.axhline(level, label=label, zorder=3, **style)  # type: ignore[arg-type]
-    return list(chances | ceilings)
+    return [level for level in chances | ceilings if level is not None]

@@ -22,7 +22,10 @@ def _about_task(title: str, cells: list[Cell]) -> Iterator[str]:
     if len(cells) == 1:
         yield f"On {title}, {best.metric_name} is {best.score}."
     elif len(tied) == len(cells):
-        yield f"On {title}, all {len(cells)} cells have an accuracy from {number(worst.score.mean)} to {number(best.score.mean)}."
+        yield (
+            f"On {title}, all {len(cells)} cells have an accuracy from {number(worst.score.mean)} to "
+            f"{number(best.score.mean)}."
+        )
     else:
         near = f", and {len(tied)} of {len(cells)} cells are within {_TIE} of that" if len(tied) > 1 else ""
         yield f"On {title}, the best {best.metric_name} is {best.score} ({_listed([best], names)}){near}."
@@ -38,7 +41,10 @@ def _about_task(title: str, cells: list[Cell]) -> Iterator[str]:
                 if architectural
                 else f"at {limit}"
             )
-            yield f"{cause} {'this cell' if len(those) == 1 else f'these {len(those)} cells'} {reason}: {_listed(those, names)}."
+            yield (
+                f"{cause} {'this cell' if len(those) == 1 else f'these {len(those)} cells'} {reason}: "
+                f"{_listed(those, names)}."
+            )
     hiding = [cell for cell in tied if capped and cell not in capped and set(cell.groups) == {"reversal"}]
     if hiding:
         yield f"These score well, yet cannot tell a row from its reversal: {_listed(hiding, names)}."
@@ -61,17 +67,11 @@ def findings(cells: list[Cell]) -> list[str]:
 def warnings(results: Results, cells: list[Cell]) -> list[str]:
     """What a reader should know before trusting the numbers."""
     found = []
-    for fault in sorted(
-        {fault for cell in cells for run in cell.runs for fault in run.symmetry.get("faults") or []}
-    ):
-        faulty = [
-            cell for cell in cells if any(fault in (run.symmetry.get("faults") or []) for run in cell.runs)
-        ]
+    for fault in sorted({fault for cell in cells for run in cell.runs for fault in run.symmetry.get("faults") or []}):
+        faulty = [cell for cell in cells if any(fault in (run.symmetry.get("faults") or []) for run in cell.runs)]
         found.append(f"The audit found the fault {fault} in: {_listed(faulty, varying(cells))}.")
     if len({str(cell.runs[0].result.get("fingerprint", {}).get("package")) for cell in cells}) > 1:
-        found.append(
-            "These runs come from different versions of permlab's code, and are not averaged across them."
-        )
+        found.append("These runs come from different versions of permlab's code, and are not averaged across them.")
     if results.missing:
         found.append(f"Runs with no result yet: {len(results.missing)}.")
     return found + results.damaged

@@ -22,7 +22,7 @@ class HeatMap(NamedTuple):
 
 
 def heat_maps(cells: list[Cell]) -> list[HeatMap]:
-    """One for each combination of the other settings. Where PE and mask are both fixed, what varies takes their place."""
+    """One for each combination of the other settings. If PE and mask are fixed, what varies takes their place."""
     names = varying(cells)
     across, down = (
         ("pe", "mask")
@@ -38,10 +38,7 @@ def heat_maps(cells: list[Cell]) -> list[HeatMap]:
         grid = {row: [squares.get((row, column)) for column in used] for row in rows}
         maps.append(
             HeatMap(
-                group[0].label(others),
-                (down, across),
-                used,
-                {row: line for row, line in grid.items() if any(line)},
+                group[0].label(others), (down, across), used, {row: line for row, line in grid.items() if any(line)}
             )
         )
     return maps

@@ -73,9 +73,7 @@ def _task(title: str, cells: list[Cell]) -> dict[str, Any]:
         "title": title,
         "metric": cells[0].metric_name,
         "shared": cells[0].label(shared),
-        "notes": list(
-            dict.fromkeys(str(note) for cell in cells for note in cell.runs[0].result.get("notes") or [])
-        ),
+        "notes": list(dict.fromkeys(str(note) for cell in cells for note in cell.runs[0].result.get("notes") or [])),
         "heat_maps": heat_maps(cells),
         "pictures": list(pictures(cells)),
         "table": table_of(cells),

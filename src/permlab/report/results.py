@@ -64,9 +64,7 @@ def cells_of(runs: list[Run]) -> list[Cell]:
     def place(cell: Cell, name: str) -> tuple[bool, Any]:
         value = cell.settings.get(name)
         numeric = isinstance(value, int | float)
-        return numeric, value if numeric else -1 if value == "none" else first_seen[name].index(
-            cell.value(name)
-        )
+        return numeric, value if numeric else -1 if value == "none" else first_seen[name].index(cell.value(name))
 
     return sorted(cells, key=lambda cell: [place(cell, name) for name in names])
 

@@ -34,8 +34,7 @@ def table_of(cells: list[Cell]) -> Table:
     names = varying(cells)
     always = ["task", "pe", "mask"] if any(cell.settings.get("pe") for cell in cells) else ["task", "model"]
     names = sorted(
-        {*always, *names},
-        key=list(dict.fromkeys(name for cell in cells for name in (*cell.settings, *always))).index,
+        {*always, *names}, key=list(dict.fromkeys(name for cell in cells for name in (*cell.settings, *always))).index
     )
     metrics = list(dict.fromkeys(cell.metric_name for cell in cells))
     columns: dict[str, Callable[[Cell], str]] = {"seeds": lambda cell: str(len(cell.runs))}
@@ -45,8 +44,7 @@ def table_of(cells: list[Cell]) -> Table:
     if any(cell.skewed for cell in cells):
         columns["balanced"] = lambda cell: str(cell.spread("test/balanced_accuracy") or "-")
     columns |= {
-        f"@{length}": _at_length(length)
-        for length in sorted({n for cell in cells for n in cell.further_lengths})
+        f"@{length}": _at_length(length) for length in sorted({n for cell in cells for n in cell.further_lengths})
     }
     columns["chance"] = lambda cell: "-" if cell.chance is None else number(cell.chance)
     if "accuracy" in metrics:
@@ -58,9 +56,7 @@ def table_of(cells: list[Cell]) -> Table:
         "( ): the ceiling is uninformative, since few test rows are reorderings that the model confuses.": any(
             _ceiling(cell).startswith("(") for cell in cells
         ),
-        "*: only these trained weights are blind, not the architecture.": any(
-            row[-1].endswith("*") for row in rows
-        ),
+        "*: only these trained weights are blind, not the architecture.": any(row[-1].endswith("*") for row in rows),
         "version: the runs come from different code or data files.": "version" in names,
     }
     return Table([*names, *columns], rows, [text for text, applies in footnotes.items() if applies])

@@ -23,15 +23,11 @@ def short_path(path: Path) -> str:
 
 
 def print_table(table: Table, console: Console) -> None:
-    grid = RichTable(
-        *table.headings, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
-    )
+    grid = RichTable(*table.headings, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for row in table.rows:
         grid.add_row(*row)
     # A narrow terminal should wrap lines rather than have digits cut from the numbers.
-    grid.width = (
-        sum(max(map(cell_len, column)) + 2 for column in zip(table.headings, *table.rows, strict=True)) - 2
-    )
+    grid.width = sum(max(map(cell_len, column)) + 2 for column in zip(table.headings, *table.rows, strict=True)) - 2
     console.print()
     Console(file=console.file, width=grid.width, markup=False, highlight=False, emoji=False).print(grid)
     console.print("\n".join(table.footnotes), style="dim")

@@ -16,18 +16,14 @@ _WAYS_TO_SEE_ORDER = ("pe", "positions", "mask")
 def comparisons(cells: list[Cell]) -> list[dict[str, Any]]:
     """One for each set of cells that trained until validation stopped improving and differ only in seeing order."""
     patient = [cell for cell in cells if cell.settings.get("trainer.patience")]
-    shared = {
-        name for cell in patient for name in cell.settings if name.partition(".")[0] not in _WAYS_TO_SEE_ORDER
-    }
+    shared = {name for cell in patient for name in cell.settings if name.partition(".")[0] not in _WAYS_TO_SEE_ORDER}
     found = []
     for rivals in group_by(patient, sorted(shared - {"version"})):
         blind = next((cell for cell in reversed(rivals) if _is_blind(cell)), None)
         if blind is None:
             continue
         aware = [
-            cell
-            for cell in rivals
-            if not _is_blind(cell) and _seeds(cell) & _seeds(blind) and _same_data(cell, blind)
+            cell for cell in rivals if not _is_blind(cell) and _seeds(cell) & _seeds(blind) and _same_data(cell, blind)
         ]
         if aware:
             best = max(aware, key=_validation_score)
@@ -84,7 +80,8 @@ def _compare(blind: Cell, aware: Cell, names: list[str], candidates: int) -> dic
     verdict = "helps" if gain.sign > 0 and from_order.sign > 0 else "hurts" if gain.sign < 0 else "no_gain"
     converged = all(run.result["training"]["converged"] for run in (*blind.runs, *aware.runs))
     caveats = {
-        "Some runs reached trainer.max_steps while validation was still improving: raise it before you rely on this.": not converged,
+        "Some runs reached trainer.max_steps while validation was still improving: raise it before you rely "
+        "on this.": not converged,
         "There is only one seed, so the interval leaves out how much training varies.": len(seeds) == 1,
         f"There are only {len(set(groups))} independent test groups, so only a large effect could show.": len(
             set(groups)
@@ -110,11 +107,7 @@ def _compare(blind: Cell, aware: Cell, names: list[str], candidates: int) -> dic
         "converged": converged,
         "candidates": candidates,
         **{
-            side: {
-                "label": cell.label(names),
-                "score": cell.score.mean,
-                "runs": [run.folder.name for run in cell.runs],
-            }
+            side: {"label": cell.label(names), "score": cell.score.mean, "runs": [run.folder.name for run in cell.runs]}
             for side, cell in (("blind", blind), ("aware", aware))
         },
     }
@@ -122,11 +115,10 @@ def _compare(blind: Cell, aware: Cell, names: list[str], candidates: int) -> dic
 
 def _sentence(verdict: str, gain: Interval, blind: Cell, aware: Cell, label: str, groups: int) -> str:
     seeds = len(aware.runs)
-    mean, low, high = (
-        ("+" if value >= 0 else "") + number(value, like=aware.score.mean) for value in gain[:3]
-    )
+    mean, low, high = (("+" if value >= 0 else "") + number(value, like=aware.score.mean) for value in gain[:3])
     facts = (
-        f"test {aware.metric_name} is {number(aware.score.mean)} for {label}, the best order-aware model on validation, "
+        f"test {aware.metric_name} is {number(aware.score.mean)} for {label}, the best order-aware model on "
+        "validation, "
         f"and {number(blind.score.mean)} for the order-blind one, a gain of {mean} (95% interval {low} to {high} over "
         f"{groups:,} test groups and {seeds} seed{'s' * (seeds > 1)})"
     )
@@ -135,5 +127,8 @@ def _sentence(verdict: str, gain: Interval, blind: Cell, aware: Cell, label: str
     if verdict == "hurts":
         return f"Seeing order hurts these models: {facts}."
     if gain.sign > 0:
-        return f"No gain from order was shown: {facts}, but shuffling the test rows does not clearly cost that model, so its gain may come from something else, such as length."
+        return (
+            f"No gain from order was shown: {facts}, but shuffling the test rows does not clearly cost that model, so "
+            "its gain may come from something else, such as length."
+        )
     return f"No gain from order was shown: {facts}, which does not prove that order is irrelevant."

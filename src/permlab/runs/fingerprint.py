@@ -32,9 +32,7 @@ def module_files(name: str, roots: list[str]) -> list[Path]:
             break
         files += [Path(found.origin)] if found.origin else []
         # A namespace package's own list of folders would be looked up in sys.path again.
-        roots = (
-            [str(Path(root, part)) for root in roots] if found.submodule_search_locations is not None else []
-        )
+        roots = [str(Path(root, part)) for root in roots] if found.submodule_search_locations is not None else []
     return files
 
 
@@ -50,7 +48,7 @@ class Fingerprinter:
         self._data: dict[str, str] = {}
 
     def __call__(self, settings: dict[str, Any]) -> dict[str, Any]:
-        plugins, data = {}, {}
+        plugins, data = dict[str, str](), {}
         for name, value in settings.items():
             if name.endswith("_target_"):
                 plugins |= self._plugin(str(value))
@@ -64,9 +62,7 @@ class Fingerprinter:
         if text not in self._data:
             path = Path(text)
             try:
-                self._data[text] = (
-                    file_digest(path) if path.is_file() else digest(sorted(map(_stamp, path.rglob("*"))))
-                )
+                self._data[text] = file_digest(path) if path.is_file() else digest(sorted(map(_stamp, path.rglob("*"))))
             except OSError as error:
                 raise SettingError(f"{setting}={text} cannot be read: {error.strerror}.") from error
         return self._data[text]
@@ -81,9 +77,7 @@ class Fingerprinter:
                 if str(file) not in found:
                     found[str(file)] = digest(_stamp(file)) if is_installed(file) else file_digest(file)
                     waiting += (
-                        []
-                        if is_installed(file)
-                        else [each for each in self._imports(file) if not is_installed(each)]
+                        [] if is_installed(file) else [each for each in self._imports(file) if not is_installed(each)]
                     )
             self._plugins[target] = found
         return self._plugins[target]
@@ -107,9 +101,7 @@ def _names_data(setting: str, text: str) -> bool:
     """A file counts if the setting or the text looks like a path, and a folder if the setting does."""
     meant = setting.endswith(("path", "paths", "file", "files", "dir", "folder", "root"))
     try:
-        return (Path(text).is_file() and (meant or "." in text or "/" in text)) or (
-            meant and Path(text).is_dir()
-        )
+        return (Path(text).is_file() and (meant or "." in text or "/" in text)) or (meant and Path(text).is_dir())
     except (OSError, ValueError):
         return False
 

@@ -43,9 +43,7 @@ class RunFolder:
             changed = self._changed_since_start(plan)
             return Standing(can_continue=not changed, reason=changed)
         except UnreadableResultError:
-            return Standing(
-                can_continue=not self._changed_since_start(plan), reason="its result.json is damaged"
-            )
+            return Standing(can_continue=not self._changed_since_start(plan), reason="its result.json is damaged")
         if changed := what_changed(result.get("fingerprint", {}), plan.fingerprint):
             return Standing(reason=changed)
         if result["status"] == "failed":
@@ -69,9 +67,7 @@ class RunFolder:
             self.checkpoint.unlink(missing_ok=True)
         write_json(self.plan, asdict(plan), durable=False)
         write_text(
-            self.path / "config.yaml",
-            yaml.safe_dump(plan.config, sort_keys=False, allow_unicode=True),
-            durable=False,
+            self.path / "config.yaml", yaml.safe_dump(plan.config, sort_keys=False, allow_unicode=True), durable=False
         )
         if kept and standing.can_continue and kept.checkpoint.exists():
             shutil.move(kept.checkpoint, self.checkpoint)

@@ -32,13 +32,9 @@ class Plan:
     def label(self) -> str:
         """The run in a few words."""
         usual = {"model": "transformer", "positions": "index"}
-        choices = {
-            name: value for name, value in self.choices.items() if value not in (None, usual.get(name))
-        }
+        choices = {name: value for name, value in self.choices.items() if value not in (None, usual.get(name))}
         seed = {"seed": choices.pop("seed")}
-        return " ".join(
-            f"{name}={shown(name, value)}" for name, value in (choices | self.changed | seed).items()
-        )
+        return " ".join(f"{name}={shown(name, value)}" for name, value in (choices | self.changed | seed).items())
 
     @property
     def folder_name(self) -> str:
@@ -61,9 +57,7 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """A nested config under dotted names."""
     flat: dict[str, Any] = {}
     for name, value in config.items():
-        flat |= (
-            flatten(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {f"{prefix}{name}": value}
-        )
+        flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {f"{prefix}{name}": value}
     return flat
 
 

@@ -31,26 +31,19 @@ def _fault(result: Any) -> str | None:
     sound = {
         "status": result.get("status") in ("done", "failed"),
         "choices": isinstance(result.get("choices"), dict),
-        "config": isinstance(result.get("config"), dict)
-        and isinstance(result["config"].get("model", {}), dict),
+        "config": isinstance(result.get("config"), dict) and isinstance(result["config"].get("model", {}), dict),
     }
     if result.get("status") == "done":
         metrics, symmetry, history = result.get("metrics"), result.get("symmetry"), result.get("history", [])
         probe = result.get("probe") or {"accuracy": [], "chance": 0}
         sound |= {
-            "metrics": _numbers(metrics) and metrics.get(main_metric(result)) is not None,
-            "symmetry": symmetry is None
-            or (isinstance(symmetry, dict) and isinstance(symmetry.get("group"), str)),
-            "history": isinstance(history, list)
-            and all(_numbers(row) and row.get("step") for row in history),
-            "probe": isinstance(probe, dict)
-            and isinstance(probe.get("accuracy"), list)
-            and "chance" in probe,
+            "metrics": _numbers(metrics) and result["metrics"].get(main_metric(result)) is not None,
+            "symmetry": symmetry is None or (isinstance(symmetry, dict) and isinstance(symmetry.get("group"), str)),
+            "history": isinstance(history, list) and all(_numbers(row) and row.get("step") for row in history),
+            "probe": isinstance(probe, dict) and isinstance(probe.get("accuracy"), list) and "chance" in probe,
         }
         sound |= {name: _number_or_null(result.get(name)) for name in ("ceiling", "chance")}
-        sound |= {
-            name: isinstance(result.get(name, {}), dict) for name in ("data", "training", "fingerprint")
-        }
+        sound |= {name: isinstance(result.get(name, {}), dict) for name in ("data", "training", "fingerprint")}
     return next((f'its "{name}" is missing or malformed' for name, fine in sound.items() if not fine), None)
 
 

@@ -24,9 +24,7 @@ def check_config(config: dict[str, Any]) -> None:
     settings = settings_of(config)
     for group in GROUPS:
         node = config.get(group)
-        if (node is not None or group in ("task", "model")) and not isinstance(
-            settings.get(f"{group}._target_"), str
-        ):
+        if (node is not None or group in ("task", "model")) and not isinstance(settings.get(f"{group}._target_"), str):
             raise SettingError(f"{group}: its YAML needs a line such as `_target_: my_file.MyClass`.")
     _check_devices(settings)
     for name in FIXED_SETTINGS:
@@ -42,9 +40,7 @@ def check_config(config: dict[str, Any]) -> None:
     checked = {name: value for name, value in flatten(config).items() if name.partition(".")[0] not in own}
     if not settings["task._target_"].startswith("permlab."):
         shared = ("task.length", "task.min_length", "task.test_lengths", "task.vocab_size")
-        checked = {
-            name: value for name, value in checked.items() if not name.startswith("task.") or name in shared
-        }
+        checked = {name: value for name, value in checked.items() if not name.startswith("task.") or name in shared}
     check_limits(checked)
     for name in ("task.path", "task.test_path"):
         if settings.get(name) and settings["task._target_"].startswith("permlab."):

@@ -54,9 +54,7 @@ def train(
 
         publish(output_dir, console, manifest)
     if failures and len(runs) > 1:
-        console.print(
-            f"{failures} of {len(runs)} runs failed. The same command tries them again.", style="red"
-        )
+        console.print(f"{failures} of {len(runs)} runs failed. The same command tries them again.", style="red")
     return 1 if failures else 0
 
 

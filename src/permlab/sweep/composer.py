@@ -94,11 +94,7 @@ class Composer:
 
     def _check_option(self, group: str, option: object) -> None:
         options = self.options(group)
-        if (
-            option in options
-            or (group, option) == ("experiment", None)
-            or (isinstance(option, str) and "/" in option)
-        ):
+        if option in options or (group, option) == ("experiment", None) or (isinstance(option, str) and "/" in option):
             return
         if group == "hydra/launcher" and option in _EXTRAS:
             raise SettingError(
@@ -139,6 +135,4 @@ def suggestion(word: str, known: list[str]) -> str:
 def describe_groups(config_dir: Path | None) -> str:
     composer = Composer(config_dir)
     lines = [f"  {group}: {', '.join(composer.options(group))}" for group in (*GROUPS, "experiment")]
-    return "\n".join(
-        ["groups:", *(textwrap.fill(line, 100, subsequent_indent="      ") for line in lines), ""]
-    )
+    return "\n".join(["groups:", *(textwrap.fill(line, 100, subsequent_indent="      ") for line in lines), ""])

@@ -33,16 +33,11 @@ def expand(composer: Composer, lines: list[str], multirun: bool) -> Grid:
         if each.is_hydra_override() or (composer.is_group(each) and not each.is_sweep_override())
     ]
     master = composer.compose([str(override.input_line) for override in fixed])
-    preset = [
-        composer.parse(f"{name}={values}")
-        for name, values in (master.hydra.sweeper.get("params") or {}).items()
-    ]
+    preset = [composer.parse(f"{name}={values}") for name, values in (master.hydra.sweeper.get("params") or {}).items()]
     if not (multirun or master.hydra.runtime.choices.get("experiment") or preset or master.hydra.mode):
         for override in overrides:
             if override.is_sweep_override():
-                raise SettingError(
-                    f"{override.input_line} is a sweep: add -m, or write a list in square brackets."
-                )
+                raise SettingError(f"{override.input_line} is a sweep: add -m, or write a list in square brackets.")
     by_name = {each.key_or_group: each for each in (*preset, *overrides) if not each.is_hydra_override()}
     axes = [_values(override) for override in by_name.values()]
     if math.prod(map(len, axes)) > MAX_RUNS:
@@ -53,14 +48,8 @@ def expand(composer: Composer, lines: list[str], multirun: bool) -> Grid:
 def _values(override: Override) -> list[str]:
     if not override.is_sweep_override():
         return [str(override.input_line)]
-    values = (
-        itertools.islice(override.sweep_string_iterator(), MAX_RUNS + 1)
-        if override.is_discrete_sweep()
-        else ()
-    )
+    values = itertools.islice(override.sweep_string_iterator(), MAX_RUNS + 1) if override.is_discrete_sweep() else ()
     lines = [f"{override.get_key_element()}={value}" for value in values]
     if not lines:
-        raise SettingError(
-            f"{override.input_line} names no values to run: list them, or use range(start,stop)."
-        )
+        raise SettingError(f"{override.input_line} names no values to run: list them, or use range(start,stop).")
     return lines

@@ -29,9 +29,7 @@ class _TicketLoader:
 
     def load_sweep_config(self, master: DictConfig, overrides: list[str]) -> DictConfig:
         config = copy.deepcopy(master)
-        OmegaConf.update(
-            config, "ticket", _literal(self.folder / overrides[0].partition("=")[2]), force_add=True
-        )
+        OmegaConf.update(config, "ticket", _literal(self.folder / overrides[0].partition("=")[2]), force_add=True)
         return config
 
 
@@ -59,9 +57,7 @@ class Launcher:
 
     def run(self, on_end: Callable[[Ticket, Status], None], has_ended: Callable[[Ticket], bool]) -> None:
         """If a worker dies, the launcher gives up. The runs that were going then get a second try, each alone."""
-        size = (
-            self.workers if self._kind == "LocalLauncher" else len(self._tickets)
-        )  # it starts all that it gets
+        size = self.workers if self._kind == "LocalLauncher" else len(self._tickets)  # it starts all that it gets
         waiting = [self._tickets[first : first + size] for first in range(0, len(self._tickets), size)]
         while waiting and not self.stopped:
             batch = waiting.pop(0)
@@ -104,9 +100,7 @@ class Launcher:
         if self._kind == "SlurmLauncher" and shutil.which("scancel"):
             jobs = {path.name.partition("_")[0] for path in (self._folder / ".submitit").glob("[0-9]*")}
             if jobs:
-                subprocess.run(
-                    ["scancel", "--signal=KILL", "--full", *jobs], check=False, capture_output=True
-                )
+                subprocess.run(["scancel", "--signal=KILL", "--full", *jobs], check=False, capture_output=True)
                 subprocess.run(["scancel", *jobs], check=False, capture_output=True)
         for child in psutil.Process().children(recursive=True):
             with suppress(psutil.Error):
@@ -115,9 +109,7 @@ class Launcher:
 
 
 def _record_death(ticket: Ticket, error: Exception) -> Status:
-    message = (
-        "Its process died, perhaps for lack of memory or time: lower data.batch_size, or check the plug-in."
-    )
+    message = "Its process died, perhaps for lack of memory or time: lower data.batch_size, or check the plug-in."
     with suppress(OSError):
         if not ticket.folder.result.exists():
             ticket.folder.fail(ticket.plan, message, str(error))

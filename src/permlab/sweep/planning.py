@@ -77,7 +77,10 @@ class Planner:
         experiment = choices.pop("experiment", None)
         for part, user in _ignored(_plain(config, resolve=False)).items():
             if any(override.key_or_group.partition(".")[0] == part for override in cell):
-                note = f"{user}={choices.get(user)} ignores {part}, so it is trained once for all of them, with {part} null."
+                note = (
+                    f"{user}={choices.get(user)} ignores {part}, so it is trained once for all of them, with "
+                    f"{part} null."
+                )
                 self.notes[note] = None
             config[part] = choices[part] = None
         plain = _plain(config, resolve=True)
@@ -86,13 +89,9 @@ class Planner:
             node = plain.get(section) or {} if section else plain
             if node.get(key) is not None:
                 node[key] = str(Path(str(node[key])).expanduser().absolute())
-        self.output_dir = Path(
-            plain.pop("output_dir", None) or Path("outputs", experiment or "default").absolute()
-        )
+        self.output_dir = Path(plain.pop("output_dir", None) or Path("outputs", experiment or "default").absolute())
         named, settings = {override.key_or_group for override in values} - {"seed"}, settings_of(plain)
-        changed = {
-            name: value for name, value in settings.items() if name in named and value != defaults.get(name)
-        }
+        changed = {name: value for name, value in settings.items() if name in named and value != defaults.get(name)}
         return {group: choices.pop(group, None) for group in GROUPS} | choices, plain, changed
 
 
@@ -107,9 +106,7 @@ def _ignored(config: dict[str, Any]) -> dict[str, str]:
 
     for name in config.keys() - _SECTIONS:
         if not refers(config, name):
-            raise SettingError(
-                f"{name} is not a setting, and nothing refers to it.{suggestion(name, list(_SECTIONS))}"
-            )
+            raise SettingError(f"{name} is not a setting, and nothing refers to it.{suggestion(name, list(_SECTIONS))}")
     used = [name for name in config if name not in PARTS]
     for section in used:  # grows as it goes
         used += [part for part in PARTS if part not in used and refers(config.get(section), part)]
@@ -126,11 +123,7 @@ def _plain(config: DictConfig, resolve: bool) -> dict[str, Any]:
     try:
         plain: Any = OmegaConf.to_container(config, resolve=resolve, throw_on_missing=resolve)
     except MissingMandatoryValue as error:
-        raise SettingError(
-            f"{error.full_key} needs a value: add {error.full_key}=... to the command."
-        ) from error
+        raise SettingError(f"{error.full_key} needs a value: add {error.full_key}=... to the command.") from error
     except OmegaConfBaseException as error:
-        raise SettingError(
-            f"{error.full_key} cannot be resolved ({describe(error)}): mend its YAML."
-        ) from error
+        raise SettingError(f"{error.full_key} cannot be resolved ({describe(error)}): mend its YAML.") from error
     return plain

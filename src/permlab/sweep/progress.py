@@ -48,10 +48,7 @@ class Watcher:
             if self._done and not self._first:
                 self._first = time.monotonic(), self._done
             self.bar.update(
-                self._task,
-                completed=self._done,
-                description=f"{self._count()} runs{self._estimate()}",
-                refresh=True,
+                self._task, completed=self._done, description=f"{self._count()} runs{self._estimate()}", refresh=True
             )
 
     def has_ended(self, ticket: Ticket) -> bool:
@@ -73,15 +70,11 @@ class Watcher:
             if status.failed:
                 self._show_failure(ticket, status.outcome)
             elif not self._console.is_terminal:
-                self._console.print(
-                    f"[{self._count()}{self._estimate()}] {ticket.plan.label}: {status.outcome}"
-                )
+                self._console.print(f"[{self._count()}{self._estimate()}] {ticket.plan.label}: {status.outcome}")
 
     def _show_failure(self, ticket: Ticket, error: str) -> None:
         new = self._is_new(error)
-        self._console.print(
-            f"Failed: {ticket.plan.label}: {error if new else 'the same error.'}", style="red"
-        )
+        self._console.print(f"Failed: {ticket.plan.label}: {error if new else 'the same error.'}", style="red")
         if new and ticket.folder.traceback.exists():
             self._console.print(f"  Details: {short_path(ticket.folder.traceback)}")
 
@@ -98,9 +91,7 @@ class Watcher:
             return ""
         started, done_then = self._first
         # A run that stops early shows little progress until it ends, so only ended runs say much then.
-        if not self.ended and any(
-            ticket.plan.config["trainer"]["patience"] for ticket in self._tickets.values()
-        ):
+        if not self.ended and any(ticket.plan.config["trainer"]["patience"] for ticket in self._tickets.values()):
             return ""
         done = max(self._done, len(self.ended))
         seconds = (time.monotonic() - started) * (len(self._tickets) - done) / (done - done_then)

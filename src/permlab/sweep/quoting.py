@@ -19,9 +19,7 @@ def quote(text: str) -> str:
 
 def _value(text: str, is_path: bool) -> str:
     already_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
-    return (
-        text if already_quoted or text == "null" or (_NUMBER.fullmatch(text) and not is_path) else quote(text)
-    )
+    return text if already_quoted or text == "null" or (_NUMBER.fullmatch(text) and not is_path) else quote(text)
 
 
 def quoted(override: str, multirun: bool) -> str:

@@ -17,9 +17,7 @@ from permlab.sweep.launching import Launcher
 from permlab.sweep.progress import Watcher
 
 
-def supervise(
-    master: DictConfig, output_dir: Path, runs: list[tuple[Plan, RunFolder]], console: Console
-) -> int:
+def supervise(master: DictConfig, output_dir: Path, runs: list[tuple[Plan, RunFolder]], console: Console) -> int:
     """Train `runs`, and return how many failed. The launcher works in a thread, so that this one can watch."""
     with _working_folder(output_dir) as folder:
         tickets = [Ticket(folder / f"{index}.json", *run) for index, run in enumerate(runs)]
@@ -27,11 +25,7 @@ def supervise(
             ticket.write()
         launcher, watcher = Launcher(master, folder, tickets), Watcher(console, tickets, folder / "status")
         if len(tickets) > 1:
-            how = (
-                f"{launcher.workers} at a time"
-                if launcher.is_local
-                else f"with hydra/launcher={launcher.name}"
-            )
+            how = f"{launcher.workers} at a time" if launcher.is_local else f"with hydra/launcher={launcher.name}"
             console.print(f"Training {len(tickets)} runs, {how}.")
         errors: list[BaseException] = []
         ended = threading.Event()  # an interrupted Thread.join would take the thread for dead

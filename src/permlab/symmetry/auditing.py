@@ -33,9 +33,7 @@ def audit(model: Model, example: Inputs, *, kind: str | None = None, seed: int =
     its mode and the random state are left as they were.
     """
     if kind not in (None, "invariant", "equivariant"):
-        raise SettingError(
-            f'kind={kind!r} is not allowed: use "invariant" or "equivariant", or leave it out.'
-        )
+        raise SettingError(f'kind={kind!r} is not allowed: use "invariant" or "equivariant", or leave it out.')
     with _examining(model, example, seed) as subject:
         random = faults.is_random(subject)
         if random:
@@ -68,9 +66,7 @@ def _examining(
     model: Model, example: Inputs, seed: int, weights: Mapping[Tensor, Tensor] | None = None
 ) -> Iterator[Subject]:
     if not callable(model):
-        raise SettingError(
-            f"The model is a {type(model).__name__}. Pass a module or a function, then the example."
-        )
+        raise SettingError(f"The model is a {type(model).__name__}. Pass a module or a function, then the example.")
     inputs = Example(example)
     try:
         with warnings.catch_warnings(action="ignore"), Sandbox(model, weights) as sandbox:
@@ -92,14 +88,10 @@ def _choose_kind(subject: Subject, kind: str | None, seed: int) -> Meter:
         subject.axes = unmoved
     elif kind == "equivariant" and measured == unmoved:
         pairs = zip(measured, subject.shapes, strict=True)
-        subject.axes = [
-            axes._replace(sequence=subject.axis_of_length(shape, axes.batch)) for axes, shape in pairs
-        ]
+        subject.axes = [axes._replace(sequence=subject.axis_of_length(shape, axes.batch)) for axes, shape in pairs]
         if subject.axes == unmoved:
             shapes = ", ".join(str(tuple(shape)) for shape in subject.shapes)
-            raise SettingError(
-                f'No output ({shapes}) has an axis of the inputs\' length: use kind="invariant".'
-            )
+            raise SettingError(f'No output ({shapes}) has an axis of the inputs\' length: use kind="invariant".')
     elif kind is None and measured != unmoved and not subject.takes_any_length:
         # The model takes one length only, so an axis of that size may as well hold classes.
         readings = [measured, unmoved] if max(map(len, subject.shapes)) > 2 else [unmoved, measured]
@@ -132,16 +124,13 @@ def _report(meter: Meter, random: bool, batch_leak: bool) -> AuditReport:
     }
     notes = {
         "The audit cannot decide: the outputs are not finite.": blank,
-        "The audit cannot decide: the model's noise hides or mimics the effect of order.": not found
-        and not blank,
+        "The audit cannot decide: the model's noise hides or mimics the effect of order.": not found and not blank,
         "The audit cannot decide on some reorderings whose effect is near the noise floor; they count as seen.": (
             found and meter.unclear
         ),
-        "The outputs were the same for all inputs that were tried, not just for all orders.": found
-        and noise.constant,
+        "The outputs were the same for all inputs that were tried, not just for all orders.": found and noise.constant,
         "The model draws random numbers in evaluation. Each call got the same draws.": random,
-        "Training mode was not compared: it draws at random, or takes or gives other things.": mismatch
-        is None,
+        "Training mode was not compared: it draws at random, or takes or gives other things.": mismatch is None,
         "The model does not run in float64, so it was measured in its own precision.": (
             not subject.sandbox.conditions.float64
         ),
@@ -161,11 +150,7 @@ def _report(meter: Meter, random: bool, batch_leak: bool) -> AuditReport:
         faults=[name for name, has in present.items() if has],
         residual=meter.least_seen if witness and group.name == "trivial" else residual,
         residuals=dict(
-            zip(
-                ("swap", "reversal", "rotation", "shuffles"),
-                (*residuals[:3], max(residuals[3:])),
-                strict=True,
-            )
+            zip(("swap", "reversal", "rotation", "shuffles"), (*residuals[:3], max(residuals[3:])), strict=True)
         ),
         noise_floor=noise.relative_floor,
         forward_passes=subject.calls,

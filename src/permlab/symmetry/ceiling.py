@@ -48,9 +48,7 @@ def ceiling(
 
 def _numbered(rows: np.ndarray) -> np.ndarray:
     """(rows, length): one number for each distinct element, also where an element is a vector."""
-    elements = np.ascontiguousarray(
-        rows.reshape(rows.shape[0] * rows.shape[1], -1) + 0
-    )  # + 0 makes −0.0 into 0.0
+    elements = np.ascontiguousarray(rows.reshape(rows.shape[0] * rows.shape[1], -1) + 0)  # + 0 makes −0.0 into 0.0
     whole = elements[:, 0] if elements.shape[1] == 1 else elements.view(f"V{elements.strides[0]}")[:, 0]
     return np.unique(whole, return_inverse=True)[1].reshape(rows.shape[:2])
 

@@ -35,9 +35,7 @@ class Example:
         self._positional = isinstance(example, Tensor)
         values = {"inputs": example} if isinstance(example, Tensor) else dict(example)
         tensors = {name: value.detach() for name, value in values.items() if isinstance(value, Tensor)}
-        main = next(
-            (name for name, value in tensors.items() if value.ndim > 1 and not _stays_in_place(name)), None
-        )
+        main = next((name for name, value in tensors.items() if value.ndim > 1 and not _stays_in_place(name)), None)
         if main is None or not tensors[main].numel():
             raise SettingError(f"The example has no sequence axis. {WHAT_TO_PASS}")
         self.size, self.width = tensors[main].shape[:2]
@@ -48,19 +46,13 @@ class Example:
         }
         self._constants = {name: value for name, value in values.items() if name not in self.rows}
         self.moving = [
-            name
-            for name, value in self.rows.items()
-            if value.shape[1:2] == (self.width,) and not _stays_in_place(name)
+            name for name, value in self.rows.items() if value.shape[1:2] == (self.width,) and not _stays_in_place(name)
         ]
         self._masks = [
-            name
-            for name, value in self.rows.items()
-            if _marks_padding(name) and value.shape[1:] in ((), (self.width,))
+            name for name, value in self.rows.items() if _marks_padding(name) and value.shape[1:] in ((), (self.width,))
         ]
         self._inverted = {name: self._true_means_padding(name) for name in self._masks}
-        self.real = (
-            self._read_mask(self._masks[0]) if self._masks else torch.ones(self.size, self.width).bool()
-        )
+        self.real = self._read_mask(self._masks[0]) if self._masks else torch.ones(self.size, self.width).bool()
         self.longest = int(self.real.sum(1).argmax())
         self.slots = self.real[self.longest].nonzero()[:, 0]
         if len(self.slots) < 2:
@@ -82,16 +74,12 @@ class Example:
 
     def padded(self, rows: Rows, real: Tensor) -> Rows:
         """`rows` with masks that call only `real` (width,) real."""
-        return rows | {
-            name: self._write_mask(name, real).expand_as(rows[name]).clone() for name in self._masks
-        }
+        return rows | {name: self._write_mask(name, real).expand_as(rows[name]).clone() for name in self._masks}
 
     def cut(self, rows: Rows, width: int) -> Rows:
         """`rows` without the positions from `width` on."""
         cut = {name: value[:, :width] for name, value in rows.items() if value.shape[1:2] == (self.width,)}
-        return (
-            rows | cut | {name: rows[name].clamp(max=width) for name in self._masks if rows[name].ndim == 1}
-        )
+        return rows | cut | {name: rows[name].clamp(max=width) for name in self._masks if rows[name].ndim == 1}
 
     def _true_means_padding(self, name: str) -> bool:
         """The name says so, unless that reading would leave a row with no real element and the other would not."""
@@ -104,9 +92,7 @@ class Example:
 
     def _read_mask(self, name: str) -> Tensor:
         mask = self.rows[name].cpu()
-        return (
-            torch.arange(self.width) < mask[:, None] if mask.ndim == 1 else (mask != 0) ^ self._inverted[name]
-        )
+        return torch.arange(self.width) < mask[:, None] if mask.ndim == 1 else (mask != 0) ^ self._inverted[name]
 
     def _write_mask(self, name: str, real: Tensor) -> Tensor:
         like = self.rows[name]

@@ -76,9 +76,7 @@ def leaks_padding(meter: Meter, random: bool) -> bool:
     if random or not real[: len(slots)].all() or not subject.takes_any_length or subject.attempt(cut) is None:
         return False
     pairs = zip(usual, subject.per_row(cut, slots), meter.noise.seen, strict=True)
-    return any(
-        whole.shape == short.shape and (whole - short).abs().max() > limit for whole, short, limit in pairs
-    )
+    return any(whole.shape == short.shape and (whole - short).abs().max() > limit for whole, short, limit in pairs)
 
 
 def modes_disagree(subject: Subject, noise: Noise) -> bool | None:
@@ -96,8 +94,4 @@ def modes_disagree(subject: Subject, noise: Noise) -> bool | None:
         except Exception:  # many models want labels or return other things in training
             return None
     rounding = max((torch.finfo(each).eps for each in types), default=0.0) ** 0.5
-    return (
-        None
-        if trained is None
-        else _differ(evaluated, trained, torch.maximum(noise.seen, rounding * noise.scale))
-    )
+    return None if trained is None else _differ(evaluated, trained, torch.maximum(noise.seen, rounding * noise.scale))

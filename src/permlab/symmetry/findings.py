@@ -29,9 +29,7 @@ class AuditReport:
     broken_at: str | None  # the first submodule that sees order
     faults: list[str]
     residual: float  # the largest change within the group; if that is trivial, the smallest change seen
-    residuals: dict[
-        str, float
-    ]  # the largest change for a "swap", the "reversal", a "rotation" and "shuffles"
+    residuals: dict[str, float]  # the largest change for a "swap", the "reversal", a "rotation" and "shuffles"
     noise_floor: float
     forward_passes: int
     notes: list[str]
@@ -49,9 +47,7 @@ class AuditReport:
 
     def __str__(self) -> str:
         group = self.group
-        found = (
-            f"{group.name} ({short_number(group.order)} at length {group.length}): {_MEANINGS[group.name]}"
-        )
+        found = f"{group.name} ({short_number(group.order)} at length {group.length}): {_MEANINGS[group.name]}"
         blocks = "; ".join(short_list(block) for block in group.blocks if 1 < len(block) < group.length)
         residuals = ", ".join(f"{name} {value:.1e}" for name, value in self.residuals.items())
         searched = (
@@ -70,9 +66,7 @@ class AuditReport:
             "Search": searched,
         }
         closing = "This is evidence from the inputs that were tried, not a proof for all inputs."
-        return "\n".join(
-            [*(f"{name:<14}{text}" for name, text in lines.items() if text), *self.notes, closing]
-        )
+        return "\n".join([*(f"{name:<14}{text}" for name, text in lines.items() if text), *self.notes, closing])
 
 
 def short_list(values: Any) -> str:

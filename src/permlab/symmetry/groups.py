@@ -83,17 +83,13 @@ class Group:
     @cached_property
     def block_of(self) -> list[int]:
         """For each position, the index of its block."""
-        return [
-            index
-            for _, index in sorted((at, index) for index, block in enumerate(self.blocks) for at in block)
-        ]
+        return [index for _, index in sorted((at, index) for index, block in enumerate(self.blocks) for at in block)]
 
     def block_move(self, permutation: Sequence[int]) -> list[int] | None:
         """Where `permutation` sends each block, or None if it tears one apart."""
         move = [self.block_of[permutation[block[0]]] for block in self.blocks]
         whole = all(
-            self.block_of[source] == move[block]
-            for source, block in zip(permutation, self.block_of, strict=True)
+            self.block_of[source] == move[block] for source, block in zip(permutation, self.block_of, strict=True)
         )
         return move if whole and len(set(move)) == len(move) else None
 
@@ -122,9 +118,7 @@ class Group:
 
     @cached_property
     def _moves(self) -> Any:
-        return _sympy().PermutationGroup(
-            [_sympy().Permutation(self.block_move(each)) for each in self.generators]
-        )
+        return _sympy().PermutationGroup([_sympy().Permutation(self.block_move(each)) for each in self.generators])
 
 
 def _sympy() -> Any:

@@ -57,12 +57,6 @@ def _record(meter: Meter, case: int, order: Tensor) -> list[_Event]:
 def _summary(values: Tensor) -> Tensor:
     """The sorted values, averaged in runs where there are many."""
     ordered = (
-        (values.abs() if values.is_complex() else values)
-        .cpu()
-        .double()
-        .nan_to_num(0, 0, 0)
-        .flatten()
-        .sort()
-        .values
+        (values.abs() if values.is_complex() else values).cpu().double().nan_to_num(0, 0, 0).flatten().sort().values
     )
     return nn.functional.adaptive_avg_pool1d(ordered[None], 4096)[0] if len(ordered) > 4096 else ordered

@@ -55,23 +55,17 @@ class Meter:
         parts = zip(cases.split(step), torch.tensor(permutations).split(step), strict=True)
         gaps = torch.cat([self._gaps(*part) for part in parts])  # (trials, outputs)
         found = Changes(
-            (gaps / self.noise.scale).amax(1),
-            (gaps <= self.noise.blind).all(1),
-            (gaps >= self.noise.seen).any(1),
+            (gaps / self.noise.scale).amax(1), (gaps <= self.noise.blind).all(1), (gaps >= self.noise.seen).any(1)
         )
         if found.seen.any():
             best = int((found.residual * found.seen).argmax())
-            self.witness = self.witness or Witness(
-                permutations[best], int(cases[best]), float(found.residual[best])
-            )
+            self.witness = self.witness or Witness(permutations[best], int(cases[best]), float(found.residual[best]))
             self.least_seen = min(self.least_seen, float(found.residual[found.seen].min()))
         return found
 
     def _gaps(self, cases: Tensor, orders: Tensor) -> Tensor:
         pairs = zip(self.subject.outputs(cases, orders), self.references, strict=True)
-        return torch.stack(
-            [largest(output - reordered(reference[cases], orders)) for output, reference in pairs], 1
-        )
+        return torch.stack([largest(output - reordered(reference[cases], orders)) for output, reference in pairs], 1)
 
     def blind_to(self, permutations: Sequence[Permutation], cases: int) -> list[Permutation]:
         """Those that change nothing on `cases` cases. Most others show on the first, and are not tried further."""
@@ -85,10 +79,7 @@ class Meter:
             if cases == 1 and not done:  # one case for each, but not the same for all
                 chosen = torch.arange(len(trying))[:, None] % USUAL_CASES
             found = self.changes([each for each in trying for _ in range(upto - done)], chosen.flatten())
-            blind, seen = (
-                found.blind.view_as(chosen).all(1).tolist(),
-                found.seen.view_as(chosen).any(1).tolist(),
-            )
+            blind, seen = (found.blind.view_as(chosen).all(1).tolist(), found.seen.view_as(chosen).any(1).tolist())
             unclear |= {each for each, clear in zip(trying, blind, strict=True) if not clear}
             shown = {each for each, real in zip(trying, seen, strict=True) if real}
             left, done = [each for each in left if each not in shown], upto

@@ -22,9 +22,7 @@ def tensors_in(output: Any) -> list[Tensor]:
         output = list(output.values())
     elif dataclasses.is_dataclass(output):
         output = [getattr(output, field.name) for field in dataclasses.fields(output)]
-    return (
-        [tensor for part in output for tensor in tensors_in(part)] if isinstance(output, list | tuple) else []
-    )
+    return [tensor for part in output for tensor in tensors_in(part)] if isinstance(output, list | tuple) else []
 
 
 class Axes(NamedTuple):
@@ -36,9 +34,7 @@ class Axes(NamedTuple):
 
 def axes_that_follow(before: Tensor, after: Tensor, sizes: tuple[int, int]) -> tuple[int, ...]:
     """The axes whose size went from `sizes[0]` to `sizes[1]`."""
-    return tuple(
-        axis for axis, pair in enumerate(zip(before.shape, after.shape, strict=False)) if pair == sizes
-    )
+    return tuple(axis for axis, pair in enumerate(zip(before.shape, after.shape, strict=False)) if pair == sizes)
 
 
 def comparable(output: Tensor, axes: Axes, slots: Tensor) -> Tensor:

@@ -21,18 +21,14 @@ def _widen(value: Any) -> Any:
 
 
 class _Widening(TorchFunctionMode):
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "")
         if name in _NARROWING_METHODS:
             return args[0].double()
         # `view` takes a type to reinterpret bits, and a write must reach the tensor itself, not a copy.
         writes = name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
         kept = len(args) if name == "view" else int(writes)
-        return func(
-            *args[:kept], *_widen(args[kept:]), **{key: _widen(each) for key, each in (kwargs or {}).items()}
-        )
+        return func(*args[:kept], *_widen(args[kept:]), **{key: _widen(each) for key, each in (kwargs or {}).items()})
 
 
 @contextmanager

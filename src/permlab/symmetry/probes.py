@@ -25,11 +25,7 @@ def probe_rows(example: Example, count: int, generator: Generator, accepts: Call
             drawn = _reals(values.double(), shape, generator, vary=name == example.moving[0])
         else:
             low, high = values.long().amin(0), values.long().amax(0)
-            if (
-                name == example.moving[0]
-                and values.dtype != torch.bool
-                and (high - low).max() < _FEW_TOKENS - 1
-            ):
+            if name == example.moving[0] and values.dtype != torch.bool and (high - low).max() < _FEW_TOKENS - 1:
                 low, high = _wider_range(rows, name, low, high, accepts)
             drawn = low + (torch.rand(*shape, *low.shape, generator=generator) * (high - low + 1)).long()
         # A sorted row is rare by chance, and it is the one that a test of sortedness reacts to.

@@ -19,14 +19,10 @@ def told_apart(meter: Meter, positions: Tensor, colours: Tensor) -> Tensor:
         outputs = meter.subject.outputs(torch.full_like(part, case), torch.where(marked, second, first))
         signatures.append([_signature(output, part) for output in outputs])
     apart = torch.zeros(len(positions), len(positions), dtype=torch.bool)
-    for parts, seen, scale in zip(
-        zip(*signatures, strict=True), meter.noise.seen, meter.noise.scale, strict=True
-    ):
+    for parts, seen, scale in zip(zip(*signatures, strict=True), meter.noise.seen, meter.noise.scale, strict=True):
         signature = torch.cat(parts)
         # Such rows can give larger outputs than usual, and then larger rounding errors too.
-        apart |= torch.cdist(signature, signature, p=torch.inf) >= seen * (
-            signature.abs().max() / scale
-        ).clamp(min=1)
+        apart |= torch.cdist(signature, signature, p=torch.inf) >= seen * (signature.abs().max() / scale).clamp(min=1)
     return apart & (colours[positions] == colours[positions, None])
 
 
@@ -34,9 +30,7 @@ def _two_elements(meter: Meter) -> tuple[int, int, int]:
     """A case, and two of its slots that hold different elements if any do."""
     subject = meter.subject
     for case in meter.random.sample(range(USUAL_CASES), USUAL_CASES):
-        elements = subject.rows[subject.example.moving[0]][case, subject.example.slots].reshape(
-            meter.length, -1
-        )
+        elements = subject.rows[subject.example.moving[0]][case, subject.example.slots].reshape(meter.length, -1)
         distances = (elements.cpu().double() - elements[0].cpu().double()).abs().sum(1)
         if distances.any():
             break

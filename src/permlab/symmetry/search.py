@@ -110,9 +110,7 @@ def _usual_moves(group: Group, alike: Tensor) -> Iterator[Permutation]:
     for moved in (free[::-1], free[1:] + free[:1]):
         places = dict(zip(free, moved, strict=True))
         yield tuple(places.get(position, position) for position in range(length))
-    for first, second in itertools.pairwise(
-        sorted((block for block in group.blocks if len(block) > 1), key=len)
-    ):
+    for first, second in itertools.pairwise(sorted((block for block in group.blocks if len(block) > 1), key=len)):
         if len(first) == len(second):
             yield exchange(length, first, second)
 

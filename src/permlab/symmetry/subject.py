@@ -27,13 +27,9 @@ class Subject:
         try:
             first = self.call(example.rows)
         except Exception as error:
-            raise SettingError(
-                f"The model raised on the example ({describe(error)}). {WHAT_TO_PASS}"
-            ) from error
+            raise SettingError(f"The model raised on the example ({describe(error)}). {WHAT_TO_PASS}") from error
         if not first:
-            raise SettingError(
-                "The model returned no tensor. Wrap it in a function that returns the tensor to audit."
-            )
+            raise SettingError("The model returned no tensor. Wrap it in a function that returns the tensor to audit.")
         self.finite = all(bool(output.isfinite().all()) for output in first)
         sandbox.use_float64_if(lambda: self.call(example.rows))
         self._spare = torch.arange(example.size)  # rows for a call of the example's own batch size
@@ -83,9 +79,7 @@ class Subject:
     def axis_of_length(self, output: Tensor | torch.Size, batch: int | None) -> tuple[int, ...]:
         """The first axis that is as long as the rows, if there is one."""
         shape = output.shape if isinstance(output, Tensor) else output
-        return tuple(axis for axis, size in enumerate(shape) if size == self.example.width and axis != batch)[
-            :1
-        ]
+        return tuple(axis for axis, size in enumerate(shape) if size == self.example.width and axis != batch)[:1]
 
     def couple(self) -> None:
         self.coupled = True
@@ -94,10 +88,7 @@ class Subject:
     def per_row(self, rows: Rows, slots: Tensor | None = None, seed: int = 0) -> list[Tensor]:
         """The comparable outputs of one call, at `slots` or else at the example's real positions."""
         slots = self.example.slots if slots is None else slots
-        return [
-            comparable(output, axes, slots)
-            for output, axes in zip(self.call(rows, seed), self.axes, strict=True)
-        ]
+        return [comparable(output, axes, slots) for output, axes in zip(self.call(rows, seed), self.axes, strict=True)]
 
     def rows_of(self, cases: Tensor, orders: Tensor) -> Rows:
         index = (cases[:, None] + torch.arange(self.case_size)).flatten()
@@ -108,10 +99,7 @@ class Subject:
         if orders is None:
             orders = torch.arange(self.length).expand(len(cases), -1)
         step = 1 if self.coupled else self._rows_per_call()
-        parts = [
-            self.per_row(self.rows_of(*part))
-            for part in zip(cases.split(step), orders.split(step), strict=True)
-        ]
+        parts = [self.per_row(self.rows_of(*part)) for part in zip(cases.split(step), orders.split(step), strict=True)]
         if self.coupled:
             parts = [[output.movedim(0, -1).flatten(-2)[None] for output in part] for part in parts]
         return [torch.cat(outputs) for outputs in zip(*parts, strict=True)]

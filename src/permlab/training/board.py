@@ -23,9 +23,7 @@ class Board(TensorBoardLogger):
         values = settings_of(plan.config) | plan.choices
         columns = {name: values[name] if name == "seed" else values[name] or "-" for name in _CHOICES}
         columns |= {f"with {name}": shown(name, values.get(name)) for name in _FURTHER}
-        columns["with overrides"] = " ".join(
-            f"{name}={shown(name, value)}" for name, value in plan.changed.items()
-        )
+        columns["with overrides"] = " ".join(f"{name}={shown(name, value)}" for name, value in plan.changed.items())
         experiment, session_start, _ = hparams(columns, dict.fromkeys(_METRICS, 0.0))
         self.experiment.file_writer.add_summary(experiment)
         self.experiment.file_writer.add_summary(session_start)

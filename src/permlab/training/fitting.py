@@ -34,19 +34,15 @@ class _KeepSigterm(Callback):
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, self.handler)
 
-    on_test_start = on_train_start
+    def on_test_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self.on_train_start(trainer, module)
 
 
 class Fitting:
     """Fits and tests `learner`. `on_progress` gets the share of the steps that are done."""
 
     def __init__(
-        self,
-        learner: Learner,
-        data: TaskData,
-        board: Board,
-        checkpoint: Path,
-        on_progress: Callable[[float], None],
+        self, learner: Learner, data: TaskData, board: Board, checkpoint: Path, on_progress: Callable[[float], None]
     ) -> None:
         self.learner, self.data, self.board = learner, data, board
         settings = learner.settings

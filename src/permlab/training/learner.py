@@ -28,9 +28,7 @@ class Learner(LightningModule):
         self.settings = settings
         self.plateau = Plateau()
         self.history: list[dict[str, float]] = []
-        self.collected: list[
-            tuple[Tensor, Tensor]
-        ] = []  # the outputs and targets of the last validation or test
+        self.collected: list[tuple[Tensor, Tensor]] = []  # the outputs and targets of the last validation or test
         self._best_weights: dict[str, Tensor] | None = None
         self._random_state: dict[str, Any] | None = None
         self._losses: list[float] = []
@@ -40,9 +38,7 @@ class Learner(LightningModule):
         first, second = map(float, self.settings.betas)
         weights = list(self.predictor.parameters())
         fused = all(weight.is_floating_point() for weight in weights)
-        return torch.optim.AdamW(
-            weights, betas=(first, second), weight_decay=self.settings.weight_decay, fused=fused
-        )
+        return torch.optim.AdamW(weights, betas=(first, second), weight_decay=self.settings.weight_decay, fused=fused)
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         if isinstance(batch, list):
@@ -68,7 +64,11 @@ class Learner(LightningModule):
                 total += loss.item()
             self._losses.append(_finite(total, f"The loss at step {step + 1}"))
             if self.settings.gradient_clip_val:
-                torch.nn.utils.clip_grad_norm_(group["params"], self.settings.gradient_clip_val, foreach=True if self.device.type == "cpu" else None)
+                torch.nn.utils.clip_grad_norm_(
+                    group["params"],
+                    self.settings.gradient_clip_val,
+                    foreach=True if self.device.type == "cpu" else None,
+                )
             group["lr"] = learning_rate(self.settings, self.plateau, step)
             optimizer.step()
             for weight in group["params"]:
@@ -84,31 +84,21 @@ class Learner(LightningModule):
             few = batch.select(slice(min(16, rows_per_pass(batch.valid.shape[1]))))
             for name, rows in (("permutation", shuffled(few)), ("reversal", reversed_rows(few))):
                 change = (outputs_for(self.predictor, rows) - outputs[: few.rows]).abs().max()
-                self._residuals[f"symmetry/{name}_residual"] = (
-                    float(change) / self.predictor.spec.target_scale
-                )
+                self._residuals[f"symmetry/{name}_residual"] = float(change) / self.predictor.spec.target_scale
 
     def on_validation_epoch_end(self) -> None:
         spec, patience = self.predictor.spec, self.settings.patience
         outputs, target = self.gathered()
-        loss = _finite(
-            float(loss_of(outputs, target, spec)), f"The validation loss at step {self.global_step}"
-        )
+        loss = _finite(float(loss_of(outputs, target, spec)), f"The validation loss at step {self.global_step}")
         metrics = metrics_of(outputs, target, spec)
-        row = {
-            "step": self.global_step,
-            "train/loss": sum(self._losses) / len(self._losses),
-            "val/loss": loss,
-        }
+        row = {"step": self.global_step, "train/loss": sum(self._losses) / len(self._losses), "val/loss": loss}
         self.history.append(row | {f"val/{name}": value for name, value in metrics.items()} | self._residuals)
         self._losses = []
         if patience:
             if self.plateau.observe(
                 -loss if spec.regression else metrics["accuracy"], loss, self.global_step, patience
             ):
-                self._best_weights = {
-                    name: value.clone() for name, value in self.predictor.state_dict().items()
-                }
+                self._best_weights = {name: value.clone() for name, value in self.predictor.state_dict().items()}
             self.trainer.should_stop = self.stopped_early
 
     @property

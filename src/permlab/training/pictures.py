@@ -32,14 +32,10 @@ def pictures_of(predictor: Predictor, batch: Batch) -> dict[str, Tensor]:
 
     with nn.modules.module.register_module_forward_hook(watch):
         predictor.eval()(row.inputs, row.valid)
-    return pictures | {
-        f"attention/layer_{index}": _tiles(heads) for index, heads in enumerate(maps[:_MOST_LAYERS], 1)
-    }
+    return pictures | {f"attention/layer_{index}": _tiles(heads) for index, heads in enumerate(maps[:_MOST_LAYERS], 1)}
 
 
-def _scores_of_equal_elements(
-    attention: Attention, hidden: Tensor, context: Context, pe: PositionalEncoding
-) -> Tensor:
+def _scores_of_equal_elements(attention: Attention, hidden: Tensor, context: Context, pe: PositionalEncoding) -> Tensor:
     """(H, N, N): with all queries and keys the same, whatever varies comes from the PE."""
     start = Context(context.positions[:, :_LONGEST], context.allowed[..., :_LONGEST, :_LONGEST])
     ones = hidden.new_ones(1, attention.heads, start.positions.shape[1], hidden.shape[2] // attention.heads)

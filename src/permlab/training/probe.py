@@ -22,11 +22,7 @@ def position_probe(predictor: Predictor, batches: list[Batch]) -> dict[str, Any]
     trace: Any = getattr(predictor.eval().model, "trace", None)
     ((length, _),) = Counter(size for batch in batches for size in batch.valid.sum(1).tolist()).most_common(1)
     inputs = torch.cat(
-        [
-            batch.inputs[fits][batch.valid[fits]]
-            for batch in batches
-            for fits in [batch.valid.sum(1) == length]
-        ]
+        [batch.inputs[fits][batch.valid[fits]] for batch in batches for fits in [batch.valid.sum(1) == length]]
     )
     inputs = inputs.unflatten(0, (-1, length))
     length = min(length, _LONGEST)
@@ -39,10 +35,7 @@ def position_probe(predictor: Predictor, batches: list[Batch]) -> dict[str, Any]
             [state[:, :length] for state, _ in trace(predictor.standardise(part.inputs), part.valid)]
             for part in rows.passes()
         ]
-    return {
-        "accuracy": [_read_out(torch.cat(layer)) for layer in zip(*parts, strict=True)],
-        "chance": 1 / length,
-    }
+    return {"accuracy": [_read_out(torch.cat(layer)) for layer in zip(*parts, strict=True)], "chance": 1 / length}
 
 
 def _read_out(states: Tensor) -> float:
@@ -63,6 +56,4 @@ def _read_out(states: Tensor) -> float:
         return value
 
     optimizer.step(loss)
-    return float(
-        ((held_out @ weights + biases).argmax(1) == torch.arange(len(held_out)) % length).double().mean()
-    )
+    return float(((held_out @ weights + biases).argmax(1) == torch.arange(len(held_out)) % length).double().mean())

@@ -21,9 +21,7 @@ def metrics_of(outputs: Tensor, target: Tensor, spec: Spec) -> dict[str, float]:
     if spec.regression:
         return {"mae": float(mean_absolute_error(outputs[:, 0].double(), target.double()))}
     # Counts, since the ready-made averages weigh classes in ways that are easy to misread.
-    counts = multiclass_stat_scores(
-        outputs.argmax(1), target, spec.outputs, average=None, validate_args=False
-    ).double()
+    counts = multiclass_stat_scores(outputs.argmax(1), target, spec.outputs, average=None, validate_args=False).double()
     right, support = counts[:, 0], counts[:, 4]
     return {
         "accuracy": float(right.sum() / support.sum()),

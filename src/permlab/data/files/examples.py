@@ -63,9 +63,7 @@ def _columns(table: Table, selection: Selection) -> Columns:
     label = label_column(table, selection.label)
     if selection.input is None:
         taken = [index for index in (label, group, side) if index is not None]
-        return Columns(
-            [default_inputs(table, taken, selection.per_step, selection.tokens)], label, group, side
-        )
+        return Columns([default_inputs(table, taken, selection.per_step, selection.tokens)], label, group, side)
     inputs = table.find_all(selection.input, "task.input")
     if label in inputs or not inputs:
         raise FileError(
@@ -79,7 +77,8 @@ def _same_columns(table: Table, first: Table, columns: Columns) -> Columns:
     if not (table.names and first.names) or table.names == first.names:
         if len(table.columns) != len(first.columns):
             raise FileError(
-                f"{table.path} has {len(table.columns)} columns and {first.path} has {len(first.columns)}: make them match."
+                f"{table.path} has {len(table.columns)} columns and {first.path} has {len(first.columns)}: make "
+                "them match."
             )
         return columns
     names = first.names
@@ -97,9 +96,7 @@ def _sides(table: Table, index: int | None) -> list[int]:
     names = texts_of(table, index, "split")
     for row, name in enumerate(names):
         if name.lower() not in _SIDES:
-            raise table.error(
-                row, f"{name!r} names no split: write train, validation or test, or change task.split."
-            )
+            raise table.error(row, f"{name!r} names no split: write train, validation or test, or change task.split.")
     return [_SIDES[name.lower()] for name in names]
 
 
@@ -110,23 +107,20 @@ def read_examples(tables: list[Table], selection: Selection) -> Examples:
     sources = [(first, columns), *((table, _same_columns(table, first, columns)) for table in tables[1:])]
     paired = columns.label is None
     every_input = [index for each in columns.inputs for index in each]
-    extractor = Extractor(
-        infer_layout(first, every_input, selection.per_step, selection.tokens, alternatives=paired)
-    )
+    extractor = Extractor(infer_layout(first, every_input, selection.per_step, selection.tokens, alternatives=paired))
     parts, labels, rows, groups, sides = [], list[str](), [], list[str](), []
     for number, (table, own) in enumerate(sources):
         for inputs, pair_label in zip(own.inputs, ("good", "bad"), strict=False):
             parts.append(extractor(table, inputs))
-            labels += (
-                [pair_label] * len(table.lines) if own.label is None else texts_of(table, own.label, "label")
-            )
+            labels += [pair_label] * len(table.lines) if own.label is None else texts_of(table, own.label, "label")
             rows += [2 * line + number for line in table.lines] if paired else []
             groups += [] if own.group is None else texts_of(table, own.group, "group")
             sides += [TEST] * len(table.lines) if number else _sides(table, own.side)
             if parts[-1].elements.shape[1] != parts[0].elements.shape[1]:
                 raise table.error(
                     0,
-                    f"its elements have {parts[-1].elements.shape[1]} values, not {parts[0].elements.shape[1]} as before: make them match.",
+                    f"its elements have {parts[-1].elements.shape[1]} values, not {parts[0].elements.shape[1]} as "
+                    "before: make them match.",
                 )
     classes = None
     if not paired and is_regression(first, labels, selection.regression):

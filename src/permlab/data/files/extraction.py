@@ -33,14 +33,14 @@ class Extractor:
         else:
             values = self._codes(table, rows)
             missing = np.isin(
-                values,
-                [self.codes[text] for text in ("", *(("nan", "NaN", "NAN") if layout.numeric else ()))],
+                values, [self.codes[text] for text in ("", *(("nan", "NaN", "NAN") if layout.numeric else ()))]
             )
         fields, counts = rows.channels * layout.per_step, np.array(rows.counts)
         for row in np.flatnonzero(counts % fields)[:1]:
             raise table.error(
                 row,
-                f"its {counts[row]} values do not divide into elements of {fields}: check task.per_step and task.input.",
+                f"its {counts[row]} values do not divide into elements of {fields}: check task.per_step and "
+                "task.input.",
             )
         return _without_padding(
             table, Sequences(values.reshape(-1, fields), counts // fields), missing.reshape(-1, fields)
@@ -86,13 +86,11 @@ class _Rows:
                 raise self.table.error(row, "its sequence is empty. Fill it in, or remove the row.")
             if channels != self.channels:
                 raise self.table.error(
-                    row,
-                    f"its elements have {channels} values where the first row's have {self.channels}: mend it.",
+                    row, f"its elements have {channels} values where the first row's have {self.channels}: mend it."
                 )
             if len(values) > MAX_LENGTH * channels * self.layout.per_step:
                 raise self.table.error(
-                    row,
-                    f"its sequence is longer than the limit of {MAX_LENGTH:,} elements: shorten or remove it.",
+                    row, f"its sequence is longer than the limit of {MAX_LENGTH:,} elements: shorten or remove it."
                 )
             self.counts.append(len(values))
             check_size(self.table.path, row, total := total + len(values))
@@ -113,9 +111,7 @@ class _Rows:
 
     def _text(self, split: Callable[[str], list[str]], row: int, cells: Any) -> tuple[Any, int]:
         if any(isinstance(cell, list | dict | np.ndarray) for cell in cells):
-            raise self.table.error(
-                row, "its input is not text as in the other rows: mend it, or set task.tokens."
-            )
+            raise self.table.error(row, "its input is not text as in the other rows: mend it, or set task.tokens.")
         first, *others = (split(cell if isinstance(cell, str) else text_of(cell)) for cell in cells)
         if first or any(others):
             for other in others:
@@ -128,17 +124,12 @@ class _Rows:
     def _lists(self, row: int, cells: Any) -> tuple[Any, int]:
         """Several columns of lists are channels of one sequence."""
         lists = [
-            cell.tolist()
-            if isinstance(cell, np.ndarray)
-            else cell
-            if is_list(cell)
-            else tokens.items(text_of(cell))
+            cell.tolist() if isinstance(cell, np.ndarray) else cell if is_list(cell) else tokens.items(text_of(cell))
             for cell in cells
         ]
         if len(set(map(len, lists))) > 1:
             raise self.table.error(
-                row,
-                "its columns are channels, yet differ in length: mend it, or join them with task.tokens=words.",
+                row, "its columns are channels, yet differ in length: mend it, or join them with task.tokens=words."
             )
         steps = lists[0] if len(lists) == 1 else list(map(list, zip(*lists, strict=True)))
         if not steps or not isinstance(steps[0], list):
@@ -154,7 +145,7 @@ def _without_padding(table: Table, sequences: Sequences, missing: np.ndarray) ->
         return sequences
     absent, starts = missing.all(1), sequences.starts
     lengths = sequences.lengths - np.add.reduceat(absent, starts, dtype=np.int64)
-    steps = np.arange(len(absent)) - np.repeat(starts, sequences.lengths)
+    steps = np.arange(len(missing)) - np.repeat(starts, sequences.lengths)
     for element in np.flatnonzero(
         missing.any(1) & (steps < np.repeat(lengths, sequences.lengths)) | (missing.any(1) & ~absent)
     )[:1]:

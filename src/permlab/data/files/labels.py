@@ -18,9 +18,7 @@ def label_column(table: Table, label: Column | None) -> int:
         return table.find(label if label is not None else str(table.label), "task.label")
     likely = [index for name in LABEL_NAMES for index in table.named(name)]
     if len(likely) != 1:
-        raise FileError(
-            f"{table.path}: set task.label to the column that holds the label, one of {table.listing()}."
-        )
+        raise FileError(f"{table.path}: set task.label to the column that holds the label, one of {table.listing()}.")
     return likely[0]
 
 
@@ -56,15 +54,15 @@ def is_regression(table: Table, labels: list[str], setting: bool | str) -> bool:
     if not whole and (len(counts) > _SURELY_CLASSES or not repeated):
         return True
     raise FileError(
-        f"{table.path}: its {len(counts):,} different labels may be classes or amounts. Set task.regression=true or false."
+        f"{table.path}: its {len(counts):,} different labels may be classes or amounts. Set task.regression=true "
+        "or false."
     )
 
 
 def targets_of(table: Table, index: int) -> np.ndarray:
     def complain(row: int, problem: str) -> FileError:
         return table.error(
-            row,
-            f"the label {problem.replace('task.tokens=categories if inputs', 'task.regression=false if labels')}",
+            row, f"the label {problem.replace('task.tokens=categories if inputs', 'task.regression=false if labels')}"
         )
 
     targets = to_numbers(table.columns[index], table.decimal, table.prefers_decimal_comma, complain)
@@ -82,7 +80,8 @@ def classes_of(table: Table, labels: list[str]) -> list[str]:
         )
     if len(classes) > MAX_CLASSES:
         raise FileError(
-            f"{table.path} has {len(classes):,} classes, past the limit of {MAX_CLASSES:,}: check task.label, or merge some."
+            f"{table.path} has {len(classes):,} classes, past the limit of {MAX_CLASSES:,}: check task.label, or "
+            "merge some."
         )
     whole = all(name.removeprefix("-").isdecimal() and len(name) < 20 for name in classes)
     return sorted(classes, key=int) if whole else classes

@@ -61,14 +61,10 @@ def _is_identifier(table: Table, index: int) -> bool:
 def default_inputs(table: Table, taken: list[int], per_step: int, chosen_tokens: str) -> list[int]:
     """All the other columns, if they can only be meant as one sequence."""
     free = [index for index in range(len(table.columns)) if index not in taken]
-    identifiers = [
-        index for index in free[:3] + free[3:][-1:] if len(free) > 1 and _is_identifier(table, index)
-    ]
+    identifiers = [index for index in free[:3] + free[3:][-1:] if len(free) > 1 and _is_identifier(table, index)]
     inputs = [index for index in free if index not in identifiers]
     if not inputs:
-        raise FileError(
-            f"{table.path} has no column left for the input: check task.label and task.delimiter."
-        )
+        raise FileError(f"{table.path} has no column left for the input: check task.label and task.delimiter.")
     if identifiers:
         table.notes.append(f"Left out column {table.listing(identifiers)}, which only names the rows.")
     kinds = [_kind(_sample(table, index, 200)) for index in inputs]
@@ -76,14 +72,13 @@ def default_inputs(table: Table, taken: list[int], per_step: int, chosen_tokens:
     mixed = any(len(each) > 1 for each in steps) and chosen_tokens != "categories"
     if len(inputs) > 1 and (mixed or {"list", "text"} & {*kinds}):
         raise FileError(
-            f"{table.path}: the input could be any of the columns {table.listing(inputs)}. Set task.input to one, or to a [list]."
+            f"{table.path}: the input could be any of the columns {table.listing(inputs)}. Set task.input to one, or "
+            "to a [list]."
         )
     return inputs
 
 
-def infer_layout(
-    table: Table, inputs: list[int], per_step: int, chosen: str, alternatives: bool = False
-) -> Layout:
+def infer_layout(table: Table, inputs: list[int], per_step: int, chosen: str, alternatives: bool = False) -> Layout:
     """`alternatives` says that each of `inputs` is a sequence of its own, as in a pair."""
     rows = max(20, min(_SAMPLE_ROWS, _SAMPLE_VALUES // len(inputs)))
     columns = [_sample(table, index, rows) for index in inputs]
@@ -91,9 +86,7 @@ def infer_layout(
     chosen = (table.tokens or chosen) if chosen == "auto" else chosen
     in_one_cell = len(inputs) == 1 or alternatives or "text" in map(_kind, columns)
     if any(map(is_list, cells)):
-        values = [
-            value for cell in cells if is_list(cell) for value in np.ravel(np.array(cell[:100], dtype=object))
-        ]
+        values = [value for cell in cells if is_list(cell) for value in np.ravel(np.array(cell[:100], dtype=object))]
         chosen, in_one_cell = "categories" if chosen in ("words", "chars") else chosen, True
     else:
         texts = list(map(text_of, cells))
@@ -107,7 +100,8 @@ def infer_layout(
         ):
             if _mostly_numeric(texts) and not all(text.isdecimal() for text in texts if text):
                 raise FileError(
-                    f"{table.path}: column {table.name(inputs[0])} holds one number a row, which has no order. Set task.input."
+                    f"{table.path}: column {table.name(inputs[0])} holds one number a row, which has no order. Set "
+                    "task.input."
                 )
             spelled = tokens.has_words(texts)
             separated = (

@@ -24,10 +24,7 @@ class Sequences:
 
     @classmethod
     def joined(cls, parts: list["Sequences"]) -> "Sequences":
-        return cls(
-            np.concatenate([part.elements for part in parts]),
-            np.concatenate([part.lengths for part in parts]),
-        )
+        return cls(np.concatenate([part.elements for part in parts]), np.concatenate([part.lengths for part in parts]))
 
     def elements_of(self, rows: np.ndarray) -> np.ndarray:
         chosen = np.zeros(len(self.lengths), dtype=bool)
@@ -40,10 +37,7 @@ class Sequences:
             (self.elements + 0).tobytes(),
             self.elements.itemsize * self.elements.shape[1],
         )  # + 0 drops the sign of −0.0
-        return (
-            data[start:end]
-            for start, end in itertools.pairwise([0, *(np.cumsum(self.lengths) * size).tolist()])
-        )
+        return (data[start:end] for start, end in itertools.pairwise([0, *(np.cumsum(self.lengths) * size).tolist()]))
 
     def batch(self, rows: np.ndarray, targets: np.ndarray) -> Batch:
         steps = np.arange(self.lengths[rows].max())

@@ -25,9 +25,7 @@ def linked_groups(count: int, links: Iterable[Iterable[Hashable]]) -> np.ndarray
     return np.unique([root(example) for example in range(count)], return_inverse=True)[1]
 
 
-def stratified_sides(
-    groups: np.ndarray, strata: np.ndarray, shares: Sequence[float], seed: int
-) -> np.ndarray:
+def stratified_sides(groups: np.ndarray, strata: np.ndarray, shares: Sequence[float], seed: int) -> np.ndarray:
     """The side of each example. Stratum by stratum, each group goes to the side that is furthest below its share."""
     _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     # A group with several labels counts under its rarest.
@@ -39,13 +37,9 @@ def stratified_sides(
     order = np.lexsort((np.random.default_rng(seed).permutation(len(sizes)), large, stratum))
     open_sides = [side for side, share in enumerate(shares) if share]
     owed, sides, previous = [0.0] * len(shares), np.zeros(len(sizes), dtype=np.int64), None
-    for group, size, current in zip(
-        order.tolist(), sizes[order].tolist(), stratum[order].tolist(), strict=True
-    ):
+    for group, size, current in zip(order.tolist(), sizes[order].tolist(), stratum[order].tolist(), strict=True):
         owed = [amount + size * share for amount, share in zip(owed, shares, strict=True)]
-        side = (
-            max(open_sides, key=owed.__getitem__) if current == previous else TRAINING
-        )  # so that it has every class
+        side = max(open_sides, key=owed.__getitem__) if current == previous else TRAINING  # so that it has every class
         owed[side] -= size
         sides[group], previous = side, current
     for side in open_sides:  # a tiny file must still give each side a group

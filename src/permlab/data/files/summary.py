@@ -18,7 +18,10 @@ def describe_data(
 ) -> Iterator[str]:
     for table in tables:
         header = "" if table.names else ", no header"
-        yield f"Read {table.path.name}: {len(table.lines):,} rows, {len(table.columns):,} columns ({table.description}{header})."
+        yield (
+            f"Read {table.path.name}: {len(table.lines):,} rows, {len(table.columns):,} columns "
+            f"({table.description}{header})."
+        )
         yield from dict.fromkeys(table.notes)
     yield _inputs(tables[0], examples, spec)
     yield _labels(tables[0], examples)
@@ -33,7 +36,10 @@ def describe_data(
     yield "; ".join(facts) + "."
     if MAX_FILE_VOCABULARY + 1 in (spec.fields or [spec.vocab_size]):
         share = (encoded.elements_of(training) == 0).mean()
-        yield f"Only the {MAX_FILE_VOCABULARY:,} commonest tokens are kept, so {share:.1%} of the training tokens are unknown."
+        yield (
+            f"Only the {MAX_FILE_VOCABULARY:,} commonest tokens are kept, so {share:.1%} of the training tokens are "
+            "unknown."
+        )
 
 
 def _inputs(table: Table, examples: Examples, spec: Spec) -> str:
@@ -42,10 +48,7 @@ def _inputs(table: Table, examples: Examples, spec: Spec) -> str:
     if spec.features:
         what = f"{spec.features} per element"
     else:
-        what = (
-            " × ".join(f"{size - 1:,}" for size in spec.fields or [spec.vocab_size or 0])
-            + " different in training"
-        )
+        what = " × ".join(f"{size - 1:,}" for size in spec.fields or [spec.vocab_size or 0]) + " different in training"
     remarks = {
         ", case folded": layout.tokens in ("words", "chars") and layout.fold_case,
         "; if they are amounts, set task.tokens=numbers": layout.tokens == "categories" and layout.numeric,
@@ -53,10 +56,10 @@ def _inputs(table: Table, examples: Examples, spec: Spec) -> str:
         and (examples.sequences.elements[:10_000] % 1 == 0).all(),
     }
     what += "".join(remark for remark, applies in remarks.items() if applies)
-    span = (
-        f"{lengths.min():,} to {lengths.max():,}" if lengths.min() < lengths.max() else f"{lengths.max():,}"
+    span = f"{lengths.min():,} to {lengths.max():,}" if lengths.min() < lengths.max() else f"{lengths.max():,}"
+    return (
+        f"Input: column{'s' * (len(columns) > 1)} {table.listing(columns)} as {layout.tokens} ({what}), length {span}."
     )
-    return f"Input: column{'s' * (len(columns) > 1)} {table.listing(columns)} as {layout.tokens} ({what}), length {span}."
 
 
 def _labels(table: Table, examples: Examples) -> str:
@@ -64,9 +67,10 @@ def _labels(table: Table, examples: Examples) -> str:
     source = "good for the first of each pair" if label is None else f"column {table.name(label)}"
     if examples.classes is None:
         return f"Label: {source}, an amount from {targets.min():g} to {targets.max():g} (regression)."
-    counts = [
-        f"{name!r} {count:,}" for name, count in zip(examples.classes, np.bincount(targets), strict=True)
-    ]
+    counts = [f"{name!r} {count:,}" for name, count in zip(examples.classes, np.bincount(targets), strict=True)]
     more = ", ..." * (len(counts) > _MOST_CLASSES_SHOWN)
     majority = np.bincount(targets).max() / len(targets)
-    return f"Label: {source}, {len(counts):,} classes ({', '.join(counts[:_MOST_CLASSES_SHOWN])}{more}); the commonest has {majority:.1%}."
+    return (
+        f"Label: {source}, {len(counts):,} classes ({', '.join(counts[:_MOST_CLASSES_SHOWN])}{more}); the commonest "
+        f"has {majority:.1%}."
+    )

@@ -36,7 +36,8 @@ def folded(name: object) -> str:
 def check_size(path: Path, rows: int, cells: int = 0) -> None:
     if rows > MAX_FILE_ROWS or cells > MAX_FILE_CELLS:
         raise FileError(
-            f"{path} has more than the limit of {MAX_FILE_ROWS:,} rows or {MAX_FILE_CELLS:,} values: use a sample of its rows."
+            f"{path} has more than the limit of {MAX_FILE_ROWS:,} rows or {MAX_FILE_CELLS:,} values: use a sample of "
+            "its rows."
         )
 
 
@@ -97,7 +98,7 @@ class Table:
             raise FileError(f"{self.path} has no column {column!r}: change {setting}. {known}.")
         return found[0]
 
-    def find_all(self, columns: Column | Sequence[Column], setting: str) -> list[int]:
+    def find_all(self, columns: Column | list[Column] | tuple[Column, ...], setting: str) -> list[int]:
         """As `find`, for a list too, and for a range of indices such as 1:60."""
         found: list[int] = []
         for column in columns if isinstance(columns, list | tuple) else [columns]:

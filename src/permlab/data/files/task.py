@@ -14,14 +14,7 @@ import torch
 from permlab.data.files.examples import Examples, Selection, read_examples
 from permlab.data.files.reading import read_table
 from permlab.data.files.sequences import Sequences
-from permlab.data.files.splitting import (
-    TEST,
-    TRAINING,
-    VALIDATION,
-    linked_groups,
-    strata_of,
-    stratified_sides,
-)
+from permlab.data.files.splitting import TEST, TRAINING, VALIDATION, linked_groups, strata_of, stratified_sides
 from permlab.data.files.summary import describe_data
 from permlab.data.files.table import Column, FileError, Reading
 from permlab.data.files.vocabulary import ids_of, vocabulary_of
@@ -66,9 +59,7 @@ class FileTask:
         check_limits({f"task.{name}": value for name, value in (chosen | {"split": split}).items()})
         side = split if isinstance(split, int | str) else None
         self._paths = [Path(each).expanduser() for each in (path, test_path) if each is not None]
-        self._shares = (
-            _USUAL_SHARES if isinstance(split, int | str) else tuple(share / sum(split) for share in split)
-        )
+        self._shares = _USUAL_SHARES if isinstance(split, int | str) else tuple(share / sum(split) for share in split)
         self._selection = Selection(
             label=label,
             input=input,
@@ -96,13 +87,12 @@ class FileTask:
         sequences, targets, tokens = examples.sequences, examples.targets, list(examples.extractor.codes)
         if sequences.lengths.max() < 2:
             raise FileError(
-                f"{self._paths[0]}: every sequence has one element, so there is no order. Check task.input and task.tokens."
+                f"{self._paths[0]}: every sequence has one element, so there is no order. Check task.input and "
+                "task.tokens."
             )
         groups = linked_groups(len(targets), [sequences.contents(), *examples.links])
         sides = self._sides(examples, groups, settings.seed, tables[-1].notes)
-        training, validation, test = splits = [
-            np.flatnonzero(sides == side) for side in (TRAINING, VALIDATION, TEST)
-        ]
+        training, validation, test = splits = [np.flatnonzero(sides == side) for side in (TRAINING, VALIDATION, TEST)]
         vocabulary = None
         if examples.extractor.layout.tokens != "numbers":
             vocabulary = vocabulary_of(sequences.elements_of(training), tokens)
@@ -151,9 +141,7 @@ class FileTask:
                 f"{related:,} examples repeat another's sequence, pair or group, and stay on its side of the split."
             )
         free = np.flatnonzero(sides == TRAINING)
-        shares = np.array(
-            [share * (side == TRAINING or side not in sides) for side, share in enumerate(self._shares)]
-        )
+        shares = np.array([share * (side == TRAINING or side not in sides) for side, share in enumerate(self._shares)])
         if len(free):
             strata = strata_of(examples.targets[free])
             sides[free] = stratified_sides(
@@ -162,15 +150,15 @@ class FileTask:
         for side, name in ((TRAINING, "training"), (VALIDATION, "validation"), (TEST, "test")):
             if side not in sides:
                 raise FileError(
-                    f"{self._paths[0]} leaves no {name} rows, as it has {groups.max() + 1} different sequences or groups "
-                    f"and {dropped} that are also test rows: add rows, or check task.group, task.split and task.test_path."
+                    f"{self._paths[0]} leaves no {name} rows, as it has {groups.max() + 1} different sequences "
+                    "or groups "
+                    f"and {dropped} that are also test rows: add rows, or check task.group, task.split and "
+                    "task.test_path."
                 )
         return sides
 
 
-def _spec(
-    sequences: Sequences, examples: Examples, training: np.ndarray, vocabulary: list[list[str]] | None
-) -> Spec:
+def _spec(sequences: Sequences, examples: Examples, training: np.ndarray, vocabulary: list[list[str]] | None) -> Spec:
     shape: dict[str, Any]
     if vocabulary is None:
         elements = sequences.elements_of(training)

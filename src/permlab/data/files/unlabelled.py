@@ -28,17 +28,14 @@ def read_like(
     except FileError:
         if known or "header" in settings:
             raise
-        table = read_table(
-            path, Reading(header=False, **settings)
-        )  # where in doubt, it is like the training file
+        table = read_table(path, Reading(header=False, **settings))  # where in doubt, it is like the training file
     found = []
     for inputs in _inputs(table, encoding) if chosen is None else [table.find_all(chosen, "task.input")]:
         extractor = Extractor(Layout(**encoding["layout"]))
         sequences, fields = extractor(table, inputs), spec.features or len(spec.fields or [0])
         if sequences.elements.shape[1] != fields:
             raise table.error(
-                0,
-                f"its elements have {sequences.elements.shape[1]} values, and the model was trained on {fields}.",
+                0, f"its elements have {sequences.elements.shape[1]} values, and the model was trained on {fields}."
             )
         if encoding["vocabulary"]:
             sequences = Sequences(
@@ -59,7 +56,8 @@ def _inputs(table: Table, encoding: dict[str, Any]) -> list[list[int]]:
         if named or width > 1:
             return [[table.find(known[index], "task.input") for index in each] for each in named or inputs]
         raise FileError(
-            f"{table.path} has no column {known[inputs[0][0]]!r}. Set task.input=0, and task.header=false if line {table.lines[0] - 1} is data."
+            f"{table.path} has no column {known[inputs[0][0]]!r}. Set task.input=0, and task.header=false if line "
+            f"{table.lines[0] - 1} is data."
         )
     if width == encoding["width"]:
         return inputs
@@ -68,5 +66,6 @@ def _inputs(table: Table, encoding: dict[str, Any]) -> list[list[int]]:
     if width == len(inputs[0]):
         return [list(range(width))]
     raise FileError(
-        f"{table.path} has {width} columns, and the training file had {encoding['width']}: set task.input to those to read."
+        f"{table.path} has {width} columns, and the training file had {encoding['width']}: set task.input to those "
+        "to read."
     )

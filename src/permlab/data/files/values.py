@@ -11,9 +11,7 @@ import numpy as np
 from permlab.data.files.table import FileError
 
 _GROUPING = r"[ '’\u00a0\u202f]"
-_NUMBER = re.compile(
-    rf"[-+−]?(\d+|\d{{1,3}}(([.,]|{_GROUPING})\d{{3}})+|(?=[.,]\d))([.,]\d*)?([eE][-+]?\d+)?"
-)
+_NUMBER = re.compile(rf"[-+−]?(\d+|\d{{1,3}}(([.,]|{_GROUPING})\d{{3}})+|(?=[.,]\d))([.,]\d*)?([eE][-+]?\d+)?")
 _WHOLE = re.compile(r"[-+]?(0|[1-9]\d{0,17})([.,]0{1,2}|[.,]0{4,}|\.0*)|[-+]?\d\.\d+[eE][-+]?\d\d?")
 _EITHER_MARK = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be one and a bit, or over a thousand
 NOT_AVAILABLE = {"na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}
@@ -43,12 +41,10 @@ def looks_numeric(text: str) -> bool:
     return bool(_NUMBER.fullmatch(text)) and not (text.isdecimal() and text.startswith("0") and len(text) > 1)
 
 
-def to_numbers(
-    cells: Sequence[Any] | np.ndarray, decimal: str, prefers_comma: bool, complain: Complain
-) -> np.ndarray:
+def to_numbers(cells: Sequence[Any] | np.ndarray, decimal: str, prefers_comma: bool, complain: Complain) -> np.ndarray:
     """float64, with NaN for an empty cell."""
     values = None
-    if decimal != "comma" or getattr(cells, "dtype", object) != object:
+    if decimal != "comma" or not any(isinstance(cell, str) for cell in cells):
         try:
             values = np.asarray(cells, dtype=np.float64)
         except (ValueError, TypeError, OverflowError):
@@ -68,17 +64,9 @@ def _parse_as_typed(cells: Any, decimal: str, prefers_comma: bool, complain: Com
             first.setdefault(cell, index)
         elif cell is not None and not isinstance(cell, int | float | Decimal | np.number | np.bool_):
             raise complain(index, f"{str(cell)[:40]} is not a number: mend it, or choose other columns.")
-    mark = (
-        _decimal_mark(first, prefers_comma, complain)
-        if decimal == "auto"
-        else ","
-        if decimal == "comma"
-        else "."
-    )
+    mark = _decimal_mark(first, prefers_comma, complain) if decimal == "auto" else "," if decimal == "comma" else "."
     other = "," if mark == "." else "."
-    form = re.compile(
-        rf"[-+]?(\d*|[1-9]\d{{0,2}}(([{other}]|{_GROUPING})\d{{3}})+)([{mark}]\d*)?([eE][-+]?\d+)?"
-    )
+    form = re.compile(rf"[-+]?(\d*|[1-9]\d{{0,2}}(([{other}]|{_GROUPING})\d{{3}})+)([{mark}]\d*)?([eE][-+]?\d+)?")
     grouping, parsed = re.compile(rf"[{other}]|{_GROUPING}"), {}
     for cell, index in first.items():
         text = cell.strip().replace("−", "-")
@@ -87,19 +75,13 @@ def _parse_as_typed(cells: Any, decimal: str, prefers_comma: bool, complain: Com
         elif form.fullmatch(text) and _NUMBER.fullmatch(text):
             parsed[cell] = float(grouping.sub("", text).replace(",", "."))
         elif _NUMBER.fullmatch(text):
-            raise complain(
-                index, f"{cell!r} does not fit the decimal mark {mark!r}: mend it, or set task.decimal."
-            )
+            raise complain(index, f"{cell!r} does not fit the decimal mark {mark!r}: mend it, or set task.decimal.")
         else:
             raise complain(
-                index,
-                f"{cell[:40]!r} is not a number: mend it, or set task.tokens=categories if inputs are names.",
+                index, f"{cell[:40]!r} is not a number: mend it, or set task.tokens=categories if inputs are names."
             )
     return np.array(
-        [
-            parsed[cell] if isinstance(cell, str) else math.nan if cell is None else float(str(+cell))
-            for cell in cells
-        ]
+        [parsed[cell] if isinstance(cell, str) else math.nan if cell is None else float(str(+cell)) for cell in cells]
     )
 
 

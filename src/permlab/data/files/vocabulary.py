@@ -13,9 +13,7 @@ def vocabulary_of(elements: np.ndarray, tokens: Sequence[str]) -> list[list[str]
     for codes in elements.T:
         counts = np.bincount(codes)
         ranked = sorted(
-            zip(
-                (-counts[counts > 0]).tolist(), (tokens[code] for code in np.flatnonzero(counts)), strict=True
-            )
+            zip((-counts[counts > 0]).tolist(), (tokens[code] for code in np.flatnonzero(counts).tolist()), strict=True)
         )
         fields.append(sorted(token for _, token in ranked[:MAX_FILE_VOCABULARY]))
     return fields
@@ -25,7 +23,5 @@ def ids_of(elements: np.ndarray, tokens: Sequence[str], vocabulary: list[list[st
     ids = np.empty_like(elements)
     for field, known in enumerate(vocabulary):
         numbers = {token: number for number, token in enumerate(known, 1)}
-        ids[:, field] = np.array([numbers.get(token, 0) for token in tokens], dtype=elements.dtype)[
-            elements[:, field]
-        ]
+        ids[:, field] = np.array([numbers.get(token, 0) for token in tokens], dtype=elements.dtype)[elements[:, field]]
     return ids

@@ -25,9 +25,7 @@ class Shaw(PositionalEncoding):
 
     def encode_output(self, output: Tensor, weights: Tensor, context: Context) -> Tensor:
         empty = weights.new_zeros(*weights.shape[:-1], self.values.shape[1])
-        by_offset = empty.scatter_add(
-            -1, self._rows(context).expand_as(weights), weights
-        )  # (B, H, N, 2k + 1)
+        by_offset = empty.scatter_add(-1, self._rows(context).expand_as(weights), weights)  # (B, H, N, 2k + 1)
         return output + by_offset @ self.values[context.layer]
 
     def _rows(self, context: Context) -> Tensor:

@@ -12,9 +12,7 @@ def _bucket_starts(buckets: int, max_distance: int) -> list[int]:
     exact = buckets // 2
     wide = buckets - exact
     return list(range(exact)) + [
-        bisect_left(
-            range(max_distance + 1), max_distance**step * exact**wide, key=lambda n: n**wide * exact**step
-        )
+        bisect_left(range(max_distance + 1), max_distance**step * exact**wide, key=lambda n: n**wide * exact**step)
         for step in range(wide)
     ]
 
@@ -37,9 +35,7 @@ class T5Bias(PositionalEncoding):
             )
         self.table = nn.Embedding(buckets, heads)
         self.starts: Tensor
-        self.register_buffer(
-            "starts", torch.tensor(_bucket_starts(buckets // 2, max_distance)), persistent=False
-        )
+        self.register_buffer("starts", torch.tensor(_bucket_starts(buckets // 2, max_distance)), persistent=False)
 
     def encode_scores(self, scores: Tensor, query: Tensor, context: Context) -> Tensor:
         buckets = torch.bucketize(context.offsets.abs(), self.starts, right=True) - 1

@@ -64,9 +64,7 @@ def _read_workbook(path: Path, reading: Reading) -> Table:
             chosen = [sheet for sheet in sheets if folded(sheet.title) == folded(reading.sheet)]
             chosen = chosen or [sheet for index, sheet in enumerate(sheets) if index == reading.sheet]
         if len(chosen) != 1:
-            raise FileError(
-                f"{path}: set task.sheet to one of {', '.join(repr(sheet.title) for sheet in sheets)}."
-            )
+            raise FileError(f"{path}: set task.sheet to one of {', '.join(repr(sheet.title) for sheet in sheets)}.")
         rows = (
             ["" if cell is None else cell.strip() if isinstance(cell, str) else cell for cell in row]
             for row in chosen[0].values
@@ -96,10 +94,5 @@ def _read_arrays(path: Path) -> Table:
     check_size(path, rows, sum(array.size for array in arrays.values()))
     columns = [array.reshape(rows).tolist() if array.size == rows else array for array in arrays.values()]
     return Table(
-        path=path,
-        names=list(arrays),
-        columns=columns,
-        lines=range(rows),
-        unit="row",
-        description=f"arrays {shapes}",
+        path=path, names=list(arrays), columns=columns, lines=range(rows), unit="row", description=f"arrays {shapes}"
     )

@@ -40,21 +40,15 @@ def decode(path: Path, encoding: str) -> tuple[str, str]:
     try:
         text = data.decode(encoding)
     except LookupError as error:
-        raise FileError(
-            f"task.encoding={encoding} is not known: use a name such as utf-8, cp932 or cp1252."
-        ) from error
+        raise FileError(f"task.encoding={encoding} is not known: use a name such as utf-8, cp932 or cp1252.") from error
     except UnicodeError as error:
         line = data[: getattr(error, "start", 0)].count(b"\n") + 1
         raise FileError(
             f"{path}, line {line}: it is not {encoding} text. Set task.encoding, or save it as UTF-8."
         ) from error
-    text = text.replace("\ufeff", "").rstrip(
-        "\x1a"
-    )  # joined files have a mark in the middle, and DOS ends with Ctrl-Z
+    text = text.replace("\ufeff", "").rstrip("\x1a")  # joined files have a mark in the middle, and DOS ends with Ctrl-Z
     if "\0" in text:
-        raise FileError(
-            f"{path} is not text, Parquet, xlsx or npz. Unpack it if it is compressed, or save it as CSV."
-        )
+        raise FileError(f"{path} is not text, Parquet, xlsx or npz. Unpack it if it is compressed, or save it as CSV.")
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n"), encoding
 
 

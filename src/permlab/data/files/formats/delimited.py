@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from permlab.data.files.formats.grid import HEAD_ROWS, Row, header_by_names, table_from_rows
 from permlab.data.files.table import FileError, Reading, Table
@@ -38,9 +39,7 @@ def _fit(path: Path, sample: str, delimiter: str, reading: Reading) -> tuple[boo
     """Whether the named columns turn up with this delimiter, and how evenly it splits the rows."""
     head: list[Row] = []
     with suppress(FileError):
-        head.extend(
-            itertools.islice((row for row in _rows(path, sample, delimiter) if any(row[1])), HEAD_ROWS)
-        )
+        head.extend(itertools.islice((row for row in _rows(path, sample, delimiter) if any(row[1])), HEAD_ROWS))
     if not head:
         return False, 0.0
     start = header_by_names(head, reading.names)
@@ -60,8 +59,8 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
     lines = (line[0] for line in re.finditer(r".*\n|.+", text))
     if delimiter == " ":
         lines = (line.strip(" \t\n") + "\n" for line in lines)
-    quoting = csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL
-    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)  # type: ignore[arg-type]
+    quoting: Any = csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL
+    reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
     line = 1
     try:
         for cells in reader:
@@ -69,7 +68,8 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
             line = reader.line_num + 1
     except csv.Error as error:
         raise FileError(
-            f'{path}, line {line}: a quote is not closed where its field ends. Put the field in quotes and write each " inside it as "".'
+            f"{path}, line {line}: a quote is not closed where its field ends. Put the field in quotes and write each "
+            '" inside it as "".'
         ) from error
 
 

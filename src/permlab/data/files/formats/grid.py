@@ -23,31 +23,23 @@ def _filled(cells: Sequence[Any]) -> int:
 def header_by_names(head: list[Row], names: Sequence[str]) -> int | None:
     """The first row that holds most of `names`. A title may hold one of them too."""
     wanted = set(map(folded, names))
-    counts = [
-        (len(wanted & set(map(folded, cells))), _filled(cells) > 1) for _, cells in head[:_MOST_TITLE_ROWS]
-    ]
+    counts = [(len(wanted & set(map(folded, cells))), _filled(cells) > 1) for _, cells in head[:_MOST_TITLE_ROWS]]
     return counts.index(max(counts)) if counts and max(counts)[0] else None
 
 
 def _title_rows(head: list[Row]) -> int:
     usual = Counter(_filled(cells) for _, cells in head[-len(head) // 2 :]).most_common(1)[0][0]
-    titles = itertools.takewhile(
-        lambda row: _filled(row[1]) < usual and _filled(row[1]) <= max(1, usual // 4), head
-    )
+    titles = itertools.takewhile(lambda row: _filled(row[1]) < usual and _filled(row[1]) <= max(1, usual // 4), head)
     return min(len(list(titles)), _MOST_TITLE_ROWS, len(head) - 1)
 
 
 def _is_header(path: Path, first: Row, body: list[Row]) -> bool:
     """Whether the first row is unlike the others. Numbers are the best evidence, then values that repeat."""
     cells = list(map(text_of, first[1]))
-    if len(cells) > 3 and cells == list(
-        map(str, range(len(cells)))
-    ):  # pandas writes this for unnamed columns
+    if len(cells) > 3 and cells == list(map(str, range(len(cells)))):  # pandas writes this for unnamed columns
         return True
     over_numbers, among_repeats = [], []
-    for cell, column in zip(
-        cells, itertools.zip_longest(*(row for _, row in body), fillvalue=""), strict=False
-    ):
+    for cell, column in zip(cells, itertools.zip_longest(*(row for _, row in body), fillvalue=""), strict=False):
         values = Counter(filter(None, map(text_of, column)))
         if not values or not cell:
             continue
@@ -92,7 +84,8 @@ def table_from_rows(path: Path, rows: Iterable[Row], reading: Reading, unit: str
     for line, cells in itertools.chain(body, rows):
         if len(cells) != width and ((len(cells) < least and unit == "line") or _filled(cells[width:])):
             raise FileError(
-                f"{path}, {unit} {line}: it has {len(cells)} fields where {'the header has' if header else 'most have'} "
+                f"{path}, {unit} {line}: it has {len(cells)} fields where "
+                f"{'the header has' if header else 'most have'} "
                 f"{width}. Mend or remove it; a field that holds the delimiter needs quotes around it."
             )
         if cells == header and not any(looks_numeric(text_of(cell)) for cell in cells):
@@ -102,9 +95,7 @@ def table_from_rows(path: Path, rows: Iterable[Row], reading: Reading, unit: str
         lines.append(line)
         check_size(path, len(lines), len(flat))
     columns, names = [flat[index::width] for index in range(width)], header and list(map(text_of, header))
-    kept = [
-        index for index in range(width) if (names and names[index]) or columns[index].count("") < len(lines)
-    ]
+    kept = [index for index in range(width) if (names and names[index]) or columns[index].count("") < len(lines)]
     notes = {
         f"Skipped the title above the header, up to {unit} {head[(start or 1) - 1][0]}.": start,
         f"Skipped {repeats} repeats of the header.": repeats,

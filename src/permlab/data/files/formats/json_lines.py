@@ -36,9 +36,7 @@ def read_json_lines(path: Path, text: str) -> Table:
     lines: list[int] = []
     for number, record in _records(path, text) if array is None else enumerate(array, 1):
         if not isinstance(record, dict | list):
-            raise FileError(
-                f'{path}, {unit} {number}: it is not an object. Write each row as {{"name": value, ...}}.'
-            )
+            raise FileError(f'{path}, {unit} {number}: it is not an object. Write each row as {{"name": value, ...}}.')
         for name, value in record.items() if isinstance(record, dict) else enumerate(record):
             if name not in columns:
                 check_size(path, 0, (len(columns) + 1) * len(lines))
@@ -50,6 +48,4 @@ def read_json_lines(path: Path, text: str) -> Table:
             for column in columns.values():
                 column += [None] * (len(lines) - len(column))
     names = list(map(str, columns)) if any(isinstance(name, str) for name in columns) else None
-    return Table(
-        path=path, names=names, columns=list(columns.values()), lines=lines, unit=unit, description="JSON"
-    )
+    return Table(path=path, names=names, columns=list(columns.values()), lines=lines, unit=unit, description="JSON")

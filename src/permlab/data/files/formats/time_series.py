@@ -41,8 +41,7 @@ def read_time_series(path: Path, text: str) -> Table:
         columns=[cases, labels] if labelled else [cases],
         lines=lines,
         description=".ts",
-        notes=["Time stamps are left out: values are taken in the order in which they stand."]
-        * ("timestamps" in on),
+        notes=["Time stamps are left out: values are taken in the order in which they stand."] * ("timestamps" in on),
         label="label" if labelled else None,
         regression="targetlabel" in on if labelled else None,
         tokens="numbers",
@@ -52,8 +51,7 @@ def read_time_series(path: Path, text: str) -> Table:
 def _case(channels: list[str], first: np.ndarray | None, equal_length: bool) -> np.ndarray:
     """(length, channels)."""
     values = [
-        [np.nan if value.strip() == "?" else float(value) for value in channel.split(",")]
-        for channel in channels
+        [np.nan if value.strip() == "?" else float(value) for value in channel.split(",")] for channel in channels
     ]
     if len(set(map(len, values))) > 1:
         raise ValueError("its channels differ in length")
@@ -61,7 +59,5 @@ def _case(channels: list[str], first: np.ndarray | None, equal_length: bool) -> 
     if first is not None and case.shape[1] != first.shape[1]:
         raise ValueError(f"it has {case.shape[1]} channels where the first case has {first.shape[1]}")
     if first is not None and equal_length and len(case) != len(first):
-        raise ValueError(
-            f"it has {len(case)} steps, but @equalLength is true and the first case has {len(first)}"
-        )
+        raise ValueError(f"it has {len(case)} steps, but @equalLength is true and the first case has {len(first)}")
     return case
