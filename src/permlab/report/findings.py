@@ -30,20 +30,17 @@ def _about_task(title: str, cells: list[Cell]) -> Iterator[str]:
         near = f", and {len(tied)} of {len(cells)} cells are within {_TIE} of that" if len(tied) > 1 else ""
         yield f"On {title}, the best {best.metric_name} is {best.score} ({_listed([best], names)}){near}."
     capped = [cell for cell in cells if (cell.informative_ceiling or 1) < 1]
-    for architectural, cause in (
-        (True, "No training can lift"),
-        (False, "Trained weights that ignore order, not the architecture, cap"),
-    ):
-        if those := [cell for cell in capped if cell.all_have("architectural") == architectural]:
-            limit = number(max(cell.ceiling or 0 for cell in those))
-            reason = (
-                f"above {limit}, since the architecture is blind to what the label depends on"
-                if architectural
-                else f"at {limit}"
-            )
+    for limit in sorted({cell.ceiling or 0 for cell in capped}):
+        those = [cell for cell in capped if cell.ceiling == limit]
+        if built := [cell for cell in those if cell.all_have("architectural")]:
             yield (
-                f"{cause} {'this cell' if len(those) == 1 else f'these {len(those)} cells'} {reason}: "
-                f"{_listed(those, names)}."
+                f"With {_listed(built, names)}, the architecture is blind to reorderings that change the label, "
+                f"so no training can lift accuracy above {number(limit)}."
+            )
+        if trained := [cell for cell in those if cell not in built]:
+            yield (
+                f"With {_listed(trained, names)}, the trained weights ignore such reorderings, which caps them at "
+                f"{number(limit)}, though other weights need not."
             )
     hiding = [cell for cell in tied if capped and cell not in capped and set(cell.groups) == {"reversal"}]
     if hiding:
