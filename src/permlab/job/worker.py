@@ -1,8 +1,10 @@
 """What a launcher calls. A failure is recorded here, since launchers lose tracebacks and hide errors."""
 
+import ctypes
 import gc
 import logging
 import os
+import platform
 import signal
 import sys
 import threading
@@ -69,6 +71,15 @@ def _import_libraries() -> None:
         finally:
             gc.freeze()
             gc.enable()
+        _keep_freed_memory()
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands each step's memory back to the system and faults it in again, which costs up to a fifth."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**27)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
 
 
 def _attempt(ticket: Ticket, status: Status) -> Result:
