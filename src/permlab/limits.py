@@ -59,7 +59,9 @@ class ListOf:
 
 class SharesOrColumn:
     def allows(self, value: Any) -> bool:
-        return isinstance(value, str | int) or ListOf(Number(1e-6, 1e6, whole=False), 3, 3).allows(value)
+        return isinstance(value, str | int) or (
+            ListOf(Number(0, 1e6, whole=False), 2, 3).allows(value) and all(value[:2])
+        )
 
     def __str__(self) -> str:
         return (
@@ -104,7 +106,7 @@ LIMITS: dict[str, Number | OneOf | ListOf | SharesOrColumn] = {
     "task.min_length": Number(1, MAX_LENGTH, optional=True),
     "task.test_lengths": ListOf(Number(2, MAX_LENGTH), 0, 100),
     "task.vocab_size": Number(2, 1_000_000),
-    "task.noise": Number(0, 1, whole=False),
+    "task.noise": Number(0, 0.1, whole=False),
     "task.per_step": Number(1, 4096),
     "task.tokens": OneOf(("auto", "words", "chars", "numbers", "categories")),
     "task.split": SharesOrColumn(),

@@ -73,3 +73,15 @@ def test_predict_amounts_from_a_file_without_its_label_column(lab):
     lab.write("new.tsv", "1.5\t2\t3\n")
     expected = permlab.load(lab.folders()[0])(torch.tensor([[[1.5], [2], [3]]])).item()
     assert float(predictions(lab, "new.tsv")[0]["label"]) == pytest.approx(expected) == pytest.approx(5008, abs=30)
+
+
+def test_predict_reads_whole_lines_of_bare_text(lab):
+    rows = csv.reader((ROOT / "examples/data/chases.csv").read_text().splitlines()[1:])
+    lab.write("train.tsv", "".join(f"{label}\t{text}\n" for text, label in rows))
+    lab.train("task=file", "task.path=train.tsv", "task.label=0", "pe=rope")
+    texts = ["the dog, the cat", "a fox, the cat"]
+    lab.write("bare.txt", "\n".join(texts))
+    lab.write("whole.tsv", f"rare\t{texts[0]}\npet\t{texts[1]}\n")
+    first, second = predictions(lab, "bare.txt")
+    assert first["p(pet)"] != second["p(pet)"]
+    assert [first, second] == predictions(lab, "whole.tsv") == predictions(lab, "whole.tsv", "task.input=1:13")

@@ -1,6 +1,7 @@
 """Tokens and honest splits."""
 
 import itertools
+import json
 import random
 from collections import Counter
 
@@ -99,3 +100,24 @@ def test_blimps_pairs_are_equal_bags():
     test = sides_of(splits_of(public_data("blimp/adjunct_island.jsonl"), pair=["sentence_good", "sentence_bad"]))[2]
     good, bad = (sorted(sorted(words) for words, each in test if each == label) for label in ("good", "bad"))
     assert good == bad and len(good) == 150
+
+
+def test_capitals_in_lists_of_words_do_not_leak_order(tmp_path):
+    pairs = itertools.permutations(["dog", "cat", "fox", "owl", "bee"], 3)
+    rows = [json.dumps({"good": [a.title(), b, c], "bad": [b.title(), a, "x", c]}) for a, b, c in pairs]
+    (tmp_path / "f").write_text("\n".join(rows))
+    assert splits_of(tmp_path / "f", pair=["good", "bad"]).encoding["vocabulary"] == [
+        ["bee", "cat", "dog", "fox", "owl", "x"]
+    ]
+
+
+def test_a_test_file_keeps_its_first_row_and_its_longer_rows(tmp_path):
+    test_path = write(tmp_path / "test", "", [[0.5, 1, 2, *row] for row in series(10, 500)])
+    splits = splits_of(write(tmp_path / "f", "", series(50)), label=-1, test_path=test_path, split=[0.8, 0.2])
+    _, validation, test = sides_of(splits)
+    assert (len(validation), [len(values) for values, _ in test]) == (10, [5] * 10)
+
+
+def test_doubtful_labels_are_pointed_out(tmp_path):
+    notes = " ".join(splits_of(write(tmp_path / "f", "a b label", [*series(50), [1, 2, "Rare"]])).notes)
+    assert "'rare' and 'Rare' count as different" in notes and "only once, so check them: 'Rare'" in notes

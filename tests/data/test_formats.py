@@ -119,6 +119,13 @@ NUMERIC = {
     "decimal commas": as_csv(NUMBERS, delimiter=";").replace(".", ","),
     "thousands": as_csv([[a, b, f"{c:,}", y] for a, b, c, y in NUMBERS]),
     "padded with NaN": as_csv([[a, b, c, "NaN", y] for a, b, c, y in NUMBERS]),
+    "padded with NA": as_csv([[a, b, c, "" if y == "a" else "NA", y] for a, b, c, y in NUMBERS]),
+    "an empty column": as_csv([[a, "", b, c, y] for a, b, c, y in NUMBERS]),
+    "negatives in brackets": as_csv([[a, f"({-b})" if b else b, c, y] for a, b, c, y in NUMBERS]),
+    "a title with commas": "# exported 2024, by me\n" + as_csv([["a", "b", "c", "d"], *NUMBERS]),
+    "a counter from 100": as_csv([[100 + n, *row] for n, row in enumerate(NUMBERS)]),
+    "nested lists": as_csv([[str([(each,) for each in row[:3]]), row[3]] for row in NUMBERS], delimiter="\t"),
+    "semicolon lists": as_csv([["series", "kind"], *([f"{a};{b};{c}", y] for a, b, c, y in NUMBERS)]),
     "one cell": as_csv([[f"{a} {b} {c}", y] for a, b, c, y in NUMBERS]),
     "list in one cell": as_csv([[str(row[:3]), row[3]] for row in NUMBERS]),
     "xlsx": as_workbook([["A title"], [], HEADER, *NUMBERS]),
@@ -135,6 +142,39 @@ def test_numbers(tmp_path, name):
     assert rows_of(saved(tmp_path, NUMERIC[name]), label=-1) == SERIES
 
 
+@pytest.mark.parametrize(
+    ("contents", "label", "setting"),
+    [
+        (as_csv([["größe na null 007", "rare"], *TEXTS]), 1, "task.header"),
+        (as_csv([[400, 410, 420, "species"], *NUMBERS]), -1, "task.header"),
+        (as_csv([[f"{n};1;2", n % 2] for n in range(20)]), -1, "task.delimiter"),
+        (as_csv(TEXTS), "null", "task.label"),
+    ],
+)
+def test_it_asks_where_it_would_have_to_guess(tmp_path, contents, label, setting):
+    with pytest.raises(SettingError, match=setting):
+        splits_of(saved(tmp_path, contents), label=label)
+
+
+def test_one_decimal_mark_holds_for_all_columns(tmp_path):
+    text = "a;b;label\n" + "".join(f"{n},25;1;{f'1.{n:03}' if n % 2 else 900 + n}\n" for n in range(40))
+    assert max(label for _, label in rows_of(saved(tmp_path, text), regression=True)) == 1039
+
+
+def test_lists_of_names_and_of_two_numbers(tmp_path):
+    lists = [",".join(each) for size in (1, 2, 3, 4) for each in itertools.product("07", repeat=size)]
+    for texts in (lists, [text.replace("0", "view").replace("7", "buy") for text in lists]):
+        path = saved(tmp_path, as_csv([["events", "label"], *([text, len(text) % 4] for text in texts)]))
+        assert [",".join(values) for values, _ in rows_of(path)] == sorted(texts)
+
+
+def test_the_sheet_with_the_named_column_is_read(tmp_path):
+    book = openpyxl.load_workbook(io.BytesIO(NUMERIC["xlsx"]))
+    book.create_sheet("Notes", 0).append(["Read me"])
+    book.save(tmp_path / "book.xlsx")
+    assert rows_of(tmp_path / "book.xlsx", label="label") == SERIES
+
+
 def with_line_five(line, rows=NUMBERS):
     lines = as_csv([HEADER if rows is NUMBERS else ["text", "label"], *rows]).splitlines()
     return "\n".join([*lines[:4], line, *lines[4:]])
@@ -146,7 +186,16 @@ BROKEN = [
     (with_line_five("1,2,3,"), "line 5: the label .* is missing"),
     (with_line_five(",,,a"), "line 5: its sequence is empty"),
     (with_line_five("1,,3,a"), "line 5: a value of element 2 is missing"),
-    (with_line_five("1,NA,3,a"), "line 5: 'NA' is not a number"),
+    (with_line_five("1,NA,3,a"), "line 5: a value of element 2 is missing"),
+    (with_line_five("1,2 kg,3,a"), "line 5: '2 kg' is not a number"),
+    (as_csv([HEADER, *([f"${a}", f"${b}", f"${c}", y] for a, b, c, y in NUMBERS)]), r"line 2: '\$0.5' is not a number"),
+    (
+        as_csv([HEADER, *([n % 3, "1O" if n == 3 else n % 5, 1, n % 2] for n in range(30))]),
+        "line 5: '1O' is not a number",
+    ),
+    (as_csv([["patient", *HEADER], *([n // 3, *row] for n, row in enumerate(NUMBERS))]), r"Set task\.group"),
+    (as_csv([["x", "label"], *([f"{n + 900} {2 * n + 1000}", n % 2] for n in range(99))]), r"Set task\.tokens"),
+    ('[\n{"label": 1, "x": [1, 2]},\n{"label"', "line 3: it is not JSON"),
     (with_line_five("1,inf,3,a"), "line 5: inf is too large"),
     (with_line_five(" ,7", TEXTS), "line 5: its sequence is empty"),
     (with_line_five('"an open quote,7', TEXTS), "line 5: a quote is not closed"),

@@ -48,7 +48,9 @@ def test_a_shapes_label_is_the_surface_that_it_was_drawn_from():
     task = Shapes()
     drawn = torch.randint(4, (1000,), generator=torch.Generator().manual_seed(3))
     clouds = task.draw(1000, 32, torch.Generator().manual_seed(3))
-    assert (task.label(clouds) == drawn).float().mean() > 0.99
+    assert task.label(clouds).equal(drawn)
+    radii = clouds[drawn == 0].norm(dim=2)
+    assert (radii.std(1) / radii.mean(1)).max() < 0.1  # spheres
     turned = clouds[:, torch.randperm(32)] @ torch.linalg.qr(torch.randn(3, 3)).Q
     assert task.label(turned).equal(task.label(clouds))
 

@@ -45,7 +45,7 @@ IN_THE_RUN = {
     "pe=learned pe.max_positions=5": "raise pe.max_positions",
     "pe=rope positions=random positions.bound=5": "positions.bound=5",
     "pe=t5 pe.buckets=5": "pe.buckets=5",
-    "task=shapes task.length=3": "at least 8 elements",
+    "task=shapes task.length=3": "at least 12 elements",
     "task.length=8192 data.batch_size=512 model.layers=99 data.test_rows=2": "lower data.batch_size",
     "optimizer.lr=1e30": "NaN",
     f"{PLUGINS} model=gru +model.depth=2": "unexpected keyword argument 'depth'",

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,9 +10,9 @@ from typing import Any
 
 import numpy as np
 import torch
-import yaml
 
 from permlab.data.files.sequences import Sequences
+from permlab.data.files.summary import describe_table
 from permlab.data.files.table import Table
 from permlab.data.files.unlabelled import READING_SETTINGS, read_like
 from permlab.errors import PermlabError, SettingError, TooLongError, describe
@@ -26,6 +27,8 @@ from permlab.runs.folder import RunFolder
 def predict(folder: Path, file: Path, overrides: list[str], config_dir: Path | None, output: Path | None) -> None:
     if output and output.exists() and file.exists() and output.samefile(file):
         raise SettingError(f"--output {output} is the input file: choose another.")
+    if output and not output.parent.is_dir():
+        raise SettingError(f"--output {output}: its folder does not exist.")
     settings, model = _settings(overrides), load(folder, config_dir=config_dir)
     try:
         encoding = json.loads(RunFolder(folder).encoding.read_bytes())
@@ -36,7 +39,7 @@ def predict(folder: Path, file: Path, overrides: list[str], config_dir: Path | N
     except ValueError as error:
         raise PermlabError(f"{RunFolder(folder).encoding} is damaged: delete the run, and train it again.") from error
     table, found = read_like(encoding, model.spec, file, settings)
-    for note in table.notes:
+    for note in describe_table(table):
         print(note, file=sys.stderr)
     outputs = [_outputs(model, table, sequences) for _, sequences in found]
     columns = [(table.names or range(len(table.columns)))[inputs[0]] for inputs, _ in found]
@@ -55,14 +58,18 @@ def _settings(overrides: list[str]) -> dict[str, Any]:
         name, _, text = override.partition("=")
         if name not in [f"task.{each}" for each in READING_SETTINGS] or not text:
             raise SettingError(f"{override} is not allowed here: set any of task.{', task.'.join(READING_SETTINGS)}.")
-        try:
-            value = yaml.safe_load(text)
-        except yaml.YAMLError:
-            value = text
-        keeps = bool if name == "task.header" else (list, int) if name in ("task.input", "task.sheet") else ()
-        settings[name] = value if isinstance(value, keeps) else text
+        if name == "task.input" and text.startswith("[") and text.endswith("]"):
+            settings[name] = [_column(item.strip()) for item in text[1:-1].split(",")]
+        elif name in ("task.input", "task.sheet"):
+            settings[name] = _column(text)
+        else:
+            settings[name] = {"true": True, "false": False}.get(text.lower(), text)
     check_limits(settings)
     return {name.removeprefix("task."): value for name, value in settings.items()}
+
+
+def _column(text: str) -> int | str:
+    return int(text) if re.fullmatch(r"-?(0|[1-9][0-9]*)", text) else text.strip("'\"")
 
 
 @torch.no_grad()
@@ -78,7 +85,10 @@ def _outputs(model: Predictor, table: Table, sequences: Sequences) -> torch.Tens
             length = sequences.lengths[piece[-1]]
             if isinstance(error, TooLongError) or length > model.spec.max_length:
                 raise table.error(
-                    piece[-1], f"its {length} elements are more than this model takes. {describe(error)}"
+                    piece[-1],
+                    f"its {length} elements are more than this model takes "
+                    f"({describe(error).partition(': raise')[0]}). "
+                    "Shorten it, or train again with a larger pe.max_positions or a PE without a table.",
                 ) from error
             raise
     for row in (~outputs.isfinite().all(1)).nonzero()[:1, 0].tolist():

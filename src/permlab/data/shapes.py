@@ -6,6 +6,7 @@ import torch
 from torch import Generator, Tensor
 
 from permlab.data.synthetic import SyntheticTask
+from permlab.limits import check_limits
 from permlab.spec import Spec
 
 # Each shape is a surface a·x² + b·y² + c·z² = 1, so the points alone determine the label.
@@ -18,12 +19,13 @@ class Shapes(SyntheticTask):
     Each cloud is rotated and scaled at random, and `noise` is the standard deviation added to each coordinate.
     """
 
-    shortest = 8
+    shortest = 12
 
     def __init__(
         self, length: int = 32, min_length: int | None = None, test_lengths: Sequence[int] = (), noise: float = 0.05
     ) -> None:
         super().__init__(length, min_length, test_lengths)
+        check_limits({"task.noise": noise})
         self.noise = noise
 
     @property
@@ -31,8 +33,16 @@ class Shapes(SyntheticTask):
         return Spec(outputs=len(_COEFFICIENTS), max_length=self.length, features=3)
 
     def draw(self, rows: int, length: int, generator: Generator) -> Tensor:
-        shapes = torch.randint(len(_COEFFICIENTS), (rows, 1), generator=generator)
-        _, b, c = torch.tensor(_COEFFICIENTS)[shapes].unbind(-1)
+        shapes = torch.randint(len(_COEFFICIENTS), (rows,), generator=generator)
+        clouds = self._clouds(shapes, length, generator)
+        # Noise makes a few clouds fit another surface better than their own. Those are drawn again.
+        while (unclear := self.label(clouds) != shapes).any():
+            clouds[unclear] = self._clouds(shapes[unclear], length, generator)
+        return clouds
+
+    def _clouds(self, shapes: Tensor, length: int, generator: Generator) -> Tensor:
+        rows = len(shapes)
+        _, b, c = torch.tensor(_COEFFICIENTS)[shapes[:, None]].unbind(-1)
         turn, z = 2 * torch.rand(2, rows, length, generator=generator) - 1
         radius = (1 - c * z**2).sqrt()
         x = torch.where(b > 0, radius * (torch.pi * turn).cos(), turn.sign())

@@ -24,12 +24,13 @@ def publish(folder: Path, console: Console, sweep: Manifest | None = None) -> No
     results = Results.read(folder, sweep)
     cells = cells_of(results.runs)
     latest = cells_of([run for run in results.runs if results.is_latest(run)])
-    compared = comparisons(cells)
+    cautions = warnings(results, cells)
+    compared = comparisons(cells, cautions)
     # A folder may hold several comparisons, as of two files. The verdict is that of the latest sweep.
     latest_names = {run.folder.name for cell in latest for run in cell.runs}
     own = [each for each in compared if latest_names & {*each["blind"]["runs"], *each["aware"]["runs"]}]
     summary = summary_of(results, cells, own[0] if len(own) == 1 else None)
-    summary |= {"comparisons": compared, "findings": findings(cells), "warnings": warnings(results, cells)}
+    summary |= {"comparisons": compared, "findings": findings(cells), "warnings": list(dict.fromkeys(cautions))}
     if shown := latest if sweep else cells:
         print_table(table_of(shown), console)
     for line in summary["warnings"] + (

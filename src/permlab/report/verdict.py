@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from permlab.errors import describe
 from permlab.report.bootstrap import Interval, paired_interval
 from permlab.report.cells import Cell, Run, group_by, number, varying
 from permlab.runs.folder import RunFolder
@@ -13,7 +14,7 @@ from permlab.runs.folder import RunFolder
 _WAYS_TO_SEE_ORDER = ("pe", "positions", "mask")
 
 
-def comparisons(cells: list[Cell]) -> list[dict[str, Any]]:
+def comparisons(cells: list[Cell], warnings: list[str]) -> list[dict[str, Any]]:
     """One for each set of cells that trained until validation stopped improving and differ only in seeing order."""
     patient = [cell for cell in cells if cell.settings.get("trainer.patience")]
     shared = {name for cell in patient for name in cell.settings if name.partition(".")[0] not in _WAYS_TO_SEE_ORDER}
@@ -21,6 +22,8 @@ def comparisons(cells: list[Cell]) -> list[dict[str, Any]]:
     for rivals in group_by(patient, sorted(shared - {"version"})):
         blind = next((cell for cell in reversed(rivals) if _is_blind(cell)), None)
         if blind is None:
+            if len(rivals) > 1:
+                warnings.append("There is no verdict without an order-blind model: add pe=none with mask=none.")
             continue
         aware = [
             cell for cell in rivals if not _is_blind(cell) and _seeds(cell) & _seeds(blind) and _same_data(cell, blind)
@@ -29,14 +32,8 @@ def comparisons(cells: list[Cell]) -> list[dict[str, Any]]:
             best = max(aware, key=_validation_score)
             try:
                 found.append(_compare(blind, best, varying(rivals), len(aware)))
-            except (
-                OSError,
-                ValueError,
-                KeyError,
-                EOFError,
-                zipfile.BadZipFile,
-            ):  # its test_rows.npz is gone or damaged
-                continue
+            except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+                warnings.append(f"There is no verdict, since a run's test_rows.npz cannot be read ({describe(error)}).")
     return found
 
 

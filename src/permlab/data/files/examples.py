@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from permlab.data.files.columns import default_inputs
 from permlab.data.files.extraction import Extractor
 from permlab.data.files.labels import classes_of, is_regression, label_column, targets_of, texts_of
-from permlab.data.files.layout import default_inputs, infer_layout
+from permlab.data.files.layout import infer_layout
 from permlab.data.files.sequences import Sequences
 from permlab.data.files.splitting import TEST, TRAINING, VALIDATION
 from permlab.data.files.table import Column, FileError, Table
+from permlab.data.files.values import settle_decimal
 
 _SIDE_NAMES = {TRAINING: "train training", VALIDATION: "val valid validation dev", TEST: "test testing"}
 _SIDES = {name: side for side, names in _SIDE_NAMES.items() for name in names.split()}
@@ -72,14 +74,15 @@ def _columns(table: Table, selection: Selection) -> Columns:
     return Columns([inputs], label, group, side)
 
 
-def _same_columns(table: Table, first: Table, columns: Columns) -> Columns:
+def _same_columns(table: Table, first: Table, columns: Columns, selection: Selection) -> Columns:
     """The test file's columns, by their names where both files have them."""
+    same_width = len(table.columns) == len(first.columns)
+    if not same_width and selection.input is None and len(columns.inputs[0]) > 1:  # its rows have other lengths
+        return _columns(table, selection)
     if not (table.names and first.names) or table.names == first.names:
-        if len(table.columns) != len(first.columns):
-            raise FileError(
-                f"{table.path} has {len(table.columns)} columns and {first.path} has {len(first.columns)}: make "
-                "them match."
-            )
+        if not same_width:
+            sizes = f"{table.path} has {len(table.columns)} columns and {first.path} has {len(first.columns)}"
+            raise FileError(f"{sizes}: make them match.")
         return columns
     names = first.names
 
@@ -104,10 +107,14 @@ def read_examples(tables: list[Table], selection: Selection) -> Examples:
     """`tables` are the main file's, and the test file's if there is one."""
     first = tables[0]
     columns = _columns(first, selection)
-    sources = [(first, columns), *((table, _same_columns(table, first, columns)) for table in tables[1:])]
+    sources = [(first, columns), *((table, _same_columns(table, first, columns, selection)) for table in tables[1:])]
     paired = columns.label is None
+    for table, own in sources:
+        settle_decimal(table, [*own.inputs[0], *([] if own.label is None else [own.label])], first.decimal)
     every_input = [index for each in columns.inputs for index in each]
-    extractor = Extractor(infer_layout(first, every_input, selection.per_step, selection.tokens, alternatives=paired))
+    extractor = Extractor(
+        infer_layout(first, every_input, selection.per_step, selection.tokens, alternatives=paired), training=True
+    )
     parts, labels, rows, groups, sides = [], list[str](), [], list[str](), []
     for number, (table, own) in enumerate(sources):
         for inputs, pair_label in zip(own.inputs, ("good", "bad"), strict=False):

@@ -12,16 +12,17 @@ import numpy as np
 from permlab.data.files import tokens
 from permlab.data.files.layout import Layout
 from permlab.data.files.sequences import Sequences
-from permlab.data.files.table import Table, check_size
-from permlab.data.files.values import is_list, text_of, to_numbers
+from permlab.data.files.table import FileError, Table, check_size
+from permlab.data.files.values import NOT_AVAILABLE, as_list, is_list, looks_numeric, text_of, to_numbers
 from permlab.limits import MAX_LENGTH
 
 
 class Extractor:
     """Reads sequences. A token gets the same code in every file that it reads; `codes` lists them."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, training: bool) -> None:
         self.layout = layout
+        self._training = training
         self.codes: dict[str, int] = defaultdict(itertools.count().__next__)
 
     def __call__(self, table: Table, inputs: list[int]) -> Sequences:
@@ -32,9 +33,12 @@ class Extractor:
             missing = np.isnan(values)
         else:
             values = self._codes(table, rows)
+            padding = (NOT_AVAILABLE if layout.guessed else {"nan"}) if layout.numeric else set()
             missing = np.isin(
-                values, [self.codes[text] for text in ("", *(("nan", "NaN", "NAN") if layout.numeric else ()))]
+                values, [code for text, code in self.codes.items() if not text or text.lower() in padding]
             )
+            if layout.numeric and layout.guessed and self._training:
+                self._refuse_words(rows, np.where(missing, -1, values))
         fields, counts = rows.channels * layout.per_step, np.array(rows.counts)
         for row in np.flatnonzero(counts % fields)[:1]:
             raise table.error(
@@ -47,14 +51,13 @@ class Extractor:
         )
 
     def _numbers(self, table: Table, rows: "_Rows") -> np.ndarray:
-        cells = list(itertools.chain.from_iterable(rows))
-        ends = np.cumsum(rows.counts)
-        return to_numbers(
-            cells,
-            table.decimal,
-            table.prefers_decimal_comma,
-            lambda index, problem: table.error(int(ends.searchsorted(index, "right")), problem),
-        )
+        return to_numbers(list(itertools.chain.from_iterable(rows)), table, rows.complain)
+
+    def _refuse_words(self, rows: "_Rows", values: np.ndarray) -> None:
+        words = {code: text for text, code in self.codes.items() if not (looks_numeric(text) or text.isdecimal())}
+        for index in np.flatnonzero(np.isin(values, list(words)))[:1].tolist():
+            problem = "is not a number like the others: mend it, or set task.tokens=categories."
+            raise rows.complain(index, f"{words[values[index]][:40]!r} {problem}")
 
     def _codes(self, table: Table, rows: "_Rows") -> np.ndarray:
         seen: dict[Any, int] = defaultdict(itertools.count().__next__)
@@ -64,8 +67,9 @@ class Extractor:
             raise table.error(
                 len(rows.counts) - 1, "its input is nested too deeply: give text, values, or lists of values."
             ) from error
-        name = str if self.layout.tokens in ("words", "chars") else text_of
-        return np.array([self.codes[name(token)] for token in seen], dtype=np.int32)[found]
+        names = seen if self.layout.tokens in ("words", "chars") else map(text_of, seen)
+        codes = [self.codes[name.casefold() if self.layout.fold_case else name] for name in names]
+        return np.array(codes, dtype=np.int32)[found]
 
 
 class _Rows:
@@ -96,6 +100,10 @@ class _Rows:
             check_size(self.table.path, row, total := total + len(values))
             yield values
 
+    def complain(self, index: int, problem: str) -> FileError:
+        """An error about the row that holds the value with this index."""
+        return self.table.error(int(np.cumsum(self.counts).searchsorted(index, "right")), problem)
+
     def _reader(self) -> Callable[[int, Any], tuple[Any, int]]:
         if self.layout.tokens in ("words", "chars"):
             split = (
@@ -106,13 +114,14 @@ class _Rows:
             return partial(self._text, split)
         # The layout may come from a file in another format, so the cells have a say too.
         first = next(cell for cell in (*self.columns[0][:100], "") if cell is not None)
-        listed = is_list(first) or (self.layout.in_one_cell and len(tokens.items(text_of(first))) > 1)
+        listed = is_list(first) or (self.layout.in_one_cell and len(as_list(first)) > 1)
         return self._lists if len(self.columns) == 1 or listed else self._scalars
 
     def _text(self, split: Callable[[str], list[str]], row: int, cells: Any) -> tuple[Any, int]:
-        if any(isinstance(cell, list | dict | np.ndarray) for cell in cells):
-            raise self.table.error(row, "its input is not text as in the other rows: mend it, or set task.tokens.")
-        first, *others = (split(cell if isinstance(cell, str) else text_of(cell)) for cell in cells)
+        if any(isinstance(cell, dict) for cell in cells):
+            raise self.table.error(row, "its input is an object: give text or a list.")
+        texts = (" ".join(map(text_of, cell)) if is_list(cell) else cell for cell in cells)
+        first, *others = (split(text if isinstance(text, str) else text_of(text)) for text in texts)
         if first or any(others):
             for other in others:
                 first += [tokens.SEPARATOR, *other]
@@ -123,10 +132,7 @@ class _Rows:
 
     def _lists(self, row: int, cells: Any) -> tuple[Any, int]:
         """Several columns of lists are channels of one sequence."""
-        lists = [
-            cell.tolist() if isinstance(cell, np.ndarray) else cell if is_list(cell) else tokens.items(text_of(cell))
-            for cell in cells
-        ]
+        lists = list(map(as_list, cells))
         if len(set(map(len, lists))) > 1:
             raise self.table.error(
                 row, "its columns are channels, yet differ in length: mend it, or join them with task.tokens=words."

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from permlab.data.files.formats.grid import LABEL_NAMES
-from permlab.data.files.table import Column, FileError, Table
+from permlab.data.files.table import LABEL_NAMES, Column, FileError, Table, folded
 from permlab.data.files.values import NOT_AVAILABLE, is_list, looks_numeric, text_of, to_numbers
 from permlab.limits import MAX_CLASSES
 
@@ -16,7 +15,8 @@ _SURELY_CLASSES = 20
 def label_column(table: Table, label: Column | None) -> int:
     if label is not None or table.label:
         return table.find(label if label is not None else str(table.label), "task.label")
-    likely = [index for name in LABEL_NAMES for index in table.named(name)]
+    names = (*LABEL_NAMES, "y") if len(table.columns) == 2 else LABEL_NAMES  # among more, y may be a coordinate
+    likely = [index for name in names for index in table.named(name)]
     if len(likely) != 1:
         raise FileError(f"{table.path}: set task.label to the column that holds the label, one of {table.listing()}.")
     return likely[0]
@@ -61,11 +61,9 @@ def is_regression(table: Table, labels: list[str], setting: bool | str) -> bool:
 
 def targets_of(table: Table, index: int) -> np.ndarray:
     def complain(row: int, problem: str) -> FileError:
-        return table.error(
-            row, f"the label {problem.replace('task.tokens=categories if inputs', 'task.regression=false if labels')}"
-        )
+        return table.error(row, f"the label {problem} If labels are classes, set task.regression=false.")
 
-    targets = to_numbers(table.columns[index], table.decimal, table.prefers_decimal_comma, complain)
+    targets = to_numbers(table.columns[index], table, complain)
     for row in np.flatnonzero(np.isnan(targets))[:1]:
         raise complain(row, "is missing. Fill it in, or remove the row.")
     return targets
@@ -83,5 +81,20 @@ def classes_of(table: Table, labels: list[str]) -> list[str]:
             f"{table.path} has {len(classes):,} classes, past the limit of {MAX_CLASSES:,}: check task.label, or "
             "merge some."
         )
+    table.notes += _doubts(Counter(labels))
     whole = all(name.removeprefix("-").isdecimal() and len(name) < 20 for name in classes)
     return sorted(classes, key=int) if whole else classes
+
+
+def _doubts(counts: Counter[str]) -> list[str]:
+    """Classes that may be typing mistakes. They are kept, since `a` and `A` can be meant."""
+    spellings: dict[str, str] = {}
+    notes = [
+        f"The labels {first!r} and {name!r} count as different classes."
+        for name in counts
+        if (first := spellings.setdefault(folded(name).rstrip(".!"), name)) != name
+    ]
+    single = [repr(name) for name, count in counts.items() if count == 1]
+    if single and counts.total() > 5 * len(counts):
+        notes.append(f"These labels stand only once, so check them: {', '.join(single[:5])}.")
+    return notes[-5:]

@@ -13,6 +13,7 @@ from permlab.errors import PermlabError, describe
 from permlab.limits import check_file_size
 
 _JSON_START = re.compile(r'\s*(\{\s*"|\[\s*[{\[]|\[[^\n]*\][ \t]*(\n|$))')
+_LIST_THEN_LABEL = re.compile(r"\s*\[[^\n{]*\][\t;|][^\n\]]+(\n|$)")
 
 
 def read_table(path: Path, reading: Reading) -> Table:
@@ -44,7 +45,7 @@ def _read_text(path: Path, reading: Reading) -> Table:
         raise FileError(f"{path} is in the ARFF format: use its .ts or .tsv version, or save it as CSV.")
     if DATA_TAG.search(head) and head.lstrip().startswith(("@", "#", "%")):
         table = read_time_series(path, text)
-    elif _JSON_START.match(head) and reading.delimiter == "auto":
+    elif _JSON_START.match(head) and not _LIST_THEN_LABEL.match(head) and reading.delimiter == "auto":
         table = read_json_lines(path, text)
     else:
         table = read_delimited(path, text, reading)

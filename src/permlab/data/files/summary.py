@@ -13,16 +13,17 @@ from permlab.spec import Spec
 _MOST_CLASSES_SHOWN = 12
 
 
+def describe_table(table: Table) -> Iterator[str]:
+    how = table.description + ("" if table.names else ", no header")
+    yield f"Read {table.path.name}: {len(table.lines):,} rows, {len(table.columns):,} columns ({how})."
+    yield from dict.fromkeys(table.notes)
+
+
 def describe_data(
     tables: list[Table], examples: Examples, encoded: Sequences, spec: Spec, splits: list[np.ndarray]
 ) -> Iterator[str]:
     for table in tables:
-        header = "" if table.names else ", no header"
-        yield (
-            f"Read {table.path.name}: {len(table.lines):,} rows, {len(table.columns):,} columns "
-            f"({table.description}{header})."
-        )
-        yield from dict.fromkeys(table.notes)
+        yield from describe_table(table)
     yield _inputs(tables[0], examples, spec)
     yield _labels(tables[0], examples)
     training, validation, test = splits
@@ -50,7 +51,7 @@ def _inputs(table: Table, examples: Examples, spec: Spec) -> str:
     else:
         what = " × ".join(f"{size - 1:,}" for size in spec.fields or [spec.vocab_size or 0]) + " different in training"
     remarks = {
-        ", case folded": layout.tokens in ("words", "chars") and layout.fold_case,
+        ", case folded": layout.fold_case,
         "; if they are amounts, set task.tokens=numbers": layout.tokens == "categories" and layout.numeric,
         "; if they are ids, set task.tokens=categories": spec.features
         and (examples.sequences.elements[:10_000] % 1 == 0).all(),

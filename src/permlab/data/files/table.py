@@ -5,16 +5,26 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from permlab.errors import SettingError
 from permlab.limits import MAX_FILE_CELLS, MAX_FILE_ROWS
 
 Column = int | str  # as the user names it
+LABEL_NAMES = ("label", "labels", "target", "class")
 
 
 class FileError(SettingError):
     """A file that is broken, or that could be read in more than one way."""
+
+
+class Precedent(NamedTuple):
+    """The training file, as a guide where a test file or a file to label leaves doubt."""
+
+    names: list[str] | None
+    width: int
+    delimiter: str | None
+    one_column: bool = False  # whether the file may hold the input's column alone
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +37,7 @@ class Reading:
     decimal: str = "auto"
     sheet: Column | None = None
     names: tuple[str, ...] = ()  # the columns that the user has named; the row that holds them is the header
+    like: Precedent | None = None
 
 
 def folded(name: object) -> str:
@@ -51,7 +62,7 @@ class Table:
     description: str = ""
     notes: list[str] = field(default_factory=list)
     decimal: str = "auto"
-    prefers_decimal_comma: bool = False
+    delimiter: str | None = None
     # For a format that says so itself:
     label: str | None = None
     regression: bool | None = None
@@ -59,6 +70,10 @@ class Table:
 
     def error(self, row: int, problem: str) -> FileError:
         return FileError(f"{self.path}, {self.unit} {self.lines[row]}: {problem}")
+
+    def sample(self, index: int, rows: int = 2000) -> list[Any]:
+        """Up to that many cells from all over a column."""
+        return list(self.columns[index][:: len(self.lines) // rows + 1])
 
     def name(self, index: int) -> str:
         return repr(self.names[index]) if self.names and self.names[index] else str(index)
@@ -95,7 +110,8 @@ class Table:
                 if self.names
                 else f"It has no header, so use an index from 0 to {count - 1}"
             )
-            raise FileError(f"{self.path} has no column {column!r}: change {setting}. {known}.")
+            remedy = f"write several as [{column}]" if "," in str(column) else f"change {setting}"
+            raise FileError(f"{self.path} has no column {column!r}: {remedy}. {known}.")
         return found[0]
 
     def find_all(self, columns: Column | list[Column] | tuple[Column, ...], setting: str) -> list[int]:

@@ -3,10 +3,9 @@
 import itertools
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -16,12 +15,12 @@ from permlab.data.files.reading import read_table
 from permlab.data.files.sequences import Sequences
 from permlab.data.files.splitting import TEST, TRAINING, VALIDATION, linked_groups, strata_of, stratified_sides
 from permlab.data.files.summary import describe_data
-from permlab.data.files.table import Column, FileError, Reading
-from permlab.data.files.vocabulary import ids_of, vocabulary_of
+from permlab.data.files.table import Column, FileError, Precedent, Reading
+from permlab.data.files.vocabulary import ids_of, spec_of, vocabulary_of
 from permlab.data.task import DataSettings, Splits
 from permlab.limits import check_limits
 from permlab.seeds import derive_seed
-from permlab.spec import Batch, Spec
+from permlab.spec import Batch
 
 _USUAL_SHARES = (0.7, 0.15, 0.15)
 _DROPPED = -1
@@ -59,7 +58,7 @@ class FileTask:
         check_limits({f"task.{name}": value for name, value in (chosen | {"split": split}).items()})
         side = split if isinstance(split, int | str) else None
         self._paths = [Path(each).expanduser() for each in (path, test_path) if each is not None]
-        self._shares = _USUAL_SHARES if isinstance(split, int | str) else tuple(share / sum(split) for share in split)
+        self._shares = _USUAL_SHARES if isinstance(split, int | str) else (*split, 0.0)[:3]
         self._selection = Selection(
             label=label,
             input=input,
@@ -82,7 +81,9 @@ class FileTask:
 
     def splits(self, settings: DataSettings) -> Splits:
         """Read and split the rows. The vocabulary and the scaling come from the training rows alone."""
-        tables = [read_table(path, self._reading) for path in self._paths]
+        first = read_table(self._paths[0], self._reading)
+        like = Precedent(first.names, len(first.columns), first.delimiter)
+        tables = [first, *(read_table(path, replace(self._reading, like=like)) for path in self._paths[1:])]
         examples = read_examples(tables, self._selection)
         sequences, targets, tokens = examples.sequences, examples.targets, list(examples.extractor.codes)
         if sequences.lengths.max() < 2:
@@ -97,7 +98,7 @@ class FileTask:
         if examples.extractor.layout.tokens != "numbers":
             vocabulary = vocabulary_of(sequences.elements_of(training), tokens)
             sequences = Sequences(ids_of(sequences.elements, tokens, vocabulary), sequences.lengths)
-        spec = _spec(sequences, examples, training, vocabulary)
+        spec = spec_of(sequences, examples, training, vocabulary)
         test_pieces = sequences.by_length(test)
         return Splits(
             spec=spec,
@@ -116,11 +117,13 @@ class FileTask:
             notes=list(describe_data(tables, examples, sequences, spec, splits)),
             encoding={
                 "layout": asdict(examples.extractor.layout),
-                "names": tables[0].names,
-                "width": len(tables[0].columns),
+                "names": like.names,
+                "width": like.width,
+                "delimiter": like.delimiter,
+                "sheet": self._reading.sheet,
                 "inputs": examples.columns.inputs,
                 "label": examples.columns.label,
-                "decimal": self._reading.decimal,
+                "decimal": first.decimal,
                 "vocabulary": vocabulary,
                 "classes": examples.classes,
             },
@@ -156,26 +159,6 @@ class FileTask:
                     "task.test_path."
                 )
         return sides
-
-
-def _spec(sequences: Sequences, examples: Examples, training: np.ndarray, vocabulary: list[list[str]] | None) -> Spec:
-    shape: dict[str, Any]
-    if vocabulary is None:
-        elements = sequences.elements_of(training)
-        scale = np.where(np.ptp(elements, axis=0) > 0, elements.std(0), 0)
-        shape = {"features": elements.shape[1], "input_mean": tuple(elements.mean(0).tolist())}
-        shape["input_scale"] = tuple(each or 1.0 for each in scale.tolist())
-    else:
-        sizes = tuple(len(field) + 1 for field in vocabulary)
-        shape = {"fields": sizes} if len(sizes) > 1 else {"vocab_size": sizes[0]}
-    if examples.classes is None:
-        targets = examples.targets[training]
-        shape |= {
-            "regression": True,
-            "target_mean": float(targets.mean()),
-            "target_scale": float(np.ptp(targets) and targets.std()) or 1.0,
-        }
-    return Spec(outputs=len(examples.classes or [0]), max_length=int(sequences.lengths.max()), **shape)
 
 
 def _training_batches(

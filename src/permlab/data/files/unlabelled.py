@@ -7,7 +7,8 @@ from permlab.data.files.extraction import Extractor
 from permlab.data.files.layout import Layout
 from permlab.data.files.reading import read_table
 from permlab.data.files.sequences import Sequences
-from permlab.data.files.table import FileError, Reading, Table
+from permlab.data.files.table import FileError, Precedent, Reading, Table
+from permlab.data.files.values import settle_decimal
 from permlab.data.files.vocabulary import ids_of
 from permlab.spec import Spec
 
@@ -18,20 +19,15 @@ def read_like(
     encoding: dict[str, Any], spec: Spec, path: Path, settings: dict[str, Any]
 ) -> tuple[Table, list[tuple[list[int], Sequences]]]:
     """The table, and the columns and sequences of each example that a row gives. `encoding` is the run's."""
-    settings = {"decimal": encoding["decimal"], **settings}
-    chosen, known = settings.pop("input", None), encoding["names"]
-    names = [known[index] for each in encoding["inputs"] for index in each] if known else []
-    if chosen is not None:
-        names = [name for name in (chosen if isinstance(chosen, list) else [chosen]) if isinstance(name, str)]
-    try:
-        table = read_table(path, Reading(names=tuple(names), **settings))
-    except FileError:
-        if known or "header" in settings:
-            raise
-        table = read_table(path, Reading(header=False, **settings))  # where in doubt, it is like the training file
-    found = []
+    settings = {"sheet": encoding["sheet"], **settings}
+    chosen = settings.pop("input", None)
+    names = tuple(name for name in (chosen if isinstance(chosen, list) else [chosen]) if isinstance(name, str))
+    alone = len(encoding["inputs"][0]) == 1 and chosen in (None, 0)
+    like = Precedent(encoding["names"], encoding["width"], encoding["delimiter"], one_column=alone)
+    table, found = read_table(path, Reading(names=names, like=like, **settings)), []
     for inputs in _inputs(table, encoding) if chosen is None else [table.find_all(chosen, "task.input")]:
-        extractor = Extractor(Layout(**encoding["layout"]))
+        settle_decimal(table, inputs, encoding["decimal"])
+        extractor = Extractor(Layout(**encoding["layout"]), training=False)
         sequences, fields = extractor(table, inputs), spec.features or len(spec.fields or [0])
         if sequences.elements.shape[1] != fields:
             raise table.error(
@@ -55,10 +51,6 @@ def _inputs(table: Table, encoding: dict[str, Any]) -> list[list[int]]:
         named = [each for each in inputs if all(table.named(known[index]) for index in each)]
         if named or width > 1:
             return [[table.find(known[index], "task.input") for index in each] for each in named or inputs]
-        raise FileError(
-            f"{table.path} has no column {known[inputs[0][0]]!r}. Set task.input=0, and task.header=false if line "
-            f"{table.lines[0] - 1} is data."
-        )
     if width == encoding["width"]:
         return inputs
     if width == encoding["width"] - 1 and label is not None:

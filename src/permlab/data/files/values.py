@@ -1,14 +1,18 @@
 """Cells as numbers and as text."""
 
+import ast
 import math
 import re
-from collections.abc import Callable, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
-from permlab.data.files.table import FileError
+from permlab.data.files import tokens
+from permlab.data.files.table import FileError, Table
 
 _GROUPING = r"[ '’\u00a0\u202f]"
 _NUMBER = re.compile(rf"[-+−]?(\d+|\d{{1,3}}(([.,]|{_GROUPING})\d{{3}})+|(?=[.,]\d))([.,]\d*)?([eE][-+]?\d+)?")
@@ -21,6 +25,17 @@ Complain = Callable[[int, str], FileError]  # from a cell's index and the proble
 
 def is_list(cell: Any) -> bool:
     return isinstance(cell, list | np.ndarray)
+
+
+def as_list(cell: Any) -> list[Any]:
+    """A cell that holds a list, or one that was written out as text."""
+    if is_list(cell):
+        return cell if isinstance(cell, list) else cell.tolist()
+    text = cell if isinstance(cell, str) else text_of(cell)
+    if re.match(r"\s*\[\s*[\[(]", text):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return [list(step) for step in ast.literal_eval(text.strip())]
+    return tokens.items(text)
 
 
 def text_of(cell: Any) -> str:
@@ -36,67 +51,79 @@ def text_of(cell: Any) -> str:
     return "" if cell is None else cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)
 
 
+def _plain(text: str) -> str:
+    """Without full-width digits, and with a minus where accountants write brackets or put it last."""
+    text = text.strip() if text.isascii() else unicodedata.normalize("NFKC", text).strip().replace("−", "-")
+    return f"-{text[1:-1]}" if text[:1] + text[-1:] == "()" else f"-{text[:-1]}" if text[1:].endswith("-") else text
+
+
 def looks_numeric(text: str) -> bool:
     """Whether text is a quantity. With a leading zero, as in 007, it is a name."""
-    return bool(_NUMBER.fullmatch(text)) and not (text.isdecimal() and text.startswith("0") and len(text) > 1)
+    return bool(_NUMBER.fullmatch(_plain(text))) and not (text.isdecimal() and text.startswith("0") and len(text) > 1)
 
 
-def to_numbers(cells: Sequence[Any] | np.ndarray, decimal: str, prefers_comma: bool, complain: Complain) -> np.ndarray:
-    """float64, with NaN for an empty cell."""
+def mostly_numeric(texts: Sequence[str]) -> bool:
+    """A few words among numbers are mistakes that should be reported, not categories."""
+    present = [text for text in texts if text and text.lower() not in NOT_AVAILABLE]
+    return bool(present) and sum(map(looks_numeric, present)) >= 0.9 * len(present)
+
+
+def settle_decimal(table: Table, columns: list[int], otherwise: str = "auto") -> None:
+    """Give all of a table's columns one decimal mark, so that 1.130 in one is read as 0,25 in another implies."""
+    if table.decimal == "auto":
+        samples = (table.sample(index, 1 + 20_000 // len(columns)) for index in columns)
+        table.decimal = (
+            _decimal_shown(cell for cells in samples for cell in cells if isinstance(cell, str)) or otherwise
+        )
+
+
+def _decimal_shown(cells: Iterable[str]) -> str | None:
+    for text in map(_plain, cells):
+        marks = re.findall("[.,]", text)
+        if marks and _NUMBER.fullmatch(text) and not _EITHER_MARK.fullmatch(text):
+            return "comma" if (marks[-1] == ",") == (marks.count(marks[-1]) == 1) else "point"
+    return None
+
+
+def to_numbers(cells: Sequence[Any], table: Table, complain: Complain) -> np.ndarray:
+    """float64, with NaN for a cell that is empty or not available."""
     values = None
-    if decimal != "comma" or not any(isinstance(cell, str) for cell in cells):
-        try:
+    if table.decimal != "comma":
+        with suppress(ValueError, TypeError, OverflowError):
             values = np.asarray(cells, dtype=np.float64)
-        except (ValueError, TypeError, OverflowError):
-            values = None
     if values is None or values.ndim > 1:
-        values = _parse_as_typed(cells, decimal, prefers_comma, complain)
+        values = _parse_as_typed(cells, table, complain)
     # Far larger values would overflow when they are squared for scaling.
-    for index in np.flatnonzero(np.abs(values) > 1e100)[:1]:
+    for index in np.flatnonzero(np.abs(values) > 1e100)[:1].tolist():
         raise complain(index, f"{cells[index]!s} is too large to be used: mend or remove it.")
     return values
 
 
-def _parse_as_typed(cells: Any, decimal: str, prefers_comma: bool, complain: Complain) -> np.ndarray:
+def _parse_as_typed(cells: Sequence[Any], table: Table, complain: Complain) -> np.ndarray:
     first: dict[str, int] = {}
     for index, cell in enumerate(cells):
         if isinstance(cell, str):
             first.setdefault(cell, index)
-        elif cell is not None and not isinstance(cell, int | float | Decimal | np.number | np.bool_):
+        elif cell is not None and not isinstance(cell, int | float | Decimal):
             raise complain(index, f"{str(cell)[:40]} is not a number: mend it, or choose other columns.")
-    mark = _decimal_mark(first, prefers_comma, complain) if decimal == "auto" else "," if decimal == "comma" else "."
-    other = "," if mark == "." else "."
+    decimal = _decimal_shown(first) if table.decimal == "auto" else table.decimal
+    doubtful = None if decimal else next((cell for cell in first if "," in cell and looks_numeric(cell)), None)
+    if doubtful and table.delimiter != ";":
+        problem = f"the comma in {doubtful!r} may mark decimals or thousands: set task.decimal=comma or point."
+        raise complain(first[doubtful], problem)
+    mark, other = (",", ".") if doubtful or decimal == "comma" else (".", ",")
     form = re.compile(rf"[-+]?(\d*|[1-9]\d{{0,2}}(([{other}]|{_GROUPING})\d{{3}})+)([{mark}]\d*)?([eE][-+]?\d+)?")
     grouping, parsed = re.compile(rf"[{other}]|{_GROUPING}"), {}
     for cell, index in first.items():
-        text = cell.strip().replace("−", "-")
-        if text.lower() in ("", "nan"):
+        text = _plain(cell)
+        if not text or text.lower() in NOT_AVAILABLE:
             parsed[cell] = math.nan
-        elif form.fullmatch(text) and _NUMBER.fullmatch(text):
-            parsed[cell] = float(grouping.sub("", text).replace(",", "."))
-        elif _NUMBER.fullmatch(text):
+        elif not _NUMBER.fullmatch(text):
+            raise complain(index, f"{cell[:40]!r} is not a number: mend it, or remove its unit.")
+        elif not form.fullmatch(text):
             raise complain(index, f"{cell!r} does not fit the decimal mark {mark!r}: mend it, or set task.decimal.")
         else:
-            raise complain(
-                index, f"{cell[:40]!r} is not a number: mend it, or set task.tokens=categories if inputs are names."
-            )
+            parsed[cell] = float(grouping.sub("", text).replace(",", "."))
     return np.array(
         [parsed[cell] if isinstance(cell, str) else math.nan if cell is None else float(str(+cell)) for cell in cells]
     )
-
-
-def _decimal_mark(first: dict[str, int], prefers_comma: bool, complain: Complain) -> str:
-    doubtful = None
-    for cell in first:
-        marks = re.findall("[.,]", cell)
-        if not marks or not _NUMBER.fullmatch(cell.strip()):
-            continue
-        if not _EITHER_MARK.fullmatch(cell.strip()):
-            return marks[-1] if marks.count(marks[-1]) == 1 else ",."[marks[-1] == ","]
-        doubtful = doubtful or (cell if "," in cell else None)
-    if doubtful and not prefers_comma:
-        raise complain(
-            first[doubtful],
-            f"the comma in {doubtful!r} may mark decimals or thousands: set task.decimal=comma or point.",
-        )
-    return "," if doubtful else "."

@@ -1,13 +1,17 @@
 """Parquet, xlsx and npz."""
 
+import itertools
 import warnings
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from permlab.data.files.formats.grid import table_from_rows
-from permlab.data.files.table import FileError, Reading, Table, check_size, folded
+from permlab.data.files.formats.header import Row, filled, header_by_names
+from permlab.data.files.table import LABEL_NAMES, FileError, Reading, Table, check_size, folded
 from permlab.limits import check_file_size
 
 
@@ -42,7 +46,7 @@ def read_archive(path: Path, reading: Reading) -> Table:
         check_file_size(path, sum(member.file_size for member in archive.infolist()))
         names = archive.namelist()
     if names and all(name.endswith(".npy") for name in names):
-        return _read_arrays(path)
+        return _read_arrays(path, reading)
     if "xl/workbook.xml" in names:
         with warnings.catch_warnings(action="ignore"):  # of styles that openpyxl does not know
             return _read_workbook(path, reading)
@@ -56,25 +60,30 @@ def _read_workbook(path: Path, reading: Reading) -> Table:
         sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
         for sheet in sheets:
             sheet.reset_dimensions()  # some programs store wrong ones
-        if reading.sheet is None:
-            chosen = [
-                sheet for sheet in sheets if any(cell is not None for row in sheet.values for cell in row)
-            ] or sheets[:1]
-        else:
-            chosen = [sheet for sheet in sheets if folded(sheet.title) == folded(reading.sheet)]
-            chosen = chosen or [sheet for index, sheet in enumerate(sheets) if index == reading.sheet]
+        chosen = [
+            sheet for sheet in sheets if reading.sheet is not None and folded(sheet.title) == folded(reading.sheet)
+        ]
+        chosen = chosen or [sheet for index, sheet in enumerate(sheets) if index == reading.sheet]
+        if reading.sheet is None or (reading.like and not chosen):
+            heads = {
+                sheet: list(itertools.islice((row for row in _rows(sheet) if filled(row[1])), 50)) for sheet in sheets
+            }
+            names = [*reading.names, *(reading.like.names or [] if reading.like else [])] or LABEL_NAMES
+            chosen = [sheet for sheet, head in heads.items() if header_by_names(head, names) is not None]
+            chosen = chosen or [sheet for sheet, head in heads.items() if head] or sheets[:1]
         if len(chosen) != 1:
             raise FileError(f"{path}: set task.sheet to one of {', '.join(repr(sheet.title) for sheet in sheets)}.")
-        rows = (
-            ["" if cell is None else cell.strip() if isinstance(cell, str) else cell for cell in row]
-            for row in chosen[0].values
-        )
-        table = table_from_rows(path, enumerate(rows, 1), reading, unit="row")
+        table = table_from_rows(path, _rows(chosen[0]), reading, unit="row")
     table.description = f"sheet {chosen[0].title!r}"
     return table
 
 
-def _read_arrays(path: Path) -> Table:
+def _rows(sheet: Any) -> Iterator[Row]:
+    for number, row in enumerate(sheet.values, 1):
+        yield number, ["" if cell is None else cell.strip() if isinstance(cell, str) else cell for cell in row]
+
+
+def _read_arrays(path: Path, reading: Reading) -> Table:
     """Each array is a column: (rows,), (rows, length) or (rows, length, features)."""
     try:
         with np.load(path, allow_pickle=False) as archive:
@@ -83,6 +92,9 @@ def _read_arrays(path: Path) -> Table:
         raise FileError(
             f"{path} cannot be read ({error}): save plain arrays, with short rows padded by NaN."
         ) from error
+    named = {len(array) for name, array in arrays.items() if folded(name) in map(folded, reading.names)}
+    if len(named) == 1:  # others, such as the names of the classes, are not columns
+        arrays = {name: array for name, array in arrays.items() if len(array) in named}
     shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
     if len(set(map(len, arrays.values()))) != 1 or any(
         array.ndim > 3 or array.dtype.kind not in "biufUS" for array in arrays.values()

@@ -76,7 +76,7 @@ def _detect(data: bytes) -> str:
                 return encoding
     with suppress(UnicodeDecodeError):
         western = sample.decode("cp1252")
-        if not re.search(r"[^\x00-\x7f]{4}|[ƒ†‡ˆ‰˜]", western) and len(
+        if not re.search(r"[^\x00-\x7f]{4}|[ƒ†‡ˆ‰˜]|[a-z][³¹¿£¥¾][a-z]", western) and len(
             re.findall(r"[^\x00-\x7f]{2}", western)
         ) < 0.03 * len(western):
             return "cp1252"

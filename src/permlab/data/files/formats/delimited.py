@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from permlab.data.files.formats.grid import HEAD_ROWS, Row, header_by_names, table_from_rows
+from permlab.data.files.formats.grid import table_from_rows
+from permlab.data.files.formats.header import HEAD_ROWS, Row, header_by_names
 from permlab.data.files.table import FileError, Reading, Table
 from permlab.limits import MAX_FILE_BYTES
 
@@ -24,31 +25,59 @@ def read_delimited(path: Path, text: str, reading: Reading) -> Table:
         text, delimiter = text[hint.end() :], hint[1] if delimiter == "auto" else delimiter
     if delimiter == "auto":
         sample = text if len(text) < _SAMPLE else text[: text.rfind("\n", 0, _SAMPLE)]
-        delimiter = max(_DELIMITERS.values(), key=lambda each: _fit(path, sample, each, reading))
+        delimiter = _detect(path, sample, reading)
     if len(delimiter) != 1 or delimiter in '"\n\r':
         raise FileError(
             f"task.delimiter={delimiter} is not allowed: give one character, or one of {', '.join(_DELIMITERS)}."
         )
     table = table_from_rows(path, _rows(path, text, delimiter), reading)
     name = next((name for name, each in _DELIMITERS.items() if each == delimiter), repr(delimiter))
-    table.description, table.prefers_decimal_comma = f"delimiter {name}", delimiter == ";"
+    table.description, table.delimiter = f"delimiter {name}", delimiter
     return table
 
 
-def _fit(path: Path, sample: str, delimiter: str, reading: Reading) -> tuple[bool, float]:
-    """Whether the named columns turn up with this delimiter, and how evenly it splits the rows."""
+class _Fit(NamedTuple):
+    """How well a delimiter suits a file. They are compared field by field."""
+
+    finds_names: bool
+    evenness: float
+    suits_first_row: bool
+
+
+def _detect(path: Path, sample: str, reading: Reading) -> str:
+    like, heads = reading.like, {each: _head(path, sample, each) for each in _DELIMITERS.values()}
+    names = [*reading.names, *(like.names or [] if like else [])]
+    fits = {each: _fit(head, each, names) for each, head in heads.items()}
+    best = max(fits, key=fits.__getitem__)
+    if like and not fits[best].finds_names:
+        widths = {len(cells) for _, cells in heads.get(like.delimiter or "", [])}
+        if widths in ({like.width}, {like.width - 1}) and like.delimiter:
+            return like.delimiter
+        if like.one_column:  # its commas and spaces are part of the text
+            return "\0"
+    # 1;2;3,4 may be three numbers, or a list and its label.
+    if best == ";" and fits[best] == fits[","] and {len(cells) for _, cells in heads[","]} == {2}:
+        raise FileError(f"{path}: semicolons and commas fit it equally well. Set task.delimiter=semicolon or comma.")
+    return best
+
+
+def _head(path: Path, sample: str, delimiter: str) -> list[Row]:
     head: list[Row] = []
     with suppress(FileError):
         head.extend(itertools.islice((row for row in _rows(path, sample, delimiter) if any(row[1])), HEAD_ROWS))
+    return head
+
+
+def _fit(head: list[Row], delimiter: str, names: list[str]) -> _Fit:
     if not head:
-        return False, 0.0
-    start = header_by_names(head, reading.names)
+        return _Fit(False, 0.0, False)
+    start = header_by_names(head, names)
     widths = Counter(len(cells) for _, cells in head[start or 0 :])
     width = widths.most_common(1)[0][0] if start is None else len(head[start][1])
     share = widths[width] / widths.total()
     # One column fits any file, and spaces fit many, so they count only where nothing else does.
-    weight = 0.3 if width == 1 else 0.45 if delimiter == " " else 1.0
-    return start is not None, round(weight * share, 1) if weight == 1 else weight * share
+    evenness = 0.3 * share if width == 1 else 0.45 * share if delimiter == " " else round(share, 1)
+    return _Fit(start is not None, evenness, len(head[start or 0][1]) == width)
 
 
 def _rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:

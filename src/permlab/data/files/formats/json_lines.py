@@ -21,16 +21,18 @@ def _records(path: Path, text: str) -> Iterator[tuple[int, Any]]:
                 ) from error
 
 
-def _as_array(text: str) -> list[Any] | None:
+def _as_array(path: Path, text: str) -> list[Any] | None:
     try:
         rows = json.loads(text) if text.lstrip().startswith("[") else None
-    except (ValueError, RecursionError):
+    except (ValueError, RecursionError) as error:
+        if isinstance(error, json.JSONDecodeError) and error.msg != "Extra data":
+            raise FileError(f"{path}, line {error.lineno}: it is not JSON ({error.msg}). Mend it there.") from error
         return None
     return rows if rows and all(isinstance(row, dict | list) for row in rows) else None
 
 
 def read_json_lines(path: Path, text: str) -> Table:
-    array = _as_array(text)
+    array = _as_array(path, text)
     unit = "line" if array is None else "item"
     columns: dict[Any, list[Any]] = {}
     lines: list[int] = []
