@@ -1,6 +1,10 @@
 # @package _global_
 defaults:
-  - override /task: sum_threshold
+  - override /task: parity
+task:
+  length: 10
+trainer:
+  max_steps: 300
 probe: true
 hydra:
   sweeper:

@@ -6,6 +6,6 @@ task:
   test_lengths: []
   noise: 0.05
 trainer:
-  max_steps: 1500
+  max_steps: 1000
 optimizer:
   lr: 0.004

@@ -36,9 +36,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     train = add("train", "train one run or a sweep, and report on it", add_help=False)
     train.add_argument("overrides", nargs="*", metavar="NAME=VALUE", help="a group's option or a setting")
     train.add_argument("-m", "--multirun", action="store_true", help="sweep over values that are joined by commas")
-    train.add_argument(
-        "-c", "--cfg", nargs="?", const="job", choices=["job"], help="print the first run's config and stop"
-    )
+    train.add_argument("-c", "--cfg", action="store_true", help="print the first run's config and stop")
     train.add_argument("--resolve", action="store_true", help=argparse.SUPPRESS)  # Hydra's habit; it always is
     train.add_argument("-h", "--help", action="store_true", help="show this help, with the groups' options")
     report = add("report", "write report.html, results.csv and summary.json for a folder of runs")
@@ -79,7 +77,8 @@ def _run(command: str, options: argparse.Namespace, arguments: list[str]) -> int
     elif command == "train":
         from permlab.sweep.command import train
 
-        return train(arguments, options.overrides, options.multirun, config_dir, bool(options.cfg))
+        overrides = [each for each in options.overrides if not (options.cfg and each == "job")]  # as in Hydra
+        return train(arguments, overrides, options.multirun, config_dir, options.cfg)
     elif command == "report":
         from permlab.report.publishing import publish
         from permlab.report.terminal import new_console

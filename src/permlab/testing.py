@@ -28,7 +28,7 @@ def assert_order_sensitive(model: Model, example: Inputs, *, strict: bool = Fals
         block = max(group.blocks, key=len)
         unseen = group.generators[0] if group.generators else exchange(group.length, block[:1], block[-1:])
         raise AssertionError(f"The model does not see the permutation {short_list(unseen)}.\n{report}")
-    if report.counterexample is None or (strict and not report.decided):
+    if report.counterexample is None or (not report.decided and (strict or group.order == 1)):
         raise AssertionError(f"The audit could not show that the model sees order.\n{report}")
     return report
 
@@ -39,6 +39,7 @@ def _assert_blind(report: AuditReport) -> AuditReport:
         raise AssertionError(
             f"The model is not {report.kind}: it sees the permutation {report.counterexample}.\n{report}"
         )
-    if not report.decided or report.group.name != "all":
+    # With a leak across the batch, the axis that was reordered may not be the one that the model attends over.
+    if not report.decided or report.group.name != "all" or "batch_leak" in report.faults:
         raise AssertionError(f"The audit could not show that the model is {report.kind}.\n{report}")
     return report

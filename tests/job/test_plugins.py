@@ -117,3 +117,32 @@ def test_every_packaged_target_is_public():
     assert len(targets) > 30
     for _, module, name in (target.split(".") for target in targets):
         assert name in getattr(permlab, module).__all__
+
+
+def test_an_edit_during_a_sweep_is_not_stored_under_the_old_fingerprint(lab):
+    editing = WORKING.replace("super().__init__()", "super().__init__(); Path(__file__).write_text('edited = True')")
+    text = lab.train("-m", "seed=0,1", *plug_in(lab, "    from pathlib import Path" + editing), status=1).text
+    assert "mine.py has changed since the sweep started" in text and len(lab.results()) == 1
+
+
+def test_a_typo_displaces_no_result(lab):
+    choices = plug_in(lab, WORKING)
+    lab.train(*choices)
+    assert "SyntaxError" in lab.train(*plug_in(lab, WORKING + "    oops("), status=1).text
+    assert "Skipping 1" in lab.train(*plug_in(lab, WORKING)).out
+
+
+def test_a_length_or_a_probe_that_does_not_apply_costs_no_scores(lab):
+    fixed = MODEL.format("self.table(inputs).mT @ inputs.new_ones(10).float()")
+    out = lab.train(*plug_in(lab, fixed), "task.test_lengths=[5,20]", "probe=true").out
+    metrics = lab.results()[0]["metrics"]
+    assert (metrics["test/accuracy"], metrics["test/accuracy@5"], metrics["test/accuracy@20"]) == (0.5, None, None)
+    assert "probe was left out" in out
+    mistaken = WORKING.replace("return ", "return undefined if inputs.shape[1] > 10 else ")
+    assert "NameError" in lab.train(*plug_in(lab, mistaken), "task.test_lengths=[20]", status=1).text
+
+
+def test_fractions_are_not_taken_for_classes(lab):
+    lab.write("ends.py", (ROOT / "examples/plugins/ends.py").read_text().replace(".long()", ".float() / 2"))
+    lab.write("task/ends.yaml", "_target_: ends.RisingEnds")
+    assert "regression=True" in lab.train("--config-dir=.", "task=ends", status=1).text

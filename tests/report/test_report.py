@@ -53,6 +53,8 @@ def test_only_seeds_are_averaged(lab):
         {"metrics": {"test/accuracy": float("nan")}},
         {"history": [3]},
         {"choices": 1},
+        {"notes": 5},
+        {"fingerprint": {"plugins": 5}},
     ],
     ids=str,
 )
@@ -61,6 +63,13 @@ def test_a_damaged_result_is_named(lab, damage):
     result(lab, "hurt", 0.5, 1, **damage) if isinstance(damage, dict) else lab.write("out/hurt/result.json", damage)
     assert all("hurt/result.json cannot be read" in text for text in report(lab))
     assert len(lab.summary()["cells"]) == 1
+
+
+def test_scores_on_different_data_are_not_ranked(lab):
+    for pe, score in (("none", 0.3), ("rope", 1.0)):
+        result(lab, pe, score, pe=pe, fingerprint={"data": {"/d.csv": pe}})
+    assert "different versions of d.csv" in report(lab)[0]
+    assert len(lab.summary()["findings"]) == 2 and "best" not in str(lab.summary()["findings"])
 
 
 def test_failed_and_missing_runs_are_listed(lab):

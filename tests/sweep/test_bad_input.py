@@ -20,6 +20,9 @@ BEFORE_LAUNCH = {
     "model.width=8192 model.layers=200": "limit of 500,000,000 parameters",
     "seed=abc": "seed='abc' is not allowed",
     "optimizer.lr=nan": "optimizer.lr=nan is not allowed",
+    "+model.bounds=[0,inf]": "model.bounds=inf is not allowed",
+    "+model.weights={0:1}": "which is not text",
+    "hydra.run.dir=elsewhere": "use output_dir",
     "seed=0,1": "add -m",
     "-m seed=range(0,1000000000)": "limit of 10,000 runs",
     "-m seed=0,1 trainer.devices=2": "one sweep per GPU",
@@ -47,6 +50,7 @@ IN_THE_RUN = {
     "pe=t5 pe.buckets=5": "pe.buckets=5",
     "task=shapes task.length=3": "at least 12 elements",
     "task.length=8192 data.batch_size=512 model.layers=99 data.test_rows=2": "lower data.batch_size",
+    "trainer.devices=[0]": "there are 0 GPUs",
     "optimizer.lr=1e30": "NaN",
     f"{PLUGINS} model=gru +model.depth=2": "unexpected keyword argument 'depth'",
 }

@@ -44,7 +44,7 @@ def gone(processes):
 def test_only_new_seeds_and_changed_settings_are_trained(lab):
     lab.train("-m", "seed=0,1")
     before = stamps(lab)
-    assert "Skipping 2 of 3" in lab.train("-m", "seed=0,1,2", "model.width=32").out
+    assert "Skipping 2 of 3" in lab.train("-m", "seed=0,1,2", "optimizer.weight_decay=0").out
     assert before.items() < stamps(lab).items()
     assert "Skipping" not in lab.train("optimizer.lr=0.1").out
     assert len(lab.results()) == 4

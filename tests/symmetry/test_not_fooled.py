@@ -36,6 +36,9 @@ FINISHES = {
     "float32": lambda hidden: hidden.float().sum(1).to(hidden.dtype),
     "bfloat16": lambda hidden: hidden.to(torch.bfloat16).sum(1),
     "numpy": lambda hidden: through_numpy(hidden).double() / 3,
+    "masked logits": lambda hidden: hidden.mean(1).index_fill(1, torch.arange(6), torch.finfo(torch.float32).min),
+    "rows joined": lambda hidden: hidden.flatten(0, 1),
+    "squeezed": lambda hidden: hidden.mean(1).squeeze(),
     "tuple": lambda hidden: (hidden, {"pooled": hidden.sum(1)}, None),
     "no batch axis": lambda hidden: hidden.sum(),
 }
@@ -46,7 +49,7 @@ FINISHES = {
 @pytest.mark.parametrize(("strength", "name"), [(0.0, "all"), (1.0, "trivial")])
 def test_scales_precisions_and_poolings(length, finish, strength, name):
     report = permlab.audit(Bag(strength, FINISHES[finish]), torch.randint(20, (2, length)))
-    assert (report.group.name, report.decided, report.faults) == (name, True, [])
+    assert (report.group.name, report.decided, report.faults) == (name, finish != "rows joined" or not strength, [])
 
 
 @pytest.mark.parametrize("token", [0, 7, 19])
@@ -140,7 +143,84 @@ def test_torchs_fast_path_misreads_a_bias():
     assert "train_eval_mismatch" in report.faults
 
 
+def test_a_class_token_and_a_model_of_one_length():
+    layer, attention, table = (
+        encoder_layer(batch_first=True),
+        nn.MultiheadAttention(8, 2, batch_first=True),
+        torch.zeros(6, 8),
+    )
+    for model in (
+        lambda x: layer(torch.cat([torch.ones(len(x), 1, 8), x], 1)),
+        lambda x: attention(x + table, x + table, x),
+        lambda x: (x + table, x.mean(1)[:, :6]),
+    ):
+        report = permlab.audit(model, torch.randn(2, 6, 8))
+        assert (report.kind, report.group.name, report.faults) == ("equivariant", "all", [])
+
+
+MASK = torch.arange(6) < torch.tensor([[5], [3]])
+
+
+@pytest.mark.parametrize(
+    ("model", "inputs", "faults"),
+    [
+        (lambda x, mask: (x * mask).sum(1), {"mask": MASK[..., None]}, []),
+        (lambda x, mask: (x * mask[:, 0].mT).sum(1), {"mask": MASK[:, None, None]}, []),
+        (lambda x, mask: (x * ~mask[..., None]).sum(1), {"mask": ~MASK}, []),
+        (
+            lambda x, seq_length: (x.mT * (torch.arange(x.shape[1]) < seq_length[:, None, None])).sum(2),
+            {"seq_length": MASK.sum(1)},
+            [],
+        ),
+        (lambda x, mask: (x * mask[0, :, None]).sum(1), {"mask": MASK}, ["batch_leak"]),
+        (lambda x, mask: (x * mask[..., None]).sum(1) / mask.sum(1).max(), {"mask": MASK}, ["batch_leak"]),
+    ],
+)
+def test_kinds_of_masks_and_their_misuse(model, inputs, faults):
+    report = permlab.audit(model, {"x": torch.randn(2, 6, 3), **inputs})
+    assert (report.group.name, report.group.length, report.faults) == ("all", 5, faults)
+
+
+def test_a_causal_mask_where_batch_equals_length():
+    example = {"src": torch.randn(6, 6, 8), "mask": nn.Transformer.generate_square_subsequent_mask(6)}
+    assert permlab.audit(nn.TransformerEncoder(encoder_layer(batch_first=True), 1), example).group.name == "trivial"
+
+
+def test_a_leak_through_the_batchs_maximum():
+    report = permlab.audit(lambda x: (x / x.max()).sum(1), torch.tensor([[0, 1, 2, 3, 4, 0]] * 2))
+    assert (report.group.name, report.faults) == ("all", ["batch_leak"])
+
+
+def test_a_starting_state_is_no_leak():
+    assert (
+        permlab.audit(
+            nn.GRU(8, 4, batch_first=True), {"input": torch.randn(2, 6, 8), "hx": torch.randn(1, 2, 4)}
+        ).faults
+        == []
+    )
+
+
+class Doubling(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.tables, self.seen = [], torch.zeros(())
+
+    def forward(self, x):
+        self.tables[:] = [torch.ones(x.shape[1], 1)]
+        self.seen += 1
+        return nn.functional.dropout(x * self.tables[0], 0.5, self.training).sum(1) * (1 + self.training)
+
+
+def test_functional_dropout_and_plain_attributes():
+    model = Doubling()
+    report = permlab.audit(lambda x: model.forward(x), torch.randn(2, 6, 3))
+    assert (report.group.name, report.faults) == ("all", ["train_eval_mismatch"])
+    assert (model.tables, model.seen, model.training) == ([], 0, True)
+
+
 def test_not_finite():
+    partly = permlab.audit(lambda x: (x.sum(1), x[:, 0] * torch.nan), torch.randn(2, 5, 3))
+    assert (partly.faults, partly.decided) == (["not_finite"], False)
     report = permlab.audit(lambda x: x.sum(1) * torch.nan, torch.randn(2, 5, 3))
     assert (report.faults, report.decided) == (["not_finite"], False)
 
@@ -189,6 +269,8 @@ def test_assertions():
     ]:
         with pytest.raises(AssertionError, match=r"permutation \[\d, \d"):
             check(model, example)
+    with pytest.raises(AssertionError, match="batch_leak"):
+        assert_equivariant(nn.LSTM(8, 4), torch.randn(2, 6, 8))
     first = Bag(finish=lambda hidden: hidden[:, 0])
     assert_order_sensitive(first, example)
     with pytest.raises(AssertionError, match=r"does not see the permutation \[0, 5, 2, 3, 4, 1\]"):

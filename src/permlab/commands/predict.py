@@ -53,7 +53,7 @@ def predict(folder: Path, file: Path, overrides: list[str], config_dir: Path | N
 
 
 def _settings(overrides: list[str]) -> dict[str, Any]:
-    settings = {}
+    settings: dict[str, Any] = {}
     for override in overrides:
         name, _, text = override.partition("=")
         if name not in [f"task.{each}" for each in READING_SETTINGS] or not text:

@@ -62,9 +62,9 @@ class SyntheticTask(ABC):
         for size in lengths.unique().tolist():
             chosen = lengths == size
             count = int(chosen.sum())
-            drawn = self._checked("draw", self.draw(count, size, generator), (count, size, *shape))
+            drawn = self._checked("draw", self.draw(count, size, generator), (count, size, *shape), inputs)
             inputs[chosen, :size] = drawn.to(inputs.dtype)
-            target[chosen] = self._checked("label", self.label(drawn), (count,)).to(target.dtype)
+            target[chosen] = self._checked("label", self.label(drawn), (count,), target).to(target.dtype)
         if not spec.regression and not 0 <= target.min() <= target.max() < spec.outputs:
             raise SettingError(f"task: label must return classes from 0 to {spec.outputs - 1}, as its spec says.")
         return Batch(inputs, torch.arange(high) < lengths[:, None], target)
@@ -95,9 +95,12 @@ class SyntheticTask(ABC):
             for index in torch.randperm(count, generator=shuffler).tolist()[max(0, step - first) :]:
                 yield chunk.select(slice(index * size, (index + 1) * size))
 
-    def _checked(self, method: str, values: Tensor, shape: tuple[int, ...]) -> Tensor:
+    def _checked(self, method: str, values: Tensor, shape: tuple[int, ...], like: Tensor) -> Tensor:
         if not isinstance(values, Tensor) or values.shape != shape:
             raise SettingError(f"task: {type(self).__name__}.{method} must return a tensor of shape {shape}.")
+        if values.is_floating_point() and not like.is_floating_point() and not values.equal(values.round()):
+            remedy = "features" if method == "draw" else "regression=True"
+            raise SettingError(f"task: {type(self).__name__}.{method} returns fractions, so set {remedy} in its spec.")
         return values
 
 

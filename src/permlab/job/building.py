@@ -32,6 +32,8 @@ def build(node: Any, setting: str, seed: int, known: dict[str, Any]) -> Any:
     target, positional = locate(str(node["_target_"]), setting), arguments.get("_args_", [])
     arguments = {name: value for name, value in arguments.items() if not name.startswith("_")}
     missing = _fill_in(target, arguments, len(positional), known)
+    if lacking := [name for name in missing if name in _SHARED_SIZES and "." in setting]:
+        raise SettingError(f"{setting} needs to know `{lacking[0]}`: add it to the model's YAML or to its own.")
     # Each object has its own random stream, so changing the PE leaves the other weights as they were.
     seed_all(derive_seed(seed, setting))
     try:
@@ -47,13 +49,13 @@ def build(node: Any, setting: str, seed: int, known: dict[str, Any]) -> Any:
         ) from error
 
 
-def _fill_in(target: Any, arguments: dict[str, Any], positional: int, known: dict[str, Any]) -> bool:
-    """Complete `arguments`, and say whether a required one is still missing."""
+def _fill_in(target: Any, arguments: dict[str, Any], positional: int, known: dict[str, Any]) -> list[str]:
+    """Complete `arguments`, and name the required ones that are still missing."""
     try:
         parameters = list(inspect.signature(target).parameters.values())[positional:]
     except (TypeError, ValueError):
-        return False
-    missing = False
+        return []
+    missing = []
     for parameter in parameters:
         name = parameter.name
         required = parameter.default is parameter.empty and parameter.kind not in (
@@ -64,7 +66,7 @@ def _fill_in(target: Any, arguments: dict[str, Any], positional: int, known: dic
             arguments[name] = known[name]
         elif name in _SHARED_SIZES and arguments.get(name, 0) is None and not required:
             del arguments[name]
-        missing |= required and name not in arguments
+        missing += [name] if required and name not in arguments else []
     return missing
 
 

@@ -1,24 +1,24 @@
 """The work of one run: build, fit, test, audit."""
 
 import time
-from collections.abc import Callable
-from contextlib import closing
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
-import psutil
 import torch
 
 from permlab.data import DataSettings, Splits
-from permlab.errors import PermlabError, SettingError, describe
+from permlab.errors import PermlabError, SettingError, TooLongError, describe
 from permlab.job.building import build, build_predictor
+from permlab.job.dry_run import check_before_training
 from permlab.job.symmetry_check import check_symmetry
-from permlab.limits import training_bytes
 from permlab.nn import Predictor
 from permlab.runs.atomic import replacing, write_json
 from permlab.runs.folder import RunFolder
-from permlab.runs.plan import Plan, settings_of
+from permlab.runs.plan import Plan
 from permlab.seeds import derive_seed
 from permlab.symmetry.snapshot import seed_all
 from permlab.training.board import Board
@@ -41,7 +41,7 @@ def conduct(plan: Plan, folder: RunFolder, say: Say, on_progress: Callable[[floa
     torch.set_num_threads(settings.threads)
     splits = _splits(config, folder, say)
     predictor = build_predictor(config, splits.spec)
-    _check_before_training(predictor, splits, config)
+    check_before_training(predictor, splits, config)
     counts, batch_size = splits.row_counts(), config["data"]["batch_size"]
     interval = settings.steps_between_validations(
         counts["train_rows"] // batch_size, counts["validation_rows"] // batch_size
@@ -55,17 +55,34 @@ def conduct(plan: Plan, folder: RunFolder, say: Say, on_progress: Callable[[floa
         seed_all(derive_seed(config["seed"], "testing"))
         findings = _test(fitting, splits, folder, say) | {
             "data": counts | splits.details,
-            "probe": position_probe(predictor, splits.test) if config["probe"] else None,
+            "probe": _probe(predictor, splits, say) if config["probe"] else None,
             "training": training,
             "history": fitting.learner.history,
             "versions": {name: version(name) for name in ("permlab", "torch", "lightning")},
         }
-        if config["probe"] and not findings["probe"]:
-            say("The position probe was left out: it needs a model with `trace`, and four test rows of one length.")
         board.show_findings(findings)
-        for tag, picture in pictures_of(predictor, splits.test[-1]).items():
-            board.experiment.add_image(tag, picture, training["steps"])
+        with _as_a_note("The pictures for TensorBoard were left out.", say):
+            for tag, picture in pictures_of(predictor, splits.test[-1]).items():
+                board.experiment.add_image(tag, picture, training["steps"])
     return findings
+
+
+@contextmanager
+def _as_a_note(note: str, say: Say, kinds: tuple[type[Exception], ...] = (Exception,)) -> Iterator[None]:
+    """An extra that fails should not cost the scores. Lack of memory or disk still fails the run, for a retry."""
+    try:
+        yield
+    except kinds as error:
+        if isinstance(error, OSError | MemoryError) or "memory" in str(error).lower():
+            raise
+        traceback.print_exc()
+        say(f"{note} {describe(error)}")
+
+
+def _probe(predictor: Predictor, splits: Splits, say: Say) -> dict[str, Any] | None:
+    with _as_a_note("The position probe was left out.", say):
+        return position_probe(predictor, splits.test)
+    return None
 
 
 def _splits(config: dict[str, Any], folder: RunFolder, say: Say) -> Splits:
@@ -80,33 +97,6 @@ def _splits(config: dict[str, Any], folder: RunFolder, say: Say) -> Splits:
     if splits.encoding:
         write_json(folder.encoding, splits.encoding)
     return splits
-
-
-@torch.no_grad()
-def _check_before_training(predictor: Predictor, splits: Splits, config: dict[str, Any]) -> None:
-    """Fail now rather than after training: on memory, on a wrong shape, or on a row past a table."""
-    if not any(weight.requires_grad for weight in predictor.parameters()):
-        raise SettingError("model: it has no trainable weights. Keep its layers in attributes or an nn.ModuleList.")
-    first = next(iter(splits.train(0)))
-    if config["model"]["_target_"].startswith("permlab.") and not torch.cuda.is_available():
-        lengths = first.valid.sum(1)
-        needed = training_bytes(settings_of(config), int(lengths.sum()), int(lengths.square().sum()))
-        if needed > (total := psutil.virtual_memory().total):
-            raise SettingError(
-                f"A step on rows of up to {int(lengths.max()):,} elements needs about {needed / 2**30:.0f} GB, "
-                "and there "
-                f"are {total / 2**30:.0f}: lower data.batch_size={first.rows}, the length or the model's size."
-            )
-    length = splits.spec.max_length
-    longest = first.inputs[first.valid][:1].expand(1, length, *first.inputs.shape[2:]).clone()
-    few = first.select(slice(3))
-    try:
-        predictor.eval()(few.inputs, few.valid)
-        predictor(longest)
-    except PermlabError:
-        raise
-    except Exception as error:
-        raise SettingError(f"model: its forward(inputs, valid) failed ({describe(error)}). Mend its code.") from error
 
 
 def _fit(fitting: Fitting, seed: int) -> dict[str, Any]:
@@ -146,14 +136,13 @@ def _test(fitting: Fitting, splits: Splits, folder: RunFolder, say: Say) -> dict
     metrics[f"test/{main}_shuffled"] = score
     for length, batches in splits.lengths.items():
         metrics[f"test/{main}@{length}"] = None
-        try:
+        # These are what a table or a layer of a fixed size raises.
+        with _as_a_note(
+            f"Length {length} is not applicable to some runs.", say, (TooLongError, IndexError, RuntimeError)
+        ):
             further = fitting.test(batches)
-        except Exception as error:
-            if length <= spec.max_length:
-                raise
-            say(f"Length {length} is not applicable to some runs. {describe(error)}")
-        else:
-            metrics[f"test/{main}@{length}"] = metrics_of(*further, spec)[main] if further[0].isfinite().all() else None
+            if further[0].isfinite().all():
+                metrics[f"test/{main}@{length}"] = metrics_of(*further, spec)[main]
     groups = torch.arange(len(target)) if splits.test_groups is None else splits.test_groups
     with replacing(folder.test_rows) as file:
         scores = {"score": row_scores(outputs, target, spec), "shuffled": row_scores(mixed, target, spec)}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from permlab.errors import PermlabError, describe
+from permlab.errors import PermlabError
 from permlab.job.building import build_predictor
 from permlab.job.plugins import PluginImportError, importing_from
 from permlab.nn import Predictor
@@ -19,6 +19,8 @@ from permlab.symmetry.snapshot import random_state, set_random_state
 
 
 def finished_result(folder: RunFolder) -> Result:
+    if folder.path.is_file():
+        raise PermlabError(f"{folder.path} is a file: name the run's folder.")
     try:
         result = read_result(folder.result)
     except FileNotFoundError:
@@ -27,6 +29,8 @@ def finished_result(folder: RunFolder) -> Result:
         raise PermlabError(f"{folder.path} has no result.json. {remedy}") from None
     if result["status"] != "done":
         raise PermlabError(f"The run in {folder.path} failed, so it has no trained model: {result.get('error')}")
+    if not ("code_paths" in result and "plugins" in result.get("fingerprint", {}) and "model" in result["config"]):
+        raise PermlabError(f"{folder.result} does not say how to build the model: train the run again.")
     return result
 
 
@@ -40,9 +44,7 @@ def load(folder: str | os.PathLike[str], *, config_dir: str | os.PathLike[str] |
     try:
         checkpoint = torch.load(run.checkpoint, map_location="cpu", weights_only=True)
     except Exception as error:
-        raise PermlabError(
-            f"{run.checkpoint} cannot be read ({describe(error)}). Delete it and train again."
-        ) from error
+        raise PermlabError(f"{run.checkpoint} is missing or damaged: train the run again.") from error
     paths = [*([str(Path(config_dir).expanduser().resolve())] if config_dir else []), *result["code_paths"]]
     trained_with, state = result["fingerprint"]["plugins"], random_state()
     try:

@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,12 +24,12 @@ def _stamp(file: Path) -> int | None:
     return file.stat().st_mtime_ns if file.exists() else None
 
 
-def _is_in(file: Path, folders: list[str]) -> bool:
-    return not is_installed(file) and any(file.is_relative_to(folder) for folder in folders)
+def _comes_from(name: str, file: Path, folders: list[str]) -> bool:
+    return module_files(name, folders)[-1:] == [file] and not is_installed(file)
 
 
 def _forget_outdated(folders: list[str]) -> None:
-    if any(stamp != _stamp(file) or not _is_in(file, folders) for file, stamp in _imported.values()):
+    if any(stamp != _stamp(file) or not _comes_from(name, file, folders) for name, (file, stamp) in _imported.items()):
         for name in _imported:
             sys.modules.pop(name, None)
         _imported.clear()
@@ -37,9 +38,9 @@ def _forget_outdated(folders: list[str]) -> None:
 @contextmanager
 def importing_from(folders: list[str]) -> Iterator[None]:
     """Within it, the modules in `folders` can be imported, and not an earlier run's modules of the same name."""
-    _forget_outdated(folders)
     importlib.invalidate_caches()
-    known = set(sys.modules)
+    _forget_outdated(folders)
+    known, start = set(sys.modules), time.time_ns()
     sys.path[:0] = folders
     try:
         yield
@@ -48,8 +49,9 @@ def importing_from(folders: list[str]) -> Iterator[None]:
             sys.path.remove(folder)
         for name in sys.modules.keys() - known:
             file = getattr(sys.modules[name], "__file__", None)
-            if file and module_files(name, folders) and _is_in(Path(file), folders):
-                _imported[name] = Path(file), _stamp(Path(file))
+            if isinstance(file, str) and _comes_from(name, Path(file), folders):
+                stamp = _stamp(Path(file)) or start
+                _imported[name] = Path(file), min(stamp, start)  # one that was edited meanwhile is outdated
 
 
 def locate(target: str, setting: str) -> Any:

@@ -7,11 +7,13 @@ from torch import Tensor
 from permlab.errors import PermlabError
 from permlab.nn import Predictor
 from permlab.spec import Batch
-from permlab.symmetry.auditing import audit, holds_untrained
+from permlab.symmetry.auditing import audit, holds, holds_untrained
 from permlab.symmetry.ceiling import Ceiling, ceiling
 from permlab.symmetry.findings import AuditReport
+from permlab.symmetry.groups import Group
 
-LONGEST_AUDIT = 128
+_LONGEST_AUDIT = 128
+_LONGEST_CHECK = 1024  # up to here, a group that the audit found is tried on the whole rows
 _BLIND_TO = {
     "all": "order",
     "reversal": "reversal",
@@ -22,20 +24,25 @@ _BLIND_TO = {
 }
 
 
-def _example(batches: list[Batch]) -> dict[str, Tensor]:
-    """Some of the longest rows, cut to the audited length."""
+def _example(batches: list[Batch], length: int) -> dict[str, Tensor]:
+    """Some of the longest rows, cut to `length`."""
     batch = max(batches, key=lambda batch: int(batch.valid.sum(1).max()))
     rows = batch.select(batch.valid.sum(1).argsort(descending=True, stable=True)[:32])
-    return {"inputs": rows.inputs[:, :LONGEST_AUDIT], "valid": rows.valid[:, :LONGEST_AUDIT]}
+    return {"inputs": rows.inputs[:, :length], "valid": rows.valid[:, :length]}
 
 
 def check_symmetry(predictor: Predictor, test: list[Batch], outputs: Tensor) -> tuple[dict[str, Any], float | None]:
     """The `symmetry` and the `ceiling` of result.json."""
-    example = _example(test)
+    example, longest = _example(test, _LONGEST_AUDIT), max(int(batch.valid.sum(1).max()) for batch in test)
     try:
         report = audit(predictor, example, kind="invariant")
-        blind = report.decided and report.group.order > 1
-        architectural = holds_untrained(predictor, example, report.group) if blind else None
+        group, blind = report.group, report.decided and report.group.order > 1
+        if blind and group.length < longest:  # a wide window, say, is blind to more on short rows
+            whole = _example(test, _LONGEST_CHECK)
+            carried = Group.named(group.name, int(whole["valid"].sum(1).max()))
+            if carried.order > 1 and holds(predictor, whole, carried):
+                example, group = whole, carried
+        architectural = holds_untrained(predictor, example, group) if blind else None
     except PermlabError as error:  # the scores are still worth having
         unknown = dict.fromkeys(("length", "order", "residual", "architectural", "related_share"))
         return {"group": "other", "decided": False, **unknown, "reading": f"The audit could not run. {error}"}, None
@@ -45,27 +52,31 @@ def check_symmetry(predictor: Predictor, test: list[Batch], outputs: Tensor) -> 
             row[real] for batch in test for row, real in zip(batch.inputs.numpy(), batch.valid.numpy(), strict=True)
         ]
         limit = ceiling(
-            report.group, rows, [label for batch in test for label in batch.target.tolist()], outputs.numpy()
+            report.group,
+            rows,
+            [label for batch in test for label in batch.target.tolist()],
+            outputs.numpy(),
+            group.length,
         )
     symmetry = report.to_dict()
-    group = symmetry.pop("group")
+    audited = symmetry.pop("group")
     return {
-        "group": group.pop("name"),
-        **group,
+        "group": audited.pop("name"),
+        **audited,
         **symmetry,
         "architectural": architectural,
         "related_share": limit and limit.related_share,
         "ceiling_informative": limit and limit.informative,
-        "reading": _reading(report, architectural, limit),
+        "reading": _reading(report, architectural, limit, group.length if group.length < longest else None),
     }, limit and limit.accuracy
 
 
-def _reading(report: AuditReport, architectural: bool | None, limit: Ceiling | None) -> str:
+def _reading(report: AuditReport, architectural: bool | None, limit: Ceiling | None, up_to: int | None) -> str:
     if not report.decided:
         return "The audit could not decide which reorderings this model sees."
     if report.group.order == 1:
         return "Sees every reordering that was tried."
-    what = _BLIND_TO[report.group.name]
+    what = _BLIND_TO[report.group.name] + (f", as far as length {up_to}" if up_to else "")
     cause = (
         f"The architecture is blind to {what}."
         if architectural

@@ -1,6 +1,7 @@
 """What a launcher calls. A failure is recorded here, since launchers lose tracebacks and hide errors."""
 
 import ctypes
+import functools
 import gc
 import logging
 import os
@@ -20,9 +21,11 @@ from typing import Any
 
 from filelock import FileLock
 
-from permlab.errors import describe
-from permlab.job.plugins import importing_from
+from permlab.errors import PermlabError, describe
+from permlab.job.plugins import importing_from, locate
+from permlab.runs.fingerprint import changed_file, package_digest
 from permlab.runs.folder import RunFolder
+from permlab.runs.plan import Plan, settings_of
 from permlab.runs.result import Result, main_metric, read_result
 from permlab.runs.ticket import Status, Ticket
 
@@ -50,6 +53,7 @@ def run_ticket(config: Any) -> Status:
         with FileLock(ticket.path.parents[1] / f"{ticket.plan.identity}.lock"):
             standing = ticket.folder.standing(ticket.plan)
             if not standing.done:
+                _check_code_and_data(ticket.plan, replaces=bool(standing.reason))
                 ticket.folder.begin(ticket.plan, standing)
             result = read_result(ticket.folder.result) if standing.done else _attempt(ticket, status)
         failed = result["status"] == "failed"
@@ -62,9 +66,25 @@ def run_ticket(config: Any) -> Status:
     return status
 
 
+def _check_code_and_data(plan: Plan, replaces: bool) -> None:
+    """A run must not be stored under another version's fingerprint, nor displace a result only to fail on a typo."""
+    changed = changed_file(plan.fingerprint)
+    if changed or _package_at_import() != plan.fingerprint["package"]:
+        raise PermlabError(f"{changed or 'permlab'} has changed since the sweep started: run the command again.")
+    if replaces:
+        with importing_from(plan.code_paths), redirect_stdout(None):
+            for name, target in settings_of(plan.config).items():
+                if name.endswith("._target_"):
+                    locate(target, name.removesuffix("._target_"))
+
+
+_package_at_import = functools.cache(package_digest)
+
+
 def _import_libraries() -> None:
     """Collecting garbage among the libraries' million lasting objects would slow both the import and each run."""
     if "permlab.job.experiment" not in sys.modules:
+        _package_at_import()
         gc.disable()
         try:
             import_module("permlab.job.experiment")

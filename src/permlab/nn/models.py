@@ -68,6 +68,8 @@ class DeepSets(nn.Module):
         self.element = nn.Sequential(
             *(part for _ in range(layers - 1) for part in (nn.ReLU(), nn.Linear(width, width)))
         )
+        for layer in list(self.element)[1::2]:  # torch's default would shrink the signal with each layer
+            nn.init.kaiming_normal_(layer.get_parameter("weight"))
         self.pool = pool
         self.head = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, spec.outputs))
 

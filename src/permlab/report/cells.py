@@ -25,8 +25,12 @@ class Run(NamedTuple):
     def version(self) -> str:
         """A digest of its code and data."""
         fingerprint = self.result.get("fingerprint", {})
-        files = [sorted(map(str, dict(fingerprint.get(kind) or {}).values())) for kind in ("plugins", "data")]
+        files = [sorted(fingerprint.get(kind, {}).values()) for kind in ("plugins", "data")]
         return digest([fingerprint.get("package"), files])[:6]
+
+    @property
+    def data_version(self) -> str:
+        return digest(sorted(self.result.get("fingerprint", {}).get("data", {}).values()))
 
     @property
     def symmetry(self) -> dict[str, Any]:

@@ -1,8 +1,10 @@
 """The results in a few sentences."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import PurePath
 
-from permlab.report.cells import Cell, number, varying
+from permlab.report.cells import Cell, group_by, number, varying
 from permlab.report.results import Results, by_task
 
 _TIE = 0.01  # accuracies this close are reported together
@@ -10,7 +12,7 @@ _NEAR_CHANCE = 0.03
 
 
 def _listed(cells: list[Cell], names: list[str]) -> str:
-    labels = [cell.label(names or ["pe", "mask"]) or cell.label(["model"]) for cell in cells]
+    labels = [cell.label(names or ["model", "pe", "mask", "pool"]) for cell in cells]
     return "; ".join(labels[:4]) + (f"; and {len(labels) - 4} more" if len(labels) > 4 else "")
 
 
@@ -57,8 +59,20 @@ def _about_task(title: str, cells: list[Cell]) -> Iterator[str]:
 
 
 def findings(cells: list[Cell]) -> list[str]:
-    """One paragraph for each task."""
-    return [" ".join(_about_task(title, group)) for title, group in by_task(cells).items()]
+    """One paragraph for each test set, since scores on different rows cannot be ranked."""
+    paragraphs = []
+    for title, task in by_task(cells).items():
+        names = [name for name in varying(task) if name.startswith("task.") or name in ("data.seed", "data.test_rows")]
+        for group in group_by(task, names):
+            versions = {cell.runs[0].data_version: None for cell in group}
+            for number_of, version in enumerate(versions, 1):
+                where = " ".join(
+                    filter(None, [title, group[0].label(names), f"(version {number_of})" * (len(versions) > 1)])
+                )
+                paragraphs.append(
+                    " ".join(_about_task(where, [cell for cell in group if cell.runs[0].data_version == version]))
+                )
+    return paragraphs
 
 
 def warnings(results: Results, cells: list[Cell]) -> list[str]:
@@ -67,8 +81,16 @@ def warnings(results: Results, cells: list[Cell]) -> list[str]:
     for fault in sorted({fault for cell in cells for run in cell.runs for fault in run.symmetry.get("faults") or []}):
         faulty = [cell for cell in cells if any(fault in (run.symmetry.get("faults") or []) for run in cell.runs)]
         found.append(f"The audit found the fault {fault} in: {_listed(faulty, varying(cells))}.")
-    if len({str(cell.runs[0].result.get("fingerprint", {}).get("package")) for cell in cells}) > 1:
-        found.append("These runs come from different versions of permlab's code, and are not averaged across them.")
+    versions = defaultdict(set)
+    for fingerprint in (cell.runs[0].result.get("fingerprint", {}) for cell in cells):
+        files = fingerprint.get("plugins", {}) | fingerprint.get("data", {})
+        for name, version in (files | {"permlab's code": fingerprint.get("package")}).items():
+            versions[name].add(str(version))
+    found += [
+        f"These runs come from different versions of {PurePath(name).name}: compare them with care."
+        for name, digests in versions.items()
+        if len(digests) > 1
+    ]
     if results.missing:
         found.append(f"Runs with no result yet: {len(results.missing)}.")
     return found + results.damaged

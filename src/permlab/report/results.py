@@ -72,7 +72,8 @@ def cells_of(runs: list[Run]) -> list[Cell]:
 def by_task(cells: list[Cell]) -> dict[str, list[Cell]]:
     """Cells whose scores can be compared, under a title."""
     titled: dict[str, list[Cell]] = {}
-    for group in group_by(cells, ["task", "task.path", "task.label"]):
+    tasks = group_by(cells, ["task", "task.path", "task.label"])
+    for group in filter(None, ([cell for cell in task if cell.sign == sign] for task in tasks for sign in (1, -1))):
         title = name = group[0].value("task.path" if group[0].settings.get("task.path") else "task")
         for count in itertools.count(2):
             if titled.setdefault(title, group) is group:

@@ -29,11 +29,12 @@ def comparisons(cells: list[Cell], warnings: list[str]) -> list[dict[str, Any]]:
             cell for cell in rivals if not _is_blind(cell) and _seeds(cell) & _seeds(blind) and _same_data(cell, blind)
         ]
         if aware:
-            best = max(aware, key=_validation_score)
             try:
-                found.append(_compare(blind, best, varying(rivals), len(aware)))
-            except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-                warnings.append(f"There is no verdict, since a run's test_rows.npz cannot be read ({describe(error)}).")
+                found.append(_compare(blind, max(aware, key=_validation_score), varying(rivals), len(aware)))
+            except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+                warnings.append(
+                    f"There is no verdict, since a run's result.json or test_rows.npz is damaged ({describe(error)})."
+                )
     return found
 
 
@@ -42,12 +43,12 @@ def _is_blind(cell: Cell) -> bool:
 
 
 def _seeds(cell: Cell) -> set[int]:
-    return {run.result["choices"]["seed"] for run in cell.runs}
+    return {run.result["choices"].get("seed") for run in cell.runs}
 
 
 def _same_data(this: Cell, that: Cell) -> bool:
-    first, second = (cell.runs[0].result["fingerprint"] for cell in (this, that))
-    return all(first[part] == second[part] for part in ("package", "data"))
+    first, second = (cell.runs[0].result.get("fingerprint", {}) for cell in (this, that))
+    return all(first.get(part) == second.get(part) for part in ("package", "data"))
 
 
 def _validation_score(cell: Cell) -> tuple[float, float]:

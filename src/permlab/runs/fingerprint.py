@@ -19,6 +19,23 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
+def _digest_of(path: Path) -> str:
+    """Of a file's contents; for a folder or an installed library, of sizes and times."""
+    if path.is_dir() or is_installed(path):
+        return digest(sorted(map(_stamp, path.rglob("*") if path.is_dir() else [path])))
+    return file_digest(path)
+
+
+def package_digest() -> str:
+    return digest({file.relative_to(_PACKAGE).as_posix(): file_digest(file) for file in _PACKAGE.rglob("*.py")})
+
+
+def changed_file(fingerprint: dict[str, Any]) -> str | None:
+    """A plug-in or data file that is no longer what `fingerprint` says."""
+    files = (fingerprint["plugins"] | fingerprint["data"]).items()
+    return next((name for name, was in files if not Path(name).exists() or _digest_of(Path(name)) != was), None)
+
+
 def is_installed(path: Path) -> bool:
     return not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
 
@@ -41,9 +58,7 @@ class Fingerprinter:
 
     def __init__(self, code_paths: list[str]) -> None:
         self._roots = [*code_paths, *sys.path]
-        self._package = digest(
-            {file.relative_to(_PACKAGE).as_posix(): file_digest(file) for file in _PACKAGE.rglob("*.py")}
-        )
+        self._package = package_digest()
         self._plugins: dict[str, dict[str, str]] = {}
         self._data: dict[str, str] = {}
 
@@ -60,9 +75,8 @@ class Fingerprinter:
 
     def _data_digest(self, setting: str, text: str) -> str:
         if text not in self._data:
-            path = Path(text)
             try:
-                self._data[text] = file_digest(path) if path.is_file() else digest(sorted(map(_stamp, path.rglob("*"))))
+                self._data[text] = _digest_of(Path(text))
             except OSError as error:
                 raise SettingError(f"{setting}={text} cannot be read: {error.strerror}.") from error
         return self._data[text]
@@ -75,7 +89,7 @@ class Fingerprinter:
             while waiting:
                 file = waiting.pop()
                 if str(file) not in found:
-                    found[str(file)] = digest(_stamp(file)) if is_installed(file) else file_digest(file)
+                    found[str(file)] = _digest_of(file)
                     waiting += (
                         [] if is_installed(file) else [each for each in self._imports(file) if not is_installed(each)]
                     )

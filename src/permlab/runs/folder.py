@@ -3,6 +3,7 @@
 import json
 import shutil
 import tempfile
+import zipfile
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -48,7 +49,11 @@ class RunFolder:
             return Standing(reason=changed)
         if result["status"] == "failed":
             return Standing(can_continue=True, reason="it failed before")
-        return Standing(done=True) if self.checkpoint.exists() else Standing(reason="its checkpoint is gone")
+        return (
+            Standing(done=True)
+            if zipfile.is_zipfile(self.checkpoint)
+            else Standing(reason="its checkpoint is gone or damaged")
+        )
 
     def _changed_since_start(self, plan: Plan) -> str | None:
         try:

@@ -63,7 +63,11 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def settings_of(config: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that can change a result, each once: the model's copies of its parts are left out."""
-    model = config.get("model") or {}
+    model = config["model"] if isinstance(config.get("model"), Mapping) else {}
     own = {name: value for name, value in model.items() if name not in PARTS or value != config.get(name)}
     sections = {name: value for name, value in config.items() if value is not None} | {"model": own}
-    return {name: value for name, value in flatten(sections).items() if name not in _WITHOUT_EFFECT}
+    return {
+        name: int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value  # 0.0 is 0
+        for name, value in flatten(sections).items()
+        if name not in _WITHOUT_EFFECT
+    }

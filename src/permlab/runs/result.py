@@ -23,6 +23,12 @@ def _numbers(values: Any) -> bool:
     return isinstance(values, dict) and all(map(_number_or_null, values.values()))
 
 
+def _texts(values: Any, kind: type[Any]) -> bool:
+    return isinstance(values, kind) and all(
+        isinstance(each, str) for each in (values.values() if kind is dict else values)
+    )
+
+
 def _fault(result: Any) -> str | None:
     if not isinstance(result, dict) or type(result.get("format")) is not int:
         return "it has no format number"
@@ -33,17 +39,31 @@ def _fault(result: Any) -> str | None:
         "choices": isinstance(result.get("choices"), dict),
         "config": isinstance(result.get("config"), dict) and isinstance(result["config"].get("model", {}), dict),
     }
+    fingerprint = result.get("fingerprint", {})
+    sound["fingerprint"] = isinstance(fingerprint, dict) and all(
+        _texts(fingerprint.get(kind, {}), dict) for kind in ("plugins", "data")
+    )
+    sound |= {name: _texts(result.get(name, []), list) for name in ("notes", "code_paths")}
+    sound["metrics"] = _numbers(result.get("metrics", {}))
+    sound["symmetry"] = isinstance(result.get("symmetry") or {}, dict)
     if result.get("status") == "done":
         metrics, symmetry, history = result.get("metrics"), result.get("symmetry"), result.get("history", [])
         probe = result.get("probe") or {"accuracy": [], "chance": 0}
         sound |= {
             "metrics": _numbers(metrics) and result["metrics"].get(main_metric(result)) is not None,
-            "symmetry": symmetry is None or (isinstance(symmetry, dict) and isinstance(symmetry.get("group"), str)),
+            "symmetry": symmetry is None
+            or (
+                isinstance(symmetry, dict)
+                and isinstance(symmetry.get("group"), str)
+                and _texts(symmetry.get("faults", []), list)
+            ),
             "history": isinstance(history, list) and all(_numbers(row) and row.get("step") for row in history),
-            "probe": isinstance(probe, dict) and isinstance(probe.get("accuracy"), list) and "chance" in probe,
+            "probe": isinstance(probe, dict)
+            and isinstance(probe.get("accuracy"), list)
+            and all(type(each) in (int, float) for each in (*probe["accuracy"], probe.get("chance"))),
         }
         sound |= {name: _number_or_null(result.get(name)) for name in ("ceiling", "chance")}
-        sound |= {name: isinstance(result.get(name, {}), dict) for name in ("data", "training", "fingerprint")}
+        sound |= {name: isinstance(result.get(name, {}), dict) for name in ("data", "training")}
     return next((f'its "{name}" is missing or malformed' for name, fine in sound.items() if not fine), None)
 
 

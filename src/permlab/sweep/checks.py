@@ -21,6 +21,7 @@ SEVERAL_DEVICES = (
 
 
 def check_config(config: dict[str, Any]) -> None:
+    _check_storable("", config)
     settings = settings_of(config)
     for group in GROUPS:
         node = config.get(group)
@@ -30,11 +31,9 @@ def check_config(config: dict[str, Any]) -> None:
     for name in FIXED_SETTINGS:
         if name not in settings and name != "trainer.checkpoint_seconds":
             raise SettingError(f"{name} is missing: give it a value.")
-    for name, value in settings.items():
+    for name in settings:
         if name.partition(".")[0] in _SECTIONS and name not in FIXED_SETTINGS:
             raise SettingError(f"{name} is not a setting.{suggestion(name, FIXED_SETTINGS)} See --help.")
-        if isinstance(value, float) and not math.isfinite(value):
-            raise SettingError(f"{name}={value} is not allowed: use a finite number.")
     # A plug-in may give a name such as `width` another meaning. Lengths and vocabularies mean the same everywhere.
     own = [group for group in GROUPS[1:] if not str(settings.get(f"{group}._target_")).startswith("permlab.")]
     checked = {name: value for name, value in flatten(config).items() if name.partition(".")[0] not in own}
@@ -54,3 +53,15 @@ def _check_devices(settings: dict[str, Any]) -> None:
     one = devices == 1 or (isinstance(devices, list) and len(devices) == 1 and type(devices[0]) is int)
     if not one or "trainer.strategy" in settings or "trainer.num_nodes" in settings:
         raise SettingError(f"trainer.devices={devices}: {SEVERAL_DEVICES}" if not one else SEVERAL_DEVICES)
+
+
+def _check_storable(name: str, value: Any) -> None:
+    """A config goes to its run as JSON, and must come out the same."""
+    if isinstance(value, bytes) or (isinstance(value, float) and not math.isfinite(value)):
+        raise SettingError(f"{name}={value!r} is not allowed: use a finite number or text.")
+    for key, item in value.items() if isinstance(value, dict) else ():
+        if not isinstance(key, str):
+            raise SettingError(f"{name} has the key {key}, which is not text: put it in quotes, or use a list.")
+        _check_storable(f"{name}.{key}".lstrip("."), item)
+    for item in value if isinstance(value, list) else ():
+        _check_storable(name, item)

@@ -100,6 +100,8 @@ class Composer:
             raise SettingError(
                 f'{group}={option} is not installed: run pip install ".[{_EXTRAS[str(option)]}]" in the clone.'
             )
+        if str(option) in options:
+            raise SettingError(f"{group}={option} is read as a value: put it in quotes, as in \"{group}='{option}'\".")
         shown = "null" if option is None else option
         raise SettingError(
             f"{group}={shown} is not an option.{suggestion(str(option), options)} Use one of {', '.join(options)}."

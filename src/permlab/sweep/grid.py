@@ -21,6 +21,8 @@ def expand(composer: Composer, lines: list[str], multirun: bool) -> Grid:
     """The product of the experiment's axes and the command's. The command narrows the experiment."""
     overrides = [composer.parse(line) for line in lines]
     for override in overrides:
+        if override.key_or_group in ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir"):
+            raise SettingError(f"{override.key_or_group} has no effect here: use output_dir.")
         if override.is_sweep_override() and (
             override.is_hydra_override() or override.key_or_group in ("experiment", "output_dir")
         ):

@@ -62,6 +62,8 @@ class Planner:
         for file in self.composer.hidden_files(choices):
             self.notes[f"Using {file} in place of the packaged option of that name."] = None
         defaults = flatten(_plain(config, resolve=False))
+        if listed := [group for group in GROUPS if isinstance(defaults.get(group), list)]:
+            raise SettingError(f"{listed[0]}: its YAML is a list. Write `_target_: my_file.MyClass` and its arguments.")
         self._names |= {*defaults, *choices}
         values = [override for override in cell if override not in groups]
         for override in values:
@@ -114,7 +116,7 @@ def _ignored(config: dict[str, Any]) -> dict[str, str]:
         part: section
         for section in used
         if isinstance(config.get(section), dict)
-        for part in config[section].get("_ignores_", [])
+        for part in config[section].get("_ignores_") or []
     }
     return {part: declared.get(part, "model") for part in PARTS if part in declared or part not in used}
 

@@ -4,7 +4,7 @@ import shutil
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from omegaconf import DictConfig
@@ -59,5 +59,11 @@ def supervise(master: DictConfig, output_dir: Path, runs: list[tuple[Plan, RunFo
 def _working_folder(output_dir: Path) -> Iterator[Path]:
     folder = Path(tempfile.mkdtemp(dir=output_dir / ".sweeps"))
     (folder / "status").mkdir()
-    yield folder  # after an error it stays, since it may hold a launcher's logs
-    shutil.rmtree(folder, ignore_errors=True)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder / "status", ignore_errors=True)
+        for ticket in folder.glob("*.json"):
+            ticket.unlink(missing_ok=True)
+        with suppress(OSError):  # it stays if it holds a launcher's logs
+            folder.rmdir()

@@ -1,9 +1,9 @@
 """`permlab.audit`."""
 
+import itertools
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,13 +11,14 @@ from torch import Generator, Tensor, nn
 
 from permlab.errors import SettingError, describe
 from permlab.symmetry import faults
+from permlab.symmetry.conclusion import conclude
 from permlab.symmetry.example import Example
 from permlab.symmetry.findings import AuditReport
 from permlab.symmetry.groups import Group
-from permlab.symmetry.locate import first_to_see_order
 from permlab.symmetry.meter import USUAL_CASES, Meter
+from permlab.symmetry.outputs import Axes
 from permlab.symmetry.sandbox import Sandbox
-from permlab.symmetry.search import LONGEST_EXHAUSTIVE, find_group, openers
+from permlab.symmetry.search import openers
 from permlab.symmetry.subject import Subject
 
 Model = Callable[..., Any]
@@ -43,7 +44,13 @@ def audit(model: Model, example: Inputs, *, kind: str | None = None, seed: int =
         if batch_leak and not subject.coupled:
             subject.couple()
             meter = Meter(subject, seed)
-        return _report(meter, random, batch_leak)
+        return conclude(meter, random, batch_leak)
+
+
+def holds(model: nn.Module, example: Inputs, group: Group) -> bool:
+    """Whether `model` is blind to random members of `group`."""
+    with _examining(model, example, 0) as subject:
+        return bool(_choose_kind(subject, "invariant", 0).within(group, USUAL_CASES).blind.all())
 
 
 def holds_untrained(model: nn.Module, example: Inputs, group: Group) -> bool:
@@ -82,20 +89,22 @@ def _examining(
 
 def _choose_kind(subject: Subject, kind: str | None, seed: int) -> Meter:
     """Settle which output axes are to be reordered with the inputs."""
-    measured = subject.axes
-    unmoved = [axes._replace(sequence=()) for axes in measured]
     if kind == "invariant":
-        subject.axes = unmoved
-    elif kind == "equivariant" and measured == unmoved:
-        pairs = zip(measured, subject.shapes, strict=True)
-        subject.axes = [axes._replace(sequence=subject.axis_of_length(shape, axes.batch)) for axes, shape in pairs]
-        if subject.axes == unmoved:
-            shapes = ", ".join(str(tuple(shape)) for shape in subject.shapes)
-            raise SettingError(f'No output ({shapes}) has an axis of the inputs\' length: use kind="invariant".')
-    elif kind is None and measured != unmoved and not subject.takes_any_length:
-        # The model takes one length only, so an axis of that size may as well hold classes.
-        readings = [measured, unmoved] if max(map(len, subject.shapes)) > 2 else [unmoved, measured]
-        for subject.axes in readings:
+        subject.axes = [axes._replace(sequence=()) for axes in subject.axes]
+    elif not any(axes.sequence for axes in subject.axes) and (kind or not subject.takes_any_length):
+        # An axis that is as long as the rows may as well hold classes, so the reading that fits is taken.
+        options = [
+            _readings(axes, shape, subject.example.width)
+            for axes, shape in zip(subject.axes, subject.shapes, strict=True)
+        ]
+        readings = [list(each) for each in itertools.islice(itertools.product(*options), 16)]
+        readings = [each for each in readings if kind is None or any(axes.sequence for axes in each)]
+        if not readings:
+            shapes = ", ".join(str(tuple(shape[1:])) for shape in subject.shapes)
+            raise SettingError(
+                f'No output (a row has {shapes}) has an axis of the inputs\' length: use kind="invariant".'
+            )
+        for subject.axes in readings if len(readings) > 1 else ():
             meter = Meter(subject, seed)
             if meter.blind_to([each for each in openers(meter) if each != tuple(sorted(each))], 8):
                 return meter
@@ -103,56 +112,8 @@ def _choose_kind(subject: Subject, kind: str | None, seed: int) -> Meter:
     return Meter(subject, seed)
 
 
-def _report(meter: Meter, random: bool, batch_leak: bool) -> AuditReport:
-    subject, noise = meter.subject, meter.noise
-    first = openers(meter)
-    # The caller's own row goes first, so that the counterexample shows on it wherever one does.
-    own = meter.changes(first, torch.zeros(len(first), dtype=torch.long)).residual
-    drawn = meter.changes(first * 4, torch.arange(8, 12).repeat_interleave(len(first))).residual
-    residuals = torch.maximum(own, drawn.view(4, -1).amax(0)).tolist()
-    blank = not subject.finite and noise.constant
-    found = None if blank else find_group(meter)
-    if found and found[0].order > 1 and noise.too_coarse:
-        found = None
-    group, residual = found or (replace(Group.named("trivial", meter.length), known=False), max(residuals))
-    mismatch = faults.modes_disagree(subject, noise)
-    present = {
-        "batch_leak": batch_leak,
-        "padding_leak": faults.leaks_padding(meter, random),
-        "train_eval_mismatch": mismatch,
-        "not_finite": not subject.finite,
-    }
-    notes = {
-        "The audit cannot decide: the outputs are not finite.": blank,
-        "The audit cannot decide: the model's noise hides or mimics the effect of order.": not found and not blank,
-        "The audit cannot decide on some reorderings whose effect is near the noise floor; they count as seen.": (
-            found and meter.unclear
-        ),
-        "The outputs were the same for all inputs that were tried, not just for all orders.": found and noise.constant,
-        "The model draws random numbers in evaluation. Each call got the same draws.": random,
-        "Training mode was not compared: it draws at random, or takes or gives other things.": mismatch is None,
-        "The model does not run in float64, so it was measured in its own precision.": (
-            not subject.sandbox.conditions.float64
-        ),
-    }
-    witness, counterexample = meter.witness, None
-    if witness:
-        whole = torch.arange(subject.example.width)
-        whole[subject.example.slots] = subject.example.slots[list(witness.permutation)]
-        counterexample = whole.tolist()
-    return AuditReport(
-        kind="equivariant" if any(axes.sequence for axes in subject.axes) else "invariant",
-        group=group,
-        decided=bool(found) and not meter.unclear,
-        exhaustive=meter.length <= LONGEST_EXHAUSTIVE and not blank,
-        counterexample=counterexample,
-        broken_at=first_to_see_order(meter, witness) if witness else None,
-        faults=[name for name, has in present.items() if has],
-        residual=meter.least_seen if witness and group.name == "trivial" else residual,
-        residuals=dict(
-            zip(("swap", "reversal", "rotation", "shuffles"), (*residuals[:3], max(residuals[3:])), strict=True)
-        ),
-        noise_floor=noise.relative_floor,
-        forward_passes=subject.calls,
-        notes=[note for note, applies in notes.items() if applies],
-    )
+def _readings(axes: Axes, shape: torch.Size, width: int) -> list[Axes]:
+    """The ways to read an output, the likeliest first."""
+    long = tuple(axis for axis, size in enumerate(shape) if size == width and axis != axes.batch)
+    ways = [long[:1], long[-2:], ()] if len(shape) > 2 else [(), long]
+    return [axes._replace(sequence=way) for way in dict.fromkeys(ways)]

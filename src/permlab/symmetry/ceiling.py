@@ -1,5 +1,6 @@
 """The best accuracy that a group of symmetries allows on a test set."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -23,12 +24,16 @@ class Ceiling(NamedTuple):
 
 
 def ceiling(
-    group: Group, rows: Sequence[np.ndarray], labels: Sequence[int], outputs: np.ndarray | None = None
+    group: Group,
+    rows: Sequence[np.ndarray],
+    labels: Sequence[int],
+    outputs: np.ndarray | None = None,
+    longest: float = math.inf,
 ) -> Ceiling:
     """Collect the rows that `group` maps onto each other, and count the most common label of each collection.
 
-    `rows` have no padding. A named group is carried over to other lengths than its own. If the model's `outputs`
-    show it to tell related rows apart at some length, only equal rows are collected at that length.
+    `rows` have no padding. A named group is carried over to other lengths, up to `longest`. If the model's
+    `outputs` show it to tell related rows apart at some length, only equal rows are collected at that length.
     """
     by_length = defaultdict(list)
     for index, row in enumerate(rows):
@@ -36,7 +41,8 @@ def ceiling(
     best = related = 0
     for length, indices in by_length.items():
         elements = _numbered(np.stack([rows[index] for index in indices]))
-        acting = group if length == group.length else Group.named(group.name, length)
+        name = group.name if length <= longest else "trivial"
+        acting = group if length == group.length else Group.named(name, length)
         collections = _collect(acting, elements)
         if outputs is not None and not _agree(collections, outputs[indices]):
             collections = _collect(Group.named("trivial", length), elements)

@@ -1,9 +1,11 @@
 """Mistakes that make a model's scores wrong, whatever its symmetry."""
 
+from contextlib import suppress
+
 import torch
 from torch import Tensor
 
-from permlab.symmetry.example import take
+from permlab.symmetry.example import Example, Rows, take
 from permlab.symmetry.meter import Meter
 from permlab.symmetry.noise import Noise
 from permlab.symmetry.sandbox import Conditions
@@ -40,30 +42,48 @@ def is_random(subject: Subject) -> bool:
 def leaks_across_batch(subject: Subject, noise: Noise, random: bool) -> bool:
     """Whether a row's output changes with the other rows, with its place in the batch or with the batch's size."""
     kept = [index for index, axes in enumerate(subject.axes) if axes.batch is not None]
-    row, *others = _batch(subject)
+    batch = _batch(subject)
 
-    def output_in(batch: list[int]) -> list[Tensor]:
-        outputs = subject.per_row(take(subject.rows, batch))
-        return [outputs[index][batch.index(row)] for index in kept]
+    def differ(these: Rows, those: Rows, places: tuple[int, int], slots: Tensor | None = None) -> bool:
+        this, that = (subject.per_row(rows, slots) for rows in (these, those))
+        return _differ([this[at][places[0]] for at in kept], [that[at][places[1]] for at in kept], noise.seen[kept])
 
-    batches = [[row, *(other + len(others) for other in others)]]
-    if not random:  # random draws depend on the place
-        batches += [[*others, row]] + ([[row, *others[:1]]] if subject.takes_any_batch else [])
-    usual = output_in([row, *others])
-    return any(_differ(usual, output_in(batch), noise.seen[kept]) for batch in batches)
+    usual = take(subject.rows, batch)
+    if differ(usual, take(subject.rows, [batch[0], *(row + len(batch) for row in batch[1:])]), (0, 0)):
+        return True
+    if random or not subject.takes_any_batch:  # then a row's place may rightly matter
+        return False
+    for rows in (batch, [0, 1, 2, 3]):  # the caller's own rows come first, and may be unlike the drawn ones
+        if any(differ(take(subject.rows, rows), take(subject.rows, [rows[at]] * 2), (at, 0)) for at in (0, 1, 3)):
+            return True
+    if not subject.example.masks:
+        return False
+    # Rows of different lengths, against the same rows among their like.
+    example = subject.example
+    patterns = torch.stack([example.real[example.longest], _shorter(example)])
+    for kinds, at in (([0, 1, 1, 1], 1), ([0, 1, 1, 1], 0), ([1, 0, 0, 0], 0), ([1, 0, 0, 0], 1)):
+        mixed, alike = (example.padded(usual, patterns[each]) for each in (kinds, [kinds[at]] * 4))
+        with suppress(Exception):  # some models want their rows sorted by length
+            if differ(mixed, alike, (at, at), patterns[kinds[at]].nonzero()[:, 0]):
+                return True
+    return False
+
+
+def _shorter(example: Example) -> Tensor:
+    """The real positions of the example's shortest row, or if no row is padded, the first half."""
+    lengths = example.real.sum(1)
+    real = example.real[lengths.masked_fill(lengths == 0, example.width + 1).argmin()]
+    return torch.arange(example.width) < (example.width + 1) // 2 if real.all() else real
 
 
 def leaks_padding(meter: Meter, random: bool) -> bool:
     """Whether outputs change with what lies in the padding, or with how much padding there is."""
     subject, example = meter.subject, meter.subject.example
-    if not example.can_pad:
+    if not example.masks:
         return False
-    lengths = example.real.sum(1)
-    real = example.real[lengths.masked_fill(lengths == 0, example.width + 1).argmin()]
-    if real.all():
-        real = torch.arange(example.width) < (example.width + 1) // 2
+    real, batch = _shorter(example), _batch(subject)
     slots = real.nonzero()[:, 0]
-    rows = example.padded(take(subject.rows, _batch(subject)), real)
+    rows = example.padded(take(subject.rows, batch), real.repeat(len(batch), 1))
     junk = {name: rows[name].clone() for name in example.moving}
     for name, values in junk.items():
         donors = subject.rows[name][16 : 16 + len(values)][:, example.slots]
@@ -79,16 +99,16 @@ def leaks_padding(meter: Meter, random: bool) -> bool:
     return any(whole.shape == short.shape and (whole - short).abs().max() > limit for whole, short, limit in pairs)
 
 
-def modes_disagree(subject: Subject, noise: Noise) -> bool | None:
+def modes_disagree(subject: Subject, noise: Noise, random: bool) -> bool | None:
     """Whether training mode gives other outputs. None if that cannot be told, as when training draws at random.
 
     This runs in the model's own precision, since torch takes other paths there.
     """
     rows = take(subject.rows, _batch(subject))
-    with subject.sandbox.under(Conditions()):
+    with subject.sandbox.under(Conditions(dropout=not random)):
         evaluated = subject.per_row(rows)
         types = [output.dtype for output in subject.call(rows) if output.is_floating_point()]
-        subject.sandbox.set(Conditions(training=True))
+        subject.sandbox.set(Conditions(training=True, dropout=False))
         try:
             trained = None if is_random(subject) else subject.per_row(rows)
         except Exception:  # many models want labels or return other things in training

@@ -70,7 +70,8 @@ def measure_noise(subject: Subject, outputs: list[Tensor]) -> Noise:
 
 
 def _grain(output: Tensor) -> float:
-    """The least relative rounding error, going by the narrowest type that holds all of `output`."""
-    if output.equal(output.float().double()) and not output.equal(output.round()):
+    """The least relative rounding error, going by the narrowest type that holds most of `output`."""
+    fractions = output[output != output.round()]
+    if 2 * (fractions == fractions.float()).sum() > len(fractions):
         return torch.finfo(torch.float32).eps
     return 4 * torch.finfo(torch.float64).eps

@@ -1,13 +1,15 @@
 """Bringing whatever a model returns into one comparable form."""
 
 import dataclasses
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
 _MOST_FEATURES = 256
 
@@ -16,6 +18,8 @@ def tensors_in(output: Any) -> list[Tensor]:
     """The tensors in an output, however they are nested."""
     if isinstance(output, Tensor):
         return [output.to_padded_tensor(0.0) if output.is_nested else output] if output.numel() else []
+    if isinstance(output, PackedSequence):
+        return [pad_packed_sequence(output, batch_first=True)[0]]
     if isinstance(output, np.ndarray | np.number | float | int):
         return [torch.as_tensor(np.array(output))]
     if isinstance(output, Mapping):
@@ -37,7 +41,29 @@ def axes_that_follow(before: Tensor, after: Tensor, sizes: tuple[int, int]) -> t
     return tuple(axis for axis, pair in enumerate(zip(before.shape, after.shape, strict=False)) if pair == sizes)
 
 
-def comparable(output: Tensor, axes: Axes, slots: Tensor) -> Tensor:
+Regrouping = Callable[[Tensor, int], list[Tensor]]  # from an output and its batch size
+
+
+def regrouping(usual: Tensor, shortened: Tensor, size: int, width: int) -> Regrouping | None:
+    """How to get at an axis of the rows' length where it is joined with the batch, or has class tokens before it."""
+    changed = [axis for axis, pair in enumerate(zip(usual.shape, shortened.shape, strict=False)) if pair[0] != pair[1]]
+    if len(changed) != 1 or usual.shape[axis := changed[0]] == width:
+        return None
+    extra = usual.shape[axis] - width
+    if (usual.shape[axis], shortened.shape[axis]) == (size * width, size * (width - 1)):
+        return lambda output, rows: [output.unflatten(axis, (rows, -1))]
+    if extra > 0 and shortened.shape[axis] == usual.shape[axis] - 1:
+        return lambda output, rows: list(output.tensor_split([extra], axis))
+    return None
+
+
+def usual_size(output: Tensor) -> float:
+    """The median of the different magnitudes in an output, or 0."""
+    sizes = output.flatten()[:100_000].cpu().to(torch.complex128).abs().nan_to_num(0, 0, 0).unique()
+    return float(sizes[sizes > 0].median()) if sizes.any() else 0.0
+
+
+def comparable(output: Tensor, axes: Axes, slots: Tensor, usual: float) -> Tensor:
     """`output` as finite float64 of shape (rows, *real positions, features). With no batch axis, rows is 1."""
     output = output.detach().cpu()
     if output.is_complex():
@@ -47,6 +73,10 @@ def comparable(output: Tensor, axes: Axes, slots: Tensor) -> Tensor:
     leading = axes.sequence if axes.batch is None else (axes.batch, *axes.sequence)
     output = output.movedim(leading, tuple(range(len(leading))))
     output = output.reshape(*output.shape[: len(leading)], -1).double().nan_to_num(0, 0, 0)
+    if (knee := 32 * usual) and output.abs().max() > knee:
+        # A few huge values, such as masked logits, must not drown the rest, so they go on a log scale.
+        logarithmic = output.sign() * knee * (1 + output.abs().log() - math.log(knee))
+        output = torch.where(output.abs() > knee, logarithmic, output)
     if output.shape[-1] > _MOST_FEATURES:  # logits over a vocabulary would fill the memory
         output = output @ _projection(output.shape[-1])
     return output[None] if axes.batch is None else output

@@ -3,6 +3,7 @@
 The example alone would not do, since equal tokens and max pooling hide many reorderings on any one row.
 """
 
+import itertools
 from collections.abc import Callable
 
 import torch
@@ -16,7 +17,9 @@ _FEW_TOKENS = 8
 
 def probe_rows(example: Example, count: int, generator: Generator, accepts: Callable[[Rows], bool]) -> Rows:
     """`count` rows with the padding of the example's longest. `accepts` says whether the model takes some rows."""
-    alike = (example.real == example.real[example.longest]).all(1).nonzero()[:_OWN_ROWS, 0].tolist()
+    fixed = [value for name, value in example.rows.items() if name not in example.moving]
+    same = (row for row in range(example.size) if all(value[row].equal(value[example.longest]) for value in fixed))
+    alike = list(itertools.islice(same, _OWN_ROWS))
     rows = take(example.rows, alike + [example.longest] * (count - len(alike)))
     shape = (count - len(alike), len(example.slots))
     for name in example.moving:

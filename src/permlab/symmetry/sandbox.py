@@ -1,14 +1,18 @@
 """Calling someone's model under controlled conditions, and leaving it as it was."""
 
+import functools
+import inspect
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from permlab.errors import SettingError
+from permlab.symmetry.dropout import WithoutDropout, zero_dropout_rates
 from permlab.symmetry.precision import in_float64
 from permlab.symmetry.snapshot import ModuleSnapshot, random_state, seed_all, set_random_state
 
@@ -16,7 +20,8 @@ from permlab.symmetry.snapshot import ModuleSnapshot, random_state, seed_all, se
 @dataclass(frozen=True)
 class Conditions:
     float64: bool = False
-    training: bool = False  # with dropout off
+    training: bool = False
+    dropout: bool = True
     factor: float = 1.0  # multiplies weights and real inputs, which changes how they round
 
 
@@ -39,10 +44,10 @@ class Sandbox:
         with ExitStack() as stack:
             stack.callback(set_random_state, random_state())
             stack.callback(self._restore)
-            owner = getattr(self._model, "__self__", self._model)
-            if isinstance(owner, nn.Module):
-                self._adopt(owner)
-            # A plain function shows which modules it uses only by calling them.
+            for module in _modules_behind(self._model):
+                if module not in self.names:
+                    self._adopt(module)
+            # A function may also reach modules in ways that show only when it calls them.
             stack.enter_context(nn.modules.module.register_module_forward_pre_hook(self._notice))
             self._exit = stack.pop_all()
         return self
@@ -78,7 +83,8 @@ class Sandbox:
         seed_all(seed)
         for snapshot in self._snapshots:
             snapshot.rewind_generators(seed)
-        with torch.no_grad(), in_float64() if self.conditions.float64 else nullcontext():
+        precision = in_float64() if self.conditions.float64 else nullcontext()
+        with torch.no_grad(), precision, nullcontext() if self.conditions.dropout else WithoutDropout():
             return self._model(*arguments, **keywords)
 
     def _convert_input(self, value: Any) -> Any:
@@ -101,6 +107,8 @@ class Sandbox:
                 self._adopt(module)
 
     def _adopt(self, root: nn.Module) -> None:
+        if any(map(nn.parameter.is_lazy, root.parameters())):
+            raise SettingError("The model has lazy layers with no weights yet: call it once before the audit.")
         self._restore()  # the new module may share parts with the known ones
         prefix = type(root).__name__ if self._snapshots else ""
         self._snapshots.append(ModuleSnapshot(root))
@@ -110,16 +118,24 @@ class Sandbox:
     def _prepare(self, snapshot: ModuleSnapshot) -> None:
         snapshot.substitute(self._convert_weight)
         snapshot.root.train(self.conditions.training)
-        for module in snapshot.root.modules() if self.conditions.training else ():
-            if isinstance(module, nn.modules.dropout._DropoutNd):
-                module.eval()
-            for name, value in list(vars(module).items()):
-                if "dropout" in name and type(value) is float:
-                    setattr(module, name, 0.0)
+        if not self.conditions.dropout:
+            zero_dropout_rates(snapshot.root)
 
     def _restore(self) -> None:
         for snapshot in self._snapshots:
             snapshot.restore()
+
+
+def _modules_behind(model: Any) -> list[nn.Module]:
+    """The module itself, a method's owner, or those that a function refers to."""
+    while isinstance(model, functools.partial):
+        model = model.func
+    found = [getattr(model, "__self__", model)]
+    if inspect.isfunction(model):
+        with suppress(ValueError):  # a variable that has no value yet
+            variables = inspect.getclosurevars(model)
+            found = [*variables.nonlocals.values(), *variables.globals.values()]
+    return [each for each in found if isinstance(each, nn.Module)]
 
 
 @contextmanager

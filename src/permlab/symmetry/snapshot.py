@@ -19,8 +19,9 @@ class ModuleSnapshot:
         self.root = root
         self._attributes = [(module, dict(vars(module)), module.training) for module in root.modules()]
         values = [value for _, attributes, _ in self._attributes for value in attributes.values()]
-        self._dictionaries = [(value, dict(value)) for value in values if isinstance(value, dict)]
+        self._containers = [(value, value.copy()) for value in values if isinstance(value, dict | list)]
         self._generators = [(value, value.get_state()) for value in values if isinstance(value, Generator)]
+        self._numpy = [(value, value.bit_generator.state) for value in values if isinstance(value, np.random.Generator)]
         self._storage = [(tensor, tensor.data) for tensor in (*root.parameters(), *root.buffers())]
 
     def substitute(self, convert: Callable[[Tensor], Tensor]) -> None:
@@ -28,10 +29,16 @@ class ModuleSnapshot:
         self.restore()
         for tensor, _ in self._storage:
             tensor.data = convert(tensor)
+        for module, attributes, _ in self._attributes:
+            vars(module).update(
+                {name: each.detach().clone() for name, each in attributes.items() if type(each) is Tensor}
+            )
 
     def rewind_generators(self, seed: int) -> None:
         for generator, _ in self._generators:
             generator.manual_seed(seed)
+        for source, _ in self._numpy:
+            source.bit_generator.state = type(source.bit_generator)(seed).state
 
     def restore(self) -> None:
         for module, attributes, training in self._attributes:
@@ -39,15 +46,20 @@ class ModuleSnapshot:
             vars(module).update(attributes)
             if module.training != training:  # TorchScript keeps the mode elsewhere
                 module.training = training
-        for dictionary, items in self._dictionaries:
-            # Buffers and caches live in dictionaries. A float64 entry left there would break the next call.
-            if any(isinstance(value, Tensor | tuple) for value in dictionary.values()):
-                dictionary.clear()
-                dictionary.update(items)
+        for container, items in self._containers:
+            # Buffers and caches live in these. A float64 entry left there would break the next call.
+            if any(
+                isinstance(each, Tensor | tuple)
+                for each in (container.values() if isinstance(container, dict) else container)
+            ):
+                container.clear()
+                (container.update if isinstance(container, dict) else container.extend)(items)
         for tensor, storage in self._storage:
             tensor.data = storage
         for generator, state in self._generators:
             generator.set_state(state)
+        for source, numpy_state in self._numpy:
+            source.bit_generator.state = numpy_state
 
 
 def random_state() -> dict[str, Any]:

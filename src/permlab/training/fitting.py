@@ -5,15 +5,18 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
+import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from torch import Tensor
 
+from permlab.errors import SettingError
 from permlab.spec import Batch
 from permlab.training.board import Board
 from permlab.training.checkpoints import AtomicCheckpoints, Checkpointer, read_earlier
 from permlab.training.datamodule import Batches, TaskData
 from permlab.training.learner import Learner
+from permlab.training.settings import TrainingSettings
 
 
 class _Reporter(Callback):
@@ -38,6 +41,15 @@ class _KeepSigterm(Callback):
         self.on_train_start(trainer, module)
 
 
+def _check_device(settings: TrainingSettings) -> None:
+    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 0}
+    count = counts.get(settings.accelerator, max(counts.values()))
+    if settings.accelerator not in ("auto", "cpu") and not count:
+        raise SettingError(f"trainer.accelerator={settings.accelerator}: torch finds no such device. Use auto or cpu.")
+    if isinstance(settings.devices, list) and not 0 <= settings.devices[0] < count:
+        raise SettingError(f"trainer.devices={settings.devices}: there are {count} GPUs to use. Leave it at 1.")
+
+
 class Fitting:
     """Fits and tests `learner`. `on_progress` gets the share of the steps that are done."""
 
@@ -51,6 +63,7 @@ class Fitting:
             board.show_history(learner.history)
             on_progress(learner.global_step / settings.max_steps)
 
+        _check_device(settings)
         self._checkpointer = Checkpointer(checkpoint, settings.checkpoint_seconds)
         self.trainer = Trainer(
             accelerator=settings.accelerator,

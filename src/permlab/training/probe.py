@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from permlab.errors import SettingError
 from permlab.nn import Predictor
 from permlab.spec import Batch
 from permlab.training.reordering import shuffled
@@ -14,8 +15,8 @@ _MOST_STATES = 40_000
 _LONGEST = 128
 
 
-def position_probe(predictor: Predictor, batches: list[Batch]) -> dict[str, Any] | None:
-    """Held-out accuracy before the first layer and after each, or None for a model without `trace`.
+def position_probe(predictor: Predictor, batches: list[Batch]) -> dict[str, Any]:
+    """Held-out accuracy before the first layer and after each.
 
     Rows are shuffled and of one length, so that neither values nor length say anything about position.
     """
@@ -28,7 +29,7 @@ def position_probe(predictor: Predictor, batches: list[Batch]) -> dict[str, Any]
     length = min(length, _LONGEST)
     inputs = inputs[: _MOST_STATES // length]
     if trace is None or len(inputs) < 4:
-        return None
+        raise SettingError("It needs a model with the method `trace`, and four test rows of one length.")
     rows = shuffled(Batch(inputs, torch.ones(inputs.shape[:2], dtype=torch.bool), torch.zeros(len(inputs))))
     with torch.no_grad():
         parts = [
