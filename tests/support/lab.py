@@ -54,7 +54,10 @@ class Lab:
 
     def finish(self, *overrides, status=0, **options):
         process = self.start(*overrides, **options)
-        text, _ = process.communicate(timeout=900)
+        try:
+            text, _ = process.communicate(timeout=600)
+        finally:
+            process.kill()
         assert process.returncode == status, text
         return text
 

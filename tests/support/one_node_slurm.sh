@@ -26,10 +26,9 @@ SlurmdLogFile=$here/slurmd.log
 NodeName=$(hostname -s) NodeAddr=127.0.0.1 CPUs=2 RealMemory=4000
 PartitionName=test Nodes=ALL Default=YES State=UP
 END
+# Slurm resolves no address while 127.0.0.1 is the only one.
+ip address add 127.0.0.2/8 dev lo
 slurmctld
 slurmd
-for _ in $(seq 60); do
-    [ "$(sinfo -h -o %t 2>/dev/null)" = idle ] && break
-    sleep 1
-done
+timeout 60 sh -c 'until [ "$(sinfo -h -o %t 2>/dev/null)" = idle ]; do sleep 1; done'
 "$@"

@@ -22,7 +22,7 @@ def isolated():
 
 def sweep_twice(lab, *launcher, **options):
     sweep = [*SMALL, "-m", PLUGINS, "model=gru", *launcher]
-    text = lab.finish(*sweep, "optimizer.lr=0.01,1e30", status=1, **options)
+    text = lab.finish(*sweep, "model.width=32,-1", status=1, **options)
     assert sorted(result["status"] for result in lab.results()) == ["done", "failed"], text
     assert "Skipping 1 of 3" in lab.finish(*sweep, "seed=0,1,2", **options)
     assert [cell["seeds"] for cell in lab.summary()["cells"]] == [[0, 1, 2]]
