@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from lab import wait_for
 from playwright.sync_api import expect, sync_playwright
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -39,6 +40,8 @@ def test_hparams_opens_on_the_choices_with_the_score(lab):
             viewport={"width": 1800, "height": 900}
         )
         page.route(lambda url: not url.startswith(address), lambda route: route.abort())
+        wait_for(lambda: len(page.request.get(f"{address}/data/plugin/images/tags").json()) == 2)
+        wait_for(lambda: all(page.request.get(f"{address}/data/plugin/images/tags").json().values()))
         page.goto(f"{address}/#hparams")
         table = page.locator("tf-hparams-table-view")
         expect(table.get_by_text("learned", exact=True)).to_be_visible(timeout=60_000)

@@ -58,7 +58,7 @@ class Lab:
             text, _ = process.communicate(timeout=600)
         finally:
             process.kill()
-        assert process.returncode == status, text
+        assert process.returncode == status, f"{process.returncode}: {text}"
         return text
 
     def write(self, name, text):

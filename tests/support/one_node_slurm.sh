@@ -1,8 +1,8 @@
 #!/bin/sh
-# Starts a one-node Slurm in ./slurm, then runs its arguments. Use it as root in fresh network and PID namespaces,
+# Starts a one-node Slurm in a new folder, then runs its arguments. Use it as root in fresh network and PID namespaces,
 # where it has loopback alone and its daemons end with it.
 set -eu
-here=$PWD/slurm
+here=$(mktemp -d "$PWD/slurm.XXXX")
 mkdir -p "$here/state" "$here/spool"
 export SLURM_CONF="$here/slurm.conf"
 cat > "$SLURM_CONF" <<END

@@ -55,10 +55,11 @@ class Spread(NamedTuple):
 
 
 def number(value: float, like: float | None = None) -> str:
-    """Three decimals, or more where those would pass a value off as 0 or 1."""
-    if 0.9995 <= value < 1:
+    """Three decimals, or more where those would pass `like`, by default the value itself, off as 0 or 1."""
+    like = value if like is None else like
+    if 0.9995 <= like < 1:
         return f"{min(value, 0.9999):.4f}"
-    return f"{value:.3g}" if 0 < abs(value if like is None else like) < 0.01 else f"{value:.3f}"
+    return f"{value:.3g}" if 0 < abs(like) < 0.01 else f"{value:.3f}"
 
 
 @dataclass(frozen=True)

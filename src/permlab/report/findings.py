@@ -31,6 +31,7 @@ def _about_task(title: str, cells: list[Cell]) -> Iterator[str]:
     else:
         near = f", and {len(tied)} of {len(cells)} cells are within {_TIE} of that" if len(tied) > 1 else ""
         yield f"On {title}, the best {best.metric_name} is {best.score} ({_listed([best], names)}){near}."
+    yield from _about_length(cells, names)
     capped = [cell for cell in cells if (cell.informative_ceiling or 1) < 1]
     for limit in sorted({cell.ceiling or 0 for cell in capped}):
         those = [cell for cell in capped if cell.ceiling == limit]
@@ -56,6 +57,15 @@ def _about_task(title: str, cells: list[Cell]) -> Iterator[str]:
     ]
     if stuck:
         yield f"These stay near chance, and symmetry does not explain it: {_listed(stuck, names)}."
+
+
+def _about_length(cells: list[Cell], names: list[str]) -> Iterator[str]:
+    longest = max((length for cell in cells for length in cell.further_lengths), default=None)
+    scores = [(spread, cell) for cell in cells if (spread := cell.spread(f"{cell.metric}@{longest}"))]
+    if scores:
+        spread, cell = max(scores, key=lambda pair: pair[1].sign * pair[0].mean)
+        which = f"the best {cell.metric_name} is {spread} ({_listed([cell], names)})"
+        yield f"At length {longest}, {which if len(cells) > 1 else f'it is {spread}'}."
 
 
 def findings(cells: list[Cell]) -> list[str]:

@@ -4,6 +4,7 @@ import copy
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -93,6 +94,11 @@ class Launcher:
                 "initargs": (os.getpid(),),
             }
         return launcher.launch([[f"ticket={ticket.path.name}"] for ticket in batch], initial_job_idx=0)
+
+    def close(self) -> None:
+        """Call it in the thread that ran. A local Ray dies with that thread, and would take this process along."""
+        if self._kind == "RayLauncher" and "ray" in sys.modules:
+            sys.modules["ray"].shutdown()
 
     def stop(self) -> None:
         """End every job that this sweep started. Checkpoints are atomic, so nothing needs a warning."""

@@ -4,7 +4,7 @@ import shutil
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from omegaconf import DictConfig
@@ -32,7 +32,8 @@ def supervise(master: DictConfig, output_dir: Path, runs: list[tuple[Plan, RunFo
 
         def launch() -> None:
             try:
-                launcher.run(watcher.take, watcher.has_ended)
+                with closing(launcher):
+                    launcher.run(watcher.take, watcher.has_ended)
             except BaseException as error:
                 errors.append(error)
             ended.set()
