@@ -33,8 +33,7 @@ class Plan:
         """The run in a few words."""
         usual = {"model": "transformer", "positions": "index"}
         choices = {name: value for name, value in self.choices.items() if value not in (None, usual.get(name))}
-        seed = {"seed": choices.pop("seed")}
-        return " ".join(f"{name}={shown(name, value)}" for name, value in (choices | self.changed | seed).items())
+        return " ".join(f"{name}={shown(name, value)}" for name, value in (choices | self.changed).items())
 
     @property
     def folder_name(self) -> str:

@@ -15,7 +15,8 @@ _MOST_CLASSES_SHOWN = 12
 
 def describe_table(table: Table) -> Iterator[str]:
     how = table.description + ("" if table.names else ", no header")
-    yield f"Read {table.path.name}: {len(table.lines):,} rows, {len(table.columns):,} columns ({how})."
+    rows, columns = len(table.lines), len(table.columns)
+    yield f"Read {table.path.name}: {rows:,} row{'s' * (rows > 1)}, {columns:,} column{'s' * (columns > 1)} ({how})."
     yield from dict.fromkeys(table.notes)
 
 

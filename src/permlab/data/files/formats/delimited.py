@@ -32,7 +32,7 @@ def read_delimited(path: Path, text: str, reading: Reading) -> Table:
         )
     table = table_from_rows(path, _rows(path, text, delimiter), reading)
     name = next((name for name, each in _DELIMITERS.items() if each == delimiter), repr(delimiter))
-    table.description, table.delimiter = f"delimiter {name}", delimiter
+    table.description, table.delimiter = f"delimiter {name}" if len(table.columns) > 1 else "text", delimiter
     return table
 
 

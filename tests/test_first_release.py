@@ -1,0 +1,51 @@
+"""What the first release stored must open in every later one. Never write these fixtures anew."""
+
+import csv
+import gzip
+import json
+import shutil
+
+import pytest
+import torch
+from catalogue import model_of
+from lab import ROOT, events
+
+import permlab
+
+STORED = ROOT / "tests" / "fixtures" / "format_1"
+EXPECTED = json.loads((STORED / "expected.json").read_text())
+BUILT_IN = json.loads(gzip.decompress((STORED / "built_in_weights.json.gz").read_bytes()))
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_run_loads_and_predicts(lab, name):
+    run, plugins = STORED / "runs" / name, STORED / "plugins"
+    assert permlab.load(run, config_dir=plugins)(torch.ones(1, 5, dtype=torch.long)).shape == (1, 2)
+    outcome = lab.command("predict", run, STORED / "new_chases.csv", "--config-dir", plugins)
+    rows = csv.DictReader(outcome.out.splitlines())
+    assert [float(row["p(pet)"]) for row in rows] == pytest.approx(EXPECTED[name]["pet"], abs=1e-4)
+    assert events(run).Scalars("test/accuracy")[0].value == pytest.approx(EXPECTED[name]["accuracy"])
+
+
+def test_the_runs_are_reported(lab):
+    shutil.copytree(STORED / "runs", lab.out)
+    assert lab.command("report", "out").status == 0
+    summary = lab.summary()
+    assert {cell["runs"][0]: cell["mean"] for cell in summary["cells"]} == {
+        name: run["accuracy"] for name, run in EXPECTED.items()
+    }
+    assert len(summary["comparisons"]) == 1 and not summary["damaged"]
+
+
+def test_the_plugins_still_train(lab):
+    lab.train("-m", f"--config-dir={STORED / 'plugins'}", "model=gru,transformer", "pe=side")
+    assert [result["status"] for result in lab.results()] == ["done", "done"]
+
+
+@pytest.mark.parametrize("stored", BUILT_IN, ids=lambda stored: str(stored["choices"]))
+def test_stored_weights_of_each_part_give_the_same_outputs(stored):
+    model = model_of(**stored["choices"]).eval()
+    model.load_state_dict({name: torch.tensor(values) for name, values in stored["weights"].items()})
+    torch.testing.assert_close(
+        model(torch.tensor([[3, 1, 4, 1, 5, 9, 2, 6]])), torch.tensor(stored["outputs"]), atol=1e-4, rtol=0
+    )
