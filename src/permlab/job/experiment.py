@@ -102,6 +102,7 @@ def _splits(config: dict[str, Any], folder: RunFolder, say: Say) -> Splits:
 def _fit(fitting: Fitting, seed: int) -> dict[str, Any]:
     learner = fitting.learner
     seed_all(derive_seed(seed, "training"))
+    torch.cuda.manual_seed_all(derive_seed(seed, "training"))  # also where CUDA is yet to start
     start = time.perf_counter()
     continued_from = fitting.fit()
     steps = int(learner.history[-1]["step"]) if learner.history else 0
