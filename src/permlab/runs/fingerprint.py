@@ -31,9 +31,11 @@ def package_digest() -> str:
 
 
 def changed_file(fingerprint: dict[str, Any]) -> str | None:
-    """A plug-in or data file that is no longer what `fingerprint` says."""
-    files = (fingerprint["plugins"] | fingerprint["data"]).items()
-    return next((name for name, was in files if not Path(name).exists() or _digest_of(Path(name)) != was), None)
+    """A plug-in or data file that is no longer what `fingerprint` says. A folder may be the run's own cache."""
+    files = {
+        name: was for name, was in (fingerprint["plugins"] | fingerprint["data"]).items() if not Path(name).is_dir()
+    }
+    return next((name for name, was in files.items() if not Path(name).exists() or _digest_of(Path(name)) != was), None)
 
 
 def is_installed(path: Path) -> bool:
