@@ -121,3 +121,14 @@ def test_a_test_file_keeps_its_first_row_and_its_longer_rows(tmp_path):
 def test_doubtful_labels_are_pointed_out(tmp_path):
     notes = " ".join(splits_of(write(tmp_path / "f", "a b label", [*series(50), [1, 2, "Rare"]])).notes)
     assert "'rare' and 'Rare' count as different" in notes and "only once, so check them: 'Rare'" in notes
+
+
+def test_another_column_in_the_test_file_is_not_a_step(tmp_path):
+    test_path = write(tmp_path / "test", "weight a b label", [[70.5, *row] for row in series(10, 500)])
+    test = sides_of(splits_of(write(tmp_path / "f", "a b label", series(50)), test_path=test_path))[2]
+    assert [values for values, _ in test] == [tuple(row[:2]) for row in series(10, 500)]
+
+
+def test_a_word_such_as_target_does_not_make_its_row_the_header(tmp_path):
+    rows = [["target" if index == 20 else f"word{index}", index % 2] for index in range(100)]
+    assert len(rows_of(write(tmp_path / "f", "", rows), label=1)) == 100

@@ -60,3 +60,14 @@ def test_an_undertrained_comparison_says_so(lab):
     assert (
         "still improving" in lab.train(*QUICK, f"task.path={ROOT / 'examples/data/baskets.csv'}", "task.label=meal").out
     )
+    assert "still improving" in lab.summary()["sentence"]
+
+
+def test_the_verdict_is_about_the_file_as_it_is_now(lab):
+    text, settings = (ROOT / "examples/data/baskets.csv").read_text(), [*QUICK, "task.path=b.csv", "task.label=meal"]
+    lab.write("b.csv", text)
+    lab.train(*settings)
+    lab.write("b.csv", text + "jam jam jam,breakfast\n")
+    lab.train(*settings, "seed=0")
+    assert sorted(each["seeds"] for each in lab.summary()["comparisons"]) == [[0], [1]]
+    assert lab.summary()["verdict"] is not None

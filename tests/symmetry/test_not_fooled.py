@@ -218,6 +218,29 @@ def test_functional_dropout_and_plain_attributes():
     assert (model.tables, model.seen, model.training) == ([], 0, True)
 
 
+class Inline(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.cache = {}
+
+    def forward(self, x):
+        self.scores = x @ self.cache.setdefault(x.shape[1], [torch.eye(3)])[0] @ x.mT
+        return nn.Softmax(-1)(self.scores) @ self.scores @ x
+
+
+def test_modules_made_inside_forward_and_nested_caches():
+    model = Inline()
+    assert (permlab.audit(model, torch.randn(2, 5, 3)).group.name, model.cache) == ("all", {})
+
+
+def test_lengths_as_a_list_and_a_mask_that_is_not_for_padding():
+    def total(x, loss_mask, lengths):
+        return torch.stack([row[:length].sum(0) for row, length in zip(x, lengths, strict=True)])
+
+    report = permlab.audit(total, {"x": torch.randn(2, 6, 3), "loss_mask": MASK.cumsum(1) < 3, "lengths": [5, 3]})
+    assert (report.group.name, report.group.length, report.faults) == ("all", 5, [])
+
+
 def test_not_finite():
     partly = permlab.audit(lambda x: (x.sum(1), x[:, 0] * torch.nan), torch.randn(2, 5, 3))
     assert (partly.faults, partly.decided) == (["not_finite"], False)

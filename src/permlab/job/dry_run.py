@@ -20,6 +20,7 @@ def check_before_training(predictor: Predictor, splits: Splits, config: dict[str
     first = next(iter(splits.train(0)))
     if config["model"]["_target_"].startswith("permlab.") and not torch.cuda.is_available():
         lengths = first.valid.sum(1)
+        lengths[0] = splits.spec.max_length  # the longest row comes in some batch
         needed = training_bytes(settings_of(config), int(lengths.sum()), int(lengths.square().sum()))
         if needed > (total := psutil.virtual_memory().total):
             raise SettingError(

@@ -144,6 +144,8 @@ def _test(fitting: Fitting, splits: Splits, folder: RunFolder, say: Say) -> dict
             further = fitting.test(batches)
             if further[0].isfinite().all():
                 metrics[f"test/{main}@{length}"] = metrics_of(*further, spec)[main]
+            else:
+                say(f"At length {length} some runs' outputs are NaN or infinite, so they have no score there.")
     groups = torch.arange(len(target)) if splits.test_groups is None else splits.test_groups
     with replacing(folder.test_rows) as file:
         scores = {"score": row_scores(outputs, target, spec), "shuffled": row_scores(mixed, target, spec)}

@@ -1,5 +1,6 @@
 """Auditing a run's trained model, and saying what follows for its score."""
 
+from dataclasses import fields
 from typing import Any
 
 from torch import Tensor
@@ -14,6 +15,10 @@ from permlab.symmetry.groups import Group
 
 _LONGEST_AUDIT = 128
 _LONGEST_CHECK = 1024  # up to here, a group that the audit found is tried on the whole rows
+_FURTHER_KEYS = (
+    *("length", "order", "blocks", "generators", "checked_length"),
+    *("architectural", "related_share", "ceiling_informative"),
+)
 _BLIND_TO = {
     "all": "order",
     "reversal": "reversal",
@@ -44,8 +49,8 @@ def check_symmetry(predictor: Predictor, test: list[Batch], outputs: Tensor) -> 
                 example, group = whole, carried
         architectural = holds_untrained(predictor, example, group) if blind else None
     except PermlabError as error:  # the scores are still worth having
-        unknown = dict.fromkeys(("length", "order", "residual", "architectural", "related_share"))
-        return {"group": "other", "decided": False, **unknown, "reading": f"The audit could not run. {error}"}, None
+        unknown = dict.fromkeys([*(field.name for field in fields(AuditReport)), *_FURTHER_KEYS])
+        return unknown | {"group": "other", "decided": False, "reading": f"The audit could not run. {error}"}, None
     limit = None
     if not predictor.spec.regression:
         rows = [
@@ -64,6 +69,7 @@ def check_symmetry(predictor: Predictor, test: list[Batch], outputs: Tensor) -> 
         "group": audited.pop("name"),
         **audited,
         **symmetry,
+        "checked_length": group.length,
         "architectural": architectural,
         "related_share": limit and limit.related_share,
         "ceiling_informative": limit and limit.informative,
@@ -77,11 +83,11 @@ def _reading(report: AuditReport, architectural: bool | None, limit: Ceiling | N
     if report.group.order == 1:
         return "Sees every reordering that was tried."
     what = _BLIND_TO[report.group.name] + (f", as far as length {up_to}" if up_to else "")
-    cause = (
-        f"The architecture is blind to {what}."
-        if architectural
-        else (f"These weights ignore {what}; other weights of this architecture need not.")
-    )
+    cause = {
+        True: f"The architecture is blind to {what}.",
+        False: f"These weights ignore {what}; other weights of this architecture need not.",
+        None: f"These weights ignore {what}; whether the architecture does could not be told.",
+    }[architectural]
     if limit is None:
         return cause
     if not limit.informative:

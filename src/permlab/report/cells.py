@@ -58,7 +58,7 @@ def number(value: float, like: float | None = None) -> str:
     """Three decimals, or more where those would pass `like`, by default the value itself, off as 0 or 1."""
     like = value if like is None else like
     if 0.9995 <= like < 1:
-        return f"{min(value, 0.9999):.4f}"
+        return f"{min(value, 0.9999) if value < 1 else value:.4f}"
     return f"{value:.3g}" if 0 < abs(like) < 0.01 else f"{value:.3f}"
 
 

@@ -7,7 +7,8 @@ from permlab.report.cells import Cell, varying
 from permlab.report.results import Results
 from permlab.report.spreadsheets import write_csv
 from permlab.runs.plan import settings_of
-from permlab.runs.result import FORMAT
+
+_SUMMARY_FORMAT = 1
 
 
 def results_csv(results: Results) -> str:
@@ -51,7 +52,7 @@ def _cell(cell: Cell, names: list[str]) -> dict[str, Any]:
         "chance": cell.chance,
         "ceiling": cell.ceiling,
         "ceiling_informative": cell.informative_ceiling is not None,
-        "symmetry": dict(cell.groups),
+        "groups": dict(cell.groups),
         "runs": [run.folder.name for run in cell.runs],
     }
 
@@ -59,9 +60,9 @@ def _cell(cell: Cell, names: list[str]) -> dict[str, Any]:
 def summary_of(results: Results, cells: list[Cell], headline: dict[str, Any] | None) -> dict[str, Any]:
     names = varying(cells)
     return {
-        "format": FORMAT,
+        "format": _SUMMARY_FORMAT,
         "verdict": headline and headline["verdict"],
-        "sentence": headline and headline["sentence"],
+        "sentence": headline and " ".join([headline["sentence"], *headline["caveats"]]),
         "cells": [_cell(cell, names) for cell in cells],
         "failed": [{"run": run.folder.name, "error": str(run.result.get("error"))} for run in results.failed],
         "missing": results.missing,

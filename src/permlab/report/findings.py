@@ -43,7 +43,7 @@ def _about_task(title: str, cells: list[Cell]) -> Iterator[str]:
         if trained := [cell for cell in those if cell not in built]:
             yield (
                 f"With {_listed(trained, names)}, the trained weights ignore such reorderings, which caps them at "
-                f"{number(limit)}, though other weights need not."
+                f"{number(limit)}; the architecture was not shown to be blind."
             )
     hiding = [cell for cell in tied if capped and cell not in capped and set(cell.groups) == {"reversal"}]
     if hiding:

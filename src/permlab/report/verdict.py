@@ -2,6 +2,7 @@
 
 import statistics
 import zipfile
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -18,24 +19,31 @@ def comparisons(cells: list[Cell], warnings: list[str]) -> list[dict[str, Any]]:
     """One for each set of cells that trained until validation stopped improving and differ only in seeing order."""
     patient = [cell for cell in cells if cell.settings.get("trainer.patience")]
     shared = {name for cell in patient for name in cell.settings if name.partition(".")[0] not in _WAYS_TO_SEE_ORDER}
-    found = []
-    for rivals in group_by(patient, sorted(shared - {"version"})):
-        blind = next((cell for cell in reversed(rivals) if _is_blind(cell)), None)
-        if blind is None:
-            if len(rivals) > 1:
-                warnings.append("There is no verdict without an order-blind model: add pe=none with mask=none.")
-            continue
-        aware = [
-            cell for cell in rivals if not _is_blind(cell) and _seeds(cell) & _seeds(blind) and _same_data(cell, blind)
-        ]
-        if aware:
-            try:
-                found.append(_compare(blind, max(aware, key=_validation_score), varying(rivals), len(aware)))
-            except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-                warnings.append(
-                    f"There is no verdict, since a run's result.json or test_rows.npz is damaged ({describe(error)})."
-                )
+    found: list[dict[str, Any]] = []
+    for alike in group_by(patient, sorted(shared - {"version"})):
+        versions = defaultdict(list)  # runs on an older file or with older code are a comparison of their own
+        for cell in alike:
+            versions[cell.runs[0].data_version, cell.runs[0].result.get("fingerprint", {}).get("package")].append(cell)
+        found += filter(None, (_comparison(rivals, warnings) for rivals in versions.values() if len(rivals) > 1))
     return found
+
+
+def _comparison(rivals: list[Cell], warnings: list[str]) -> dict[str, Any] | None:
+    blind = next(filter(_is_blind, rivals), None)
+    if blind is None:
+        warnings.append(
+            "There is no verdict, since the audit found no model that is blind to all order. "
+            "It takes finished runs with pe=none, mask=none and a pooling such as mean."
+        )
+        return None
+    aware = [cell for cell in rivals if not _is_blind(cell) and _seeds(cell) & _seeds(blind)]
+    try:
+        return _compare(blind, max(aware, key=_validation_score), varying(rivals), len(aware)) if aware else None
+    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        warnings.append(
+            f"There is no verdict, since a run's result.json or test_rows.npz is damaged ({describe(error)})."
+        )
+        return None
 
 
 def _is_blind(cell: Cell) -> bool:
@@ -44,11 +52,6 @@ def _is_blind(cell: Cell) -> bool:
 
 def _seeds(cell: Cell) -> set[int]:
     return {run.result["choices"].get("seed") for run in cell.runs}
-
-
-def _same_data(this: Cell, that: Cell) -> bool:
-    first, second = (cell.runs[0].result.get("fingerprint", {}) for cell in (this, that))
-    return all(first.get(part) == second.get(part) for part in ("package", "data"))
 
 
 def _validation_score(cell: Cell) -> tuple[float, float]:

@@ -55,7 +55,7 @@ def _fault(result: Any) -> str | None:
             or (
                 isinstance(symmetry, dict)
                 and isinstance(symmetry.get("group"), str)
-                and _texts(symmetry.get("faults", []), list)
+                and _texts(symmetry.get("faults") or [], list)
             ),
             "history": isinstance(history, list) and all(_numbers(row) and row.get("step") for row in history),
             "probe": isinstance(probe, dict)

@@ -53,8 +53,8 @@ def holds(model: nn.Module, example: Inputs, group: Group) -> bool:
         return bool(_choose_kind(subject, "invariant", 0).within(group, USUAL_CASES).blind.all())
 
 
-def holds_untrained(model: nn.Module, example: Inputs, group: Group) -> bool:
-    """Whether `model` is still blind to `group` with every trainable weight drawn afresh, zeroed ones too."""
+def holds_untrained(model: nn.Module, example: Inputs, group: Group) -> bool | None:
+    """Whether `model` is still blind to `group` with every trainable weight drawn afresh, or None if it cannot tell."""
     for seed in (1, 2):
         generator, drawn = Generator().manual_seed(seed), dict[Tensor, Tensor]()
         for weight in model.parameters():
@@ -63,8 +63,11 @@ def holds_untrained(model: nn.Module, example: Inputs, group: Group) -> bool:
         with _examining(model, example, seed, drawn) as subject:
             meter = _choose_kind(subject, "invariant", seed)
             noise = meter.noise
-            if noise.constant or noise.too_coarse or not meter.within(group, USUAL_CASES).blind.all():
+            changes = meter.within(group, USUAL_CASES)
+            if changes.seen.any():
                 return False
+            if noise.constant or noise.too_coarse or not changes.blind.all():
+                return None
     return True
 
 

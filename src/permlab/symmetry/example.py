@@ -15,11 +15,15 @@ WHAT_TO_PASS = (
     "Pass a (batch, length, ...) tensor with a length of at least 2, "
     "or a dict of the model's keyword inputs that holds one."
 )
-_PADDING_NAME = re.compile(r"(.*_)?(masks?|valid|len(gth)?s?)(_.*)?|.*masks?")
+_PADDING_NAME = re.compile(r"(.*_)?(masks?|valid|len(gth)?s?)(_.*)?|.*masks?|seq_?len.*|.*lengths?")
 
 
 def _stays_in_place(name: str) -> bool:
     return bool(_PADDING_NAME.fullmatch(name)) or name in ("position_ids", "positions")
+
+
+def _is_counts(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(type(each) is int for each in value)
 
 
 def _is_pair_mask(name: str, value: Tensor) -> bool:
@@ -37,8 +41,10 @@ class Example:
     def __init__(self, example: Tensor | Mapping[str, Any]) -> None:
         if not isinstance(example, Tensor | Mapping):
             raise SettingError(f"The example is a {type(example).__name__}. {WHAT_TO_PASS}")
-        self.positional = isinstance(example, Tensor)
+        self._positional = isinstance(example, Tensor)
         values = {"inputs": example} if isinstance(example, Tensor) else dict(example)
+        self._lists = [name for name, value in values.items() if _PADDING_NAME.fullmatch(name) and _is_counts(value)]
+        values |= {name: torch.tensor(values[name]) for name in self._lists}
         tensors = {name: value.detach() for name, value in values.items() if isinstance(value, Tensor)}
         main = next((name for name, value in tensors.items() if value.ndim > 1 and not _stays_in_place(name)), None)
         if main is None or not tensors[main].numel():
@@ -59,6 +65,9 @@ class Example:
             and (value.ndim == 1 or (name in self._axes and value[0].numel() == self.width))
         ]
         self._inverted = {name: self._true_means_padding(name) for name in self.masks}
+        # Another mask, such as one for the loss, marks padding only if it agrees with the likeliest.
+        self.masks.sort(key=lambda name: not re.search("attention|pad|valid|len|^mask$", name))
+        self.masks = [name for name in self.masks if self._read_mask(name).equal(self._read_mask(self.masks[0]))]
         self._find_real()
         if len(self.slots) < 2:
             raise SettingError(f"The example has no row of two or more elements. {WHAT_TO_PASS}")
@@ -85,7 +94,9 @@ class Example:
 
     def arguments(self, rows: Rows) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The positional and the keyword arguments that give `rows` to the model."""
-        return ((rows["inputs"],), {}) if self.positional else ((), self._constants | rows)
+        keywords = self._constants | rows
+        keywords |= {name: keywords[name].tolist() for name in self._lists}
+        return ((rows["inputs"],), {}) if self._positional else ((), keywords)
 
     def rearranged(self, rows: Rows, orders: Tensor) -> Rows:
         """`rows` where slot s of row k holds what was in slot `orders[k, s]`."""

@@ -102,18 +102,29 @@ class Sandbox:
         return self._convert(source, self.conditions.factor if isinstance(tensor, nn.Parameter) else 1)
 
     def _notice(self, module: nn.Module, arguments: Any) -> None:
-        if module not in self.names and threading.get_ident() == self._thread:
-            with torch._C.DisableTorchFunction():
-                self._adopt(module)
+        # One with no weights, inside a model that is known, was most likely made for this call alone.
+        if module in self.names or threading.get_ident() != self._thread or (self.names and not module.state_dict()):
+            return
+        with torch._C.DisableTorchFunction():
+            self._adopt(module)
 
     def _adopt(self, root: nn.Module) -> None:
         if any(map(nn.parameter.is_lazy, root.parameters())):
             raise SettingError("The model has lazy layers with no weights yet: call it once before the audit.")
-        self._restore()  # the new module may share parts with the known ones
+        weights = {*root.parameters(), *root.buffers()}
+        sharing = [
+            known
+            for known in self._snapshots
+            if weights & {*known.root.parameters(), *known.root.buffers()}
+            or {*root.modules()} & {*known.root.modules()}
+        ]
+        for known in sharing:  # or the new snapshot would keep their float64 copies
+            known.restore()
         prefix = type(root).__name__ if self._snapshots else ""
         self._snapshots.append(ModuleSnapshot(root))
         self.names |= {module: name for name, module in root.named_modules(prefix=prefix)}
-        self.set(self.conditions)
+        for snapshot in (*sharing, self._snapshots[-1]):
+            self._prepare(snapshot)
 
     def _prepare(self, snapshot: ModuleSnapshot) -> None:
         snapshot.substitute(self._convert_weight)

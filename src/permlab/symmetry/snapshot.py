@@ -1,12 +1,20 @@
 """Putting modules and random generators back as they were."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Generator, Tensor, nn
+
+
+def _within(values: Iterable[Any], depth: int = 3) -> Iterator[Any]:
+    """`values`, and what their dicts, lists and tuples hold."""
+    for value in values:
+        yield value
+        if depth and isinstance(value, dict | list | tuple):
+            yield from _within(value.values() if isinstance(value, dict) else value, depth - 1)
 
 
 class ModuleSnapshot:
@@ -19,7 +27,7 @@ class ModuleSnapshot:
         self.root = root
         self._attributes = [(module, dict(vars(module)), module.training) for module in root.modules()]
         values = [value for _, attributes, _ in self._attributes for value in attributes.values()]
-        self._containers = [(value, value.copy()) for value in values if isinstance(value, dict | list)]
+        self._containers = [(each, each.copy()) for each in _within(values) if isinstance(each, dict | list)]
         self._generators = [(value, value.get_state()) for value in values if isinstance(value, Generator)]
         self._numpy = [(value, value.bit_generator.state) for value in values if isinstance(value, np.random.Generator)]
         self._storage = [(tensor, tensor.data) for tensor in (*root.parameters(), *root.buffers())]
@@ -48,10 +56,7 @@ class ModuleSnapshot:
                 module.training = training
         for container, items in self._containers:
             # Buffers and caches live in these. A float64 entry left there would break the next call.
-            if any(
-                isinstance(each, Tensor | tuple)
-                for each in (container.values() if isinstance(container, dict) else container)
-            ):
+            if container and any(isinstance(each, Tensor) for each in _within([container])):
                 container.clear()
                 (container.update if isinstance(container, dict) else container.extend)(items)
         for tensor, storage in self._storage:

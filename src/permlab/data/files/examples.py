@@ -11,7 +11,7 @@ from permlab.data.files.labels import classes_of, is_regression, label_column, t
 from permlab.data.files.layout import infer_layout
 from permlab.data.files.sequences import Sequences
 from permlab.data.files.splitting import TEST, TRAINING, VALIDATION
-from permlab.data.files.table import Column, FileError, Table
+from permlab.data.files.table import Column, FileError, Table, folded
 from permlab.data.files.values import settle_decimal
 
 _SIDE_NAMES = {TRAINING: "train training", VALIDATION: "val valid validation dev", TEST: "test testing"}
@@ -78,7 +78,14 @@ def _same_columns(table: Table, first: Table, columns: Columns, selection: Selec
     """The test file's columns, by their names where both files have them."""
     same_width = len(table.columns) == len(first.columns)
     if not same_width and selection.input is None and len(columns.inputs[0]) > 1:  # its rows have other lengths
-        return _columns(table, selection)
+        own = _columns(table, selection)
+        # Its steps must continue the training file's, and not be some other column.
+        if not (table.names and first.names) or all(
+            folded(table.names[this]) == folded(first.names[that])
+            for this, that in zip(own.inputs[0], columns.inputs[0], strict=False)
+        ):
+            table.notes.append(f"The test rows' input is columns {table.listing(own.inputs[0])}.")
+            return own
     if not (table.names and first.names) or table.names == first.names:
         if not same_width:
             sizes = f"{table.path} has {len(table.columns)} columns and {first.path} has {len(first.columns)}"

@@ -71,6 +71,8 @@ def targets_of(table: Table, index: int) -> np.ndarray:
 
 def classes_of(table: Table, labels: list[str]) -> list[str]:
     classes = sorted(set(labels))
+    if "NaN" in labels[: len(table.lines)] and all(map(looks_numeric, {*classes} - {"NaN"})):
+        raise table.error(labels.index("NaN"), "the label is missing. Fill it in, or remove the row.")
     if len(classes) == 1:
         raise table.error(
             0,

@@ -37,6 +37,12 @@ def read_like(
             sequences = Sequences(
                 ids_of(sequences.elements, list(extractor.codes), encoding["vocabulary"]), sequences.lengths
             )
+        unread = [index for index in range(len(table.columns)) if index not in inputs]
+        table.notes.append(
+            f"Input: {table.listing(inputs)}" + f"; not read: {table.listing(unread)}" * bool(unread) + "."
+        )
+        if encoding["vocabulary"] and (unknown := (sequences.elements == 0).mean()):
+            table.notes.append(f"Tokens that training lacks: {unknown:.1%}.")
         found.append((inputs, sequences))
     return table, found
 

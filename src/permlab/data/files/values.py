@@ -16,7 +16,7 @@ from permlab.data.files.table import FileError, Table
 
 _GROUPING = r"[ '’\u00a0\u202f]"
 _NUMBER = re.compile(rf"[-+−]?(\d+|\d{{1,3}}(([.,]|{_GROUPING})\d{{3}})+|(?=[.,]\d))([.,]\d*)?([eE][-+]?\d+)?")
-_WHOLE = re.compile(r"[-+]?(0|[1-9]\d{0,17})([.,]0{1,2}|[.,]0{4,}|\.0*)|[-+]?\d\.\d+[eE][-+]?\d\d?")
+_WHOLE = re.compile(r"[-+]?(0|[1-9]\d{0,17})([.,]0{1,2}|[.,]0{4,}|\.)|[-+]?\d\.\d+[eE][-+]?\d\d?")
 _EITHER_MARK = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 may be one and a bit, or over a thousand
 NOT_AVAILABLE = {"na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}
 

@@ -28,7 +28,8 @@ def header_by_names(head: list[Row], names: Sequence[str]) -> int | None:
         places = [place for place, cell in enumerate(cells) if folded(cell) in wanted]
         above = [row for _, row in head[:index] if filled(row) > 1]
         is_value = any(row[place : place + 1] == [cells[place]] for place in places for row in (*above, *below))
-        return len(places) * (not is_value), filled(cells) > 1
+        is_late = sum(filled(row) >= filled(cells) for _, row in head[:index]) > 3  # those are rows, not titles
+        return len(places) * (not is_value and not is_late), filled(cells) > 1
 
     best = max(range(min(len(head), _MOST_TITLE_ROWS)), key=merit, default=None)
     return best if best is not None and merit(best)[0] else None
