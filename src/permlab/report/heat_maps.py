@@ -7,6 +7,8 @@ from matplotlib.colors import to_hex
 
 from permlab.report.cells import Cell, group_by, varying
 
+_MOST_COLUMNS = 6  # that fit the page
+
 
 class Square(NamedTuple):
     cell: Cell
@@ -29,6 +31,8 @@ def heat_maps(cells: list[Cell]) -> list[HeatMap]:
         if {"pe", "mask"} & {*names} or not names
         else [*names, "model" if names != ["model"] else "pool"][:2]
     )
+    if len(group_by(cells, [across])) > max(_MOST_COLUMNS, len(group_by(cells, [down]))):
+        across, down = down, across
     others = [name for name in names if name not in (across, down)]
     columns, rows = (list(dict.fromkeys(cell.value(name) for cell in cells)) for name in (across, down))
     maps = []
