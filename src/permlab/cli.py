@@ -50,7 +50,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     predict.add_argument("folder", type=_path, metavar="RUN_FOLDER")
     predict.add_argument("file", type=_path, metavar="FILE")
     predict.add_argument(
-        "overrides", nargs="*", metavar="task.NAME=VALUE", help="how to read FILE, where it leaves doubt"
+        "overrides", nargs="*", default=[], metavar="task.NAME=VALUE", help="how to read FILE, where it leaves doubt"
     )
     predict.add_argument("-o", "--output", type=_path, help="write here and not to standard output")
     demo = add("demo", "show by numbers and on a page that attention is blind to order")
