@@ -79,15 +79,13 @@ def _compare(blind: Cell, aware: Cell, names: list[str], candidates: int) -> dic
     # A PE also tells a model the row's length, so a gain counts only if shuffling the rows costs the model.
     from_order = paired_interval(aware.sign * (scores - _rows(aware.runs, "shuffled")), groups)
     verdict = "helps" if gain.sign > 0 and from_order.sign > 0 else "hurts" if gain.sign < 0 else "no_gain"
+    group_count = len(set(groups))
     converged = all(run.result["training"]["converged"] for run in (*blind.runs, *aware.runs))
     caveats = {
         "Some runs reached trainer.max_steps while validation was still improving: raise it before you rely "
         "on this.": not converged,
         "There is only one seed, so the interval leaves out how much training varies.": len(seeds) == 1,
-        f"There are only {len(set(groups))} independent test groups, so only a large effect could show.": len(
-            set(groups)
-        )
-        < 30,
+        f"There are only {group_count} independent test groups, so only a large effect could show.": group_count < 30,
         f"Classes are skewed: balanced accuracy is {aware.spread('test/balanced_accuracy')} with order and "
         f"{blind.spread('test/balanced_accuracy')} without.": aware.skewed,
         "Neither model beat the best constant answer, so this says little about the data.": all(
@@ -96,7 +94,7 @@ def _compare(blind: Cell, aware: Cell, names: list[str], candidates: int) -> dic
     }
     return {
         "verdict": verdict,
-        "sentence": _sentence(verdict, gain, blind, aware, aware.label(names), len(set(groups))),
+        "sentence": _sentence(verdict, gain, blind, aware, aware.label(names), group_count),
         "caveats": [text for text, applies in caveats.items() if applies],
         "metric": aware.metric,
         "gain": gain.mean,
@@ -104,7 +102,7 @@ def _compare(blind: Cell, aware: Cell, names: list[str], candidates: int) -> dic
         "loss_on_shuffled_rows": {"mean": from_order.mean, "interval": [from_order.low, from_order.high]},
         "chance": blind.chance,
         "seeds": sorted(seeds),
-        "test_groups": len(set(groups)),
+        "test_groups": group_count,
         "converged": converged,
         "candidates": candidates,
         **{
