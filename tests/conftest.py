@@ -1,7 +1,9 @@
+import sys
+
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
-from lab import Lab
+from lab import ForkedHost, Lab
 
 torch.set_num_threads(1)
 settings.register_profile(
@@ -18,4 +20,6 @@ def seeded():
 @pytest.fixture
 def lab(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
+    if sys.platform == "linux":
+        monkeypatch.setattr("permlab.sweep.launching.start_host", ForkedHost)
     return Lab(tmp_path, capfd)

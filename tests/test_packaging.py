@@ -9,7 +9,7 @@ import permlab
 
 
 @pytest.mark.parametrize(
-    "module", [permlab, permlab.nn, permlab.data, permlab.testing], ids=lambda module: module.__name__
+    "module", [permlab, permlab.nn, permlab.data, permlab.testing, permlab.training], ids=lambda module: module.__name__
 )
 def test_public_names_have_docstrings(module):
     for name in module.__all__:

@@ -4,7 +4,17 @@ heads: 4
 layers: 2
 feedforward: null  # twice the width
 dropout: 0.0
+norm_first: false  # true puts LayerNorm before each block, and one after the last
+activation: relu  # or gelu, silu
 pe: ${pe}
 positions: ${positions}
 mask: ${mask}
 pool: ${pool}
+_limits_:
+  width: {whole: [1, 8192]}
+  heads: {whole: [1, 256], divides: width}
+  layers: {whole: [1, 256]}
+  feedforward: {whole: [1, 65536], one_of: [null]}
+  dropout: {number: [0, 0.99]}
+  norm_first: {one_of: [true, false]}
+  activation: {one_of: [relu, gelu, silu]}

@@ -1,5 +1,3 @@
+defaults: [shared/drawn, _self_]
 _target_: permlab.data.Direction
-length: 10
-min_length: null
-test_lengths: []
 vocab_size: 20

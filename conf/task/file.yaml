@@ -16,10 +16,18 @@ task:
   delimiter: auto
   decimal: auto  # or point, comma
   sheet: null
+  _lr_: 0.004
+  _limits_:
+    per_step: {whole: [1, 4096]}
+    tokens: {one_of: [auto, words, chars, numbers, categories]}
+    regression: {one_of: [auto, true, false]}
+    header: {one_of: [auto, true, false]}
+    decimal: {one_of: [auto, point, comma]}
+    path: {file: true}
+    test_path: {file: true, one_of: [null]}
 trainer:
   max_steps: 50000
   patience: 15
   gradient_clip_val: 1.0
 optimizer:
-  lr: 0.004
   warmup: 0.001

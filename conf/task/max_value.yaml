@@ -1,10 +1,8 @@
 # @package _global_
+defaults: [shared/drawn, _self_]
 task:
   _target_: permlab.data.MaxValue
-  length: 10
   min_length: 1
-  test_lengths: []
+  _lr_: 0.003
 trainer:
   max_steps: 1500
-optimizer:
-  lr: 0.003

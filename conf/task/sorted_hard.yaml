@@ -1,9 +1,7 @@
 # @package _global_
+defaults: [shared/drawn, _self_]
 task:
   _target_: permlab.data.SortedHard
-  length: 10
-  min_length: null
-  test_lengths: []
   vocab_size: 20
 trainer:
   max_steps: 1500

@@ -1,14 +1,16 @@
 """Does order matter to my task, and can my model see it?"""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from permlab.errors import PermlabError, SettingError, TooLongError
+from permlab.lazy import lazy_names
 from permlab.spec import Batch, Spec
 
 if TYPE_CHECKING:
-    from permlab import data, nn, testing
+    from permlab import data, nn, testing, training
     from permlab.job.loading import load
+    from permlab.report.results import Results, read_results
+    from permlab.sweep.running import train
     from permlab.symmetry.auditing import audit
     from permlab.symmetry.findings import AuditReport
     from permlab.symmetry.groups import Group
@@ -19,6 +21,7 @@ __all__ = [
     "Batch",
     "Group",
     "PermlabError",
+    "Results",
     "SettingError",
     "Spec",
     "TooLongError",
@@ -26,24 +29,23 @@ __all__ = [
     "data",
     "load",
     "nn",
+    "read_results",
     "testing",
+    "train",
+    "training",
 ]
-
-# These need torch, which takes seconds to import, so they are loaded on first use.
-_HOMES = {
-    "AuditReport": "symmetry.findings",
-    "Group": "symmetry.groups",
-    "audit": "symmetry.auditing",
-    "load": "job.loading",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"permlab.{_HOMES[name]}"), name)
-    if name in __all__:
-        return import_module(f"permlab.{name}")
-    raise AttributeError(f"module 'permlab' has no attribute {name!r}")
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "": ["data", "nn", "testing", "training"],
+        "job.loading": ["load"],
+        "report.results": ["Results", "read_results"],
+        "sweep.running": ["train"],
+        "symmetry.auditing": ["audit"],
+        "symmetry.findings": ["AuditReport"],
+        "symmetry.groups": ["Group"],
+    },
+)
 
 
 def __dir__() -> list[str]:

@@ -1,16 +1,22 @@
 """The `permlab` command. Each subcommand imports what it needs, so that help and mistakes answer at once."""
 
 import argparse
+import io
 import os
+import shlex
 import signal
 import sys
 import threading
 from collections.abc import Sequence
 from pathlib import Path
 from types import FrameType
+from typing import TYPE_CHECKING
 
 from permlab import __version__
 from permlab.errors import PermlabError, SettingError
+
+if TYPE_CHECKING:
+    from permlab.report.results import Results
 
 _STOPS = (signal.SIGINT, signal.SIGTERM)
 _TRAIN_EXAMPLES = """\
@@ -36,7 +42,9 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     train = add("train", "train one run or a sweep, and report on it", add_help=False)
     train.add_argument("overrides", nargs="*", metavar="NAME=VALUE", help="a group's option or a setting")
     train.add_argument("-m", "--multirun", action="store_true", help="sweep over values that are joined by commas")
-    train.add_argument("-c", "--cfg", action="store_true", help="print the first run's config and stop")
+    train.add_argument(
+        "-c", "--cfg", action="store_true", help="print the first run's config and stop; --cfg hydra prints Hydra's own"
+    )
     train.add_argument("--resolve", action="store_true", help=argparse.SUPPRESS)  # Hydra's habit; it always is
     train.add_argument("-h", "--help", action="store_true", help="show this help, with the groups' options")
     report = add("report", "write report.html, results.csv and summary.json for a folder of runs")
@@ -66,24 +74,48 @@ def _path(text: str) -> Path:
     return Path(text).expanduser()
 
 
+def _train(options: argparse.Namespace, arguments: list[str], config_dir: Path | None) -> int:
+    from permlab.report.terminal import new_console
+    from permlab.sweep.composer import describe_groups
+    from permlab.sweep.planning import plan_sweep
+
+    if options.help:
+        print(_parsers()[1]["train"].format_help(), describe_groups(config_dir), _TRAIN_EXAMPLES, sep="\n", end="")
+        return 0
+    parts = [each for each in options.overrides if options.cfg and each in ("job", "hydra", "all")]  # as in Hydra
+    overrides = [each for each in options.overrides if each not in parts]
+    sweep = plan_sweep(overrides, config_dir, options.multirun, shlex.join(["permlab", "train", *arguments]))
+    if options.cfg:
+        print(sweep.as_yaml(parts[0] if parts else "job"), end="")
+        return 0
+    from permlab.report.results import Results
+    from permlab.sweep.running import run_sweep
+
+    manifest, errors = run_sweep(sweep, new_console())
+    if len(sweep.plans) > 1 or not errors:
+        _report(Results.read(sweep.output_dir, manifest), after_sweep=True)
+    return 1 if errors else 0
+
+
+def _report(results: "Results", after_sweep: bool) -> None:
+    from permlab.report.publishing import print_summary, summarise, write_report
+    from permlab.report.terminal import new_console, short_path
+
+    summary, console = summarise(results), new_console()
+    print_summary(results, summary, console, after_sweep)
+    console.print(f"Report: {short_path(write_report(results, summary))}")
+
+
 def _run(command: str, options: argparse.Namespace, arguments: list[str]) -> int:
     config_dir = getattr(options, "config_dir", None) and options.config_dir.resolve()
     if config_dir and not config_dir.is_dir():
         raise SettingError(f"--config-dir {options.config_dir} is not a folder: check the path.")
-    if command == "train" and options.help:
-        from permlab.sweep.composer import describe_groups
+    if command == "train":
+        return _train(options, arguments, config_dir)
+    if command == "report":
+        from permlab.report.results import read_results
 
-        print(_parsers()[1]["train"].format_help(), describe_groups(config_dir), _TRAIN_EXAMPLES, sep="\n", end="")
-    elif command == "train":
-        from permlab.sweep.command import train
-
-        overrides = [each for each in options.overrides if not (options.cfg and each == "job")]  # as in Hydra
-        return train(arguments, overrides, options.multirun, config_dir, options.cfg)
-    elif command == "report":
-        from permlab.report.publishing import publish
-        from permlab.report.terminal import new_console
-
-        publish(options.folder, new_console())
+        _report(read_results(options.folder), after_sweep=False)
     elif command == "audit":
         from permlab.commands.audit import audit_target
 
@@ -112,13 +144,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if command not in commands:
         parser.parse_args([command, *rest])  # shows the help, the version or the mistake, and exits
     options = commands[command].parse_intermixed_args(rest)
-    errors, threads = sys.stderr, set(threading.enumerate())  # a run in this process redirects sys.stderr
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     stops = _STOPS if threading.current_thread() is threading.main_thread() else ()
     handlers = {number: signal.signal(number, _interrupt) for number in stops}
     try:
         return _run(command, options, rest)
     except PermlabError as error:
-        print(f"Error: {error}", file=errors)
+        print(f"Error: {error}", file=sys.stderr)
         return 2
     except BrokenPipeError:  # as in `permlab predict ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -126,24 +159,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         print(
             f"Error: {error}. Finished runs are kept: free some space or mend the path, and run the command again.",
-            file=errors,
+            file=sys.stderr,
         )
         return 1
     except KeyboardInterrupt as stop:
         advice = " Finished runs are kept. Run the same command again to continue." if command == "train" else ""
-        print(f"Stopped.{advice}", file=errors, flush=True)
-        status = 128 + (stop.args[0] if stop.args else signal.SIGINT)
-        _leave_if_training(set(threading.enumerate()) - threads, status)
-        return int(status)
+        print(f"Stopped.{advice}", file=sys.stderr, flush=True)
+        return int(128 + (stop.args[0] if stop.args else signal.SIGINT))
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
-
-
-def _leave_if_training(threads: set[threading.Thread], status: int) -> None:
-    """A run in a thread of this process cannot be stopped, and a normal exit would crash inside it."""
-    for thread in threads:
-        if thread.name == "launcher":
-            thread.join(3 if "torch" not in sys.modules else 0)
-            if thread.is_alive():
-                os._exit(status)

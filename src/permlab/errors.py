@@ -1,5 +1,8 @@
 """Errors whose message is meant for the user, so commands show them without a traceback."""
 
+import difflib
+from collections.abc import Iterable
+
 
 class PermlabError(Exception):
     """Something that the user can mend. The message names the cause and the remedy."""
@@ -19,3 +22,9 @@ def describe(error: BaseException) -> str:
         return str(error)
     lines = str(error).strip().splitlines()
     return f"{type(error).__name__}: {lines[0]}" if lines else type(error).__name__
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that names the nearest known word, to append to a message; or nothing."""
+    close = difflib.get_close_matches(word, list(known), 1)
+    return f" Did you mean {close[0]}?" if close else ""

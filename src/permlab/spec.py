@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from torch import Tensor
 
+MAX_LENGTH = 8192
 # Attention holds rows × length² scores per head, so that product is what a forward pass must bound.
 PAIRS_PER_PASS = 2**20
 

@@ -112,7 +112,7 @@ def test_every_packaged_target_is_public():
         line.split()[-1]
         for path in (ROOT / "conf").rglob("*.yaml")
         for line in path.read_text().splitlines()
-        if "_target_" in line
+        if "_target_: permlab." in line
     ]
     assert len(targets) > 30
     for _, module, name in (target.split(".") for target in targets):
@@ -132,14 +132,32 @@ def test_a_typo_displaces_no_result(lab):
     assert "Skipping 1" in lab.train(*plug_in(lab, WORKING)).out
 
 
-def test_a_length_or_a_probe_that_does_not_apply_costs_no_scores(lab):
-    fixed = MODEL.format("self.table(inputs).mT @ inputs.new_ones(10).float()")
-    out = lab.train(*plug_in(lab, fixed), "task.test_lengths=[5,20]", "probe=true").out
+def with_table(table, use):
+    code = MODEL.format(f"(self.table(inputs) + {use}).mean(1)")
+    return code.replace("super().__init__()", f"super().__init__(); import torch; self.places = {table}")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        with_table("nn.Embedding(spec.max_length, 2)", "self.places(valid.cumsum(1) - 1)"),
+        with_table("nn.Parameter(torch.randn(1, 12, 2))", "self.places[:, : valid.shape[1]]"),
+        with_table("torch.randn(12, 2)", "self.places[valid.cumsum(1) - 1]"),
+    ],
+    ids=["embedding", "sliced", "indexed"],
+)
+def test_a_length_past_a_table_or_a_probe_that_does_not_apply_costs_no_scores(lab, code):
+    out = lab.train(*plug_in(lab, code), "task.test_lengths=[5,30]", "probe=true").out
     metrics = lab.results()[0]["metrics"]
-    assert (metrics["test/accuracy"], metrics["test/accuracy@5"], metrics["test/accuracy@20"]) == (0.5, None, None)
+    assert (metrics["test/accuracy@5"], metrics["test/accuracy@30"]) == (0.5, None)
     assert "probe was left out" in out
-    mistaken = WORKING.replace("return ", "return undefined if inputs.shape[1] > 10 else ")
-    assert "NameError" in lab.train(*plug_in(lab, mistaken), "task.test_lengths=[20]", status=1).text
+
+
+@pytest.mark.parametrize("bug", ["undefined", "[][0]", "inputs.view(-1, 7)", "inputs + inputs[:, :11]"])
+def test_a_bug_at_a_further_length_fails_the_run(lab, bug):
+    mistaken = WORKING.replace("return ", f"return {bug} if inputs.shape[1] > 10 else ")
+    text = lab.train(*plug_in(lab, mistaken), "task.test_lengths=[30]", status=1).text
+    assert "Error" in text and "not applicable" not in text
 
 
 def test_fractions_are_not_taken_for_classes(lab):

@@ -50,7 +50,7 @@ SET_MODELS = [
         {"model": model, "pool": pool}
         for model in ("transformer", "deepsets")
         for pool in options("pool")
-        if pool != "last"
+        if pool != "last" and (model, pool) != ("deepsets", "cls")
     ),
     {"model": "set_transformer"},
     {"model": "set_transformer", "inducing_points": 3},

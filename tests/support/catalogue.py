@@ -18,7 +18,8 @@ def options(group):
 
 @functools.cache
 def _option(group, name):
-    return yaml.safe_load((ROOT / "conf" / group / f"{name}.yaml").read_text())
+    node = yaml.safe_load((ROOT / "conf" / group / f"{name}.yaml").read_text())
+    return {key: value for key, value in node.items() if key != "_limits_"}
 
 
 def model_of(spec=TOKENS, seed=0, model="transformer", pe="none", positions="index", mask="none", pool="mean", **sizes):

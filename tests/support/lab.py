@@ -4,15 +4,20 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
+import warnings
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from permlab.cli import main
+from permlab.sweep import host
 
 ROOT = Path(__file__).parents[2]
 PLUGINS = f"--config-dir={ROOT / 'examples' / 'plugins'}"
@@ -30,12 +35,42 @@ class Outcome(NamedTuple):
         return self.out + self.err
 
 
+class ForkedHost:
+    """Stands in for the process of a sweep's launcher. A fork of this one need not import torch again."""
+
+    def __init__(self, order):
+        import_module("permlab.job.run")
+        self._answer, self.returncode = tempfile.TemporaryFile(), None  # noqa: SIM115
+        with warnings.catch_warnings(action="ignore"):  # of the threads of pytest-xdist
+            self.pid = os.fork()
+        if not self.pid:
+            try:
+                os.dup2(self._answer.fileno(), 1)
+                host.main(order)
+            finally:
+                os._exit(0)
+
+    def communicate(self, timeout):
+        try:
+            self.returncode = psutil.Process(self.pid).wait(timeout)
+        except psutil.TimeoutExpired:
+            raise subprocess.TimeoutExpired("host", timeout) from None
+        self._answer.seek(0)
+        return self._answer.read(), None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self._answer.close()
+
+
 class Lab:
     def __init__(self, folder, capfd):
         self.folder, self.out, self._capfd = folder, folder / "out", capfd
 
     def command(self, *arguments):
-        """In this process, which saves importing torch again."""
+        """In this process and forks of it, which saves importing torch again."""
         self._capfd.readouterr()
         return Outcome(main(list(map(str, arguments))), *self._capfd.readouterr())
 

@@ -1,14 +1,27 @@
 import pytest
 from lab import PLUGINS
 
-from permlab.sweep.composer import Composer
-from permlab.sweep.quoting import quoted
+from permlab.sweep.composer import composing
+from permlab.sweep.overrides import quoted
 
 BEFORE_LAUNCH = {
     "pe=roep": "Did you mean rope?",
     "experiment=nothing": "experiment=nothing is not an option",
     "trainer.max_step=3": "Did you mean trainer.max_steps?",
-    "+trainer.max_epochs=3": "trainer.max_epochs is not a setting",
+    "+trainer.max_epochs=3": "trainer.max_epochs is refused, since an epoch",
+    "+trainer.fast_dev_run=true": "trainer.fast_dev_run is refused",
+    "+trainer.limit_test_batches=1": "trainer.limit_test_batches is refused",
+    "+trainer.limit_val_batches=0": "needs a validation",
+    "+trainer.logger=false": "Use logger=NAME",
+    "trainer.precision=bf16-true": "Use bf16-mixed",
+    "trainer.precision=8": "trainer.precision=8 is not allowed",
+    "optimizer=sgd optimizer.betas=[0.9,0.9]": "optimizer.betas is not a setting",
+    "+data.workers=2": "data.workers is not a setting",
+    "model.activation=tanh": "one of relu, gelu, silu",
+    "model._target_=__main__.Mine": "move it to a file",
+    "hydra/sweeper=optuna": "hydra/sweeper=optuna is refused",
+    "hydra.mode=RUN seed=0,1": "hydra.mode=RUN allows one run",
+    "hydra.job.chdir=true": "hydra.job.chdir is refused",
     "+nonsense=3": "nonsense is not a setting",
     "mask.radius=3": "mask.radius is not a setting of the chosen options",
     "model.heads=5": "model.heads=5 does not divide model.width=32",
@@ -49,8 +62,12 @@ IN_THE_RUN = {
     "pe=rope positions=random positions.bound=5": "positions.bound=5",
     "pe=t5 pe.buckets=5": "pe.buckets=5",
     "task=shapes task.length=3": "at least 12 elements",
-    "task.length=8192 data.batch_size=512 model.layers=99 data.test_rows=2": "lower data.batch_size",
+    "task.length=1024 data.batch_size=4096 model.heads=32 data.test_rows=2": "lower data.batch_size",
     "trainer.devices=[0]": "there are 0 GPUs",
+    "+trainer.determinstic=true": "Did you mean deterministic?",
+    "+trainer.gradient_clip_algorithm=best": "Check trainer.gradient_clip_val, trainer.gradient_clip_algorithm",
+    "trainer.precision=16-mixed": "needs a GPU",
+    "model=deepsets pool=cls": "use model=transformer",
     "optimizer.lr=1e30": "NaN",
     f"{PLUGINS} model=gru +model.depth=2": "unexpected keyword argument 'depth'",
 }
@@ -68,16 +85,13 @@ def test_a_run_fails_with_its_cause(lab, overrides):
 )
 @pytest.mark.parametrize("name", ["task.path", "task.label"])
 def test_names_are_taken_as_they_are_typed(name, text):
-    composer = Composer(None)
-    config, _ = composer.job_config(["task=file"])
-    composer.apply(composer.parse(quoted(f"{name}={text}", multirun=False)), config)
+    with composing(None) as composer:
+        config, _ = composer.job_config(["task=file"])
+        composer.apply(composer.parse(quoted(f"{name}={text}", multirun=False)), config)
     assert config.task[name.removeprefix("task.")] == text
 
 
 def test_lists_of_columns():
-    assert Composer(None).parse(quoted("task.input=[Größe (cm), -1,'a,b',1:3]", False)).value() == [
-        "Größe (cm)",
-        -1,
-        "a,b",
-        "1:3",
-    ]
+    with composing(None) as composer:
+        columns = composer.parse(quoted("task.input=[Größe (cm), -1,'a,b',1:3]", False)).value()
+    assert columns == ["Größe (cm)", -1, "a,b", "1:3"]

@@ -30,6 +30,10 @@ def test_a_run_leaves_its_folder_and_result(lab):
         "positions": "index",
         "mask": "none",
         "pool": "mean",
+        "optimizer": "adamw",
+        "scheduler": "auto",
+        "callbacks": None,
+        "logger": None,
         "seed": 0,
     }
     assert [result["symmetry"][name] for name in ("group", "length", "order", "related_share")] == [

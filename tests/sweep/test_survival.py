@@ -13,7 +13,7 @@ from lab import SMALL, events, wait_for
 
 from permlab.runs import atomic
 from permlab.runs.plan import Plan
-from permlab.sweep import workers as sweep_workers
+from permlab.sweep import launching
 
 LONG = [
     *SMALL,
@@ -165,8 +165,8 @@ def test_a_full_disk_loses_no_result(lab, monkeypatch, room):
     ("cores", "gigabytes", "threads", "workers"), [(4, 64, 1, 4), (4, 64, 2, 2), (4, 1.5, 1, 2), (2, 0.1, 8, 1)]
 )
 def test_workers_fit_the_cores_and_the_memory(monkeypatch, cores, gigabytes, threads, workers):
-    monkeypatch.setattr(sweep_workers.joblib, "cpu_count", lambda: cores)
-    monkeypatch.setattr(sweep_workers, "free_memory", lambda: int(gigabytes * 2**30))
+    monkeypatch.setattr(launching, "cpu_count", lambda: cores)
+    monkeypatch.setattr(launching, "memory_limit", lambda: int(gigabytes * 2**30))
     config = {"trainer": {"threads": threads, "accelerator": "cpu"}, "data": {"batch_size": 64}}
-    plan = Plan(choices={}, config=config, changed={}, fingerprint={"data": {}}, code_paths=[], command="")
-    assert sweep_workers.worker_count([plan] * 9) == workers
+    plan = Plan(choices={}, config=config)
+    assert launching.worker_count([plan] * 9) == workers

@@ -4,16 +4,16 @@ from catalogue import model_of
 
 from permlab import Batch, Spec
 from permlab.data import DataSettings, Sorted
-from permlab.training.reordering import reversed_rows, shuffled
-from permlab.training.schedule import Plateau
-from permlab.training.scoring import chance_level, metrics_of, settled_outputs_for
+from permlab.objective import objective_of
+from permlab.training.callbacks import Plateau
+from permlab.training.evaluation import reversed_rows, settled_outputs_for, shuffled
 
 
 def test_accuracy_counts_rows_and_balanced_accuracy_classes():
     spec, target = Spec(outputs=3, max_length=2, vocab_size=2), torch.tensor([0] * 9 + [1])
     outputs = torch.tensor([[0.9, 0.2, 0.1]] * 9 + [[0.1, 0.2, 0.9]])
-    assert metrics_of(outputs, target, spec) == {"accuracy": 0.9, "balanced_accuracy": 0.5}
-    assert chance_level(target, spec) == 0.9
+    assert objective_of(spec).metrics(outputs, target) == {"accuracy": 0.9, "balanced_accuracy": 0.5}
+    assert objective_of(spec).chance(target) == 0.9
 
 
 def test_regression():
@@ -21,8 +21,8 @@ def test_regression():
         Spec(outputs=1, max_length=2, features=1, regression=True, target_scale=7),
         torch.tensor([1.0, 2, 9]),
     )
-    assert metrics_of(torch.tensor([[2.0], [2], [4]]), target, spec) == {"mae": 2}
-    assert chance_level(target, spec) == pytest.approx(8 / 3)
+    assert objective_of(spec).metrics(torch.tensor([[2.0], [2], [4]]), target) == {"mae": 2}
+    assert objective_of(spec).chance(target) == pytest.approx(8 / 3)
 
 
 @torch.no_grad()
@@ -50,4 +50,4 @@ def test_a_falling_loss_keeps_training_going_but_the_best_score_is_kept():
         plateau.observe(score, loss, step, 6)
         for step, (score, loss) in enumerate([(0.9, 1), (0.8, 0.5), (0.8, 0.6), (0.9, 0.7)], 1)
     ]
-    assert (best, plateau.stale, plateau.halvings) == ([True, False, False, True], 2, 1)
+    assert (best, plateau.stale) == ([True, False, False, True], 2)

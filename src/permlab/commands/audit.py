@@ -11,8 +11,8 @@ import torch
 from permlab.errors import SettingError, describe
 from permlab.job.loading import finished_result, load
 from permlab.job.plugins import importing_from, locate
-from permlab.limits import MAX_LENGTH
 from permlab.runs.folder import RunFolder
+from permlab.spec import MAX_LENGTH
 from permlab.symmetry.auditing import audit
 
 
@@ -49,7 +49,8 @@ def _from_run(folder: Path, config_dir: Path | None, length: int | None) -> tupl
     model = load(folder, config_dir=config_dir)
     spec, generator = model.spec, torch.Generator().manual_seed(0)
     if length is None:
-        length = finished_result(RunFolder(folder))["symmetry"]["length"] or spec.max_length
+        symmetry = finished_result(RunFolder(folder)).symmetry
+        length = (symmetry and symmetry.length) or spec.max_length
     elif not 2 <= length <= MAX_LENGTH:
         raise SettingError(f"--length {length} is not allowed: use 2 to {MAX_LENGTH:,}.")
     if spec.features:

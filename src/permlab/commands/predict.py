@@ -11,13 +11,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from permlab.data.files.sequences import Sequences
 from permlab.data.files.summary import describe_table
 from permlab.data.files.table import Table
 from permlab.data.files.unlabelled import READING_SETTINGS, read_like
+from permlab.data.sequences import Sequences
 from permlab.errors import PermlabError, SettingError, TooLongError, describe
 from permlab.job.loading import load
-from permlab.limits import check_limits
 from permlab.nn import Predictor
 from permlab.report.spreadsheets import write_csv
 from permlab.runs.atomic import write_text
@@ -64,7 +63,6 @@ def _settings(overrides: list[str]) -> dict[str, Any]:
             settings[name] = _column(text)
         else:
             settings[name] = {"true": True, "false": False}.get(text.lower(), text)
-    check_limits(settings)
     return {name.removeprefix("task."): value for name, value in settings.items()}
 
 

@@ -1,11 +1,16 @@
 """Tasks, and what a task of your own builds on."""
 
-from permlab.data.files.task import FileTask
-from permlab.data.order_tasks import Direction, Sorted, SortedHard
-from permlab.data.set_tasks import MaxValue, Parity, SumThreshold
-from permlab.data.shapes import Shapes
-from permlab.data.synthetic import SyntheticTask, TokenTask
-from permlab.data.task import DataSettings, Splits, Task
+from typing import TYPE_CHECKING
+
+from permlab.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from permlab.data.files.task import FileTask
+    from permlab.data.order_tasks import Direction, Sorted, SortedHard
+    from permlab.data.set_tasks import MaxValue, Parity, SumThreshold
+    from permlab.data.shapes import Shapes
+    from permlab.data.synthetic import SyntheticTask, TokenTask
+    from permlab.data.task import DataSettings, Splits, Task
 
 __all__ = [
     "DataSettings",
@@ -22,3 +27,18 @@ __all__ = [
     "Task",
     "TokenTask",
 ]
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "files.task": ["FileTask"],
+        "order_tasks": ["Direction", "Sorted", "SortedHard"],
+        "set_tasks": ["MaxValue", "Parity", "SumThreshold"],
+        "shapes": ["Shapes"],
+        "synthetic": ["SyntheticTask", "TokenTask"],
+        "task": ["DataSettings", "Splits", "Task"],
+    },
+)
+
+
+def __dir__() -> list[str]:
+    return __all__

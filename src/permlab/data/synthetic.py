@@ -9,9 +9,10 @@ from torch import Generator, Tensor
 
 from permlab.data.task import DataSettings, Splits
 from permlab.errors import SettingError
-from permlab.limits import check_limits
+from permlab.limits import Limit
+from permlab.objective import objective_of
 from permlab.seeds import derive_seed
-from permlab.spec import Batch, Spec
+from permlab.spec import MAX_LENGTH, Batch, Spec
 
 # Training rows are drawn a chunk at a time, so memory does not grow with the budget.
 _CHUNK_ELEMENTS = 2**18
@@ -27,7 +28,10 @@ class SyntheticTask(ABC):
     shortest = 1  # the shortest row that the task is defined for
 
     def __init__(self, length: int = 10, min_length: int | None = None, test_lengths: Sequence[int] = ()) -> None:
-        check_limits({"task.length": length, "task.min_length": min_length, "task.test_lengths": test_lengths})
+        Limit(whole=(2, MAX_LENGTH)).check("task.length", length)
+        shortest = Limit(whole=(1, MAX_LENGTH), one_of=[None], at_most="length")
+        shortest.check("task.min_length", min_length, {"length": length})
+        Limit(whole=(2, MAX_LENGTH), count=(0, 100)).check("task.test_lengths", test_lengths)
         self.length = length
         self.min_length = min_length or length
         self.test_lengths = tuple(test_lengths)
@@ -55,17 +59,18 @@ class SyntheticTask(ABC):
         low, high = (length, length) if length else (self.min_length, self.length)
         lengths = torch.randint(low, high + 1, ((rows + 1) // 2,), generator=generator).repeat_interleave(2)
         spec = self.spec
+        has_classes = objective_of(spec).has_classes
         element = spec.features or (spec.fields and len(spec.fields))
         shape = (element,) if element else ()
         inputs = torch.zeros(len(lengths), high, *shape, dtype=torch.float32 if spec.features else torch.long)
-        target = torch.zeros(len(lengths), dtype=torch.float32 if spec.regression else torch.long)
+        target = torch.zeros(len(lengths), dtype=torch.long if has_classes else torch.float32)
         for size in lengths.unique().tolist():
             chosen = lengths == size
             count = int(chosen.sum())
             drawn = self._checked("draw", self.draw(count, size, generator), (count, size, *shape), inputs)
             inputs[chosen, :size] = drawn.to(inputs.dtype)
             target[chosen] = self._checked("label", self.label(drawn), (count,), target).to(target.dtype)
-        if not spec.regression and not 0 <= target.min() <= target.max() < spec.outputs:
+        if has_classes and not 0 <= target.min() <= target.max() < spec.outputs:
             raise SettingError(f"task: label must return classes from 0 to {spec.outputs - 1}, as its spec says.")
         return Batch(inputs, torch.arange(high) < lengths[:, None], target)
 
@@ -115,7 +120,7 @@ class TokenTask(SyntheticTask):
         self, length: int = 10, min_length: int | None = None, test_lengths: Sequence[int] = (), vocab_size: int = 20
     ) -> None:
         super().__init__(length, min_length, test_lengths)
-        check_limits({"task.vocab_size": vocab_size})
+        Limit(whole=(2, 1_000_000)).check("task.vocab_size", vocab_size)
         self.vocab_size = vocab_size
 
     @property

@@ -9,14 +9,13 @@ from torch import nn
 from permlab.errors import PermlabError, SettingError, describe
 from permlab.job.plugins import locate
 from permlab.nn import Predictor
-from permlab.seeds import derive_seed
+from permlab.seeds import derive_seed, seed_all
 from permlab.spec import Spec
-from permlab.symmetry.snapshot import seed_all
 
 _SHARED_SIZES = ("width", "heads", "layers")
 
 
-def build(node: Any, setting: str, seed: int, known: dict[str, Any]) -> Any:
+def build(node: Any, setting: str, seed: int | None, known: dict[str, Any]) -> Any:
     """Make the object that `node` describes, with any nested ones.
 
     An argument that is required or null comes from `known`. A function that still lacks arguments, such as a
@@ -35,7 +34,8 @@ def build(node: Any, setting: str, seed: int, known: dict[str, Any]) -> Any:
     if lacking := [name for name in missing if name in _SHARED_SIZES and "." in setting]:
         raise SettingError(f"{setting} needs to know `{lacking[0]}`: add it to the model's YAML or to its own.")
     # Each object has its own random stream, so changing the PE leaves the other weights as they were.
-    seed_all(derive_seed(seed, setting))
+    if seed is not None:
+        seed_all(derive_seed(seed, setting))
     try:
         if "." in setting and (node.get("_partial_") or (missing and not inspect.isclass(target))):
             inspect.signature(target).bind_partial(*positional, **arguments)
@@ -47,6 +47,17 @@ def build(node: Any, setting: str, seed: int, known: dict[str, Any]) -> Any:
         raise SettingError(
             f"{setting}: cannot build {node['_target_']} ({describe(error)}). Check its YAML and its code."
         ) from error
+
+
+def build_each(section: dict[str, Any] | None, setting: str, kind: type, seed: int, known: dict[str, Any]) -> list[Any]:
+    """The objects of a section that is one `_target_` entry, or maps names to such entries."""
+    entries = {f"{setting}.{name}": node for name, node in (section or {}).items() if node is not None}
+    nodes = {setting: section} if f"{setting}._target_" in entries else entries
+    made = {name: build(node, name, seed, known) for name, node in nodes.items()}
+    for name, each in made.items():
+        if not isinstance(each, kind):
+            raise SettingError(f"{name} gave a {type(each).__name__}: give it a `_target_` that is a {kind.__name__}.")
+    return list(made.values())
 
 
 def _fill_in(target: Any, arguments: dict[str, Any], positional: int, known: dict[str, Any]) -> list[str]:
@@ -73,7 +84,8 @@ def _fill_in(target: Any, arguments: dict[str, Any], positional: int, known: dic
 def build_predictor(config: dict[str, Any], spec: Spec) -> Predictor:
     """The untrained model of a run."""
     known = {name: config["model"][name] for name in _SHARED_SIZES if config["model"].get(name) is not None}
-    known["max_positions"] = (config.get("positions") or {}).get("bound") or spec.max_length
+    longest = spec.max_length + (config.get("pool") or {}).get("_extra_positions_", 0)
+    known["max_positions"] = (config.get("positions") or {}).get("bound") or longest
     model = build(config["model"] | {"spec": spec}, "model", config["seed"], known | {"spec": spec})
     if not isinstance(model, nn.Module):
         raise SettingError(f"model: {config['model']['_target_']} gave a {type(model).__name__}; make it an nn.Module.")

@@ -1,40 +1,104 @@
-"""Trying a model on its task before any training."""
+"""Trying a model on the CPU, where an error is harmless, before it trains or meets a further length."""
 
+import re
+import weakref
 from typing import Any
 
-import psutil
 import torch
+from torch import Tensor
 
 from permlab.data import Splits
-from permlab.errors import PermlabError, SettingError, describe
-from permlab.limits import training_bytes
+from permlab.errors import PermlabError, SettingError, TooLongError, describe
+from permlab.job.machine import memory_left
 from permlab.nn import Predictor
-from permlab.runs.plan import settings_of
+from permlab.spec import Batch
+
+_PASSING_COPIES = 2  # of its largest tensor, which a backward pass holds beside what the forward pass kept
+_MARGIN = 1.4  # for the batch size that a message suggests
+_PAST_THE_END = re.compile(r"index out of range in self|out of bounds for dimension|must match the (\w+ )?size")
 
 
-@torch.no_grad()
-def check_before_training(predictor: Predictor, splits: Splits, config: dict[str, Any]) -> None:
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error)
+
+
+def check_before_training(predictor: Predictor, splits: Splits, on_cpu: bool) -> None:
     """Fail now rather than after training: on memory, on a wrong shape, or on a row past a table."""
     if not any(weight.requires_grad for weight in predictor.parameters()):
         raise SettingError("model: it has no trainable weights. Keep its layers in attributes or an nn.ModuleList.")
     first = next(iter(splits.train(0)))
-    if config["model"]["_target_"].startswith("permlab.") and not torch.cuda.is_available():
-        lengths = first.valid.sum(1)
-        lengths[0] = splits.spec.max_length  # the longest row comes in some batch
-        needed = training_bytes(settings_of(config), int(lengths.sum()), int(lengths.square().sum()))
-        if needed > (total := psutil.virtual_memory().total):
-            raise SettingError(
-                f"A step on rows of up to {int(lengths.max()):,} elements needs about {needed / 2**30:.0f} GB, "
-                "and there "
-                f"are {total / 2**30:.0f}: lower data.batch_size={first.rows}, the length or the model's size."
-            )
-    length = splits.spec.max_length
-    longest = first.inputs[first.valid][:1].expand(1, length, *first.inputs.shape[2:]).clone()
-    few = first.select(slice(3))
+    longest = first.inputs[first.valid][:1].expand(1, splits.spec.max_length, *first.inputs.shape[2:]).clone()
+    predictor.eval()
     try:
-        predictor.eval()(few.inputs, few.valid)
-        predictor(longest)
-    except PermlabError:
-        raise
+        if on_cpu:
+            _check_memory(predictor, first, longest)
+        with torch.no_grad():
+            predictor(longest)
+            for part in first.select(slice(3)).passes():
+                predictor(part.inputs, part.valid)
     except Exception as error:
+        if isinstance(error, PermlabError) or is_out_of_memory(error):
+            raise
         raise SettingError(f"model: its forward(inputs, valid) failed ({describe(error)}). Mend its code.") from error
+
+
+def _check_memory(predictor: Predictor, first: Batch, longest: Tensor) -> None:
+    """The system would end the process without a word, so the need is worked out from one row and from two."""
+    room, length = memory_left(), longest.shape[1]
+    share = float((first.valid.sum(1) / length).square().mean())  # what a usual row needs, of what the longest does
+    further_rows = (first.rows - 1) * share
+    one = each = _step_bytes(predictor, longest, room)
+    if 2 * one < room < one + further_rows * each:  # a bias, say, is made once for all rows
+        each = _step_bytes(predictor, torch.cat([longest, longest]), room) - one
+    if (needed := one + further_rows * each) > room:
+        fitting = 1 + int((room / _MARGIN - one) / max(1, each * share))
+        remedy = f"to {fitting}" if _MARGIN * one < room else "to 1, and the length or the model's size too"
+        raise SettingError(
+            f"A step on rows of up to {length:,} elements needs {needed / 2**30:,.1f} GB or more, and this process "
+            f"may take {room / 2**30:.1f}: lower data.batch_size={first.rows} {remedy}. "
+            "trainer.accumulate_grad_batches makes up for a smaller batch."
+        )
+
+
+def _step_bytes(predictor: Predictor, inputs: Tensor, room: int) -> int:
+    """What a training step on `inputs` takes, as far as `room`. Nothing is really kept for a backward pass."""
+    counted = weakref.WeakSet(weight.untyped_storage() for weight in predictor.parameters())
+    sizes = [0]
+
+    def count(tensor: Tensor) -> None:
+        if tensor.layout == torch.strided and (storage := tensor.untyped_storage()) not in counted:
+            counted.add(storage)
+            sizes.append(storage.nbytes())
+        if sum(sizes) > room:
+            raise MemoryError
+
+    def unavailable(nothing: Any) -> Any:
+        raise NotImplementedError
+
+    try:
+        with torch.autograd.graph.saved_tensors_hooks(count, unavailable):
+            predictor(inputs)
+    except Exception as error:  # any other comes again in the plain call, or is only due to these hooks
+        return room + 1 if is_out_of_memory(error) else 0
+    return sum(sizes) + _PASSING_COPIES * max(sizes)
+
+
+@torch.no_grad()
+def check_length(predictor: Predictor, row: Batch) -> None:
+    """Raise TooLongError if `row` is past the end of a table of the model's. Any other error is the model's own."""
+    try:
+        predictor(row.inputs, row.valid)
+    except (IndexError, RuntimeError) as error:
+        attributes = (value for module in predictor.modules() for value in vars(module).values())
+        tensors = [*predictor.parameters(), *predictor.buffers(), *filter(torch.is_tensor, attributes)]
+        named = set(map(int, re.findall(r"\d+", str(error))))  # an embedding's error names no size
+        sizes = {size for tensor in tensors for size in tensor.shape if size in named or not named}
+        tables = [size for size in sizes if predictor.spec.max_length <= size <= row.valid.shape[1]]
+        if tables and _PAST_THE_END.search(str(error)):
+            raise TooLongError(f"The row is past the end of a table ({describe(error)}).") from error
+        if is_out_of_memory(error):
+            raise
+        raise SettingError(
+            f"model: it failed at test length {row.valid.shape[1]} ({describe(error)}). Mend its code, or have it "
+            "raise permlab.TooLongError for a length that it cannot take."
+        ) from error

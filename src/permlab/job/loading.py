@@ -10,12 +10,12 @@ from permlab.errors import PermlabError
 from permlab.job.building import build_predictor
 from permlab.job.plugins import PluginImportError, importing_from
 from permlab.nn import Predictor
-from permlab.runs.fingerprint import Fingerprinter
+from permlab.runs.fingerprint import Fingerprinter, is_installed
 from permlab.runs.folder import RunFolder
-from permlab.runs.plan import flatten
+from permlab.runs.plan import leaves
 from permlab.runs.result import Result, read_result
+from permlab.seeds import keeping_random_state
 from permlab.spec import Spec
-from permlab.symmetry.snapshot import random_state, set_random_state
 
 
 def finished_result(folder: RunFolder) -> Result:
@@ -27,9 +27,9 @@ def finished_result(folder: RunFolder) -> Result:
         inner = sorted(folder.path.glob("*/result.json"))
         remedy = f"Name one of its runs, such as {inner[0].parent}." if inner else "Name the folder of a finished run."
         raise PermlabError(f"{folder.path} has no result.json. {remedy}") from None
-    if result["status"] != "done":
-        raise PermlabError(f"The run in {folder.path} failed, so it has no trained model: {result.get('error')}")
-    if not ("code_paths" in result and "plugins" in result.get("fingerprint", {}) and "model" in result["config"]):
+    if result.error is not None:
+        raise PermlabError(f"The run in {folder.path} failed, so it has no trained model: {result.error}")
+    if "model" not in result.plan.config:
         raise PermlabError(f"{folder.result} does not say how to build the model: train the run again.")
     return result
 
@@ -40,16 +40,16 @@ def load(folder: str | os.PathLike[str], *, config_dir: str | os.PathLike[str] |
     A plug-in's code is imported from where it was in training, or from `config_dir` if it has moved.
     """
     run = RunFolder(Path(folder).expanduser())
-    result = finished_result(run)
+    plan = finished_result(run).plan
     try:
         checkpoint = torch.load(run.checkpoint, map_location="cpu", weights_only=True)
     except Exception as error:
         raise PermlabError(f"{run.checkpoint} is missing or damaged: train the run again.") from error
-    paths = [*([str(Path(config_dir).expanduser().resolve())] if config_dir else []), *result["code_paths"]]
-    trained_with, state = result["fingerprint"]["plugins"], random_state()
+    paths = [*([str(Path(config_dir).expanduser().resolve())] if config_dir else []), *plan.code_paths]
+    trained_with = plan.fingerprint.plugins
     try:
-        with importing_from(paths):
-            predictor = build_predictor(result["config"], Spec(**checkpoint["spec"]))
+        with keeping_random_state(), importing_from(paths):
+            predictor = build_predictor(plan.config, Spec(**checkpoint["spec"]))
     except PluginImportError as error:
         if gone := [file for file in trained_with if not Path(file).exists()]:
             raise PermlabError(
@@ -57,12 +57,12 @@ def load(folder: str | os.PathLike[str], *, config_dir: str | os.PathLike[str] |
                 "with config_dir= or --config-dir."
             ) from error
         raise
-    finally:
-        set_random_state(state)
-    targets = {name: value for name, value in flatten(result["config"]["model"]).items() if name.endswith("_target_")}
-    for file, now in Fingerprinter(paths)(targets)["plugins"].items():
-        if now not in trained_with.values():
+    targets = {"_target_": [value for name, value in leaves(plan.config["model"]) if name.endswith("_target_")]}
+    for file, now in Fingerprinter(paths)(targets).plugins.items():
+        if now not in trained_with.values() and not is_installed(Path(file)):
             warnings.warn(f"{file} has changed since the run in {run.path} was trained.", stacklevel=2)
+    if plan.config.get("trainer", {}).get("precision") in (64, "64-true"):
+        predictor.double()
     try:
         predictor.load_state_dict(
             {name.removeprefix("predictor."): value for name, value in checkpoint["state_dict"].items()}

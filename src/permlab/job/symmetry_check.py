@@ -1,12 +1,14 @@
 """Auditing a run's trained model, and saying what follows for its score."""
 
 from dataclasses import fields
-from typing import Any
 
 from torch import Tensor
 
 from permlab.errors import PermlabError
 from permlab.nn import Predictor
+from permlab.objective import objective_of
+from permlab.runs.plan import known_fields
+from permlab.runs.result import Symmetry
 from permlab.spec import Batch
 from permlab.symmetry.auditing import audit, holds, holds_untrained
 from permlab.symmetry.ceiling import Ceiling, ceiling
@@ -15,10 +17,7 @@ from permlab.symmetry.groups import Group
 
 _LONGEST_AUDIT = 128
 _LONGEST_CHECK = 1024  # up to here, a group that the audit found is tried on the whole rows
-_FURTHER_KEYS = (
-    *("length", "order", "blocks", "generators", "checked_length"),
-    *("architectural", "related_share", "ceiling_informative"),
-)
+_FURTHER_KEYS = ("order", "blocks", "generators", "checked_length")
 _BLIND_TO = {
     "all": "order",
     "reversal": "reversal",
@@ -36,7 +35,7 @@ def _example(batches: list[Batch], length: int) -> dict[str, Tensor]:
     return {"inputs": rows.inputs[:, :length], "valid": rows.valid[:, :length]}
 
 
-def check_symmetry(predictor: Predictor, test: list[Batch], outputs: Tensor) -> tuple[dict[str, Any], float | None]:
+def check_symmetry(predictor: Predictor, test: list[Batch], outputs: Tensor) -> tuple[Symmetry, float | None]:
     """The `symmetry` and the `ceiling` of result.json."""
     example, longest = _example(test, _LONGEST_AUDIT), max(int(batch.valid.sum(1).max()) for batch in test)
     try:
@@ -49,10 +48,11 @@ def check_symmetry(predictor: Predictor, test: list[Batch], outputs: Tensor) -> 
                 example, group = whole, carried
         architectural = holds_untrained(predictor, example, group) if blind else None
     except PermlabError as error:  # the scores are still worth having
-        unknown = dict.fromkeys([*(field.name for field in fields(AuditReport)), *_FURTHER_KEYS])
-        return unknown | {"group": "other", "decided": False, "reading": f"The audit could not run. {error}"}, None
+        names = [*(field.name for field in fields(AuditReport)), *_FURTHER_KEYS]
+        unknown = dict.fromkeys(name for name in names if name not in Symmetry.__dataclass_fields__)
+        return Symmetry(group="other", decided=False, reading=f"The audit could not run. {error}", audit=unknown), None
     limit = None
-    if not predictor.spec.regression:
+    if objective_of(predictor.spec).has_classes:
         rows = [
             row[real] for batch in test for row, real in zip(batch.inputs.numpy(), batch.valid.numpy(), strict=True)
         ]
@@ -63,18 +63,18 @@ def check_symmetry(predictor: Predictor, test: list[Batch], outputs: Tensor) -> 
             outputs.numpy(),
             group.length,
         )
-    symmetry = report.to_dict()
-    audited = symmetry.pop("group")
-    return {
-        "group": audited.pop("name"),
-        **audited,
-        **symmetry,
-        "checked_length": group.length,
-        "architectural": architectural,
-        "related_share": limit and limit.related_share,
-        "ceiling_informative": limit and limit.informative,
-        "reading": _reading(report, architectural, limit, group.length if group.length < longest else None),
-    }, limit and limit.accuracy
+    found = report.to_dict()
+    found |= found["group"] | {"checked_length": group.length}
+    found["group"] = found.pop("name")
+    symmetry = Symmetry(
+        **known_fields(Symmetry, found),
+        architectural=architectural,
+        related_share=limit.related_share if limit else None,
+        ceiling_informative=limit.informative if limit else None,
+        reading=_reading(report, architectural, limit, group.length if group.length < longest else None),
+        audit=found,
+    )
+    return symmetry, limit.accuracy if limit else None
 
 
 def _reading(report: AuditReport, architectural: bool | None, limit: Ceiling | None, up_to: int | None) -> str:

@@ -1,14 +1,9 @@
 """What a launcher calls. A failure is recorded here, since launchers lose tracebacks and hide errors."""
 
-import ctypes
 import functools
 import gc
 import logging
-import os
-import platform
-import signal
 import sys
-import threading
 import time
 import traceback
 import warnings
@@ -22,43 +17,31 @@ from typing import Any
 from filelock import FileLock
 
 from permlab.errors import PermlabError, describe
+from permlab.job.machine import keep_freed_memory, leave_at_once_if_requeued
 from permlab.job.plugins import importing_from, locate
 from permlab.runs.fingerprint import changed_file, package_digest
 from permlab.runs.folder import RunFolder
-from permlab.runs.plan import Plan, settings_of
-from permlab.runs.result import Result, main_metric, read_result
+from permlab.runs.plan import Plan, leaves
+from permlab.runs.result import Result, read_result
 from permlab.runs.ticket import Status, Ticket
-
-
-def start_worker(parent: int) -> None:
-    """Set up a local worker process. The sweep handles Ctrl-C, and a worker must not outlive it."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    if os.name == "posix":
-        threading.Thread(target=watch, daemon=True).start()
 
 
 def run_ticket(config: Any) -> Status:
     """Do the run that `config.ticket` names, unless another sweep has done it meanwhile."""
+    leave_at_once_if_requeued()
     ticket, status = Ticket.read(Path(config.ticket)), Status()
     ticket.post(status)
     try:
         # Even for a run that is done: joblib replaces a worker that grows much after its first job.
         _import_libraries()
-        with FileLock(ticket.path.parents[1] / f"{ticket.plan.identity}.lock"):
+        with FileLock(ticket.path.parents[1] / f"{ticket.folder.path.name.rpartition('-')[2]}.lock"):
             standing = ticket.folder.standing(ticket.plan)
             if not standing.done:
                 _check_code_and_data(ticket.plan, replaces=bool(standing.reason))
                 ticket.folder.begin(ticket.plan, standing)
             result = read_result(ticket.folder.result) if standing.done else _attempt(ticket, status)
-        failed = result["status"] == "failed"
-        metric = "" if failed else main_metric(result)
-        outcome = result["error"] if failed else f"{metric} {result['metrics'][metric]:.4g}"
+        failed = result.error is not None
+        outcome = result.error if failed else f"{result.metric} {result.metrics[result.metric]:.4g}"
     except Exception as error:  # not even the failure could be written down
         failed, outcome = True, describe(error)
     status = replace(status, progress=1.0, outcome=outcome, failed=failed)
@@ -69,11 +52,11 @@ def run_ticket(config: Any) -> Status:
 def _check_code_and_data(plan: Plan, replaces: bool) -> None:
     """A run must not be stored under another version's fingerprint, nor displace a result only to fail on a typo."""
     changed = changed_file(plan.fingerprint)
-    if changed or _package_at_import() != plan.fingerprint["package"]:
+    if changed or _package_at_import() != plan.fingerprint.package:
         raise PermlabError(f"{changed or 'permlab'} has changed since the sweep started: run the command again.")
     if replaces:
         with importing_from(plan.code_paths), redirect_stdout(None):
-            for name, target in settings_of(plan.config).items():
+            for name, target in leaves(plan.settings):
                 if name.endswith("._target_"):
                     locate(target, name.removesuffix("._target_"))
 
@@ -83,27 +66,19 @@ _package_at_import = functools.cache(package_digest)
 
 def _import_libraries() -> None:
     """Collecting garbage among the libraries' million lasting objects would slow both the import and each run."""
-    if "permlab.job.experiment" not in sys.modules:
+    if "permlab.job.run" not in sys.modules:
         _package_at_import()
         gc.disable()
         try:
-            import_module("permlab.job.experiment")
+            import_module("permlab.job.run")
         finally:
             gc.freeze()
             gc.enable()
-        _keep_freed_memory()
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands each step's memory back to the system and faults it in again, which costs up to a fifth."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**27)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
+        keep_freed_memory()
 
 
 def _attempt(ticket: Ticket, status: Status) -> Result:
-    from permlab.job.experiment import conduct
+    from permlab.job.run import conduct
 
     plan, folder = ticket.plan, ticket.folder
 
@@ -120,9 +95,9 @@ def _attempt(ticket: Ticket, status: Status) -> Result:
     try:
         with _logging_to(folder), importing_from(plan.code_paths):
             print(plan.label)
-            findings = conduct(plan, folder, say, on_progress)
-            print(findings["metrics"], findings["symmetry"]["reading"], sep="\n")
-        return folder.finish(plan, findings | {"notes": status.notes})
+            result = conduct(ticket, say, on_progress)
+            print(result.metrics, result.symmetry and result.symmetry.reading, sep="\n")
+        return folder.finish(replace(result, notes=status.notes))
     except BaseException as error:  # a plug-in may even call sys.exit
         return folder.fail(plan, describe(error), traceback.format_exc())
     finally:

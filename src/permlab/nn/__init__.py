@@ -15,13 +15,14 @@ from permlab.nn.pe.rope import Rope
 from permlab.nn.pe.shaw import Shaw
 from permlab.nn.pe.sinusoidal import Sinusoidal
 from permlab.nn.pe.t5 import T5Bias
-from permlab.nn.pooling import DeepSetsPool, SetTransformerPool, last_pool, max_pool, mean_pool, sum_pool
+from permlab.nn.pooling import ClassToken, DeepSetsPool, SetTransformerPool, last_pool, max_pool, mean_pool, sum_pool
 from permlab.nn.positions import IndexPositions, RandomPositions
 from permlab.nn.predictor import Predictor
 
 __all__ = [
     "Alibi",
     "Attention",
+    "ClassToken",
     "Context",
     "Cope",
     "DeepSets",

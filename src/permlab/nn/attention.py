@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from permlab.limits import head_width
-from permlab.nn.pe.base import Context, PositionalEncoding
+from permlab.nn.pe.base import Context, PositionalEncoding, head_width
 
 _NO_ENCODING = PositionalEncoding()
 

@@ -9,7 +9,7 @@ from permlab.nn.embedding import InputEmbedding
 from permlab.nn.encoder import Encoder, EncoderLayer
 from permlab.nn.masks import Mask, full_mask
 from permlab.nn.pe.base import PositionalEncoding
-from permlab.nn.pooling import Pool, mean_pool
+from permlab.nn.pooling import ClassToken, Pool, mean_pool
 from permlab.nn.positions import IndexPositions
 from permlab.nn.set_blocks import ISAB, PMA, SAB
 from permlab.spec import Spec
@@ -35,6 +35,8 @@ class Transformer(nn.Module):
         layers: int = 2,
         feedforward: int | None = None,
         dropout: float = 0.0,
+        norm_first: bool = False,
+        activation: str = "relu",
         pe: PositionalEncoding | None = None,
         positions: nn.Module | None = None,
         mask: Mask = full_mask,
@@ -43,20 +45,30 @@ class Transformer(nn.Module):
         super().__init__()
         self.embedding = InputEmbedding(spec, width)
         self.encoder = Encoder(
-            [EncoderLayer(width, heads, feedforward or 2 * width, dropout) for _ in range(layers)],
+            [
+                EncoderLayer(width, heads, feedforward or 2 * width, dropout, norm_first, activation)
+                for _ in range(layers)
+            ],
             PositionalEncoding() if pe is None else pe,
             IndexPositions() if positions is None else positions,
             mask,
         )
+        self.norm = nn.LayerNorm(width) if norm_first else nn.Identity()  # or nothing would bound the last sum
         self.pool = pool
         self.head = nn.Linear(width, spec.outputs)
 
     def forward(self, inputs: Tensor, valid: Tensor) -> Tensor:
-        return self.head(_pooled(self.pool, self.encoder(self.embedding(inputs, valid), valid), valid))
+        hidden = self.encoder(self.embedding(inputs, valid), valid, self._class_token())
+        return self.head(_pooled(self.pool, self.norm(hidden), valid))
 
     def trace(self, inputs: Tensor, valid: Tensor) -> Iterator[tuple[Tensor, Tensor | None]]:
         """The states (B, N, D) before the first layer and after each, with that layer's attention weights."""
-        return self.encoder.trace(self.embedding(inputs, valid), valid)
+        for state, weights in self.encoder.trace(self.embedding(inputs, valid), valid, self._class_token()):
+            elements = slice(-valid.shape[1], None)  # without a class token
+            yield state[:, elements], None if weights is None else weights[..., elements, elements]
+
+    def _class_token(self) -> Tensor | None:
+        return self.pool.token if isinstance(self.pool, ClassToken) else None
 
 
 class DeepSets(nn.Module):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from permlab.errors import SettingError
 from permlab.nn.embedding import zero_padding
 from permlab.nn.encoder import feedforward_block
 from permlab.nn.set_blocks import PMA, SAB
@@ -31,6 +32,24 @@ def max_pool(hidden: Tensor, valid: Tensor) -> Tensor:
 def last_pool(hidden: Tensor, valid: Tensor) -> Tensor:
     """The last real element. It depends on order by itself."""
     return sum_pool(hidden, valid & (valid.cumsum(1) == valid.sum(1, keepdim=True)))
+
+
+class ClassToken(nn.Module):
+    """A trained vector that `Transformer` puts before each row, and whose last state is the row's (as in BERT).
+
+    It takes position 0, and reads every element under any mask.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.token = nn.Parameter(0.15 * torch.randn(width))
+
+    def forward(self, hidden: Tensor, valid: Tensor) -> Tensor:
+        if hidden.shape[1] != valid.shape[1] + 1:
+            raise SettingError(
+                "pool=cls needs a model that puts the token before its rows: use model=transformer, or another pool."
+            )
+        return hidden[:, 0]
 
 
 class DeepSetsPool(nn.Module):

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from permlab.errors import SettingError
+from permlab.objective import objective_of
 from permlab.spec import Spec
 
 
@@ -21,23 +22,22 @@ class Predictor(nn.Module):
     def forward(self, inputs: Tensor, valid: Tensor | None = None) -> Tensor:
         if valid is None:
             valid = torch.ones(inputs.shape[:2], dtype=torch.bool, device=inputs.device)
-        output, expected = (self.model(self.standardise(inputs), valid.bool()), (len(inputs), self.spec.outputs))
+        inputs = self.standardise(inputs)
+        output, expected = self.model(inputs, valid.to(inputs.device, torch.bool)), (len(inputs), self.spec.outputs)
         if not isinstance(output, Tensor) or output.shape != expected:
             found = f"the shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output).__name__
             raise SettingError(
                 f"model: {type(self.model).__name__}.forward returned {found}; "
                 f"return a tensor of shape (batch, spec.outputs), here {expected}."
             )
-        if not self.spec.regression:
-            return output
-        # A target far from zero would lose its detail in float32. Apple's GPUs have no float64.
-        precise = output if output.device.type == "mps" else output.double()
-        return precise * self.spec.target_scale + self.spec.target_mean
+        return objective_of(self.spec).in_units(output)
 
     def standardise(self, inputs: Tensor) -> Tensor:
-        """The inputs as the model gets them: ids unchanged, real features scaled and in the model's type."""
+        """The inputs as the model gets them: on its device, ids unchanged, real features scaled and in its type."""
+        weight = next(self.model.parameters(), None)
         if not self.spec.features:
-            return inputs
+            return inputs if weight is None else inputs.to(weight.device)
         inputs = inputs.to(torch.promote_types(inputs.dtype, torch.float32))
         scaled = (inputs - inputs.new_tensor(self.spec.input_mean)) / inputs.new_tensor(self.spec.input_scale)
-        return scaled.to(next(self.model.parameters(), scaled).dtype)
+        # Only now, since values such as 1.7e9 + i are all the same in float32.
+        return scaled if weight is None else scaled.to(weight.dtype).to(weight.device)

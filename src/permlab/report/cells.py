@@ -7,34 +7,41 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from permlab.runs.plan import digest, settings_of, shown
-from permlab.runs.result import Result, main_metric
+from permlab.objective import Objective
+from permlab.runs.plan import digest, renamed, shown
+from permlab.runs.result import Result, Symmetry
 
 
-class Run(NamedTuple):
+@dataclass(frozen=True)
+class Run:
     folder: Path
+    stored: dict[str, Any]  # result.json as it is
     result: Result
+    paths: dict[str, str]  # for each data file, the path that a file with its contents goes by in this report
 
     @property
+    def choices(self) -> dict[str, Any]:
+        return self.result.plan.choices
+
+    @cached_property
     def settings(self) -> dict[str, Any]:
         """All that could make it differ from another run, except its seed."""
-        settings = self.result["choices"] | settings_of(self.result["config"])
+        settings = renamed(self.result.plan.settings, self.paths)
         return {name: value for name, value in settings.items() if name != "seed"} | {"version": self.version}
 
     @property
     def version(self) -> str:
         """A digest of its code and data."""
-        fingerprint = self.result.get("fingerprint", {})
-        files = [sorted(fingerprint.get(kind, {}).values()) for kind in ("plugins", "data")]
-        return digest([fingerprint.get("package"), files])[:6]
+        fingerprint = self.result.plan.fingerprint
+        return digest([fingerprint.package, [*fingerprint.plugins.values()], self.data_version])[:6]
 
     @property
     def data_version(self) -> str:
-        return digest(sorted(self.result.get("fingerprint", {}).get("data", {}).values()))
+        return digest([*self.result.plan.fingerprint.data.values()])
 
     @property
-    def symmetry(self) -> dict[str, Any]:
-        return self.result.get("symmetry") or {}
+    def symmetry(self) -> Symmetry:
+        return self.result.symmetry or Symmetry()
 
 
 class Spread(NamedTuple):
@@ -71,39 +78,43 @@ class Cell:
         return self.runs[0].settings
 
     @property
+    def objective(self) -> Objective:
+        return self.runs[0].result.objective
+
+    @property
     def metric(self) -> str:
-        return main_metric(self.runs[0].result)
+        return self.runs[0].result.metric
 
     @property
     def metric_name(self) -> str:
-        return "MAE" if self.metric == "test/mae" else "accuracy"
+        return self.objective.title
 
     @property
     def sign(self) -> int:
         """1 if a higher score is better, or else −1."""
-        return -1 if self.metric == "test/mae" else 1
+        return self.objective.sign
 
     @cached_property
     def score(self) -> Spread:
-        return Spread([run.result["metrics"][self.metric] for run in self.runs])
+        return Spread([run.result.metrics[self.metric] for run in self.runs])
 
     def spread(self, metric: str) -> Spread | None:
         """None unless the metric applies to every run."""
-        values = [run.result["metrics"].get(metric) for run in self.runs]
+        values: list[Any] = [run.result.metrics.get(metric) for run in self.runs]
         return None if None in values else Spread(values)
 
     @property
     def chance(self) -> float | None:
-        return self.runs[0].result.get("chance")
+        return self.runs[0].result.chance
 
     @property
     def ceiling(self) -> float | None:
         """The highest of the runs' ceilings, so that it holds for all of them."""
-        ceilings = [run.result.get("ceiling") for run in self.runs]
+        ceilings = [run.result.ceiling for run in self.runs]
         return None if None in ceilings else max(each or 0.0 for each in ceilings)
 
     def all_have(self, finding: str) -> bool:
-        return all(run.symmetry.get(finding) for run in self.runs)
+        return all(getattr(run.symmetry, finding) for run in self.runs)
 
     @property
     def informative_ceiling(self) -> float | None:
@@ -111,19 +122,17 @@ class Cell:
 
     @property
     def groups(self) -> Counter[str]:
-        return Counter(
-            run.symmetry.get("group", "-") if run.symmetry.get("decided", True) else "undecided" for run in self.runs
-        )
+        return Counter(run.symmetry.group if run.symmetry.decided else "undecided" for run in self.runs)
 
     @property
     def skewed(self) -> bool:
         """Whether one class is so common that accuracy alone flatters."""
-        classes = len(self.runs[0].result.get("data", {}).get("classes") or ())
+        classes = len(self.runs[0].result.data.get("classes") or ())
         return classes > 1 and (self.chance or 0) > min(0.6, 1.5 / classes)
 
     @property
     def further_lengths(self) -> list[int]:
-        lengths = (name.removeprefix(f"{self.metric}@") for name in self.runs[0].result["metrics"])
+        lengths = (name.removeprefix(f"{self.metric}@") for name in self.runs[0].result.metrics)
         return sorted(int(length) for length in lengths if length.isdecimal())
 
     def value(self, name: str) -> str:
@@ -142,7 +151,7 @@ def group_by(cells: list[Cell], names: list[str]) -> list[list[Cell]]:
 
 def varying(cells: list[Cell]) -> list[str]:
     """The settings that tell these cells apart, without those that merely come with a choice."""
-    choices = list(dict.fromkeys(name for cell in cells for name in cell.runs[0].result["choices"] if name != "seed"))
+    choices = list(dict.fromkeys(name for cell in cells for name in cell.runs[0].choices if name in cell.settings))
     others = [name for name in dict.fromkeys(name for cell in cells for name in cell.settings) if name not in choices]
 
     def differs(name: str, among: list[Cell]) -> bool:

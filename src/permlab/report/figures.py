@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -30,7 +30,9 @@ class Picture(NamedTuple):
 
 def _learning(cell: Cell) -> Curve:
     name = cell.metric.replace("test/", "val/")
-    histories = [{row["step"]: row.get(name) for row in run.result.get("history", [])} for run in cell.runs]
+    histories: list[dict[float, Any]] = [
+        {row["step"]: row.get(name) for row in run.result.history} for run in cell.runs
+    ]
     steps = sorted({step for history in histories for step in history})
     points = [(step, [history[step] for history in histories if history.get(step) is not None]) for step in steps]
     return [point for point in points if point[1]]
@@ -46,7 +48,7 @@ def _by_length(cell: Cell) -> Curve:
 
 
 def _by_layer(cell: Cell) -> Curve:
-    probes = [run.result["probe"]["accuracy"] for run in cell.runs if run.result.get("probe")]
+    probes = [run.result.probe.accuracy for run in cell.runs if run.result.probe]
     return [(layer, list(values)) for layer, values in enumerate(zip(*probes, strict=False))]
 
 
@@ -142,8 +144,9 @@ def _draw_line(axes: Axes, curve: Curve, label: str, index: int) -> None:
 
 
 def _draw_levels(axes: Axes, cells: list[Cell], curve: Callable[[Cell], Curve]) -> list[float]:
+    chances: set[float | None]
     if curve is _by_layer:
-        chances = {run.result["probe"]["chance"] for cell in cells for run in cell.runs if run.result.get("probe")}
+        chances = {run.result.probe.chance for cell in cells for run in cell.runs if run.result.probe}
     else:
         chances = {cell.chance for cell in cells} - {None}
     ceilings = {cell.informative_ceiling for cell in cells if curve is _learning} - {None, 1}

@@ -1,10 +1,10 @@
 """The results in a few sentences."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from permlab.report.cells import Cell, group_by, number, varying
+from permlab.report.cells import Cell, Run, group_by, number, varying
 from permlab.report.results import Results, by_task
 
 _TIE = 0.01  # accuracies this close are reported together
@@ -88,19 +88,29 @@ def findings(cells: list[Cell]) -> list[str]:
 def warnings(results: Results, cells: list[Cell]) -> list[str]:
     """What a reader should know before trusting the numbers."""
     found = []
-    for fault in sorted({fault for cell in cells for run in cell.runs for fault in run.symmetry.get("faults") or []}):
-        faulty = [cell for cell in cells if any(fault in (run.symmetry.get("faults") or []) for run in cell.runs)]
+    for fault in sorted({fault for cell in cells for run in cell.runs for fault in run.symmetry.faults or []}):
+        faulty = [cell for cell in cells if any(fault in (run.symmetry.faults or []) for run in cell.runs)]
         found.append(f"The audit found the fault {fault} in: {_listed(faulty, varying(cells))}.")
     versions = defaultdict(set)
-    for fingerprint in (cell.runs[0].result.get("fingerprint", {}) for cell in cells):
-        files = fingerprint.get("plugins", {}) | fingerprint.get("data", {})
-        for name, version in (files | {"permlab's code": fingerprint.get("package")}).items():
+    for fingerprint in (cell.runs[0].result.plan.fingerprint for cell in cells):
+        for name, version in (fingerprint.plugins | fingerprint.data | {"permlab's code": fingerprint.package}).items():
             versions[name].add(str(version))
     found += [
         f"These runs come from different versions of {PurePath(name).name}: compare them with care."
         for name, digests in versions.items()
         if len(digests) > 1
     ]
+    found += _mixed_conditions([run for cell in cells for run in cell.runs])
     if results.missing:
         found.append(f"Runs with no result yet: {len(results.missing)}.")
     return found + results.damaged
+
+
+def _mixed_conditions(runs: list[Run]) -> Iterator[str]:
+    """Such runs are reused and averaged, though their last digits may differ."""
+    for library in ("torch", "lightning"):
+        if len(used := Counter(run.result.versions[library] for run in runs if library in run.result.versions)) > 1:
+            counts = ", ".join(f"{count} from {version}" for version, count in sorted(used.items()))
+            yield f"These runs come from different versions of {library} ({counts}), yet are averaged."
+    if len(devices := {str(run.result.training.device) for run in runs if run.result.training.device}) > 1:
+        yield f"These runs were trained on different kinds of device: {' and '.join(sorted(devices))}."

@@ -6,56 +6,103 @@ from typing import Any
 from rich.console import Console
 
 from permlab.report.cells import Cell, varying
-from permlab.report.exports import results_csv, summary_of
+from permlab.report.exports import results_csv, run_rows
 from permlab.report.figures import pictures
 from permlab.report.findings import findings, warnings
 from permlab.report.heat_maps import heat_maps
 from permlab.report.pages import render
-from permlab.report.results import Results, by_task, cells_of
+from permlab.report.results import Results, by_task
 from permlab.report.table import table_of
 from permlab.report.terminal import print_table, short_path
 from permlab.report.verdict import comparisons
 from permlab.runs.atomic import write_json, write_text
-from permlab.runs.manifest import Manifest
+
+_SUMMARY_FORMAT = 1
 
 
-def publish(folder: Path, console: Console, sweep: Manifest | None = None) -> None:
-    """Write the files for all runs in `folder`. The terminal shows only those of `sweep`, if it is given."""
-    results = Results.read(folder, sweep)
-    cells = cells_of(results.runs)
-    latest = cells_of([run for run in results.runs if results.is_latest(run)])
+def summarise(results: Results) -> dict[str, Any]:
+    """What summary.json is to say of all runs in a folder."""
+    cells, names = results.cells, varying(results.cells)
     cautions = warnings(results, cells)
     compared = comparisons(cells, cautions)
-    # A folder may hold several comparisons, as of two files. The verdict is that of the latest sweep.
-    latest_names = {run.folder.name for cell in latest for run in cell.runs}
-    own = [each for each in compared if latest_names & {*each["blind"]["runs"], *each["aware"]["runs"]}]
-    summary = summary_of(results, cells, own[0] if len(own) == 1 else None)
-    summary |= {"comparisons": compared, "findings": findings(cells), "warnings": list(dict.fromkeys(cautions))}
-    if shown := latest if sweep else cells:
-        print_table(table_of(shown), console)
-    for line in summary["warnings"] + (
-        [] if sweep else [f"Failed: {each['run']}: {each['error']}" for each in summary["failed"]]
-    ):
+    own = _of_latest_sweep(compared, results)
+    headline = own[0] if len(own) == 1 else None
+    return {
+        "format": _SUMMARY_FORMAT,
+        "verdict": headline and headline["verdict"],
+        "sentence": headline and _in_words(headline),
+        "cells": [_cell(cell, names) for cell in cells],
+        "failed": [{"run": run.folder.name, "error": run.result.error} for run in results.failed],
+        "missing": results.missing,
+        "damaged": results.damaged,
+        "commands": list(
+            dict.fromkeys(str(run.result.plan.command) for run in results.records if run.result.plan.command)
+        ),
+        "comparisons": compared,
+        "findings": findings(cells),
+        "warnings": list(dict.fromkeys(cautions)),
+    }
+
+
+def _of_latest_sweep(compared: list[dict[str, Any]], results: Results) -> list[dict[str, Any]]:
+    """A folder may hold several comparisons, as of two files. The verdict is that of the latest sweep."""
+    latest = {run.folder.name for run in results.of_latest_sweep().records}
+    return [each for each in compared if latest & {*each["blind"]["runs"], *each["aware"]["runs"]}]
+
+
+def _in_words(comparison: dict[str, Any]) -> str:
+    return " ".join([comparison["sentence"], *comparison["caveats"]])
+
+
+def _cell(cell: Cell, names: list[str]) -> dict[str, Any]:
+    spreads = {name: cell.spread(name) for name in cell.runs[0].result.metrics}
+    return {
+        "choices": {name: value for name, value in cell.runs[0].choices.items() if name != "seed"},
+        "settings": {name: cell.settings.get(name) for name in names},
+        "seeds": [run.choices.get("seed") for run in cell.runs],
+        "metric": cell.metric,
+        "mean": cell.score.mean,
+        "sd": cell.score.sd,
+        "metrics": {name: spread and {"mean": spread.mean, "sd": spread.sd} for name, spread in spreads.items()},
+        "chance": cell.chance,
+        "ceiling": cell.ceiling,
+        "ceiling_informative": cell.informative_ceiling is not None,
+        "groups": dict(cell.groups),
+        "runs": [run.folder.name for run in cell.runs],
+    }
+
+
+def print_summary(results: Results, summary: dict[str, Any], console: Console, after_sweep: bool) -> None:
+    """After a sweep, only its own runs are shown, and their failures have been."""
+    shown = results.of_latest_sweep() if after_sweep else results
+    if shown.cells:
+        print_table(table_of(shown.cells), console)
+    failures = [] if after_sweep else [f"Failed: {each['run']}: {each['error']}" for each in summary["failed"]]
+    for line in summary["warnings"] + failures:
         console.print(line, style="yellow")
-    for comparison in own if sweep else compared:
-        console.print(" ".join([comparison["sentence"], *comparison["caveats"]]), style="bold")
-    if sweep and len(sweep.folders) == 1 and latest:
-        console.print(latest[0].runs[0].symmetry["reading"])
-        console.print(f"Run folder: {short_path(latest[0].runs[0].folder)}")
-    write_text(folder / "results.csv", results_csv(results))
+    for comparison in _of_latest_sweep(summary["comparisons"], results) if after_sweep else summary["comparisons"]:
+        console.print(_in_words(comparison), style="bold")
+    if after_sweep and len(shown.records) == len(shown.cells) == 1:
+        console.print(shown.records[0].symmetry.reading)
+        console.print(f"Run folder: {short_path(shown.records[0].folder)}")
+
+
+def write_report(results: Results, summary: dict[str, Any]) -> Path:
+    """Write results.csv, summary.json and report.html, and return the page's path."""
+    folder, page = results.folder, results.folder / "report.html"
+    write_text(folder / "results.csv", results_csv(run_rows(results.records, folder)))
     write_json(folder / "summary.json", summary)
-    tasks = [_task(title, group) for title, group in by_task(cells).items()]
+    tasks = [_task(title, group) for title, group in by_task(results.cells).items()]
     write_text(
-        folder / "report.html",
-        render("report.html", title=folder.resolve().name, summary=summary, tasks=tasks, cells=cells),
+        page, render("report.html", title=folder.resolve().name, summary=summary, tasks=tasks, cells=results.cells)
     )
-    console.print(f"Report: {short_path(folder / 'report.html')}")
+    return page
 
 
 def _task(title: str, cells: list[Cell]) -> dict[str, Any]:
     names, readings = varying(cells), dict[str, list[str]]()
     for cell in cells:
-        for reading in dict.fromkeys(str(run.symmetry.get("reading", "")) for run in cell.runs):
+        for reading in dict.fromkeys(str(run.symmetry.reading) for run in cell.runs):
             readings.setdefault(reading, []).append(cell.label(names))
     first = cells[0].settings
     usual = (
@@ -74,7 +121,7 @@ def _task(title: str, cells: list[Cell]) -> dict[str, Any]:
         "title": title,
         "metric": cells[0].metric_name,
         "shared": cells[0].label(shared),
-        "notes": list(dict.fromkeys(str(note) for cell in cells for note in cell.runs[0].result.get("notes") or [])),
+        "notes": list(dict.fromkeys(str(note) for cell in cells for note in cell.runs[0].result.notes)),
         "heat_maps": heat_maps(cells),
         "pictures": list(pictures(cells)),
         "table": table_of(cells),

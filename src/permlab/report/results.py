@@ -1,24 +1,33 @@
 """Reading a folder of runs."""
 
 import itertools
+import os
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from permlab.errors import PermlabError
 from permlab.report.cells import Cell, Run, group_by, varying
-from permlab.runs.manifest import Manifest
+from permlab.report.exports import run_rows
+from permlab.report.table import Table, table_of
+from permlab.runs.folder import Manifest
 from permlab.runs.plan import digest
-from permlab.runs.result import UnreadableResultError, read_result
+from permlab.runs.result import Result, UnreadableResultError, read_stored
+
+if TYPE_CHECKING:
+    import pandas
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Results:
+    """The runs of a sweep or a folder. It prints as a table with a row for each setting, averaged over seeds."""
+
     folder: Path
-    runs: list[Run]  # done or failed
-    missing: list[str]
-    damaged: list[str]
+    records: list[Run]  # done or failed
+    missing: list[str]  # the folders of runs that have no result yet
+    damaged: list[str]  # a message for each result that cannot be read
     latest: Manifest | None
 
     @classmethod
@@ -28,35 +37,86 @@ class Results:
         latest = latest or Manifest.read(folder)
         found = {file.parent for name in ("result.json", "plan.json") for file in folder.rglob(name)}
         places = [folder / name for name in (latest.folders if latest else [])] + sorted(found)
+        path_of = dict(latest.data) if latest else {}  # a file that was moved or renamed is still one file
         runs, missing, damaged = [], [], []
         for place in dict.fromkeys(places):
             relative = place.relative_to(folder)
             if any(part.startswith(".") for part in relative.parts):
                 continue
             try:
-                runs.append(Run(place, read_result(place / "result.json")))
+                stored = read_stored(place / "result.json")
             except FileNotFoundError:
                 missing.append(str(relative))
             except UnreadableResultError as error:
                 damaged.append(str(error).replace(str(place), str(relative)))
+            else:
+                result = Result.from_json(stored)
+                paths = {path: path_of.setdefault(each, path) for path, each in result.plan.fingerprint.data.items()}
+                runs.append(Run(place, stored, result, paths))
         if not (runs or missing or damaged):
             raise PermlabError(f"{folder} holds no runs: name a sweep's output_dir.")
         return cls(folder, runs, missing, damaged, latest)
 
     @property
-    def failed(self) -> list[Run]:
-        return [run for run in self.runs if run.result["status"] == "failed"]
+    def runs(self) -> list[dict[str, Any]]:
+        """Each run's result.json, done or failed."""
+        return [run.stored for run in self.records]
 
-    def is_latest(self, run: Run) -> bool:
-        return self.latest is None or run.folder.name in self.latest.folders
+    @property
+    def folders(self) -> list[Path]:
+        """Each run's folder, in the order of `runs`, as `permlab.load` takes it."""
+        return [run.folder for run in self.records]
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """A row for each run, with the columns of results.csv."""
+        import pandas
+
+        return pandas.DataFrame(run_rows(self.records, self.folder))
+
+    def to_latex(self) -> str:
+        """The table as a `tabular` for the booktabs package."""
+        return self._table().to_latex()
+
+    def __repr__(self) -> str:
+        table = self._table()
+        return "\n".join([str(table), *table.footnotes])
+
+    def _repr_html_(self) -> str:
+        return self._table().to_html()
+
+    def _table(self) -> Table:
+        table = table_of(self.cells) if self.cells else Table(["no finished runs"], [], [])
+        failures = [f"Failed: {run.result.plan.label}: {run.result.error}" for run in self.failed]
+        missing = [f"Runs with no result: {len(self.missing)}."] if self.missing else []
+        return table._replace(footnotes=[*table.footnotes, *failures, *missing, *self.damaged])
+
+    @cached_property
+    def cells(self) -> list[Cell]:
+        return cells_of(self.records)
+
+    @property
+    def failed(self) -> list[Run]:
+        return [run for run in self.records if run.result.error is not None]
+
+    def of_latest_sweep(self) -> "Results":
+        if self.latest is None:
+            return self
+        names = set(self.latest.folders)
+        records = [run for run in self.records if run.folder.name in names]
+        return replace(self, records=records, missing=[name for name in self.missing if name in names], damaged=[])
+
+
+def read_results(folder: str | os.PathLike[str]) -> Results:
+    """All runs in a sweep's `output_dir`, and in the folders within it."""
+    return Results.read(Path(folder).expanduser().absolute())
 
 
 def cells_of(runs: list[Run]) -> list[Cell]:
     """The finished runs as cells. A copy of a run is not a further seed."""
     seeds: dict[str, dict[str, Run]] = defaultdict(dict)
     for run in runs:
-        if run.result["status"] == "done":
-            seeds[digest(run.settings)].setdefault(str(run.result["choices"].get("seed")).zfill(10), run)
+        if run.result.error is None:
+            seeds[digest(run.settings)].setdefault(str(run.choices.get("seed")).zfill(10), run)
     cells = [Cell([by_seed[seed] for seed in sorted(by_seed)]) for by_seed in seeds.values()]
     names = varying(cells)
     first_seen = {name: [cell.value(name) for cell in cells] for name in names}

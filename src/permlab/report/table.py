@@ -1,15 +1,44 @@
 """The table of cells, as text for both the terminal and the page."""
 
+import html
 from collections.abc import Callable
 from typing import NamedTuple
 
+from rich.cells import cell_len, set_cell_size
+
 from permlab.report.cells import Cell, number, varying
+
+_LATEX = str.maketrans(
+    {sign: f"\\{sign}" for sign in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "×": r"$\times$", "\n": " "}
+)
 
 
 class Table(NamedTuple):
     headings: list[str]
     rows: list[list[str]]
     footnotes: list[str]
+
+    def __str__(self) -> str:
+        widths = [max(map(cell_len, column)) for column in zip(self.headings, *self.rows, strict=True)]
+        heading, *rows = ("  ".join(map(set_cell_size, row, widths)).rstrip() for row in (self.headings, *self.rows))
+        return "\n".join([heading, "─" * (sum(widths) + 2 * len(widths) - 2), *rows])
+
+    def to_html(self) -> str:
+        def row(tag: str, texts: list[str]) -> str:
+            return "<tr>" + "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts) + "</tr>"
+
+        body = "".join(row("td", texts) for texts in self.rows)
+        notes = "".join(f"<p><small>{html.escape(text)}</small></p>" for text in self.footnotes)
+        return f"<table><thead>{row('th', self.headings)}</thead><tbody>{body}</tbody></table>{notes}"
+
+    def to_latex(self) -> str:
+        lines = (" & ".join(text.translate(_LATEX) for text in row) for row in (self.headings, *self.rows))
+        # A row that starts with [ or * would be read as an option of the line break before it.
+        heading, *rows = ("{}" * line.startswith(("[", "*")) + line + r" \\" for line in lines)
+        start = rf"\begin{{tabular}}{{{'l' * len(self.headings)}}}"
+        return "\n".join([start, r"\toprule", heading, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
 
 
 def _ceiling(cell: Cell) -> str:
@@ -21,7 +50,7 @@ def _ceiling(cell: Cell) -> str:
 def _symmetry(cell: Cell) -> str:
     groups = cell.groups
     text = ", ".join(name if len(groups) == 1 else f"{name} ×{count}" for name, count in groups.items())
-    return text + "*" * any(run.symmetry.get("architectural") is False for run in cell.runs)
+    return text + "*" * any(run.symmetry.architectural is False for run in cell.runs)
 
 
 def _at_length(length: int) -> Callable[[Cell], str]:
@@ -39,7 +68,7 @@ def table_of(cells: list[Cell]) -> Table:
     metrics = list(dict.fromkeys(cell.metric_name for cell in cells))
     columns: dict[str, Callable[[Cell], str]] = {"seeds": lambda cell: str(len(cell.runs))}
     columns[" or ".join(metrics)] = lambda cell: (
-        str(cell.score) + (" MAE" if len(metrics) > 1 and cell.sign < 0 else "")
+        str(cell.score) + ("" if len(metrics) == 1 or cell.objective.has_classes else f" {cell.metric_name}")
     )
     if any(cell.skewed for cell in cells):
         columns["balanced"] = lambda cell: str(cell.spread("test/balanced_accuracy") or "-")
@@ -47,7 +76,7 @@ def table_of(cells: list[Cell]) -> Table:
         f"@{length}": _at_length(length) for length in sorted({n for cell in cells for n in cell.further_lengths})
     }
     columns["chance"] = lambda cell: "-" if cell.chance is None else number(cell.chance)
-    if "accuracy" in metrics:
+    if any(cell.objective.has_classes for cell in cells):
         columns["ceiling"] = _ceiling
     columns["symmetry"] = _symmetry
     rows = [[*map(cell.value, names), *(text(cell) for text in columns.values())] for cell in cells]

@@ -23,7 +23,7 @@ def comparisons(cells: list[Cell], warnings: list[str]) -> list[dict[str, Any]]:
     for alike in group_by(patient, sorted(shared - {"version"})):
         versions = defaultdict(list)  # runs on an older file or with older code are a comparison of their own
         for cell in alike:
-            versions[cell.runs[0].data_version, cell.runs[0].result.get("fingerprint", {}).get("package")].append(cell)
+            versions[cell.runs[0].data_version, cell.runs[0].result.plan.fingerprint.package].append(cell)
         found += filter(None, (_comparison(rivals, warnings) for rivals in versions.values() if len(rivals) > 1))
     return found
 
@@ -51,12 +51,12 @@ def _is_blind(cell: Cell) -> bool:
 
 
 def _seeds(cell: Cell) -> set[int]:
-    return {run.result["choices"].get("seed") for run in cell.runs}
+    return {run.choices["seed"] for run in cell.runs}
 
 
 def _validation_score(cell: Cell) -> tuple[float, float]:
     def mean(name: str) -> float:
-        return statistics.fmean(run.result["training"]["validation"][name] for run in cell.runs)
+        return statistics.fmean(run.result.training.validation[name] for run in cell.runs)
 
     return cell.sign * mean(cell.metric.replace("test/", "val/")), -mean("val/loss")
 
@@ -71,16 +71,14 @@ def _rows(runs: list[Run], name: str) -> np.ndarray:
 
 def _compare(blind: Cell, aware: Cell, names: list[str], candidates: int) -> dict[str, Any]:
     seeds = _seeds(blind) & _seeds(aware)
-    blind, aware = (
-        Cell([run for run in cell.runs if run.result["choices"]["seed"] in seeds]) for cell in (blind, aware)
-    )
+    blind, aware = (Cell([run for run in cell.runs if run.choices["seed"] in seeds]) for cell in (blind, aware))
     scores, groups = _rows(aware.runs, "score"), _rows(aware.runs[:1], "group")[0]
     gain = paired_interval(aware.sign * (scores - _rows(blind.runs, "score")), groups)
     # A PE also tells a model the row's length, so a gain counts only if shuffling the rows costs the model.
     from_order = paired_interval(aware.sign * (scores - _rows(aware.runs, "shuffled")), groups)
     verdict = "helps" if gain.sign > 0 and from_order.sign > 0 else "hurts" if gain.sign < 0 else "no_gain"
     group_count = len(set(groups))
-    converged = all(run.result["training"]["converged"] for run in (*blind.runs, *aware.runs))
+    converged = all(run.result.training.converged for run in (*blind.runs, *aware.runs))
     caveats = {
         "Some runs reached trainer.max_steps while validation was still improving: raise it before you rely "
         "on this.": not converged,

@@ -9,33 +9,35 @@ from pathlib import Path
 from typing import Any
 
 from permlab.errors import SettingError
-from permlab.runs.plan import digest
+from permlab.runs.plan import Fingerprint, digest, has_effect, leaves
 
 _PACKAGE = Path(__file__).parents[1]
+# A plan holds the settings, and these only say where a run goes and how it is shown.
+_WITHOUT_EFFECT = ("__", "cli", "commands/", "report/", "runs/", "sweep/", "testing", "training/board")
+LIBRARIES = ("permlab", "torch", "lightning")  # a result records their versions, so their files are not plug-ins
 
 
-def file_digest(path: Path) -> str:
+def _digest_of(path: Path) -> str:
+    """Of a file's contents. A folder may be huge, so there of the names, sizes and times within it."""
+    if path.is_dir():
+        files = ((str(each.relative_to(path)), each.lstat()) for each in path.rglob("*"))
+        return digest(sorted((name, status.st_size, status.st_mtime_ns) for name, status in files))
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
-def _digest_of(path: Path) -> str:
-    """Of a file's contents; for a folder or an installed library, of sizes and times."""
-    if path.is_dir() or is_installed(path):
-        return digest(sorted(map(_stamp, path.rglob("*") if path.is_dir() else [path])))
-    return file_digest(path)
-
-
 def package_digest() -> str:
-    return digest({file.relative_to(_PACKAGE).as_posix(): file_digest(file) for file in _PACKAGE.rglob("*.py")})
+    files = {file.relative_to(_PACKAGE).as_posix(): file for file in _PACKAGE.rglob("*.py")}
+    return digest({name: _digest_of(file) for name, file in files.items() if not name.startswith(_WITHOUT_EFFECT)})
 
 
-def changed_file(fingerprint: dict[str, Any]) -> str | None:
+def changed_file(fingerprint: Fingerprint) -> str | None:
     """A plug-in or data file that is no longer what `fingerprint` says. A folder may be the run's own cache."""
-    files = {
-        name: was for name, was in (fingerprint["plugins"] | fingerprint["data"]).items() if not Path(name).is_dir()
-    }
-    return next((name for name, was in files.items() if not Path(name).exists() or _digest_of(Path(name)) != was), None)
+    files = {Path(name): was for name, was in (fingerprint.plugins | fingerprint.data).items()}
+    changed = (
+        file for file, was in files.items() if not (file.is_dir() or (file.exists() and _digest_of(file) == was))
+    )
+    return next(map(str, changed), None)
 
 
 def is_installed(path: Path) -> bool:
@@ -64,16 +66,15 @@ class Fingerprinter:
         self._plugins: dict[str, dict[str, str]] = {}
         self._data: dict[str, str] = {}
 
-    def __call__(self, settings: dict[str, Any]) -> dict[str, Any]:
+    def __call__(self, settings: dict[str, Any]) -> Fingerprint:
+        """Files are listed in the order of their settings, so two that swap their contents do not pass for the same."""
         plugins, data = dict[str, str](), {}
-        for name, value in settings.items():
+        for name, value in leaves({name: settings[name] for name in sorted(settings) if has_effect(name)}):
             if name.endswith("_target_"):
                 plugins |= self._plugin(str(value))
-                continue
-            for text in value if isinstance(value, list) else [value]:
-                if isinstance(text, str) and _names_data(name, text):
-                    data[text] = self._data_digest(name, text)
-        return {"package": self._package, "plugins": plugins, "data": data}
+            elif isinstance(value, str) and _names_data(name, value):
+                data[value] = self._data_digest(name, value)
+        return Fingerprint(self._package, plugins, data)
 
     def _data_digest(self, setting: str, text: str) -> str:
         if text not in self._data:
@@ -87,7 +88,7 @@ class Fingerprinter:
         """The plug-in's file, and those of the user's own files that it imports."""
         if target not in self._plugins:
             found: dict[str, str] = {}
-            waiting = [] if target.startswith("permlab.") else module_files(target, self._roots)
+            waiting = [] if target.partition(".")[0] in LIBRARIES else module_files(target, self._roots)
             while waiting:
                 file = waiting.pop()
                 if str(file) not in found:
@@ -109,7 +110,7 @@ class Fingerprinter:
                 for name in (".".join(filter(None, [module, alias.name])) for alias in node.names):
                     if level:
                         yield from module_files(name, [str(file.parents[level - 1])])
-                    elif name.partition(".")[0] not in (*sys.stdlib_module_names, "permlab"):
+                    elif name.partition(".")[0] not in (*sys.stdlib_module_names, *LIBRARIES):
                         yield from module_files(name, self._roots)
 
 
@@ -117,21 +118,8 @@ def _names_data(setting: str, text: str) -> bool:
     """A file counts if the setting or the text looks like a path, and a folder if the setting does."""
     meant = setting.endswith(("path", "paths", "file", "files", "dir", "folder", "root"))
     try:
-        return (Path(text).is_file() and (meant or "." in text or "/" in text)) or (meant and Path(text).is_dir())
+        if Path(text).is_dir():
+            return meant and not setting.startswith(("callbacks.", "trainer."))  # these name folders to write to
+        return Path(text).is_file() and (meant or "." in text or "/" in text)
     except (OSError, ValueError):
         return False
-
-
-def _stamp(path: Path) -> tuple[str, int, int]:
-    status = path.lstat()
-    return str(path), status.st_size, status.st_mtime_ns
-
-
-def what_changed(old: dict[str, Any], new: dict[str, Any]) -> str | None:
-    """Why a run with the fingerprint `old` cannot stand for one with `new`."""
-    for kind, words in (("data", "the data file"), ("plugins", "the plug-in code in")):
-        before = old.get(kind, {})
-        if sorted(before.values()) != sorted(new[kind].values()):
-            changed = [path for path in (*new[kind], *before) if before.get(path) != new[kind].get(path)]
-            return f"{words} {Path(changed[0]).name} changed"
-    return "permlab's code changed" if old.get("package") != new["package"] else None

@@ -1,19 +1,19 @@
-"""The files of one run."""
+"""The files of one run, and of a sweep's folder."""
 
 import json
 import shutil
 import tempfile
 import zipfile
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import yaml
 
 from permlab.runs.atomic import write_json, write_text
-from permlab.runs.fingerprint import what_changed
-from permlab.runs.plan import Plan
-from permlab.runs.result import FORMAT, Result, UnreadableResultError, read_result
+from permlab.runs.plan import Plan, digest
+from permlab.runs.result import Result, UnreadableResultError, read_result
 
 
 class Standing(NamedTuple):
@@ -45,9 +45,9 @@ class RunFolder:
             return Standing(can_continue=not changed, reason=changed)
         except UnreadableResultError:
             return Standing(can_continue=not self._changed_since_start(plan), reason="its result.json is damaged")
-        if changed := what_changed(result.get("fingerprint", {}), plan.fingerprint):
+        if changed := plan.change_since(result.plan):
             return Standing(reason=changed)
-        if result["status"] == "failed":
+        if result.error is not None:
             return Standing(can_continue=True, reason="it failed before")
         return (
             Standing(done=True)
@@ -55,11 +55,15 @@ class RunFolder:
             else Standing(reason="its checkpoint is gone or damaged")
         )
 
+    def stored_plan(self) -> Plan | None:
+        for file in (self.plan, self.result):
+            with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+                return Plan.from_json(json.loads(file.read_bytes()))
+        return None
+
     def _changed_since_start(self, plan: Plan) -> str | None:
-        try:
-            return what_changed(json.loads(self.plan.read_bytes())["fingerprint"], plan.fingerprint)
-        except (OSError, ValueError, LookupError, TypeError, AttributeError):
-            return "its plan.json is damaged"
+        old = self.stored_plan()
+        return plan.change_since(old) if old else "its plan.json is damaged"
 
     def begin(self, plan: Plan, standing: Standing) -> None:
         """Make the folder ready for training. Whatever it held of another attempt is kept elsewhere."""
@@ -86,13 +90,48 @@ class RunFolder:
         place.rmdir()
         return RunFolder(self.path.rename(place))
 
-    def finish(self, plan: Plan, findings: dict[str, Any]) -> Result:
-        result = {"format": FORMAT, "status": "done", "choices": plan.choices, **findings, **asdict(plan)}
-        write_json(self.result, result)
+    def finish(self, result: Result) -> Result:
+        write_json(self.result, result.to_json())
         return result
 
     def fail(self, plan: Plan, message: str, traceback: str) -> Result:
         self.path.mkdir(parents=True, exist_ok=True)
         write_text(self.traceback, traceback)
-        nothing: dict[str, Any] = {"metrics": {}, "symmetry": None, "ceiling": None, "data": {}}
-        return self.finish(plan, {"status": "failed", "error": message, **nothing})
+        return self.finish(Result(plan=plan, error=message))
+
+
+def folders_for(output_dir: Path, plans: list[Plan]) -> list[RunFolder]:
+    """Each run's folder: one that holds that run, or else the same settings on files that have since changed."""
+    names = sorted(path.name for path in output_dir.iterdir() if not path.name.startswith("."))
+    stored = {name: RunFolder(output_dir / name).stored_plan() for name in names}
+    by_identity = {old.identity if old else name.rpartition("-")[2]: name for name, old in stored.items()}
+    found = {plan.identity: by_identity.get(plan.identity) for plan in plans}
+    taken = set(found.values())
+    by_settings = {digest(old.settings): name for name, old in stored.items() if old and name not in taken}
+    folders = []
+    for plan in plans:
+        unused_name = plan.folder_name
+        while unused_name in stored:  # a folder keeps its name when its files change
+            unused_name = f"_{unused_name}"
+        folders.append(
+            RunFolder(output_dir / (found[plan.identity] or by_settings.get(digest(plan.settings), unused_name)))
+        )
+    return folders
+
+
+class Manifest(NamedTuple):
+    """Which runs the latest sweep in a folder asked for, and by their digests, what it called its data files."""
+
+    command: str
+    folders: list[str]
+    data: dict[str, str]
+
+    def write(self, output_dir: Path) -> None:
+        write_json(output_dir / ".sweeps" / "latest.json", self._asdict())
+
+    @classmethod
+    def read(cls, output_dir: Path) -> "Manifest | None":
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            stored = json.loads((output_dir / ".sweeps" / "latest.json").read_bytes())
+            return cls(str(stored["command"]), list(map(str, stored["folders"])), dict(stored.get("data", {})))
+        return None

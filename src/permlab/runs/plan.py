@@ -1,44 +1,131 @@
-"""Everything that determines a run."""
+"""Everything that determines a run, and what of it is the run's identity."""
 
 import hashlib
 import json
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
 PARTS = ("pe", "positions", "mask", "pool")  # the groups that a model may use or ignore
-GROUPS = ("task", "model", *PARTS)
-_WITHOUT_EFFECT = ("trainer.checkpoint_seconds",)
+GROUPS = ("task", "model", *PARTS, "optimizer", "scheduler", "callbacks", "logger")
+_USUAL_CHOICES = {"model": "transformer", "positions": "index", "optimizer": "adamw", "scheduler": "auto"}
+# Where a run trains and how it is watched. None of this can change its numbers.
+_WITHOUT_EFFECT = re.compile(
+    r"(logger|trainer\.(devices|num_nodes|strategy|checkpoint_seconds|log_every_n_steps|num_sanity_val_steps|profiler"
+    r"|detect_anomaly|enable_\w+))(\..*)?"
+)
 _LONGEST_NAME = 140
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """Digests of permlab's code that trains and scores, and by path, of the plug-ins and the data files."""
+
+    package: str | None = None
+    plugins: dict[str, str] = field(default_factory=dict)
+    data: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     choices: dict[str, Any]  # the option of each group, None where it is ignored, and the seed
     config: dict[str, Any]
-    changed: dict[str, Any]  # the settings that the command moved from their defaults
-    fingerprint: dict[str, Any]  # digests of the package, the plug-ins and the data files
-    code_paths: list[str]  # where plug-ins are imported from
-    command: str
+    changed: dict[str, Any] = field(default_factory=dict)  # the settings that the command moved from their defaults
+    fingerprint: Fingerprint = Fingerprint()
+    code_paths: list[str] = field(default_factory=list)  # where plug-ins are imported from
+    command: str = ""
 
-    @property
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Plan":
+        """From plan.json or result.json of any release."""
+        values = known_fields(cls, stored)
+        values["fingerprint"] = Fingerprint(**known_fields(Fingerprint, stored.get("fingerprint", {})))
+        if "trainer" in stored["config"] and "scheduler" not in stored["config"]:
+            values |= _with_later_defaults(stored["choices"], stored["config"])
+        return cls(**values)
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """The choices and settings that can change the numbers."""
+        return {name: value for name, value in (self.choices | settings_of(self.config)).items() if has_effect(name)}
+
+    @cached_property
     def identity(self) -> str:
-        """The same for runs with the same choices and settings."""
-        return digest([self.choices, settings_of(self.config)])
+        """The same for runs with the same settings, where a data file counts by its contents and not by its path."""
+        return digest(renamed(self.settings, self.fingerprint.data))
 
     @property
     def label(self) -> str:
         """The run in a few words."""
-        usual = {"model": "transformer", "positions": "index"}
-        choices = {name: value for name, value in self.choices.items() if value not in (None, usual.get(name))}
-        return " ".join(f"{name}={shown(name, value)}" for name, value in (choices | self.changed).items())
+        choices = {name: value for name, value in self.choices.items() if value not in (None, _USUAL_CHOICES.get(name))}
+        named = choices | self.changed
+        return " ".join(f"{name}={shown(name, value)}" for name, value in named.items() if has_effect(name))
 
     @property
     def folder_name(self) -> str:
         readable = re.sub(r"[^\w.=,+-]+", "_", self.label.removeprefix("task=").replace(" ", ","))
         return f"{readable.encode()[:_LONGEST_NAME].decode(errors='ignore').lstrip('.')}-{self.identity}"
+
+    def change_since(self, old: "Plan") -> str | None:
+        """Why a run of the plan `old`, with these settings, cannot stand for this one."""
+        was, now = old.fingerprint, self.fingerprint
+        if old.identity != self.identity:
+            return f"the data file {_first_to_differ(was.data, now.data)} changed"
+        if list(was.plugins.values()) != list(now.plugins.values()):
+            return f"the plug-in code in {_first_to_differ(was.plugins, now.plugins)} changed"
+        return "permlab's code changed" if was.package != now.package else None
+
+
+def _first_to_differ(was: dict[str, str], now: dict[str, str]) -> str:
+    return next((PurePath(path).name for path in (*now, *was) if was.get(path) != now.get(path)), "its files")
+
+
+def _with_later_defaults(choices: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
+    """Release 1.0.0 stored no key for what it could not vary. These are the values that it worked with."""
+    fixed = {
+        "optimizer": {"_target_": "torch.optim.AdamW", "fused": None},
+        "scheduler": {"_target_": "permlab.training.WarmupDecay", "patient": None},
+        "trainer": {"accumulate_grad_batches": 1, "precision": "32-true"},
+    }
+    if config.get("model", {}).get("_target_") == "permlab.nn.Transformer":
+        fixed["model"] = {"norm_first": False, "activation": "relu"}
+    return {
+        "choices": {**choices, "optimizer": "adamw", "scheduler": "auto", "callbacks": None, "logger": None},
+        "config": config | {name: values | config.get(name, {}) for name, values in fixed.items()},
+    }
+
+
+def known_fields(kind: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """What the dataclass `kind` has a field for. A later release may have stored more."""
+    return {name: value for name, value in stored.items() if name in kind.__dataclass_fields__}
+
+
+def has_effect(name: str) -> bool:
+    return not _WITHOUT_EFFECT.fullmatch(name)
+
+
+def renamed(node: Any, names: Mapping[str, str]) -> Any:
+    """`node` with each text that is in `names` replaced, at any depth."""
+    if isinstance(node, dict):
+        return {key: renamed(value, names) for key, value in node.items()}
+    if isinstance(node, list):
+        return [renamed(value, names) for value in node]
+    return names.get(node, node) if isinstance(node, str) else node
+
+
+def leaves(node: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """Every single value under its dotted name, also within lists."""
+    if isinstance(node, dict):
+        for key, value in node.items():
+            yield from leaves(value, f"{name}.{key}" if name else key)
+    elif isinstance(node, list):
+        for value in node:
+            yield from leaves(value, name)
+    else:
+        yield name, node
 
 
 def shown(name: str, value: Any) -> str:
@@ -61,12 +148,11 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def settings_of(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that can change a result, each once: the model's copies of its parts are left out."""
+    """The settings, each once: the model's copies of its parts are left out."""
     model = config["model"] if isinstance(config.get("model"), Mapping) else {}
     own = {name: value for name, value in model.items() if name not in PARTS or value != config.get(name)}
     sections = {name: value for name, value in config.items() if value is not None} | {"model": own}
     return {
         name: int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value  # 0.0 is 0
         for name, value in flatten(sections).items()
-        if name not in _WITHOUT_EFFECT
     }

@@ -2,13 +2,91 @@
 
 import json
 import math
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from permlab.errors import PermlabError
+from permlab.objective import Objective, objective_behind
+from permlab.runs.plan import Plan, known_fields
 
 FORMAT = 1
-Result = dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    steps: int = 0
+    kept_step: int = 0  # whose weights were tested
+    converged: bool | None = None  # whether trainer.patience ran out
+    validation: dict[str, float] = field(default_factory=dict)  # of the kept weights
+    continued_from: int = 0
+    seconds: float = 0.0
+    device: str | None = None
+    parameters: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Symmetry:
+    group: str = "-"
+    length: int | None = None
+    decided: bool = True
+    faults: list[str] | None = None
+    architectural: bool | None = None
+    related_share: float | None = None
+    ceiling_informative: bool | None = None
+    reading: str = ""
+    audit: dict[str, Any] = field(default_factory=dict)  # its other findings, stored beside these
+
+
+@dataclass(frozen=True)
+class Probe:
+    accuracy: list[float]  # by layer
+    chance: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What a run found, or the `error` that it failed with."""
+
+    plan: Plan
+    error: str | None = None
+    metrics: dict[str, Any] = field(default_factory=dict)
+    chance: float | None = None
+    symmetry: Symmetry | None = None
+    ceiling: float | None = None
+    data: dict[str, Any] = field(default_factory=dict)  # counts of rows, and the task's own details
+    probe: Probe | None = None
+    training: Training = Training()
+    history: list[dict[str, float]] = field(default_factory=list)
+    versions: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def objective(self) -> Objective:
+        return objective_behind(self.metrics)
+
+    @property
+    def metric(self) -> str:
+        return f"test/{self.objective.metric}"
+
+    def to_json(self) -> dict[str, Any]:
+        found = asdict(self)
+        plan, error = found.pop("plan"), found.pop("error")
+        if self.symmetry:
+            found["symmetry"] |= found["symmetry"].pop("audit")
+        if error is not None:
+            found = {"error": error, **{name: found[name] for name in ("metrics", "symmetry", "ceiling", "data")}}
+        status = "done" if error is None else "failed"
+        return {"format": FORMAT, "status": status, "choices": plan["choices"], **found, **plan}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Result":
+        values: dict[str, Any] = known_fields(cls, stored) | {"plan": Plan.from_json(stored)}
+        for name, kind in (("training", Training), ("symmetry", Symmetry), ("probe", Probe)):
+            if part := values.pop(name, None):
+                values[name] = kind(**known_fields(kind, part))
+        values["error"] = str(stored.get("error")) if stored["status"] == "failed" else None
+        return cls(**values)
 
 
 class UnreadableResultError(PermlabError):
@@ -37,7 +115,9 @@ def _fault(result: Any) -> str | None:
     sound = {
         "status": result.get("status") in ("done", "failed"),
         "choices": isinstance(result.get("choices"), dict),
-        "config": isinstance(result.get("config"), dict) and isinstance(result["config"].get("model", {}), dict),
+        "config": isinstance(result.get("config"), dict)
+        and all(isinstance(result["config"].get(name, {}), dict) for name in ("model", "trainer", "optimizer")),
+        "versions": _texts(result.get("versions", {}), dict),
     }
     fingerprint = result.get("fingerprint", {})
     sound["fingerprint"] = isinstance(fingerprint, dict) and all(
@@ -50,7 +130,8 @@ def _fault(result: Any) -> str | None:
         metrics, symmetry, history = result.get("metrics"), result.get("symmetry"), result.get("history", [])
         probe = result.get("probe") or {"accuracy": [], "chance": 0}
         sound |= {
-            "metrics": _numbers(metrics) and result["metrics"].get(main_metric(result)) is not None,
+            "metrics": _numbers(metrics)
+            and result["metrics"].get(f"test/{objective_behind(result['metrics']).metric}") is not None,
             "symmetry": symmetry is None
             or (
                 isinstance(symmetry, dict)
@@ -63,15 +144,11 @@ def _fault(result: Any) -> str | None:
             and all(type(each) in (int, float) for each in (*probe["accuracy"], probe.get("chance"))),
         }
         sound |= {name: _number_or_null(result.get(name)) for name in ("ceiling", "chance")}
-        sound |= {name: isinstance(result.get(name, {}), dict) for name in ("data", "training")}
+    sound |= {name: isinstance(result.get(name, {}), dict) for name in ("data", "training")}
     return next((f'its "{name}" is missing or malformed' for name, fine in sound.items() if not fine), None)
 
 
-def main_metric(result: Result) -> str:
-    return "test/accuracy" if result["metrics"].get("test/mae") is None else "test/mae"
-
-
-def read_result(path: Path) -> Result:
+def read_stored(path: Path) -> dict[str, Any]:
     """The contents of a result.json. Raises FileNotFoundError if there is none."""
     try:
         result = json.loads(path.read_bytes())
@@ -82,3 +159,7 @@ def read_result(path: Path) -> Result:
     if fault := _fault(result):
         raise UnreadableResultError(f"{path} cannot be read: {fault}.")
     return result
+
+
+def read_result(path: Path) -> Result:
+    return Result.from_json(read_stored(path))

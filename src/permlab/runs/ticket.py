@@ -29,7 +29,7 @@ class Ticket:
     @classmethod
     def read(cls, path: Path) -> "Ticket":
         data = json.loads(path.read_bytes())
-        return cls(path, Plan(**data["plan"]), RunFolder(Path(data["folder"])))
+        return cls(path, Plan.from_json(data["plan"]), RunFolder(Path(data["folder"])))
 
     def write(self) -> None:
         write_json(self.path, {"plan": asdict(self.plan), "folder": str(self.folder.path)}, durable=False)

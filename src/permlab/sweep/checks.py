@@ -1,58 +1,115 @@
 """What can be known to be wrong with a run's config before anything is imported."""
 
 import math
-from pathlib import Path
 from typing import Any
 
 import yaml
 
-from permlab.errors import SettingError
-from permlab.limits import check_file_size, check_limits
-from permlab.runs.plan import GROUPS, flatten, settings_of
-from permlab.sweep.composer import PACKAGED, suggestion
+from permlab.errors import SettingError, suggestion
+from permlab.limits import Limit
+from permlab.runs.plan import PARTS, flatten, leaves
+from permlab.sweep.composer import PACKAGED
 
-_SECTIONS = ("data", "trainer", "optimizer")
-_BASE = yaml.safe_load((PACKAGED / "config.yaml").read_text(encoding="utf-8"))
-FIXED_SETTINGS = list(flatten({name: _BASE[name] for name in (*_SECTIONS, "seed", "probe")}))
-SEVERAL_DEVICES = (
-    "Several devices for one run are not supported, since each would start the whole sweep again. Give each run one "
-    "device: start one sweep per GPU with trainer.devices=[0], [1] and so on, or use hydra/launcher=submitit_slurm."
+_MOST_PARAMETERS = 500_000_000
+_MOST_BATCH_ELEMENTS = 2**22
+_BASE = flatten(yaml.safe_load((PACKAGED / "config.yaml").read_text(encoding="utf-8")))
+_REQUIRED = [name for name in _BASE if "_limits_" not in name and name not in ("defaults", "output_dir")]
+_SEVERAL_DEVICES = (
+    "several devices for one run would each start the whole sweep again. Give each run one device: start one sweep "
+    "per GPU with trainer.devices=[0], [1] and so on, or use hydra/launcher=submitit_slurm"
 )
+_EPOCHS = "an epoch here is just the steps between two validations. Set trainer.max_steps and trainer.eval_every"
+_REFUSED: dict[str, tuple[str, Any]] = {  # arguments of the Trainer: the reason, and the values that are harmless
+    "strategy": (_SEVERAL_DEVICES, ["auto"]),
+    "num_nodes": (_SEVERAL_DEVICES, [1]),
+    **dict.fromkeys(["max_epochs", "min_epochs", "val_check_interval", "limit_train_batches"], (_EPOCHS, [None])),
+    "check_val_every_n_epoch": (_EPOCHS, [1]),
+    "logger": ("loggers are a group. Use logger=NAME", []),
+    "callbacks": ("callbacks are a group. Use callbacks=NAME", []),
+    "default_root_dir": ("each run has its own folder. Set output_dir", []),
+    "limit_test_batches": ("scores and the ceiling are of all test rows. Set data.test_rows or task.split", [None]),
+    "limit_predict_batches": ("a run makes no predictions. Use permlab predict", [None]),
+    "overfit_batches": ("the training rows are a stream with no first batches to repeat. Use a small file", [0]),
+    "fast_dev_run": ("it turns off the logs and checkpoints that a run is made of. Set trainer.max_steps=2", [False]),
+    "barebones": ("it turns off the logs and checkpoints that a run is made of", [False]),
+}
 
 
 def check_config(config: dict[str, Any]) -> None:
     _check_storable("", config)
-    settings = settings_of(config)
-    for group in GROUPS:
-        node = config.get(group)
-        if (node is not None or group in ("task", "model")) and not isinstance(settings.get(f"{group}._target_"), str):
+    for group in ("task", "model", "optimizer", "scheduler", *(part for part in PARTS if config.get(part))):
+        if not (isinstance(config.get(group), dict) and isinstance(config[group].get("_target_"), str)):
             raise SettingError(f"{group}: its YAML needs a line such as `_target_: my_file.MyClass`.")
-    _check_devices(settings)
-    for name in FIXED_SETTINGS:
+    for name, value in leaves(config):
+        if name.endswith("_target_") and str(value).startswith("__main__."):
+            raise SettingError(f"{name}={value} cannot be imported by the processes that train: move it to a file.")
+    settings = flatten(config)
+    for name in _REQUIRED:
         if name not in settings and name != "trainer.checkpoint_seconds":
             raise SettingError(f"{name} is missing: give it a value.")
-    for name in settings:
-        if name.partition(".")[0] in _SECTIONS and name not in FIXED_SETTINGS:
-            raise SettingError(f"{name} is not a setting.{suggestion(name, FIXED_SETTINGS)} See --help.")
-    # A plug-in may give a name such as `width` another meaning. Lengths and vocabularies mean the same everywhere.
-    own = [group for group in GROUPS[1:] if not str(settings.get(f"{group}._target_")).startswith("permlab.")]
-    checked = {name: value for name, value in flatten(config).items() if name.partition(".")[0] not in own}
-    if not settings["task._target_"].startswith("permlab."):
-        shared = ("task.length", "task.min_length", "task.test_lengths", "task.vocab_size")
-        checked = {name: value for name, value in checked.items() if not name.startswith("task.") or name in shared}
-    check_limits(checked)
-    for name in ("task.path", "task.test_path"):
-        if settings.get(name) and settings["task._target_"].startswith("permlab."):
-            if not Path(settings[name]).is_file():
-                raise SettingError(f"{name}={settings[name]} is not a file: check the path.")
-            check_file_size(Path(settings[name]))
+    for name in (f"data.{key}" for key in config["data"] if key != "_limits_"):
+        if name not in _REQUIRED:
+            raise SettingError(f"{name} is not a setting.{suggestion(name, _REQUIRED)} See --help.")
+    _check_trainer(config["trainer"])
+    limited = _check_limits("", config)
+    for name, section in config.items():
+        limited |= _check_limits(f"{name}.", section) if isinstance(section, dict) else {}
+    _check_sizes(limited)
 
 
-def _check_devices(settings: dict[str, Any]) -> None:
-    devices = settings.get("trainer.devices", 1)
-    one = devices == 1 or (isinstance(devices, list) and len(devices) == 1 and type(devices[0]) is int)
-    if not one or "trainer.strategy" in settings or "trainer.num_nodes" in settings:
-        raise SettingError(f"trainer.devices={devices}: {SEVERAL_DEVICES}" if not one else SEVERAL_DEVICES)
+def check_trainer_argument(name: str) -> None:
+    if refused := _REFUSED.get(name.removeprefix("trainer.")) if name.startswith("trainer.") else None:
+        raise SettingError(f"{name} is refused, since {refused[0]}.")
+
+
+def _check_trainer(trainer: dict[str, Any]) -> None:
+    for name, (_, harmless) in _REFUSED.items():
+        if name in trainer and trainer[name] not in harmless:
+            check_trainer_argument(f"trainer.{name}")
+    devices = trainer["devices"]
+    if devices != 1 and not Limit(whole=(0, 1023), count=(1, 1)).allows(devices):
+        raise SettingError(f"trainer.devices={devices} is refused, since {_SEVERAL_DEVICES}.")
+    if trainer.get("limit_val_batches") == 0:
+        raise SettingError("trainer.limit_val_batches=0 is refused, since a result needs a validation.")
+    if str(trainer["precision"]).endswith("16-true"):
+        raise SettingError(
+            f"trainer.precision={trainer['precision']} is refused, since the test and the audit need 32-bit weights "
+            "to tell order from rounding. Use bf16-mixed or 16-mixed."
+        )
+
+
+def _check_limits(prefix: str, section: dict[str, Any]) -> dict[str, Any]:
+    """Hold a section to its own `_limits_`, and return the settings that have one."""
+    limits = section.get("_limits_") or {}
+    try:
+        for name in filter(section.__contains__, limits):
+            Limit(**limits[name]).check(prefix + name, section[name], section)
+    except (TypeError, LookupError) as error:
+        raise SettingError(f"{prefix}_limits_ is malformed: write it like `width: {{whole: [1, 64]}}`.") from error
+    return {prefix + name: section[name] for name in limits if name in section}
+
+
+def _check_sizes(settings: dict[str, Any]) -> None:
+    """Limits on products of settings from different options."""
+    sizes = {name: value for name, value in settings.items() if type(value) is int}
+    length = sizes.get("task.length", 1)
+    for name, row, most in [
+        ("data.batch_size", length, _MOST_BATCH_ELEMENTS),
+        ("data.validation_rows", length, 16 * _MOST_BATCH_ELEMENTS),
+        ("data.test_rows", length, 16 * _MOST_BATCH_ELEMENTS),
+        ("data.length_rows", max([length, *settings.get("task.test_lengths", [])]), 16 * _MOST_BATCH_ELEMENTS),
+    ]:
+        if sizes[name] * row > most:
+            raise SettingError(
+                f"{name}={sizes[name]} at length {row} is past the limit of {most:,} elements: lower either."
+            )
+    width = sizes.get("model.width", 0)
+    layer = 4 * width**2 + 2 * width * sizes.get("model.feedforward", 2 * width)
+    if sizes.get("model.layers", 0) * layer + sizes.get("task.vocab_size", 0) * width > _MOST_PARAMETERS:
+        raise SettingError(
+            f"The model would pass the limit of {_MOST_PARAMETERS:,} parameters: "
+            "lower model.width, model.layers or task.vocab_size."
+        )
 
 
 def _check_storable(name: str, value: Any) -> None:

@@ -1,47 +1,56 @@
-"""Composing configs with Hydra.
+"""Composing configs with Hydra, and getting its launchers. No other file uses Hydra's private names.
 
 Hydra's own entry point composes anew for every job, lets packaged options hide the user's, and fails on the
-argparse of Python 3.14. So its loader is driven from here, and nowhere else.
+argparse of Python 3.14. So its loader is driven from here.
 """
 
 import copy
-import difflib
 import textwrap
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from hydra import version
+from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.sources_registry import SourcesRegistry
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_store import ConfigStore
 from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
+from hydra.core.plugins import Plugins
+from hydra.core.singleton import Singleton
 from hydra.core.utils import JobRuntime, setup_globals
 from hydra.errors import HydraException, MissingConfigException
-from hydra.types import RunMode
+from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.basecontainer import BaseContainer
 
-from permlab.errors import SettingError, describe
+from permlab.errors import SettingError, describe, suggestion
 from permlab.runs.plan import GROUPS
 
 _BESIDE_PACKAGE = Path(__file__).parents[1] / "conf"
 PACKAGED = _BESIDE_PACKAGE if _BESIDE_PACKAGE.is_dir() else Path(__file__).parents[3] / "conf"
 _PRIMARY = "_permlab_"  # not "config", which a file in the user's folder might hide
 _EXTRAS = {"submitit_slurm": "slurm", "submitit_local": "slurm", "ray": "ray"}
+_OPTIONAL = ("experiment", "callbacks", "logger")  # these may be null, or a list
+_GLOBALS = threading.Lock()
+NO_SWEEPERS = "is refused, since a sweep is planned whole before it starts. To search, call permlab.train in a loop."
 
 
 class Composer:
     """Composes from the user's folder and the packaged groups. The user's files win."""
 
     def __init__(self, config_dir: Path | None) -> None:
-        version.setbase("1.3")
-        setup_globals()
-        JobRuntime().set("name", "permlab")
+        _set_globals()
         ConfigStore.instance().store(_PRIMARY, OmegaConf.load(PACKAGED / "config.yaml"))
         search_path = create_config_search_path(str(PACKAGED))
         if config_dir:
             search_path.prepend("command-line", f"file://{config_dir}")
-        self._config_dir = config_dir
+        self.config_dir = config_dir
         self._loader = ConfigLoaderImpl(search_path)
         self._parser = OverridesParser.create(config_loader=self._loader)
         self._options: dict[str, list[str]] = {}
@@ -70,7 +79,7 @@ class Composer:
     def hidden_files(self, choices: dict[str, str | None]) -> list[Path]:
         """The user's files among `choices` that take the place of packaged ones."""
         names = [f"{group}/{option}.yaml" for group, option in choices.items()]
-        folder = self._config_dir or PACKAGED
+        folder = self.config_dir or PACKAGED
         return [
             folder / name
             for name in names
@@ -81,7 +90,9 @@ class Composer:
         """The whole config, with its `hydra` section."""
         for override in map(self.parse, lines):
             if self.is_group(override) and not override.is_delete():
-                self._check_option(override.key_or_group, override.value())
+                chosen = override.value()
+                for option in chosen if isinstance(chosen, list) and override.key_or_group in _OPTIONAL else [chosen]:
+                    self._check_option(override.key_or_group, option)
         try:
             return self._loader.load_configuration(_PRIMARY, lines, RunMode.MULTIRUN)
         except MissingConfigException as error:
@@ -94,12 +105,14 @@ class Composer:
 
     def _check_option(self, group: str, option: object) -> None:
         options = self.options(group)
-        if option in options or (group, option) == ("experiment", None) or (isinstance(option, str) and "/" in option):
+        if option in options or (group in _OPTIONAL and option is None) or (isinstance(option, str) and "/" in option):
             return
         if group == "hydra/launcher" and option in _EXTRAS:
             raise SettingError(
                 f'{group}={option} is not installed: run pip install ".[{_EXTRAS[str(option)]}]" in the clone.'
             )
+        if group == "hydra/sweeper":
+            raise SettingError(f"{group}={option} {NO_SWEEPERS}")
         if str(option) in options:
             raise SettingError(f"{group}={option} is read as a value: put it in quotes, as in \"{group}='{option}'\".")
         shown = "null" if option is None else option
@@ -116,6 +129,9 @@ class Composer:
                 for group, option in config.hydra.runtime.choices.items()
                 if not group.startswith("hydra/")
             }
+            for override in map(self.parse, lines):  # of a list, Hydra notes the last
+                if isinstance(listed := override.value(), list):
+                    choices[override.key_or_group] = "+".join(map(str, listed)) or None
             with open_dict(config):
                 del config["hydra"]
             self._composed[tuple(lines)] = config, choices
@@ -129,12 +145,55 @@ class Composer:
             raise SettingError(f"{override.input_line}: {' '.join(str(error).split())}") from error
 
 
-def suggestion(word: str, known: list[str]) -> str:
-    close = difflib.get_close_matches(word, known, 1)
-    return f" Did you mean {close[0]}?" if close else ""
+@contextmanager
+def composing(config_dir: Path | None) -> Iterator[Composer]:
+    """Hydra keeps its state in globals. Within this they are permlab's, and after it the caller's again."""
+    if config_dir and not config_dir.is_dir():
+        raise SettingError(f"--config-dir {config_dir} is not a folder: check the path.")
+    with _GLOBALS:
+        Plugins.instance()
+        store = ConfigStore.instance()
+        before = Singleton._instances, BaseContainer._resolvers, store.repo
+        Singleton._instances = {kind: before[0][kind] for kind in (Plugins, ConfigStore, SourcesRegistry)}
+        BaseContainer._resolvers = dict(BaseContainer._resolvers)
+        # Hydra would merge a stored option of the caller's into the packaged one of that name.
+        store.repo = store.repo | {
+            group: {name: node for name, node in store.repo[group].items() if not (PACKAGED / group / name).exists()}
+            for group in store.repo.keys() & {*GROUPS, "experiment"}
+        }
+        try:
+            yield Composer(config_dir and config_dir.resolve())
+        finally:
+            Singleton._instances, BaseContainer._resolvers, store.repo = before
 
 
 def describe_groups(config_dir: Path | None) -> str:
-    composer = Composer(config_dir)
-    lines = [f"  {group}: {', '.join(composer.options(group))}" for group in (*GROUPS, "experiment")]
+    with composing(config_dir) as composer:
+        lines = [f"  {group}: {', '.join(composer.options(group))}" for group in (*GROUPS, "experiment")]
     return "\n".join(["groups:", *(textwrap.fill(line, 100, subsequent_indent="      ") for line in lines), ""])
+
+
+class _TicketLoader:
+    """Stands in for Hydra's config loader in a job, whose config is composed already."""
+
+    def load_sweep_config(self, master: DictConfig, overrides: list[str]) -> DictConfig:
+        config = copy.deepcopy(master)
+        path = f"{master.hydra.sweep.dir}/{overrides[0].partition('=')[2]}"
+        OmegaConf.update(config, "ticket", path.replace("${", r"\${"), force_add=True)
+        return config
+
+
+def launcher_for(config: DictConfig, folder: Path, job: Callable[[Any], Any]) -> Any:
+    """The launcher that `config` names. For `ticket=NAME`, it gives `job` that file in `folder` as `.ticket`."""
+    _set_globals()
+    config.hydra.sweep.dir, config.hydra.sweep.subdir = str(folder).replace("${", r"\${"), ""
+    config.hydra.output_subdir, config.hydra.job.chdir = None, False
+    loader: Any = _TicketLoader()
+    context = HydraContext(config_loader=loader, callbacks=Callbacks(config))
+    return Plugins.instance().instantiate_launcher(hydra_context=context, task_function=job, config=config)
+
+
+def _set_globals() -> None:
+    version.setbase("1.3")
+    setup_globals()
+    JobRuntime().set("name", "permlab")

@@ -1,122 +1,154 @@
-"""Handing runs to one of Hydra's launchers."""
+"""Seeing a sweep's runs through one of Hydra's launchers, whatever happens to them."""
 
-import copy
+import json
 import os
+import pickle
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import psutil
-from hydra._internal.callbacks import Callbacks
-from hydra.core.plugins import Plugins
-from hydra.types import HydraContext
-from omegaconf import DictConfig, OmegaConf
+from joblib import cpu_count
+from omegaconf import DictConfig
+from rich.console import Console
 
-from permlab.errors import PermlabError, describe
-from permlab.job.worker import run_ticket, start_worker
+from permlab.errors import PermlabError
+from permlab.job.machine import end_children, memory_limit
+from permlab.runs.folder import RunFolder
+from permlab.runs.plan import Plan
 from permlab.runs.ticket import Status, Ticket
-from permlab.sweep.workers import worker_count
+from permlab.sweep.host import SUBMITIT, Order
+from permlab.sweep.progress import Watcher
+
+_LONGEST_ARRAY = 1000  # what Slurm allows unless told otherwise
+_LIBRARY_BYTES = 600 * 2**20
+_BYTES_PER_FILE_BYTE = 30
+_MOST_ON_A_GPU = 4
+_HOST = "import signal, sys; signal.signal(2, signal.SIG_IGN); import permlab.sweep.host as h; h.main(sys.argv[1])"
 
 
-class _TicketLoader:
-    """Stands in for Hydra's config loader in a job, whose config is composed already."""
+def launch(config: DictConfig, output_dir: Path, runs: list[tuple[Plan, RunFolder]], console: Console) -> list[str]:
+    """Train `runs`, and return the errors of those that failed. `config` holds Hydra's own section."""
+    folder = Path(tempfile.mkdtemp(dir=output_dir / ".sweeps"))
+    try:
+        (folder / "status").mkdir()
+        tickets = [Ticket(folder / f"{index}.json", *run) for index, run in enumerate(runs)]
+        for ticket in tickets:
+            ticket.write()
+        with Watcher(console, tickets, folder / "status") as watcher:
+            _Launcher(config, folder, tickets, watcher).run(console)
+        return [str(status.outcome) for status in watcher.ended.values() if status.failed]
+    finally:
+        shutil.rmtree(folder / "status", ignore_errors=True)
+        with suppress(OSError):
+            for file in filter(Path.is_file, list(folder.iterdir())):
+                file.unlink()
+            folder.rmdir()  # it stays if it holds a launcher's logs
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
 
-    def load_sweep_config(self, master: DictConfig, overrides: list[str]) -> DictConfig:
-        config = copy.deepcopy(master)
-        OmegaConf.update(config, "ticket", _literal(self.folder / overrides[0].partition("=")[2]), force_add=True)
-        return config
-
-
-def _literal(path: Path) -> str:
-    return str(path).replace("${", r"\${")
-
-
-class Launcher:
-    """Runs tickets, and tells `on_end` how each ended. `folder` is the sweep's working folder."""
-
-    def __init__(self, master: DictConfig, folder: Path, tickets: list[Ticket]) -> None:
-        self._folder = folder
-        self._tickets = tickets
-        self._config = config = OmegaConf.masked_copy(master, "hydra")
-        config.hydra.sweep.dir, config.hydra.sweep.subdir = _literal(folder), ""
-        config.hydra.output_subdir = None
-        config.hydra.job.chdir = False
-        self.name = str(config.hydra.runtime.choices["hydra/launcher"])
+class _Launcher:
+    def __init__(self, config: DictConfig, folder: Path, tickets: list[Ticket], watcher: Watcher) -> None:
+        self._config, self._folder, self._tickets, self._watcher = config, folder, tickets, watcher
+        self._name = config.hydra.runtime.choices["hydra/launcher"]
         self._kind = str(config.hydra.launcher._target_).rpartition(".")[2]
-        self.workers = worker_count([ticket.plan for ticket in tickets])
-        if self._kind == "JoblibLauncher" and config.hydra.launcher.n_jobs not in (None, -1):
-            self.workers = config.hydra.launcher.n_jobs
-        self.is_local = self._kind in ("JoblibLauncher", "LocalLauncher")
-        self.stopped = False
+        chosen = config.hydra.launcher.get("n_jobs") if self._kind == "JoblibLauncher" else None
+        self._workers = worker_count([ticket.plan for ticket in tickets]) if chosen in (None, -1) else int(chosen or 0)
 
-    def run(self, on_end: Callable[[Ticket, Status], None], has_ended: Callable[[Ticket], bool]) -> None:
-        """If a worker dies, the launcher gives up. The runs that were going then get a second try, each alone."""
-        size = self.workers if self._kind == "LocalLauncher" else len(self._tickets)  # it starts all that it gets
-        waiting = [self._tickets[first : first + size] for first in range(0, len(self._tickets), size)]
-        while waiting and not self.stopped:
-            batch = waiting.pop(0)
+    def run(self, console: Console) -> None:
+        count, is_local = len(self._tickets), self._kind in ("JoblibLauncher", "LocalLauncher")
+        if count > 1:
+            how = f"{self._workers} at a time" if is_local else f"with hydra/launcher={self._name}"
+            console.print(f"Training {count} runs, {how}.")
+        most = {"LocalLauncher": self._workers, "SlurmLauncher": _LONGEST_ARRAY}  # the first starts all that it gets
+        asked = self._config.hydra.sweeper.max_batch_size or -1
+        size = min(most.get(self._kind, count), asked if asked > 0 else count)
+        waiting = [self._tickets[first : first + size] for first in range(0, count, size)]
+        while waiting:
+            waiting += self._run_batch(waiting.pop(0))
+
+    def _run_batch(self, batch: list[Ticket]) -> list[list[Ticket]]:
+        """Return the batches that are to be tried again."""
+        answer = self._answer_to(batch)
+        for ticket, status in zip(batch, answer.get("statuses", []), strict=False):
+            self._watcher.take(ticket, Status(**status))
+        left = [ticket for ticket in batch if not self._watcher.has_ended(ticket)]
+        started = [ticket for ticket in left if ticket.status()]
+        if len(left) == len(batch) and not started:
+            raise PermlabError(f"hydra/launcher={self._name} could not start the runs ({answer['error']}).")
+        if len(batch) > 1 and self._kind not in SUBMITIT:
+            # One worker's death ends them all, so the runs that were going get a second try, each alone.
+            rest = [ticket for ticket in left if ticket not in started]
+            return [each for each in (rest, *([ticket] for ticket in started)) if each]
+        message = "Its process died, perhaps for lack of memory or time: lower data.batch_size, or check the plug-in."
+        for ticket in left:
+            with suppress(OSError):
+                if not ticket.folder.result.exists():
+                    ticket.folder.fail(ticket.plan, message, answer.get("details", ""))
+            self._watcher.take(ticket, Status(progress=1.0, outcome=message, failed=True))
+        return []
+
+    def _answer_to(self, batch: list[Ticket]) -> dict[str, Any]:
+        names, order = [ticket.path.name for ticket in batch], self._folder / "order"
+        order.write_bytes(pickle.dumps(Order(self._config, self._folder, names, self._workers, os.getpid())))
+        with start_host(order) as host:
             try:
-                for ticket, outcome in zip(batch, self._launch(batch), strict=True):
-                    on_end(ticket, outcome.return_value)
-            except Exception as error:
-                if self.stopped:
-                    return
-                left = [ticket for ticket in batch if not has_ended(ticket)]
-                started = [ticket for ticket in left if ticket.status()]
-                if left and not started:
-                    raise PermlabError(
-                        f"hydra/launcher={self.name} could not start the runs ({describe(error)})."
-                    ) from error
-                if len(batch) == 1 and left:
-                    on_end(left[0], _record_death(left[0], error))
-                else:
-                    rest = [ticket for ticket in left if ticket not in started]
-                    waiting += filter(None, [rest, *([ticket] for ticket in started)])
+                while True:
+                    with suppress(subprocess.TimeoutExpired):
+                        answer, _ = host.communicate(timeout=0.25)
+                        break
+                    self._watcher.poll()
+            except BaseException:
+                self._stop(host.pid)
+                raise
+        try:
+            return json.loads(answer)
+        except ValueError:
+            return {"error": f"its process ended with status {host.returncode}"}
 
-    def _launch(self, batch: list[Ticket]) -> Any:
-        loader: Any = _TicketLoader(self._folder)
-        context = HydraContext(config_loader=loader, callbacks=Callbacks(self._config))
-        launcher: Any = Plugins.instance().instantiate_launcher(
-            hydra_context=context, task_function=run_ticket, config=self._config
-        )
-        if self._kind == "JoblibLauncher":
-            launcher.joblib |= {
-                "n_jobs": self.workers,
-                "batch_size": 1,
-                "initializer": start_worker,
-                "initargs": (os.getpid(),),
-            }
-        return launcher.launch([[f"ticket={ticket.path.name}"] for ticket in batch], initial_job_idx=0)
-
-    def close(self) -> None:
-        """Call it in the thread that ran. A local Ray dies with that thread, and would take this process along."""
-        if self._kind == "RayLauncher" and "ray" in sys.modules:
-            sys.modules["ray"].shutdown()
-
-    def stop(self) -> None:
-        """End every job that this sweep started. Checkpoints are atomic, so nothing needs a warning."""
-        self.stopped = True
-        if self._kind == "SlurmLauncher" and shutil.which("scancel"):
-            jobs = {path.name.partition("_")[0] for path in (self._folder / ".submitit").glob("[0-9]*")}
-            if jobs:
-                subprocess.run(["scancel", "--signal=KILL", "--full", *jobs], check=False, capture_output=True)
-                subprocess.run(["scancel", *jobs], check=False, capture_output=True)
-        for child in psutil.Process().children(recursive=True):
-            with suppress(psutil.Error):
-                if "resource_tracker" not in " ".join(child.cmdline()):  # it frees the semaphores, then ends
-                    child.kill()
+    def _stop(self, host: int) -> None:
+        """End every job that this sweep started, and no other. Checkpoints are atomic, so nothing needs a warning."""
+        with suppress(psutil.Error):
+            process = psutil.Process(host)
+            process.suspend()  # or it would replace its workers
+            end_children(process)
+            process.kill()
+        with suppress(OSError):
+            jobs = (self._folder / "jobs").read_text().split() if self._kind == "SlurmLauncher" else []
+            for options in (["--signal=KILL", "--full"], []) if jobs else ():  # running jobs, then queued ones
+                subprocess.run(["scancel", *options, *jobs], check=False, capture_output=True)
 
 
-def _record_death(ticket: Ticket, error: Exception) -> Status:
-    message = "Its process died, perhaps for lack of memory or time: lower data.batch_size, or check the plug-in."
-    with suppress(OSError):
-        if not ticket.folder.result.exists():
-            ticket.folder.fail(ticket.plan, message, str(error))
-    return Status(progress=1.0, outcome=message, failed=True)
+def start_host(order: Path) -> subprocess.Popen[bytes]:
+    """A new Python that can import what this one can. It does not run the caller's script again."""
+    command = [sys.executable, "-P", "-W", "ignore:resource_tracker", "-c", _HOST, str(order)]
+    paths = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=os.environ | paths)
+
+
+def worker_count(plans: list[Plan]) -> int:
+    """Workers × threads stay within the cores, and their memory within what is free."""
+    trainers = [plan.config["trainer"] for plan in plans]
+    limits = [
+        len(plans),
+        cpu_count() // max(trainer["threads"] for trainer in trainers),
+        min(psutil.virtual_memory().available, memory_limit()) // max(map(_bytes_needed, plans)),
+    ]
+    if shutil.which("nvidia-smi") and any(trainer["accelerator"] != "cpu" for trainer in trainers):
+        limits.append(_MOST_ON_A_GPU)
+    return max(1, int(min(limits)))
+
+
+def _bytes_needed(plan: Plan) -> int:
+    """A guess from the usual names of sizes, since no model has been built yet."""
+    sizes = {name: value for name, value in plan.settings.items() if type(value) is int}
+    width, layers, heads = (sizes.get(f"model.{name}", 0) for name in ("width", "layers", "heads"))
+    length = sizes.get("task.length", 100)  # a file's is not known yet
+    elements = sizes["data.batch_size"] * length
+    scores = 0 if sizes.get("model.inducing_points") else heads * elements * length
+    floats = (layers + 1) * (2 * scores + 16 * width * elements + 32 * width**2)
+    files = sum(Path(file).stat().st_size for file in plan.fingerprint.data)
+    return _LIBRARY_BYTES + 4 * floats + _BYTES_PER_FILE_BYTE * files

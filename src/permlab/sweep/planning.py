@@ -1,100 +1,145 @@
-"""From a sweep's cells to the distinct runs that they come to."""
+"""From overrides to the distinct runs that they come to."""
 
 import json
 import re
-from dataclasses import dataclass, field
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import yaml
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from permlab.errors import SettingError, describe
+from permlab.errors import SettingError, describe, suggestion
 from permlab.runs.fingerprint import Fingerprinter
-from permlab.runs.plan import GROUPS, PARTS, Plan, flatten, settings_of
-from permlab.sweep.checks import SEVERAL_DEVICES, check_config
-from permlab.sweep.composer import Composer, suggestion
-from permlab.sweep.quoting import PATH_SETTINGS
+from permlab.runs.plan import GROUPS, PARTS, Plan, flatten, has_effect, settings_of
+from permlab.sweep.checks import check_config, check_trainer_argument
+from permlab.sweep.composer import Composer, composing
+from permlab.sweep.overrides import PATH_SETTINGS, Grid, expand, with_data
 
-_SECTIONS = (*GROUPS, "seed", "output_dir", "probe", "data", "trainer", "optimizer")
+_SECTIONS = (*GROUPS, "seed", "output_dir", "probe", "data", "trainer", "_limits_")
+_FOR_PLANNING = ("_limits_", "_lr_")  # keys that a run has no use for
 
 
-@dataclass
-class Planner:
-    """Takes cells one by one. Those that differ only in what their model ignores become one run."""
+@dataclass(frozen=True)
+class Sweep:
+    plans: list[Plan]
+    output_dir: Path
+    hydra: DictConfig  # Hydra's own section, which holds the launcher's settings
+    notes: list[str]
 
-    composer: Composer
-    code_paths: list[str]
-    command: str
-    plans: dict[str, Plan] = field(default_factory=dict)
-    notes: dict[str, None] = field(default_factory=dict)
-    output_dir: Path = Path()
-    _applied: dict[str, bool] = field(default_factory=dict)
-    _names: set[str] = field(default_factory=set)
+    def as_yaml(self, part: str) -> str:
+        """The config of the first "job", or of "hydra", or "all"."""
+        job = yaml.safe_dump(self.plans[0].config, sort_keys=False, allow_unicode=True)
+        return {"job": job, "hydra": OmegaConf.to_yaml(self.hydra), "all": OmegaConf.to_yaml(self.hydra) + job}[part]
 
-    def plan(self, cells: list[list[Override]]) -> None:
-        resolved = [self._resolve(cell) for cell in cells]
+
+def plan_sweep(
+    lines: list[str], config_dir: Path | None, multirun: bool = True, command: str | None = None, data: Any = None
+) -> Sweep:
+    """Refuse what can be seen to be wrong without torch. Only `data`, if there is any, is written."""
+    with composing(config_dir) as composer:
+        planner = _Planner(composer)
+        if data is not None:
+            lines = with_data(lines, data, lambda lines: planner.output_dir(expand(composer, lines, multirun)))
+        grid = expand(composer, lines, multirun)
+        options = [f"--config-dir={config_dir}"] if config_dir else []
+        plans = planner.plan(grid, command or shlex.join(["permlab", "train", "-m", *options, *lines]))
+        return Sweep(plans, planner.output_dir(grid), OmegaConf.masked_copy(grid.master, "hydra"), [*planner.notes])
+
+
+class _Planner:
+    """Takes cells one by one. Those that differ only in what cannot change their numbers become one run."""
+
+    def __init__(self, composer: Composer) -> None:
+        self.notes: dict[str, None] = {}
+        self._composer = composer
+        self._applied: dict[str, bool] = {}
+        self._names: set[str] = set()
+
+    def output_dir(self, grid: Grid) -> Path:
+        config, choices, _ = self._configure(grid.cells[-1])
+        chosen = _resolved(lambda: config.get("output_dir"))
+        return Path(str(chosen or Path("outputs", choices.get("experiment") or "default"))).expanduser().absolute()
+
+    def plan(self, grid: Grid, command: str) -> list[Plan]:
+        resolved = [self._resolve(cell) for cell in grid.cells]
         # A setting such as mask.radius may exist in some cells only, but it must exist somewhere.
         for name in (name for name, applied in self._applied.items() if not applied):
-            if name in ("trainer.strategy", "trainer.num_nodes"):
-                raise SettingError(SEVERAL_DEVICES)
+            check_trainer_argument(name)
             raise SettingError(
                 f"{name} is not a setting of the chosen options.{suggestion(name, sorted(self._names))} "
-                f"--cfg lists the settings, and +{name}=... adds one for a plug-in."
+                f"--cfg lists the settings, and +{name}=... adds one for a plug-in or the Trainer."
             )
-        fingerprint = Fingerprinter(self.code_paths)
+        code_paths = [str(path) for path in dict.fromkeys([self._composer.config_dir, Path.cwd()]) if path]
+        fingerprint, plans = Fingerprinter(code_paths), dict[str, Plan]()
         for choices, config, changed in resolved:
             check_config(config)
+            config = _for_the_run(config)
             plan = Plan(
                 choices=choices | {"seed": config["seed"]},
                 config=config,
                 changed=changed,
                 fingerprint=fingerprint(settings_of(config)),
-                code_paths=self.code_paths,
-                command=self.command,
+                code_paths=code_paths,
+                command=command,
             )
-            self.plans.setdefault(plan.identity, plan)
+            self._note_differences(plans.setdefault(plan.identity, plan), plan)
+        return list(plans.values())
 
-    def _resolve(self, cell: list[Override]) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
-        groups = [override for override in cell if self.composer.is_group(override)]
-        config, choices = self.composer.job_config([str(override.input_line) for override in groups])
-        for file in self.composer.hidden_files(choices):
+    def _note_differences(self, kept: Plan, same: Plan) -> None:
+        was, now = ({"logger": plan.choices["logger"], **plan.changed} for plan in (kept, same))
+        for name in (name for name in was | now if was.get(name) != now.get(name)):
+            reason = "these files have the same contents" if has_effect(name) else "it changes no run's numbers"
+            self.notes[f"Each run is trained once, with the first value of {name}: {reason}."] = None
+
+    def _configure(self, cell: list[Override]) -> tuple[DictConfig, dict[str, Any], dict[str, Any]]:
+        """The cell's config, its choices, and what the settings that it names were before."""
+        groups = [override for override in cell if self._composer.is_group(override)]
+        config, choices = self._composer.job_config([str(override.input_line) for override in groups])
+        for file in self._composer.hidden_files(choices):
             self.notes[f"Using {file} in place of the packaged option of that name."] = None
-        defaults = flatten(_plain(config, resolve=False))
-        if listed := [group for group in GROUPS if isinstance(defaults.get(group), list)]:
+        known = flatten(_for_the_run(_plain(config, resolve=False)))
+        if listed := [group for group in GROUPS if isinstance(known.get(group), list)]:
             raise SettingError(f"{listed[0]}: its YAML is a list. Write `_target_: my_file.MyClass` and its arguments.")
-        self._names |= {*defaults, *choices}
-        values = [override for override in cell if override not in groups]
-        for override in values:
-            name = override.key_or_group
+        self._names |= {*known, *choices}
+        values = {override.key_or_group: override for override in cell if override not in groups}
+        before = {name: OmegaConf.select(config, name, throw_on_resolution_failure=False) for name in values}
+        for name, override in values.items():
             exists = (
-                override.is_add()
-                or override.is_force_add()
-                or any(f"{each}.".startswith(f"{name}.") for each in defaults)
+                override.is_add() or override.is_force_add() or any(f"{each}.".startswith(f"{name}.") for each in known)
             )
             self._applied[name] = self._applied.get(name, False) or exists
             if exists:
-                self.composer.apply(override, config)
-        experiment = choices.pop("experiment", None)
+                self._composer.apply(override, config)
+        return config, choices, before
+
+    def _resolve(self, cell: list[Override]) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+        config, choices, before = self._configure(cell)
+        choices.pop("experiment", None)
         for part, user in _ignored(_plain(config, resolve=False)).items():
             if any(override.key_or_group.partition(".")[0] == part for override in cell):
-                note = (
-                    f"{user}={choices.get(user)} ignores {part}, so it is trained once for all of them, with "
-                    f"{part} null."
-                )
-                self.notes[note] = None
+                once = f"so it is trained once for all of them, with {part} null"
+                self.notes[f"{user}={choices.get(user)} ignores {part}, {once}."] = None
             config[part] = choices[part] = None
         plain = _plain(config, resolve=True)
-        for name in PATH_SETTINGS:
-            section, _, key = name.rpartition(".")
-            node = plain.get(section) or {} if section else plain
-            if node.get(key) is not None:
-                node[key] = str(Path(str(node[key])).expanduser().absolute())
-        self.output_dir = Path(plain.pop("output_dir", None) or Path("outputs", experiment or "default").absolute())
-        named, settings = {override.key_or_group for override in values} - {"seed"}, settings_of(plain)
-        changed = {name: value for name, value in settings.items() if name in named and value != defaults.get(name)}
+        plain.pop("output_dir", None)
+        task = plain.get("task") or {}
+        for key in (name.removeprefix("task.") for name in PATH_SETTINGS if name.startswith("task.")):
+            if task.get(key) is not None:
+                task[key] = str(Path(str(task[key])).expanduser().absolute())
+        named = {name: value for name, value in settings_of(plain).items() if name in before and name != "seed"}
+        changed = {name: value for name, value in named.items() if value != before[name]}
         return {group: choices.pop(group, None) for group in GROUPS} | choices, plain, changed
+
+
+def _for_the_run(node: Any) -> Any:
+    if not isinstance(node, dict):
+        return node
+    return {name: _for_the_run(value) for name, value in node.items() if name not in _FOR_PLANNING}
 
 
 def _ignored(config: dict[str, Any]) -> dict[str, str]:
@@ -122,10 +167,13 @@ def _ignored(config: dict[str, Any]) -> dict[str, str]:
 
 
 def _plain(config: DictConfig, resolve: bool) -> dict[str, Any]:
+    return _resolved(lambda: OmegaConf.to_container(config, resolve=resolve, throw_on_missing=resolve))
+
+
+def _resolved(read: Callable[[], Any]) -> Any:
     try:
-        plain: Any = OmegaConf.to_container(config, resolve=resolve, throw_on_missing=resolve)
+        return read()
     except MissingMandatoryValue as error:
         raise SettingError(f"{error.full_key} needs a value: add {error.full_key}=... to the command.") from error
     except OmegaConfBaseException as error:
         raise SettingError(f"{error.full_key} cannot be resolved ({describe(error)}): mend its YAML.") from error
-    return plain

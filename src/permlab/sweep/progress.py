@@ -1,6 +1,5 @@
 """Following a sweep's runs in the terminal."""
 
-import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -21,10 +20,9 @@ class Watcher:
         self._tickets = {ticket.path.name: ticket for ticket in tickets}
         self._status_folder = status_folder
         self._said: set[str] = set()
-        self._lock = threading.RLock()
         self._first: tuple[float, float] | None = None  # the time and the progress once start-up was over
         self._done = 0.0
-        self.bar = Progress(
+        self._bar = Progress(
             BarColumn(),
             TextColumn("{task.description}"),
             console=console,
@@ -34,22 +32,30 @@ class Watcher:
             redirect_stderr=False,
             disable=not console.is_terminal,
         )
-        self._task = self.bar.add_task("starting", total=len(tickets))
+        self._task = self._bar.add_task("starting", total=len(tickets))
+
+    def __enter__(self) -> "Watcher":
+        if self._console.is_terminal:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._console.is_terminal:
+            self._bar.stop()
 
     def poll(self) -> None:
-        with self._lock:
-            going = 0.0
-            for file in self._status_folder.glob("*.json"):
-                ticket = self._tickets[file.name]
-                if status := ticket.status():
-                    self.take(ticket, status)
-                    going += 0 if status.outcome else status.progress
-            self._done = len(self.ended) + going
-            if self._done and not self._first:
-                self._first = time.monotonic(), self._done
-            self.bar.update(
-                self._task, completed=self._done, description=f"{self._count()} runs{self._estimate()}", refresh=True
-            )
+        going = 0.0
+        for file in self._status_folder.glob("*.json"):
+            ticket = self._tickets[file.name]
+            if status := ticket.status():
+                self.take(ticket, status)
+                going += 0 if status.outcome else status.progress
+        self._done = len(self.ended) + going
+        if self._done and not self._first:
+            self._first = time.monotonic(), self._done
+        self._bar.update(
+            self._task, completed=self._done, description=f"{self._count()} runs{self._estimate()}", refresh=True
+        )
 
     def has_ended(self, ticket: Ticket) -> bool:
         if status := ticket.status():
@@ -57,20 +63,19 @@ class Watcher:
         return ticket.path in self.ended
 
     def take(self, ticket: Ticket, status: Status) -> None:
-        with self._lock:
-            for note in status.notes:
-                if self._is_new(note):
-                    self._console.print(note)
-            if status.outcome is None:
-                return
-            with suppress(OSError):
-                ticket.status_path.unlink()
-            if self.ended.setdefault(ticket.path, status) is not status:
-                return
-            if status.failed:
-                self._show_failure(ticket, status.outcome)
-            elif not self._console.is_terminal:
-                self._console.print(f"[{self._count()}{self._estimate()}] {ticket.plan.label}: {status.outcome}")
+        for note in status.notes:
+            if self._is_new(note):
+                self._console.print(note)
+        if status.outcome is None:
+            return
+        with suppress(OSError):
+            ticket.status_path.unlink()
+        if self.ended.setdefault(ticket.path, status) is not status:
+            return
+        if status.failed:
+            self._show_failure(ticket, status.outcome)
+        elif not self._console.is_terminal:
+            self._console.print(f"[{self._count()}{self._estimate()}] {ticket.plan.label}: {status.outcome}")
 
     def _show_failure(self, ticket: Ticket, error: str) -> None:
         new = self._is_new(error)

@@ -11,6 +11,7 @@ from permlab.symmetry.groups import Group
 
 # Past this, only the blocks are used. A smaller group gives a higher ceiling, which is still a ceiling.
 _MOST_BLOCK_MOVES = 10_000
+_ROUNDING, _FAINT = 1e-5, 1e-3  # gaps between outputs, as shares of the largest output
 
 
 class Ceiling(NamedTuple):
@@ -76,5 +77,8 @@ def _collect(group: Group, elements: np.ndarray) -> list[list[int]]:
 def _agree(collections: list[list[int]], outputs: np.ndarray) -> bool:
     members = [member for collection in collections for member in collection]
     firsts = [collection[0] for collection in collections for _ in collection]
-    close = np.abs(outputs[members] - outputs[firsts]).max() <= 1e-3 * max(1, np.abs(outputs).max())
-    return bool(close and (outputs[members].argmax(1) == outputs[firsts].argmax(1)).all())
+    size = max(1, np.abs(outputs).max())
+    gaps = np.abs(outputs[members] - outputs[firsts]).max(1)
+    flipped = outputs[members].argmax(1) != outputs[firsts].argmax(1)
+    # Rounding can flip a near tie, and that says nothing of what the model sees.
+    return bool((gaps <= np.where(flipped, _ROUNDING, _FAINT) * size).all())

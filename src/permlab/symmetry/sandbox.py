@@ -12,9 +12,10 @@ import torch
 from torch import Tensor, nn
 
 from permlab.errors import SettingError
+from permlab.seeds import keeping_random_state, seed_all
 from permlab.symmetry.dropout import WithoutDropout, zero_dropout_rates
 from permlab.symmetry.precision import in_float64
-from permlab.symmetry.snapshot import ModuleSnapshot, random_state, seed_all, set_random_state
+from permlab.symmetry.snapshot import ModuleSnapshot
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Sandbox:
 
     def __enter__(self) -> "Sandbox":
         with ExitStack() as stack:
-            stack.callback(set_random_state, random_state())
+            stack.enter_context(keeping_random_state())
             stack.callback(self._restore)
             for module in _modules_behind(self._model):
                 if module not in self.names:

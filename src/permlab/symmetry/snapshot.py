@@ -1,11 +1,9 @@
-"""Putting modules and random generators back as they were."""
+"""Putting a module back as it was."""
 
-import random
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Generator, Tensor, nn
 
 
@@ -65,31 +63,3 @@ class ModuleSnapshot:
             generator.set_state(state)
         for source, numpy_state in self._numpy:
             source.bit_generator.state = numpy_state
-
-
-def random_state() -> dict[str, Any]:
-    """The state of every global generator, as plain data and tensors."""
-    numpy_state: Any = np.random.get_state()
-    return {
-        "torch": torch.get_rng_state(),
-        "cuda": torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else [],
-        "python": random.getstate(),
-        "numpy": (numpy_state[0], numpy_state[1].tolist(), *numpy_state[2:]),
-    }
-
-
-def set_random_state(state: dict[str, Any]) -> None:
-    torch.set_rng_state(state["torch"])
-    if torch.cuda.is_initialized():
-        torch.cuda.set_rng_state_all(state["cuda"][: torch.cuda.device_count()])
-    random.setstate(state["python"])
-    np.random.set_state(state["numpy"])
-
-
-def seed_all(seed: int) -> None:
-    """Seed the generators that `random_state` covers, and no other."""
-    torch.default_generator.manual_seed(seed)
-    if torch.cuda.is_initialized():
-        torch.cuda.manual_seed_all(seed)
-    random.seed(seed)
-    np.random.seed(seed)

@@ -1,18 +1,25 @@
 """What TensorBoard shows of a run."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
 from lightning.pytorch.loggers import TensorBoardLogger
+from torch import Tensor, nn
 from torch.utils.tensorboard.summary import hparams
 
-from permlab.runs.plan import Plan, settings_of, shown
+from permlab.nn import Attention, Context, PositionalEncoding, Predictor
+from permlab.runs.plan import Plan, shown
+from permlab.runs.result import Probe
+from permlab.spec import Batch
 
 # HPARAMS takes its columns from one run, sorts them and ticks the first five. So all runs name the same ones,
 # and those after the five begin with "with".
 _CHOICES = ("task", "pe", "mask", "pool", "seed")
 _FURTHER = ("model", "positions", "model.layers", "model.width", "optimizer.lr", "trainer.max_steps")
 _METRICS = ("test/accuracy", "test/ceiling", "test/related_share", "test/accuracy_shuffled", "test/mae")
+_LONGEST, _MOST_HEADS, _MOST_LAYERS = 64, 8, 12  # in pictures
 
 
 class Board(TensorBoardLogger):
@@ -20,14 +27,14 @@ class Board(TensorBoardLogger):
 
     def __init__(self, folder: Path, plan: Plan) -> None:
         super().__init__(folder, name="", version="", default_hp_metric=False, flush_secs=2)
-        values = settings_of(plan.config) | plan.choices
+        values = plan.settings
         columns = {name: values[name] if name == "seed" else values[name] or "-" for name in _CHOICES}
         columns |= {f"with {name}": shown(name, values.get(name)) for name in _FURTHER}
         columns["with overrides"] = " ".join(f"{name}={shown(name, value)}" for name, value in plan.changed.items())
         experiment, session_start, _ = hparams(columns, dict.fromkeys(_METRICS, 0.0))
         self.experiment.file_writer.add_summary(experiment)
         self.experiment.file_writer.add_summary(session_start)
-        self._rows_shown = 0
+        self.rows: list[tuple[dict[str, float], int | None]] = []  # all that was logged, for a run that continues
 
     def save(self) -> None:
         """Lightning would add an empty hparams.yaml."""
@@ -35,18 +42,57 @@ class Board(TensorBoardLogger):
     def finalize(self, status: str) -> None:
         """Lightning would close the file after each stage, and the next would open another."""
 
-    def show_history(self, history: list[dict[str, float]]) -> None:
-        for row in history[self._rows_shown :]:
-            self.log_metrics({name: value for name, value in row.items() if name != "step"}, int(row["step"]))
-        self._rows_shown = len(history)
+    def log_hyperparams(self, *arguments: Any, **keywords: Any) -> None:
+        """A second set of columns would displace the first."""
 
-    def show_findings(self, findings: dict[str, Any]) -> None:
-        symmetry, step = findings["symmetry"], findings["training"]["steps"]
-        scores = findings["metrics"] | {
-            "test/ceiling": findings["ceiling"],
-            "test/related_share": symmetry["related_share"],
-        }
-        self.log_metrics({name: value for name, value in scores.items() if value is not None}, step)
-        self.experiment.add_text("symmetry", symmetry["reading"], step)
-        for layer, accuracy in enumerate(findings["probe"]["accuracy"] if findings["probe"] else []):
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        self.rows.append(({name: float(value) for name, value in metrics.items()}, step))
+        super().log_metrics(metrics, step)
+
+    def show(self, reading: str, probe: Probe | None, step: int) -> None:
+        self.experiment.add_text("symmetry", reading, step)
+        for layer, accuracy in enumerate(probe.accuracy if probe else []):
             self.log_metrics({"probe/position_accuracy_by_layer": accuracy}, layer)
+
+    def show_pictures(self, predictor: Predictor, batch: Batch, step: int) -> None:
+        for tag, picture in _pictures_of(predictor, batch).items():
+            self.experiment.add_image(tag, picture, step)
+
+
+@torch.no_grad()
+def _pictures_of(predictor: Predictor, batch: Batch) -> dict[str, Tensor]:
+    """Images (3, height, width) by tag, for the first row. They show what uses permlab's attention and PEs."""
+    row = batch.select(slice(1))
+    maps: list[Tensor] = []
+    pictures: dict[str, Tensor] = {}
+
+    def watch(module: nn.Module, arguments: tuple[Any, ...], output: Any) -> None:
+        if isinstance(module, PositionalEncoding) and (output != arguments[0]).any():
+            pictures["pe/added_to_inputs"] = _tiles((output - arguments[0])[:, :_LONGEST, :_LONGEST])
+        if isinstance(module, Attention):
+            if not maps and len(arguments) > 2:
+                scores = _scores_of_equal_elements(module, *arguments[:3])
+                if scores.std() > 0:
+                    pictures["pe/effect_on_scores"] = _tiles(scores - scores.mean())
+            maps.append(output[1][0, :_MOST_HEADS, :_LONGEST, :_LONGEST])
+
+    with nn.modules.module.register_module_forward_hook(watch):
+        predictor.eval()(row.inputs, row.valid)
+    return pictures | {f"attention/layer_{index}": _tiles(heads) for index, heads in enumerate(maps[:_MOST_LAYERS], 1)}
+
+
+def _scores_of_equal_elements(attention: Attention, hidden: Tensor, context: Context, pe: PositionalEncoding) -> Tensor:
+    """(H, N, N): with all queries and keys the same, whatever varies comes from the PE."""
+    start = Context(context.positions[:, :_LONGEST], context.allowed[..., :_LONGEST, :_LONGEST])
+    ones = hidden.new_ones(1, attention.heads, start.positions.shape[1], hidden.shape[2] // attention.heads)
+    query, key = pe.encode_qk(ones, ones, start)
+    return pe.encode_scores(query @ key.mT * attention.scale, query, start)[0, :_MOST_HEADS]
+
+
+def _tiles(matrices: Tensor) -> Tensor:
+    """Matrices side by side: blue above zero, red below."""
+    values = (matrices / matrices.abs().max()).nan_to_num().float().cpu()[:, None]
+    blue, red = torch.tensor([0.03, 0.25, 0.55]), torch.tensor([0.7, 0.1, 0.1])
+    colours = 1 - values.abs() * (1 - torch.where(values > 0, blue[:, None, None], red[:, None, None]))
+    enlarged = nn.functional.interpolate(colours, scale_factor=max(1, 120 // max(values.shape[2:])))
+    return torch.cat(list(nn.functional.pad(enlarged, (2, 2, 2, 2), value=0.6)), 2)

@@ -1,138 +1,166 @@
 """The LightningModule."""
 
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import torch
 from lightning.pytorch import LightningModule
-from torch import Tensor
+from torch import Tensor, nn
+from torch.optim import AdamW, Optimizer
+from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
-from permlab.errors import PermlabError
+from permlab.errors import PermlabError, SettingError
 from permlab.nn import Predictor
-from permlab.spec import Batch, rows_per_pass
-from permlab.symmetry.snapshot import random_state, set_random_state
-from permlab.training.reordering import reversed_rows, shuffled
-from permlab.training.schedule import Plateau, learning_rate
-from permlab.training.scoring import loss_of, metrics_of, outputs_for, settled_outputs_for
-from permlab.training.settings import TrainingSettings
+from permlab.objective import objective_of
+from permlab.seeds import random_state, set_random_state
+from permlab.spec import Batch, Spec
+from permlab.training.evaluation import outputs_for, residuals_of, settled_outputs_for
+
+_ADAMW = partial(AdamW, lr=3e-3, betas=(0.8, 0.98), weight_decay=0.0)
 
 
 class Learner(LightningModule):
-    """Trains a Predictor. Each validation adds a row to `history`; `self.log` on every step would be slow."""
+    """Trains `model`, which maps `inputs` and `valid` to (B, spec.outputs), on batches of (inputs, valid, target).
 
-    def __init__(self, predictor: Predictor, settings: TrainingSettings) -> None:
+    `optimizer` is called with the weights, and `scheduler` with the optimiser. A scheduler is stepped after each
+    optimiser step, or for a plateau after each validation. Each validation is logged, and adds a row to `history`.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        spec: Spec,
+        *,
+        optimizer: Callable[[Iterable[nn.Parameter]], Optimizer] = _ADAMW,
+        scheduler: Callable[[Optimizer], LRScheduler] | None = None,
+    ) -> None:
         super().__init__()
-        self.automatic_optimization = False
-        self.predictor = predictor
-        self.settings = settings
-        self.plateau = Plateau()
+        self.predictor = Predictor(model.model if isinstance(model, Predictor) else model, spec)
+        self.objective = objective_of(spec)
+        self.make_optimizer, self.make_scheduler = optimizer, scheduler
         self.history: list[dict[str, float]] = []
-        self.collected: list[tuple[Tensor, Tensor]] = []  # the outputs and targets of the last validation or test
-        self._best_weights: dict[str, Tensor] | None = None
-        self._random_state: dict[str, Any] | None = None
-        self._losses: list[float] = []
+        self._collected: list[tuple[Tensor, Tensor]] = []
+        self._losses: list[float] = []  # since the last validation
         self._residuals: dict[str, float] = {}
+        self._random_state: dict[str, Any] | None = None
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        first, second = map(float, self.settings.betas)
-        weights = list(self.predictor.parameters())
-        fused = all(weight.is_floating_point() for weight in weights)
-        return torch.optim.AdamW(weights, betas=(first, second), weight_decay=self.settings.weight_decay, fused=fused)
+    def forward(self, inputs: Tensor, valid: Tensor | None = None) -> Tensor:
+        return self.predictor(inputs, valid)
 
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        if isinstance(batch, list):
-            return [self.transfer_batch_to_device(each, device, dataloader_idx) for each in batch]
-        if device.type == "mps":  # it has no float64
-            batch = (part.float() if part.dtype == torch.float64 else part for part in batch)
-        return Batch(*(part.to(device) for part in batch))
+    def setup(self, stage: str) -> None:
+        has_reals = self.predictor.spec.features or not self.objective.has_classes
+        if has_reals and str(self.trainer.precision).endswith("16-true"):
+            raise SettingError(
+                f"precision={self.trainer.precision} would round inputs and targets before they are standardised: "
+                "use a mixed precision."
+            )
+
+    def configure_optimizers(self) -> Any:
+        optimizer = self.make_optimizer(self.predictor.parameters())
+        if self.make_scheduler is None:
+            return optimizer
+        schedule = {"scheduler": self.make_scheduler(optimizer), "interval": "step"}
+        if isinstance(schedule["scheduler"], ReduceLROnPlateau):
+            schedule |= {"interval": "epoch", "monitor": "val/loss", "strict": False}
+        return {"optimizer": optimizer, "lr_scheduler": schedule}
+
+    def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
+        # A plateau is stepped with the validation, since Lightning skips it in an epoch that was resumed.
+        if not isinstance(scheduler, ReduceLROnPlateau):
+            scheduler.step()
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Batch:
+        # Apple's GPUs have no float64, so there the predictor moves the inputs, once it has standardised them.
+        return Batch(*(part if device.type == "mps" else part.to(device) for part in batch))
 
     def on_train_start(self) -> None:
         if self._random_state:
             set_random_state(self._random_state)
+            self._random_state = None
 
-    def training_step(self, batches: list[Batch]) -> None:
-        """Take a step for each batch. Lightning's hooks cost a sixth of a small model's step, so several share them."""
-        optimizer: Any = self.optimizers()
-        (group,) = optimizer.param_groups
-        for batch in batches:
-            step, total = self.global_step, 0.0
-            for part in batch.by_length():
-                loss = loss_of(self.predictor(part.inputs, part.valid), part.target, self.predictor.spec)
-                loss = loss if part is batch else loss * (part.rows / batch.rows)
-                loss.backward()
-                total += loss.item()
-            self._losses.append(_finite(total, f"The loss at step {step + 1}"))
-            if self.settings.gradient_clip_val:
-                torch.nn.utils.clip_grad_norm_(
-                    group["params"],
-                    self.settings.gradient_clip_val,
-                    foreach=True if self.device.type == "cpu" else None,
-                )
-            group["lr"] = learning_rate(self.settings, self.plateau, step)
-            optimizer.step()
-            for weight in group["params"]:
-                weight.grad = None
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        losses = []
+        for part in batch.by_length():
+            outputs = self.predictor(part.inputs, part.valid)
+            loss = self.objective.loss(outputs, part.target.to(outputs.device))
+            losses.append(loss if part is batch else loss * (part.rows / batch.rows))
+        loss, step = sum(losses[1:], losses[0]), self.global_step + 1
+        self._losses.append(_finite(loss.item(), f"The loss at step {step}"))
+        every = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
+        if every and step % every == 0:  # the loggers take no other steps, and logging costs a fifth of one
+            self.log_dict({"step": float(step), "train/batch_loss": self._losses[-1]})
+        return loss
+
+    def on_train_epoch_end(self) -> None:
+        if not self.trainer.enable_validation:
+            self._log(self._training_loss())
 
     def on_validation_start(self) -> None:
-        self.collected = []
+        self._collected = []
 
-    def validation_step(self, batch: Batch, index: int) -> None:
+    def validation_step(self, batch: Batch, batch_idx: int) -> None:
         outputs = outputs_for(self.predictor, batch)
-        self.collected.append((outputs, batch.target.cpu()))
-        if index == self.trainer.num_val_batches[0] // 2:  # batches may be sorted by length
-            few = batch.select(slice(min(16, rows_per_pass(batch.valid.shape[1]))))
-            for name, rows in (("permutation", shuffled(few)), ("reversal", reversed_rows(few))):
-                change = (outputs_for(self.predictor, rows) - outputs[: few.rows]).abs().max()
-                self._residuals[f"symmetry/{name}_residual"] = float(change) / self.predictor.spec.target_scale
+        self._collected.append((outputs, batch.target.cpu()))
+        if not self.trainer.sanity_checking and batch_idx == self.trainer.num_val_batches[0] // 2:
+            self._residuals = residuals_of(self.predictor, batch, outputs)  # mid-way, as batches may be by length
 
     def on_validation_epoch_end(self) -> None:
-        spec, patience = self.predictor.spec, self.settings.patience
-        outputs, target = self.gathered()
-        loss = _finite(float(loss_of(outputs, target, spec)), f"The validation loss at step {self.global_step}")
-        metrics = metrics_of(outputs, target, spec)
-        row = {"step": self.global_step, "train/loss": sum(self._losses) / len(self._losses), "val/loss": loss}
-        self.history.append(row | {f"val/{name}": value for name, value in metrics.items()} | self._residuals)
-        self._losses = []
-        if patience:
-            if self.plateau.observe(
-                -loss if spec.regression else metrics["accuracy"], loss, self.global_step, patience
-            ):
-                self._best_weights = {name: value.clone() for name, value in self.predictor.state_dict().items()}
-            self.trainer.should_stop = self.stopped_early
+        if self.trainer.sanity_checking:
+            return
+        scores = self._training_loss() | self._scores("val") | self._residuals
+        _finite(scores["val/loss"], f"The validation loss at step {self.global_step}")
+        self._log(scores)
+        if self.trainer.state.fn == "fit":
+            self.history.append({"step": self.global_step} | scores)
+            if isinstance(scheduler := self.lr_schedulers(), ReduceLROnPlateau):
+                scheduler.step(scores["val/loss"] if scheduler.mode == "min" else self.merit())
 
-    @property
-    def stopped_early(self) -> bool:
-        return self.settings.patience is not None and self.plateau.stale >= self.settings.patience
-
-    def on_train_end(self) -> None:
-        if self._best_weights:
-            self.predictor.load_state_dict(self._best_weights)
-            self._best_weights = None
+    def merit(self) -> float:
+        """The last validation's score, such that higher is better."""
+        return self.objective.merit(self.history[-1][f"val/{self.objective.metric}"])
 
     def on_test_start(self) -> None:
-        self.collected = []
+        self._collected = []
 
-    def test_step(self, batch: Batch) -> None:
-        self.collected.append((settled_outputs_for(self.predictor, batch), batch.target.cpu()))
+    def test_step(self, batch: Batch, batch_idx: int) -> None:
+        self._collected.append((settled_outputs_for(self.predictor, batch), batch.target.cpu()))
+
+    def on_test_epoch_end(self) -> None:
+        self._log(self._scores("test"))
+
+    def predict_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        return outputs_for(self.predictor, batch)
 
     def gathered(self) -> tuple[Tensor, Tensor]:
-        outputs, targets = zip(*self.collected, strict=True)
+        """The outputs and the targets of the last validation or test."""
+        outputs, targets = zip(*self._collected, strict=True)
         return torch.cat(outputs), torch.cat(targets)
+
+    def _scores(self, stage: str) -> dict[str, float]:
+        outputs, target = self.gathered()
+        scores = {"loss": float(self.objective.loss(outputs, target)), **self.objective.metrics(outputs, target)}
+        return {f"{stage}/{name}": value for name, value in scores.items()}
+
+    def _training_loss(self) -> dict[str, float]:
+        losses, self._losses = self._losses, []
+        return {"train/loss": sum(losses) / len(losses)} if losses else {}
+
+    def _log(self, scores: dict[str, float]) -> None:
+        # Loggers take "step" for their axis, which would otherwise stop one short of the steps taken.
+        self.log_dict({"step": float(self.global_step)} | scores)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["spec"] = asdict(self.predictor.spec)
-        checkpoint["progress"] = {
-            "history": self.history,
-            "plateau": asdict(self.plateau),
-            "best_weights": self._best_weights,
-            "random_state": random_state(),
-        }
+        checkpoint["progress"] = {"history": self.history, "losses": self._losses, "random_state": random_state()}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         progress = checkpoint["progress"]
-        self.history, self.plateau = progress["history"], Plateau(**progress["plateau"])
-        self._best_weights, self._random_state = progress["best_weights"], progress["random_state"]
+        self.history, self._losses = progress["history"], progress.get("losses", [])
+        if "optimizer_states" in checkpoint and self._trainer:  # training goes on
+            self._random_state = progress["random_state"]
 
 
 def _finite(loss: float, what: str) -> float:

@@ -8,14 +8,15 @@ from torch import Tensor, nn
 
 from permlab.errors import SettingError
 from permlab.nn import Predictor
+from permlab.runs.result import Probe
 from permlab.spec import Batch
-from permlab.training.reordering import shuffled
+from permlab.training.evaluation import shuffled
 
 _MOST_STATES = 40_000
 _LONGEST = 128
 
 
-def position_probe(predictor: Predictor, batches: list[Batch]) -> dict[str, Any]:
+def position_probe(predictor: Predictor, batches: list[Batch]) -> Probe:
     """Held-out accuracy before the first layer and after each.
 
     Rows are shuffled and of one length, so that neither values nor length say anything about position.
@@ -36,7 +37,7 @@ def position_probe(predictor: Predictor, batches: list[Batch]) -> dict[str, Any]
             [state[:, :length] for state, _ in trace(predictor.standardise(part.inputs), part.valid)]
             for part in rows.passes()
         ]
-    return {"accuracy": [_read_out(torch.cat(layer)) for layer in zip(*parts, strict=True)], "chance": 1 / length}
+    return Probe([_read_out(torch.cat(layer)) for layer in zip(*parts, strict=True)], 1 / length)
 
 
 def _read_out(states: Tensor) -> float:

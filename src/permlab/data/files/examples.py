@@ -1,18 +1,21 @@
-"""The labelled examples of a task's one or two files."""
+"""From a task's one or two tables to its labelled examples."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import asdict, dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from permlab.data.dataset import Dataset
 from permlab.data.files.columns import default_inputs
 from permlab.data.files.extraction import Extractor
 from permlab.data.files.labels import classes_of, is_regression, label_column, targets_of, texts_of
 from permlab.data.files.layout import infer_layout
-from permlab.data.files.sequences import Sequences
-from permlab.data.files.splitting import TEST, TRAINING, VALIDATION
+from permlab.data.files.summary import describe_inputs, describe_labels, describe_table
 from permlab.data.files.table import Column, FileError, Table, folded
 from permlab.data.files.values import settle_decimal
+from permlab.data.sequences import Sequences
+from permlab.data.splitting import TEST, TRAINING, VALIDATION, linked_groups
+from permlab.limits import Limit
 
 _SIDE_NAMES = {TRAINING: "train training", VALIDATION: "val valid validation dev", TEST: "test testing"}
 _SIDES = {name: side for side, names in _SIDE_NAMES.items() for name in names.split()}
@@ -31,23 +34,17 @@ class Selection:
     tokens: str
     regression: bool | str
 
+    def __post_init__(self) -> None:
+        Limit(whole=(1, 4096)).check("task.per_step", self.per_step)
+        Limit(one_of=("auto", "words", "chars", "numbers", "categories")).check("task.tokens", self.tokens)
+        Limit(one_of=("auto", True, False)).check("task.regression", self.regression)
+
 
 class Columns(NamedTuple):
     inputs: list[list[int]]  # the columns of each example that a row gives
     label: int | None
     group: int | None
     side: int | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Examples:
-    sequences: Sequences
-    targets: np.ndarray
-    classes: list[str] | None
-    links: list[list[Any]]  # examples with an equal key in one of these belong together
-    sides: np.ndarray  # where the files put each example; training if they do not say
-    columns: Columns  # of the first file
-    extractor: Extractor
 
 
 def _columns(table: Table, selection: Selection) -> Columns:
@@ -110,7 +107,7 @@ def _sides(table: Table, index: int | None) -> list[int]:
     return [_SIDES[name.lower()] for name in names]
 
 
-def read_examples(tables: list[Table], selection: Selection) -> Examples:
+def dataset_of(tables: list[Table], selection: Selection) -> Dataset:
     """`tables` are the main file's, and the test file's if there is one."""
     first = tables[0]
     columns = _columns(first, selection)
@@ -143,12 +140,31 @@ def read_examples(tables: list[Table], selection: Selection) -> Examples:
         classes = classes_of(first, labels)
         numbers = {name: number for number, name in enumerate(classes)}
         targets = np.array([numbers[label] for label in labels], dtype=np.int64)
-    return Examples(
-        sequences=Sequences.joined(parts),
+    sequences, layout = Sequences.joined(parts), extractor.layout
+    if sequences.lengths.max() < 2:
+        raise FileError(
+            f"{first.path}: every sequence has one element, so there is no order. Check task.input and task.tokens."
+        )
+    return Dataset(
+        name=str(first.path),
+        sequences=sequences,
+        tokens=None if layout.tokens == "numbers" else list(extractor.codes),
         targets=targets,
         classes=classes,
-        links=[keys for keys in (rows, groups) if keys],
+        groups=linked_groups(len(targets), [sequences.contents(), rows, groups]),
         sides=np.array(sides),
-        columns=columns,
-        extractor=extractor,
+        notes=[
+            *(note for table in tables for note in describe_table(table)),
+            describe_inputs(first, every_input, layout, sequences),
+            describe_labels(first, columns.label, targets, classes),
+        ],
+        reading={
+            "layout": asdict(layout),
+            "names": first.names,
+            "width": len(first.columns),
+            "delimiter": first.delimiter,
+            "inputs": columns.inputs,
+            "label": columns.label,
+            "decimal": first.decimal,
+        },
     )

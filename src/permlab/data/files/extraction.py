@@ -11,10 +11,10 @@ import numpy as np
 
 from permlab.data.files import tokens
 from permlab.data.files.layout import Layout
-from permlab.data.files.sequences import Sequences
 from permlab.data.files.table import FileError, Table, check_size
 from permlab.data.files.values import NOT_AVAILABLE, as_list, is_list, looks_numeric, text_of, to_numbers
-from permlab.limits import MAX_LENGTH
+from permlab.data.sequences import Sequences
+from permlab.spec import MAX_LENGTH
 
 
 class Extractor:

@@ -7,8 +7,8 @@ import numpy as np
 
 from permlab.data.files.table import LABEL_NAMES, Column, FileError, Table, folded
 from permlab.data.files.values import NOT_AVAILABLE, is_list, looks_numeric, text_of, to_numbers
-from permlab.limits import MAX_CLASSES
 
+MAX_CLASSES = 1000
 _SURELY_CLASSES = 20
 
 

@@ -3,14 +3,14 @@
 import re
 from pathlib import Path
 
+from permlab.data.files.formats.arrays import MAGIC, read_stored
 from permlab.data.files.formats.binary import read_archive, read_parquet
 from permlab.data.files.formats.decoding import decode
 from permlab.data.files.formats.delimited import read_delimited
 from permlab.data.files.formats.json_lines import read_json_lines
 from permlab.data.files.formats.time_series import DATA_TAG, read_time_series
-from permlab.data.files.table import FileError, Reading, Table
+from permlab.data.files.table import FileError, Reading, Table, check_file_size
 from permlab.errors import PermlabError, describe
-from permlab.limits import check_file_size
 
 _JSON_START = re.compile(r'\s*(\{\s*"|\[\s*[{\[]|\[[^\n]*\][ \t]*(\n|$))')
 _LIST_THEN_LABEL = re.compile(r"\s*\[[^\n{]*\][\t;|][^\n\]]+(\n|$)")
@@ -23,9 +23,9 @@ def read_table(path: Path, reading: Reading) -> Table:
             magic = file.read(5)
     except OSError as error:
         raise FileError(f"{path} cannot be read ({error.strerror}): check the path.") from error
-    if magic in (b"PAR1\x15", b"PAR1\x26") or magic.startswith(b"PK\x03\x04"):
+    if magic in (MAGIC, b"PAR1\x15", b"PAR1\x26") or magic.startswith(b"PK\x03\x04"):
         try:
-            table = read_parquet(path) if magic.startswith(b"PAR1") else read_archive(path, reading)
+            table = _read_binary(path, magic, reading)
         except PermlabError:
             raise
         except Exception as error:  # each library has errors of its own
@@ -36,6 +36,12 @@ def read_table(path: Path, reading: Reading) -> Table:
         raise FileError(f"{path} has no rows of data: check that it is the right file.")
     table.decimal = reading.decimal
     return table
+
+
+def _read_binary(path: Path, magic: bytes, reading: Reading) -> Table:
+    if magic == MAGIC:
+        return read_stored(path)
+    return read_parquet(path) if magic.startswith(b"PAR1") else read_archive(path, reading)
 
 
 def _read_text(path: Path, reading: Reading) -> Table:

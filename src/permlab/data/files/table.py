@@ -8,8 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from permlab.errors import SettingError
-from permlab.limits import MAX_FILE_CELLS, MAX_FILE_ROWS
+from permlab.limits import Limit
 
+MAX_FILE_BYTES = 2**30
+MAX_FILE_ROWS = 5_000_000
+MAX_FILE_CELLS = 100_000_000
 Column = int | str  # as the user names it
 LABEL_NAMES = ("label", "labels", "target", "class")
 
@@ -39,9 +42,19 @@ class Reading:
     names: tuple[str, ...] = ()  # the columns that the user has named; the row that holds them is the header
     like: Precedent | None = None
 
+    def __post_init__(self) -> None:
+        Limit(one_of=("auto", True, False)).check("task.header", self.header)
+        Limit(one_of=("auto", "point", "comma")).check("task.decimal", self.decimal)
+
 
 def folded(name: object) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+
+
+def check_file_size(path: Path, size: int | None = None) -> None:
+    """`size` is that of the contents, for a file that is compressed."""
+    if (path.stat().st_size if size is None else size) > MAX_FILE_BYTES:
+        raise FileError(f"{path} holds more than the limit of {MAX_FILE_BYTES // 2**30} GB: use a sample of its rows.")
 
 
 def check_size(path: Path, rows: int, cells: int = 0) -> None:

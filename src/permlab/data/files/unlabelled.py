@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+from permlab.data.encoding import ids_of
 from permlab.data.files.extraction import Extractor
 from permlab.data.files.layout import Layout
 from permlab.data.files.reading import read_table
-from permlab.data.files.sequences import Sequences
 from permlab.data.files.table import FileError, Precedent, Reading, Table
 from permlab.data.files.values import settle_decimal
-from permlab.data.files.vocabulary import ids_of
+from permlab.data.sequences import Sequences
 from permlab.spec import Spec
 
 READING_SETTINGS = ("input", "header", "encoding", "delimiter", "decimal", "sheet")
@@ -51,7 +51,7 @@ def _inputs(table: Table, encoding: dict[str, Any]) -> list[list[int]]:
     """The input columns: by name, or else by place, with or without the label's column."""
     inputs: list[list[int]] = encoding["inputs"]
     known, label, width = encoding["names"], encoding["label"], len(table.columns)
-    if table.label or table.tokens:  # the format says where its series is
+    if (table.label or table.tokens) and len(inputs[0]) == 1:  # the format says where its series is
         return [[0]]
     if known and table.names:
         named = [each for each in inputs if all(table.named(known[index]) for index in each)]

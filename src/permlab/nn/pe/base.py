@@ -6,6 +6,13 @@ from functools import cached_property
 from torch import Tensor, nn
 
 from permlab.errors import SettingError
+from permlab.limits import Limit
+
+
+def head_width(width: int, heads: int) -> int:
+    """The width of one head."""
+    Limit(whole=(1, 2**16), divides="width").check("model.heads", heads, {"width": width})
+    return width // heads
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@ import torch
 from torch import Tensor
 
 from permlab.errors import SettingError
-from permlab.limits import check_limits, head_width
+from permlab.limits import Limit
 from permlab.nn.pe.angles import cosines_and_sines
-from permlab.nn.pe.base import Context, PositionalEncoding
+from permlab.nn.pe.base import Context, PositionalEncoding, head_width
 
 
 class Rope(PositionalEncoding):
@@ -16,7 +16,7 @@ class Rope(PositionalEncoding):
 
     def __init__(self, width: int, heads: int, base: float = 10000.0, pairs: str = "adjacent") -> None:
         super().__init__()
-        check_limits({"pe.pairs": pairs})
+        Limit(one_of=("adjacent", "halves")).check("pe.pairs", pairs)
         if head_width(width, heads) % 2:
             raise SettingError(
                 f"pe=rope turns pairs of columns, but model.width={width} over model.heads={heads} gives the "

@@ -1,8 +1,7 @@
 import torch
 from torch import Tensor, nn
 
-from permlab.limits import head_width
-from permlab.nn.pe.base import Context, PositionalEncoding
+from permlab.nn.pe.base import Context, PositionalEncoding, head_width
 
 
 class Shaw(PositionalEncoding):

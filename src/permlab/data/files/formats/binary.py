@@ -11,8 +11,7 @@ import numpy as np
 
 from permlab.data.files.formats.grid import table_from_rows
 from permlab.data.files.formats.header import Row, filled, header_by_names
-from permlab.data.files.table import LABEL_NAMES, FileError, Reading, Table, check_size, folded
-from permlab.limits import check_file_size
+from permlab.data.files.table import LABEL_NAMES, FileError, Reading, Table, check_file_size, check_size, folded
 
 
 def read_parquet(path: Path) -> Table:

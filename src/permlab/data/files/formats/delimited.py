@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 
 from permlab.data.files.formats.grid import table_from_rows
 from permlab.data.files.formats.header import HEAD_ROWS, Row, header_by_names
-from permlab.data.files.table import FileError, Reading, Table
-from permlab.limits import MAX_FILE_BYTES
+from permlab.data.files.table import MAX_FILE_BYTES, FileError, Reading, Table
 
 # In order of preference: a comma or a space is the likeliest to be just part of a field.
 _DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " ", "none": "\0"}

@@ -4,7 +4,32 @@ from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
-TRAINING, VALIDATION, TEST = range(3)
+from permlab.data.dataset import Dataset
+from permlab.errors import SettingError
+from permlab.seeds import derive_seed
+
+DROPPED, TRAINING, VALIDATION, TEST = range(-1, 3)
+
+
+def sides_of(dataset: Dataset, shares: Sequence[float], seed: int) -> np.ndarray:
+    """The side of each example. Those that the source gives are kept, and the others cut from its training rows."""
+    sides, groups = dataset.sides.copy(), dataset.groups
+    latest = np.zeros(groups.max() + 1, dtype=sides.dtype)
+    np.maximum.at(latest, groups, sides)
+    sides[sides < latest[groups]] = DROPPED
+    free = np.flatnonzero(sides == TRAINING)
+    lacking = np.array([share * (side == TRAINING or side not in sides) for side, share in enumerate(shares)])
+    if len(free):
+        strata, fractions = strata_of(dataset.targets[free]), (lacking / lacking.sum()).tolist()
+        sides[free] = stratified_sides(groups[free], strata, fractions, derive_seed(seed, "split"))
+    for side, name in ((TRAINING, "training"), (VALIDATION, "validation"), (TEST, "test")):
+        if side not in sides:
+            raise SettingError(
+                f"{dataset.name} leaves no {name} rows, as it has {groups.max() + 1} different sequences or groups "
+                f"and {(sides == DROPPED).sum()} that are also test rows: add rows, or check task.group, task.split "
+                "and task.test_path."
+            )
+    return sides
 
 
 def linked_groups(count: int, links: Iterable[Iterable[Hashable]]) -> np.ndarray:

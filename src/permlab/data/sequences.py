@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import torch
 
 from permlab.spec import Batch
 
@@ -40,6 +39,8 @@ class Sequences:
         return (data[start:end] for start, end in itertools.pairwise([0, *(np.cumsum(self.lengths) * size).tolist()]))
 
     def batch(self, rows: np.ndarray, targets: np.ndarray) -> Batch:
+        import torch  # reading and splitting do without it
+
         steps = np.arange(self.lengths[rows].max())
         valid = steps < self.lengths[rows, None]
         inputs = self.elements[np.where(valid, self.starts[rows, None] + steps, 0)]

@@ -1,0 +1,4 @@
+_target_: lightning.pytorch.loggers.CSVLogger
+save_dir: null  # the run's folder
+name: ""
+version: ""

@@ -1,0 +1,2 @@
+_target_: permlab.training.WarmupDecay
+patient: null  # true with trainer.patience

@@ -1,0 +1,23 @@
+"""Labelled sequences in memory, whether they came from a file or from arrays."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from permlab.data.sequences import Sequences
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset:
+    """Examples as they were read: not yet split, and with nothing taken from the training rows."""
+
+    name: str  # of where they came from, for messages
+    sequences: Sequences
+    tokens: list[str] | None  # what the codes in `sequences` stand for; None for reals
+    targets: np.ndarray  # indices into `classes`, or amounts
+    classes: list[str] | None
+    groups: np.ndarray  # examples that share a number stay on one side of a split
+    sides: np.ndarray  # where the source puts each example; training if it does not say
+    notes: list[str] = field(default_factory=list)  # what was understood of the source
+    reading: dict[str, Any] = field(default_factory=dict)  # plain data: how to read a further file alike

@@ -1,0 +1,117 @@
+"""From a split dataset to tensors. The vocabulary (id 0 is any other token) and the scaling are the training rows'."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from permlab.data.dataset import Dataset
+from permlab.data.sequences import Sequences
+from permlab.data.splitting import DROPPED, TEST, TRAINING, VALIDATION
+from permlab.data.task import DataSettings, Splits
+from permlab.seeds import derive_seed
+from permlab.spec import Batch, Spec
+
+MAX_VOCABULARY = 50_000
+
+
+def encode(dataset: Dataset, sides: np.ndarray, settings: DataSettings) -> Splits:
+    import torch
+
+    sequences, targets, vocabulary = dataset.sequences, dataset.targets, None
+    training, validation, test = (np.flatnonzero(sides == side) for side in (TRAINING, VALIDATION, TEST))
+    if dataset.tokens is not None:
+        vocabulary = vocabulary_of(sequences.elements_of(training), dataset.tokens)
+        sequences = Sequences(ids_of(sequences.elements, dataset.tokens, vocabulary), sequences.lengths)
+    spec, test_pieces = _spec_of(sequences, dataset, training, vocabulary), sequences.by_length(test)
+    return Splits(
+        spec=spec,
+        train=partial(_training_batches, sequences, targets, training, settings),
+        train_rows=len(training),
+        validation=[sequences.batch(piece, targets) for piece in sequences.by_length(validation)],
+        test=[sequences.batch(piece, targets) for piece in test_pieces],
+        test_groups=torch.from_numpy(dataset.groups[np.concatenate(test_pieces)]),
+        details={
+            "rows": len(targets),
+            "dropped_rows": int((sides == DROPPED).sum()),
+            "classes": dataset.classes,
+            "tokens": dataset.reading.get("layout", {}).get("tokens"),
+            "lengths": [int(sequences.lengths.min()), spec.max_length],
+        },
+        notes=[*dataset.notes, *_describe(dataset, sides, sequences, spec)],
+        encoding=dataset.reading | {"vocabulary": vocabulary, "classes": dataset.classes},
+    )
+
+
+def vocabulary_of(elements: np.ndarray, tokens: Sequence[str]) -> list[list[str]]:
+    """For each field, its commonest tokens. `elements` holds indices into `tokens`."""
+    fields = []
+    for codes in elements.T:
+        counts = np.bincount(codes)
+        ranked = sorted(
+            zip((-counts[counts > 0]).tolist(), (tokens[code] for code in np.flatnonzero(counts).tolist()), strict=True)
+        )
+        fields.append(sorted(token for _, token in ranked[:MAX_VOCABULARY]))
+    return fields
+
+
+def ids_of(elements: np.ndarray, tokens: Sequence[str], vocabulary: list[list[str]]) -> np.ndarray:
+    ids = np.empty_like(elements)
+    for field, known in enumerate(vocabulary):
+        numbers = {token: number for number, token in enumerate(known, 1)}
+        ids[:, field] = np.array([numbers.get(token, 0) for token in tokens], dtype=elements.dtype)[elements[:, field]]
+    return ids
+
+
+def _spec_of(sequences: Sequences, dataset: Dataset, training: np.ndarray, vocabulary: list[list[str]] | None) -> Spec:
+    shape: dict[str, Any]
+    if vocabulary is None:
+        means, scales = _scaling(sequences.elements_of(training))
+        shape = {"features": len(means), "input_mean": means, "input_scale": scales}
+    else:
+        sizes = tuple(len(field) + 1 for field in vocabulary)
+        shape = {"fields": sizes} if len(sizes) > 1 else {"vocab_size": sizes[0]}
+    if dataset.classes is None:
+        (mean,), (scale,) = _scaling(dataset.targets[training, None])
+        shape |= {"regression": True, "target_mean": mean, "target_scale": scale}
+    return Spec(outputs=len(dataset.classes or [0]), max_length=int(sequences.lengths.max()), **shape)
+
+
+def _scaling(values: np.ndarray) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """Each column's mean and standard deviation. A constant one is not scaled, whatever rounding makes of it."""
+    scales = values.std(0)
+    scales[(np.ptp(values, axis=0) == 0) | (scales == 0)] = 1
+    return tuple(values.mean(0).tolist()), tuple(scales.tolist())
+
+
+def _training_batches(
+    sequences: Sequences, targets: np.ndarray, rows: np.ndarray, settings: DataSettings, step: int
+) -> Iterator[Batch]:
+    """Pass after pass over the rows, each in an order of its own. Its last batch is filled from its first rows."""
+    size = min(settings.batch_size, len(rows))
+    per_pass = -(-len(rows) // size)
+    for number in itertools.count(step // per_pass):
+        order = np.random.default_rng(derive_seed(settings.order_seed, "order", number)).permutation(rows)
+        for chosen in np.resize(order, (per_pass, size))[max(0, step - number * per_pass) :]:
+            yield sequences.batch(chosen, targets)
+
+
+def _describe(dataset: Dataset, sides: np.ndarray, encoded: Sequences, spec: Spec) -> Iterator[str]:
+    training, validation, test = (np.flatnonzero(sides == side) for side in (TRAINING, VALIDATION, TEST))
+    if dropped := (sides == DROPPED).sum():
+        yield f"Left out {dropped:,} examples whose sequence or group is also among the test or validation rows."
+    if related := len(sides) - dataset.groups.max() - 1:
+        yield f"{related:,} examples repeat another's sequence, pair or group, and stay on its side of the split."
+    yield f"Split: {len(training):,} training, {len(validation):,} validation and {len(test):,} test examples."
+    lengths = encoded.lengths
+    facts = [f"Test rows longer than any training row: {(lengths[test] > lengths[training].max()).sum():,}"]
+    if not spec.features:
+        facts.append(f"test tokens that training lacks: {(encoded.elements_of(test) == 0).mean():.1%}")
+    if dataset.classes and (unseen := (~np.isin(dataset.targets[test], dataset.targets[training])).sum()):
+        facts.append(f"test rows of a class that training lacks: {unseen:,}")
+    yield "; ".join(facts) + "."
+    if MAX_VOCABULARY + 1 in (spec.fields or [spec.vocab_size]):
+        share = (encoded.elements_of(training) == 0).mean()
+        yield f"Only the {MAX_VOCABULARY:,} commonest tokens are kept, so {share:.1%} of those in training are unknown."

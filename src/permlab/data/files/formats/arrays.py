@@ -1,0 +1,113 @@
+"""Data in memory: lists, NumPy, torch and pandas as a table, and the form in which a sweep's workers get it."""
+
+import io
+import json
+from collections.abc import Iterable, Mapping, Set
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from permlab.data.files.table import FileError, Table, check_size
+
+MAGIC = b"\x93ROWS"
+_DEEPEST = 2  # a row is a list of elements, and an element a list of values
+_FORMS = "a list of strings, a list of lists, an array or tensor of two or three axes, or a Series or DataFrame"
+
+
+def table_of(data: Any) -> Table:
+    """`data` is (X, y). Rows are matched by their place, not by a pandas index."""
+    if not isinstance(data, tuple | list) or len(data) != 2:
+        raise FileError(f"data must be a pair (X, y), where X is {_FORMS}, and y has a label or amount for each row.")
+    inputs, labels = data
+    if hasattr(inputs, "columns") and hasattr(inputs, "items"):
+        names, columns = list(map(str, inputs.columns)), [_column(column, "X") for _, column in inputs.items()]
+    else:
+        names, columns = [_name(inputs, "input")], [_column(inputs, "X")]
+    label, targets = _name(labels, "label"), _column(labels, "y")
+    if isinstance(targets, np.ndarray) and targets.size == len(targets):
+        targets = targets.ravel().tolist()
+    rows = len(columns[0]) if columns else 0
+    if not rows or rows != len(targets):
+        raise FileError(f"data: X has {rows:,} rows and y has {len(targets):,}. Give each of some rows one label.")
+    if label in names and columns[names.index(label)] == targets:
+        raise FileError(f"data: X holds the label, as its column {label!r}. Drop that column from X.")
+    check_size(Path("data"), rows)
+    while label in names:
+        label += "_"
+    return _table([*names, label], [*columns, targets])
+
+
+def _table(names: list[str], columns: list[Any]) -> Table:
+    table = Table(path=Path("data"), names=names, columns=columns, lines=range(len(columns[0])), unit="row")
+    table.label, table.description = names[-1], "from memory"
+    # Unlike text in a file, a float says that it is an amount, even where it is whole.
+    table.tokens = "numbers" if len(columns) == 2 and _starts_with_floats(columns[0]) else None
+    return table
+
+
+def _starts_with_floats(column: Any) -> bool:
+    first = column[0]
+    return isinstance(first, list | np.ndarray) and bool(len(first)) and np.asarray(first[0]).dtype.kind == "f"
+
+
+def _name(values: Any, otherwise: str) -> str:
+    name = getattr(values, "name", None)
+    return name if isinstance(name, str) and name else otherwise
+
+
+def _untensored(values: Any) -> Any:
+    if not hasattr(values, "detach"):
+        return values
+    values = values.detach().cpu()
+    return (values.float() if values.is_floating_point() and values.element_size() < 4 else values).numpy()
+
+
+def _column(values: Any, name: str) -> Any:
+    """An array of numbers with two or three axes, or else a list of plain values."""
+    values = _untensored(values)
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.tolist()
+    if hasattr(values, "columns") and hasattr(values, "to_numpy"):
+        values = values.to_numpy()
+    if hasattr(values, "isna"):  # pandas has several ways to say that a value is missing
+        values = [None if missing else value for value, missing in zip(values.tolist(), values.isna(), strict=True)]
+    axes = getattr(values, "ndim", 1)
+    is_rows = isinstance(values, Iterable) and not isinstance(values, str | bytes | Mapping | Set)
+    if not is_rows or not 1 <= axes <= _DEEPEST + 1:
+        found = f"has {axes} axes" if hasattr(values, "ndim") else f"is a {type(values).__name__}"
+        raise FileError(f"data: {name} {found}. Give X as {_FORMS}, and y as a list or an array.")
+    if isinstance(values, np.ndarray) and axes > 1 and values.dtype.kind in "biuf":
+        return np.asarray(values)
+    return [_plain(cell, f"data, row {row}: {name}") for row, cell in enumerate(values)]
+
+
+def _plain(value: Any, where: str, depth: int = 0) -> Any:
+    if type(value) in (str, int, float, bool) or value is None:
+        return value
+    if hasattr(value, "tolist"):
+        return _plain(value.tolist(), where, depth)
+    if isinstance(value, list | tuple | range):
+        if depth == _DEEPEST:
+            raise FileError(f"{where} is nested too deeply. Give a list of values, or a list of lists of values.")
+        return [_plain(each, where, depth + 1) for each in value]
+    if isinstance(value, str | int | float):  # a subclass, such as an enumeration
+        return value
+    raise FileError(f"{where} holds a {type(value).__name__}. Give text, numbers, or lists of those.")
+
+
+def stored(table: Table) -> bytes:
+    """A line of JSON, then the arrays. Equal data give equal bytes, so a sweep knows its finished runs."""
+    lists = [None if isinstance(column, np.ndarray) else column for column in table.columns]
+    file = io.BytesIO()
+    file.write(MAGIC + json.dumps([table.names, lists]).encode() + b"\n")
+    for column in table.columns:
+        if isinstance(column, np.ndarray):
+            np.save(file, np.ascontiguousarray(column), allow_pickle=False)
+    return file.getvalue()
+
+
+def read_stored(path: Path) -> Table:
+    with path.open("rb") as file:
+        names, lists = json.loads(file.readline().removeprefix(MAGIC))
+        return _table(names, [np.load(file, allow_pickle=False) if column is None else column for column in lists])

@@ -1,0 +1,69 @@
+"""The process in which Hydra's launcher works, so that nothing of a sweep touches the process that asked for it."""
+
+import json
+import os
+import pickle
+import sys
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig
+
+from permlab.errors import describe
+from permlab.job.machine import serve
+from permlab.job.worker import run_ticket
+from permlab.sweep.composer import launcher_for
+
+SUBMITIT = ("LocalLauncher", "SlurmLauncher")
+
+
+@dataclass(frozen=True)
+class Order:
+    config: DictConfig  # Hydra's own section
+    folder: Path  # the sweep's working folder
+    tickets: list[str]
+    workers: int
+    parent: int
+
+
+def main(order_file: str) -> None:
+    """Run an order, and answer on standard output with each run's status or the launcher's error."""
+    answer = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    os.dup2(2, 1)
+    order: Order = pickle.loads(Path(order_file).read_bytes())
+    serve(order.parent)
+    with answer:
+        try:
+            json.dump({"statuses": [asdict(job.return_value) for job in _launch(order)]}, answer)
+        except Exception as error:
+            json.dump({"error": describe(error), "details": str(error)}, answer)
+    if "ray" in sys.modules:
+        sys.modules["ray"].shutdown()
+
+
+def _launch(order: Order) -> Any:
+    launcher = launcher_for(order.config, order.folder, run_ticket)
+    if type(launcher).__name__ == "JoblibLauncher":
+        launcher.joblib |= {"n_jobs": order.workers, "initializer": serve, "initargs": (os.getpid(),)}
+        if launcher.joblib["batch_size"] == "auto":
+            launcher.joblib["batch_size"] = 1
+    elif type(launcher).__name__ in SUBMITIT:
+        _wait_for_every_job(order.folder / "jobs")
+    return launcher.launch([[f"ticket={name}"] for name in order.tickets], initial_job_idx=0)
+
+
+def _wait_for_every_job(job_list: Path) -> None:
+    """Hydra's plugin gives up at the first job that dies, and would leave the others queued with nobody waiting."""
+    import submitit
+
+    submit = submitit.AutoExecutor.map_array
+
+    def submit_and_wait(*arguments: Any) -> Any:
+        jobs = submit(*arguments)
+        job_list.write_text(" ".join({job.job_id.partition("_")[0] for job in jobs}))
+        for job in jobs:
+            job.wait()
+        return jobs
+
+    setattr(submitit.AutoExecutor, "map_array", submit_and_wait)  # noqa: B010

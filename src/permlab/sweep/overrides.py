@@ -1,0 +1,137 @@
+"""From overrides as they are typed to the list of a sweep's cells."""
+
+import hashlib
+import itertools
+import math
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from omegaconf import DictConfig
+
+from permlab.errors import SettingError
+from permlab.runs.atomic import replacing
+from permlab.runs.plan import GROUPS
+from permlab.sweep.composer import NO_SWEEPERS, Composer
+
+MAX_RUNS = 10_000
+_ONLY_FOR_FILES = ("path", "label", "pair", "header", "encoding", "delimiter", "sheet")
+PATH_SETTINGS = ("output_dir", "task.path", "task.test_path")
+_COLUMN_SETTINGS = ("task.label", "task.input", "task.pair", "task.group", "task.split", "task.sheet")
+_TEXT_SETTINGS = ("task.delimiter", "task.encoding")
+_NUMBER = re.compile(r"-?(0|[1-9]\d*)|0?\.\d+")
+_ITEM = re.compile(r"""\s*('[^']*'|"[^"]*"|[^,]+?)\s*(?:,|$)""")
+
+
+class Grid(NamedTuple):
+    master: DictConfig  # holds Hydra's own settings, such as the launcher's
+    cells: list[list[Override]]
+
+
+def expand(composer: Composer, lines: list[str], multirun: bool) -> Grid:
+    """The product of the experiment's axes and the command's. The command narrows the experiment."""
+    overrides = [composer.parse(_without_plus(quoted(line, multirun))) for line in lines]
+    for override in overrides:
+        if override.key_or_group in ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir"):
+            raise SettingError(f"{override.key_or_group} has no effect here: use output_dir.")
+        if override.is_sweep_override() and (
+            override.is_hydra_override() or override.key_or_group in ("experiment", "output_dir")
+        ):
+            raise SettingError(
+                f"{override.input_line}: {override.key_or_group} cannot be swept. Run one after another."
+            )
+    fixed = [
+        each
+        for each in overrides
+        if each.is_hydra_override() or (composer.is_group(each) and not each.is_sweep_override())
+    ]
+    master = composer.compose([str(override.input_line) for override in fixed])
+    _check_hydra(master.hydra)
+    preset = [
+        composer.parse(_without_plus(f"{name}={values}"))
+        for name, values in (master.hydra.sweeper.get("params") or {}).items()
+    ]
+    if not (multirun or master.hydra.runtime.choices.get("experiment") or preset or master.hydra.mode):
+        for override in overrides:
+            if override.is_sweep_override():
+                raise SettingError(f"{override.input_line} is a sweep: add -m, or write a list in square brackets.")
+    by_name = {each.key_or_group: each for each in (*preset, *overrides) if not each.is_hydra_override()}
+    axes = [_values(override) for override in by_name.values()]
+    if math.prod(map(len, axes)) > MAX_RUNS:
+        raise SettingError(f"The sweep has more than the limit of {MAX_RUNS:,} runs: split it into several.")
+    if master.hydra.mode and master.hydra.mode.name == "RUN" and math.prod(map(len, axes)) > 1:
+        raise SettingError("hydra.mode=RUN allows one run, and this is a sweep: drop either.")
+    return Grid(master, [list(map(composer.parse, cell)) for cell in itertools.product(*axes)])
+
+
+def _without_plus(line: str) -> str:
+    """Hydra refuses to add what is there already, and a later release may have more there than an earlier one."""
+    if not re.match(r"\+[^+]", line):
+        return line
+    name = line[1:].partition("=")[0]
+    return line[1:] if name in GROUPS else f"+{line}" if "." in name and "@" not in name else line
+
+
+def _check_hydra(hydra: DictConfig) -> None:
+    if not str(hydra.sweeper._target_).endswith(".BasicSweeper"):
+        raise SettingError(f"hydra/sweeper={hydra.runtime.choices['hydra/sweeper']} {NO_SWEEPERS}")
+    if hydra.job.chdir:
+        raise SettingError("hydra.job.chdir is refused, since plug-ins and data are found from the working directory.")
+    if hydra.output_subdir not in (None, ".hydra"):
+        raise SettingError("hydra.output_subdir has no effect here: each run's folder holds its config.yaml.")
+
+
+def _values(override: Override) -> list[str]:
+    if not override.is_sweep_override():
+        return [str(override.input_line)]
+    values = itertools.islice(override.sweep_string_iterator(), MAX_RUNS + 1) if override.is_discrete_sweep() else ()
+    lines = [f"{override.get_key_element()}={value}" for value in values]
+    if not lines:
+        raise SettingError(f"{override.input_line} names no values to run: list them, or use range(start,stop).")
+    return lines
+
+
+def with_data(lines: list[str], data: Any, output_dir_of: Callable[[list[str]], Path]) -> list[str]:
+    """`lines` with data in memory as the task. The workers get it as a file that is named for its contents."""
+    from permlab.data.files.formats.arrays import stored, table_of
+
+    for line in lines:
+        name, _, value = line.lstrip("+").partition("=")
+        if (name == "task" and value != "file") or name in [f"task.{each}" for each in _ONLY_FOR_FILES]:
+            raise SettingError(f"{line} does not go with data=, which is the task: drop either.")
+    contents, lines = stored(table_of(data)), [*lines, "task=file"]
+    path = output_dir_of(lines) / ".data" / f"data-{hashlib.sha256(contents).hexdigest()[:10]}"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as file:
+        file.write(contents)
+    return [*lines, f"task.path={path}"]
+
+
+def quote(text: str) -> str:
+    escaped = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)  # or it would be an interpolation
+    return QuotedString(escaped, Quote.single).with_quotes()
+
+
+def _value(text: str, is_path: bool) -> str:
+    already_quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+    return text if already_quoted or text == "null" or (_NUMBER.fullmatch(text) and not is_path) else quote(text)
+
+
+def quoted(override: str, multirun: bool) -> str:
+    """`override` as Hydra's grammar needs it, which refuses much of what paths and column names can hold."""
+    key, equals, text = override.partition("=")
+    name = key.lstrip("+")
+    if not equals or name not in (*PATH_SETTINGS, *_COLUMN_SETTINGS, *_TEXT_SETTINGS):
+        return override
+    is_path = name in PATH_SETTINGS
+    if name in _COLUMN_SETTINGS and text.startswith("[") and text.endswith("]"):
+        return f"{key}=[{','.join(_value(item, False) for item in _ITEM.findall(text[1:-1]))}]"
+    if is_path and name != "output_dir":
+        sweeps = not Path(text).expanduser().exists() and all(
+            Path(item).expanduser().exists() for item in text.split(",")
+        )
+    else:
+        sweeps = multirun and name in _COLUMN_SETTINGS
+    return f"{key}={','.join(_value(item, is_path) for item in (_ITEM.findall(text) if sweeps else [text]))}"

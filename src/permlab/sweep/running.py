@@ -1,0 +1,94 @@
+"""`permlab.train`."""
+
+import os
+import shlex
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from permlab.errors import PermlabError, SettingError
+from permlab.report.results import Results
+from permlab.report.terminal import new_console, short_path
+from permlab.runs.folder import Manifest, RunFolder, folders_for
+from permlab.runs.plan import Plan
+from permlab.sweep.launching import launch
+from permlab.sweep.planning import Sweep, plan_sweep
+
+_MOST_RUNS_THAT_TENSORBOARD_TICKS = 40
+
+
+def train(
+    *overrides: str,
+    data: tuple[Any, Any] | None = None,
+    output_dir: str | os.PathLike[str] | None = None,
+    config_dir: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+) -> Results:
+    """Run a sweep, write its report, and return its runs. Those that `output_dir` holds are not trained again.
+
+    `overrides` are those of `permlab train`, such as "pe=none,rope". `data` is (X, y), in place of a task.
+    It raises PermlabError if the sweep is refused or every run fails. Training happens in other processes.
+    """
+    from permlab.report.publishing import summarise, write_report
+
+    for override in overrides:
+        if not isinstance(override, str):
+            raise SettingError(f'Give each override as a string of its own, such as "pe=rope", and not {override!r}.')
+    lines = [*overrides, *([] if output_dir is None else [f"output_dir={os.fspath(output_dir)}"])]
+    console = new_console(quiet=not progress)
+    try:
+        sweep = plan_sweep(lines, Path(config_dir).expanduser() if config_dir else None, data=data)
+        manifest, errors = run_sweep(sweep, console)
+        if len(errors) == len(sweep.plans):
+            raise PermlabError(errors[0] if len(errors) == 1 else f"All {len(errors)} runs failed. One: {errors[0]}")
+        results = Results.read(sweep.output_dir, manifest)
+        summary = summarise(results)
+        write_report(results, summary)
+    except OSError as error:
+        raise PermlabError(f"{error}. Finished runs are kept: free some space or mend the path.") from error
+    for warning in summary["warnings"]:
+        console.print(warning, style="yellow")
+    console.print(f"Report: {short_path(sweep.output_dir / 'report.html')}")
+    return results.of_latest_sweep()
+
+
+def run_sweep(sweep: Sweep, console: Console) -> tuple[Manifest, list[str]]:
+    """Train what is still to do. Return the list of the sweep's runs, and the errors of those that failed."""
+    output_dir = sweep.output_dir
+    try:
+        (output_dir / ".sweeps").mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=output_dir).close()
+    except OSError as error:
+        raise SettingError(
+            f"output_dir={output_dir} cannot be written ({error.strerror}): choose another folder."
+        ) from error
+    runs = list(zip(sweep.plans, folders_for(output_dir, sweep.plans), strict=True))
+    names = {digest: path for plan in sweep.plans for path, digest in plan.fingerprint.data.items()}
+    manifest = Manifest(sweep.plans[0].command, [folder.path.name for _, folder in runs], names)
+    manifest.write(output_dir)
+    for note in sweep.notes:
+        console.print(note)
+    if not (waiting := _still_to_do(runs, console)):
+        return manifest, []
+    hint = " (with this many runs, tick some in its left panel)" * (len(runs) > _MOST_RUNS_THAT_TENSORBOARD_TICKS)
+    console.print(f"Watch with: tensorboard --logdir {shlex.quote(short_path(output_dir))}{hint}")
+    errors = launch(sweep.hydra, output_dir, waiting, console)
+    if errors and len(runs) > 1:
+        console.print(f"{len(errors)} of {len(runs)} runs failed. The same command tries them again.", style="red")
+    return manifest, errors
+
+
+def _still_to_do(runs: list[tuple[Plan, RunFolder]], console: Console) -> list[tuple[Plan, RunFolder]]:
+    standings = {folder: folder.standing(plan) for plan, folder in runs}
+    if done := [plan for plan, folder in runs if standings[folder].done]:
+        console.print(f"Skipping {len(done)} of {len(runs)} runs: already finished.")
+        if any(plan.config.get("logger") for plan in done):
+            console.print("A logger hears only of runs that train. To log those again, choose another output_dir.")
+    for reason, count in Counter(standing.reason for standing in standings.values() if standing.reason).items():
+        console.print(f"Running {count} again: {reason}. What was there is kept in .replaced.")
+    if saved := sum(standing.can_continue and folder.checkpoint.exists() for folder, standing in standings.items()):
+        console.print(f"Continuing {saved} from a checkpoint.")
+    return [(plan, folder) for plan, folder in runs if not standings[folder].done]

@@ -1,0 +1,123 @@
+"""What a run adds to a Trainer: stopping when validation stalls, and being able to continue."""
+
+import io
+import signal
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.plugins.io import TorchCheckpointIO
+from torch import Tensor
+
+from permlab.runs.atomic import replacing
+from permlab.training.board import Board
+from permlab.training.schedules import WarmupDecay
+
+_LEAST_GAIN = 1e-3  # of the loss; on separable data it would otherwise fall for ever
+
+
+@dataclass
+class Plateau:
+    """How validation has gone so far."""
+
+    best: tuple[float, float] = (-float("inf"), 0.0)  # the score, then minus the loss
+    best_step: int = 0
+    least_loss: float = float("inf")
+    stale: int = 0  # validations since either the score or the loss improved
+    validations: int = 0
+
+    def observe(self, score: float, loss: float, step: int, patience: int) -> bool:
+        """Take in a validation, and say whether it is the best yet."""
+        improved = loss < self.least_loss - _LEAST_GAIN or score > self.best[0] + _LEAST_GAIN / 10
+        self.validations += 1
+        # A model can sit at chance for a while before it finds the pattern, so the first ones are free.
+        self.stale = 0 if improved or self.validations <= patience else self.stale + 1
+        if improved:
+            self.least_loss = min(loss, self.least_loss)
+        if (score, -loss) > self.best:
+            self.best, self.best_step = (score, -loss), step
+        return self.best_step == step
+
+
+class Patience(Callback):
+    """`trainer.patience`: notes the best weights, halves the default schedule's rate at a plateau, and then stops."""
+
+    def __init__(self, patience: int) -> None:
+        self.patience, self.plateau = patience, Plateau()
+        self.best_weights: dict[str, Tensor] = {}
+
+    @property
+    def ran_out(self) -> bool:
+        return self.plateau.stale >= self.patience
+
+    def on_validation_end(self, trainer: Trainer, learner: Any) -> None:
+        if trainer.sanity_checking:
+            return
+        if self.plateau.observe(learner.merit(), learner.history[-1]["val/loss"], trainer.global_step, self.patience):
+            self.best_weights = {name: value.clone() for name, value in learner.state_dict().items()}
+        at_a_third = self.plateau.stale and self.plateau.stale % max(2, self.patience // 3) == 0
+        if at_a_third and isinstance(scheduler := learner.lr_schedulers(), WarmupDecay):
+            scheduler.halve()
+        trainer.should_stop |= self.ran_out
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"plateau": asdict(self.plateau), "best_weights": self.best_weights}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.plateau, self.best_weights = Plateau(**state["plateau"]), state["best_weights"]
+
+
+class AtomicCheckpoints(TorchCheckpointIO):
+    """A kill or a full disk leaves the last checkpoint whole, and no error is swallowed."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        buffer = io.BytesIO()  # torch would report a full disk as an obscure RuntimeError
+        torch.save(checkpoint, buffer)
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(Path(path)) as file:
+            file.write(buffer.getbuffer())
+
+
+class Stewardship(Callback):
+    """Sees a run through: saves it once `seconds` have passed, tells `on_progress`, and validates its last step."""
+
+    def __init__(self, path: Path, seconds: float, board: Board, on_progress: Callable[[float], None]) -> None:
+        self._path, self._seconds, self._board, self._on_progress = path, seconds, board, on_progress
+        self._due = time.monotonic() + seconds
+        self._on_sigterm = signal.getsignal(signal.SIGTERM) or signal.SIG_DFL
+
+    def on_train_start(self, trainer: Trainer, learner: Any) -> None:
+        # Lightning turns SIGTERM into an exit with status 0. A run should just end, and continue later.
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, self._on_sigterm)
+
+    def on_test_start(self, trainer: Trainer, learner: Any) -> None:
+        self.on_train_start(trainer, learner)
+
+    def on_train_batch_start(self, trainer: Trainer, learner: Any, batch: Any, batch_idx: int) -> None:
+        # Only here has every callback dealt with the last validation, and none will deal with it again on resuming.
+        if batch_idx == 0 and trainer.global_step and not trainer.should_stop and time.monotonic() >= self._due:
+            start = time.monotonic()
+            trainer.save_checkpoint(self._path, weights_only=False)
+            # A large model should not spend its time on saving.
+            self._due = start + (self._seconds and max(self._seconds, 20 * (time.monotonic() - start)))
+
+    def on_train_batch_end(self, trainer: Trainer, learner: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+        trainer.should_stop |= trainer.global_step >= trainer.max_steps  # Lightning then validates, even mid-epoch
+
+    def on_validation_end(self, trainer: Trainer, learner: Any) -> None:
+        self._on_progress(trainer.global_step / trainer.max_steps)
+
+    def on_save_checkpoint(self, trainer: Trainer, learner: Any, checkpoint: dict[str, Any]) -> None:
+        checkpoint["logged"] = self._board.rows
+
+    def on_load_checkpoint(self, trainer: Trainer, learner: Any, checkpoint: dict[str, Any]) -> None:
+        """The loggers start afresh, so they are told again what came before."""
+        for metrics, step in checkpoint["logged"]:
+            for logger in trainer.loggers:
+                logger.log_metrics(metrics, step)

@@ -1,0 +1,85 @@
+"""The LightningDataModule."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from lightning.pytorch import LightningDataModule
+
+from permlab.data import DataSettings, Task
+from permlab.errors import SettingError
+from permlab.limits import Limit
+from permlab.spec import Batch
+
+
+@dataclass(frozen=True)
+class Batches:
+    """A loader of batches that are made whole. Lightning would take a plain list for a list of loaders."""
+
+    start: Callable[[], Iterator[Batch]]
+    count: int
+
+    def __iter__(self) -> Iterator[Batch]:
+        return self.start()
+
+    def __len__(self) -> int:
+        return self.count
+
+
+class TaskData(LightningDataModule):
+    """A task's rows, with its `spec` and `splits`. `settings` are further fields of `permlab.data.DataSettings`.
+
+    An epoch is `epoch_batches` batches: one pass over a file's training rows, or the `steps` that a task draws.
+    """
+
+    def __init__(self, task: Task, batch_size: int = 64, *, steps: int = 300, **settings: Any) -> None:
+        super().__init__()
+        Limit(whole=(1, 65_536)).check("batch_size", batch_size)
+        if isinstance(task, type) or not hasattr(task, "splits"):
+            raise SettingError(f"task: {task!r} has no `splits`; make an instance of a permlab.data.SyntheticTask.")
+        self.splits = task.splits(DataSettings(batch_size=batch_size, steps=steps, **settings))
+        self.spec = self.splits.spec
+        self.epoch_batches = -(-self.splits.train_rows // batch_size)
+        self._steps = steps
+        self._position, self._stream = 0, self._batches_from(0)
+
+    def train_dataloader(self) -> Batches:
+        return Batches(self._epoch, max(1, self.epoch_batches // (self.trainer.world_size if self.trainer else 1)))
+
+    def val_dataloader(self) -> Batches:
+        return Batches(self.splits.validation.__iter__, len(self.splits.validation))
+
+    def test_dataloader(self) -> Batches:
+        return Batches(self.splits.test.__iter__, len(self.splits.test))
+
+    def predict_dataloader(self) -> Batches:
+        return self.test_dataloader()
+
+    def _epoch(self) -> Iterator[Batch]:
+        """Goes on from the Trainer's own count, so a checkpoint needs nothing from here. Processes take turns."""
+        rank, processes, position = 0, 1, self._position
+        if self.trainer:
+            rank, processes = self.trainer.global_rank, self.trainer.world_size
+            batches: Any = self.trainer.fit_loop.epoch_loop.batch_progress.total
+            position = processes * batches.processed
+        if position != self._position:
+            self._position, self._stream = position, self._batches_from(position)
+        for _ in range(len(self.train_dataloader())):
+            self._position += processes
+            yield list(islice(self._stream, processes))[rank]
+
+    def _batches_from(self, position: int) -> Iterator[Batch]:
+        while True:
+            for batch in self.splits.train(position):
+                position += 1
+                yield batch
+            if position < self._steps:
+                raise SettingError(
+                    f"task: its batches ran out after {position} steps. Make `train` yield `settings.steps` of them."
+                )
+            position %= self._steps
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A generator cannot be sent to another process, which starts its own."""
+        return vars(self) | {"_position": -1, "_stream": iter(())}
