@@ -49,3 +49,19 @@ def test_stored_weights_of_each_part_give_the_same_outputs(stored):
     torch.testing.assert_close(
         model(torch.tensor([[3, 1, 4, 1, 5, 9, 2, 6]])), torch.tensor(stored["outputs"]), atol=1e-4, rtol=0
     )
+
+
+def test_the_library_reads_the_runs_as_they_were_stored():
+    results = permlab.read_results(STORED / "runs")
+    assert results.runs == [json.loads((folder / "result.json").read_bytes()) for folder in results.folders]
+    assert dict(results.to_pandas()[["folder", "test/accuracy"]].values) == {
+        name: run["accuracy"] for name, run in EXPECTED.items()
+    }
+
+
+def test_the_same_command_knows_its_old_runs(lab):
+    shutil.copytree(STORED / "runs", lab.out)
+    settings = ["task=file", f"task.path={ROOT / 'examples/data/chases.csv'}", "task.label=chaser", "model.width=8"]
+    budget = ["trainer.max_steps=150", "trainer.eval_every=50", "optimizer.lr=0.02"]
+    outcome = lab.command("train", "output_dir=out", *settings, *budget)
+    assert "Running 1 again: permlab's code changed" in outcome.out and len(lab.results()) == 3

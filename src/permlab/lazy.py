@@ -1,5 +1,6 @@
 """Public names that are imported on first use, since torch and Lightning take seconds."""
 
+import random
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
@@ -12,7 +13,9 @@ def lazy_names(package: str, homes: dict[str, list[str]]) -> Callable[[str], Any
     def find(name: str) -> Any:
         if name not in home_of:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        state = random.getstate()  # importing rich draws a number
         module = import_module(f"{package}.{home_of[name] or name}")
+        random.setstate(state)
         return getattr(module, name) if home_of[name] else module
 
     return find

@@ -2,11 +2,13 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 
+import psutil
 import pytest
-from lab import PLUGINS, ROOT, SMALL
+from lab import PLUGINS, ROOT, SMALL, wait_for
 
 pytestmark = pytest.mark.launchers
 
@@ -41,6 +43,53 @@ def test_slurm(lab):
     if not shutil.which("slurmctld"):
         pytest.skip("Slurm is not installed")
     sweep_twice(lab, "hydra/launcher=submitit_slurm", prefix=[*isolated(), ROOT / "tests/support/one_node_slurm.sh"])
+
+
+def test_a_preempted_job_continues_from_its_checkpoint(lab):
+    pytest.importorskip("submitit")
+    settings = [*SMALL, "trainer.max_steps=600", "trainer.checkpoint_seconds=0", "model.dropout=0.1"]
+    sweep = lab.start(*settings, "hydra/launcher=submitit_local")
+    wait_for(lambda: list(lab.out.glob("*/checkpoint.ckpt")))
+    children = psutil.Process(sweep.pid).children(recursive=True)
+    (job,) = (child for child in children if "submitit.core._submit" in child.cmdline() and not child.children())
+    job.send_signal(signal.SIGUSR2)
+    text, _ = sweep.communicate(timeout=200)
+    assert sweep.returncode == 0 and "Failed" not in text, text
+    lab.train(*settings, "output_dir=whole")
+    (broken,), (whole,) = lab.results(), lab.results("whole")
+    assert 0 < broken["training"]["continued_from"] < 600 and broken["history"] == whole["history"]
+
+
+DYING = """
+    import os
+    from permlab.nn import DeepSets
+
+    def make(spec, number):
+        with open("started", "a") as file:
+            file.write(str(number))
+        return DeepSets(spec) if number else os.kill(os.getpid(), 9)
+"""
+
+
+def test_a_slurm_job_that_dies_while_others_are_queued(lab):
+    pytest.importorskip("submitit")
+    if not shutil.which("slurmctld"):
+        pytest.skip("Slurm is not installed")
+    lab.write("dying.py", DYING)
+    lab.write("model/dying.yaml", "_target_: dying.make\nnumber: 0")
+    # This Slurm keeps no accounts, from which submitit learns that a job has died.
+    lab.write("bin/sacct", "#!/bin/sh\nsqueue -r -t all -o '%i|%T|%N' | sed '1c JobID|State|NodeList'").chmod(0o755)
+    sweep = ["-m", "--config-dir=.", "model=dying", "model.number=0,1,2,3", "hydra/launcher=submitit_slurm"]
+    text = lab.finish(
+        *SMALL,
+        *sweep,
+        "hydra.launcher.array_parallelism=1",
+        status=1,
+        prefix=[*isolated(), ROOT / "tests/support/one_node_slurm.sh"],
+        env=os.environ | {"PATH": f"{lab.folder / 'bin'}:{os.environ['PATH']}"},
+    )
+    assert sorted((lab.folder / "started").read_text()) == list("0123"), text
+    assert [result["status"] for result in lab.results()] == ["failed", "done", "done", "done"]
 
 
 def test_ray(lab):

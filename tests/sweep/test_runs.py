@@ -151,3 +151,10 @@ def test_help_and_mistakes_need_no_torch(arguments):
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.endswith(
         "set()\n"
     )
+
+
+def test_hydras_own_switches(lab):
+    assert "JoblibLauncher" in lab.train("--cfg", "hydra").out and "max_steps" not in lab.train("--cfg", "hydra").out
+    assert "max_steps: 4" in lab.train("--cfg", "job").out and not lab.out.exists()
+    lab.train("hydra.mode=MULTIRUN", "seed=0,1")
+    assert "Skipping 1 of 1" in lab.train("hydra.mode=RUN").out

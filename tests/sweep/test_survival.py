@@ -10,10 +10,13 @@ import psutil
 import pytest
 import torch
 from lab import SMALL, events, wait_for
+from rich.console import Console
 
 from permlab.runs import atomic
+from permlab.runs.folder import RunFolder
 from permlab.runs.plan import Plan
 from permlab.sweep import launching
+from permlab.sweep.planning import plan_sweep
 
 LONG = [
     *SMALL,
@@ -170,3 +173,22 @@ def test_workers_fit_the_cores_and_the_memory(monkeypatch, cores, gigabytes, thr
     config = {"trainer": {"threads": threads, "accelerator": "cpu"}, "data": {"batch_size": 64}}
     plan = Plan(choices={}, config=config)
     assert launching.worker_count([plan] * 9) == workers
+
+
+@pytest.mark.parametrize(
+    ("launcher", "asked", "sizes"),
+    [("SlurmLauncher", None, [1000, 100]), ("SlurmLauncher", 600, [600, 500]), ("JoblibLauncher", 700, [700, 400])],
+)
+def test_runs_are_submitted_in_batches_that_fit(lab, monkeypatch, launcher, asked, sizes):
+    batches = []
+
+    def answer_to(self, batch):
+        batches.append(len(batch))
+        return {"statuses": [{"outcome": "done"}] * len(batch)}
+
+    monkeypatch.setattr(launching._Launcher, "_answer_to", answer_to)
+    sweep = plan_sweep([f"hydra.sweeper.max_batch_size={asked or 'null'}"], None)
+    sweep.hydra.hydra.launcher._target_ = f"plugin.{launcher}"
+    (lab.out / ".sweeps").mkdir(parents=True)
+    runs = [(sweep.plans[0], RunFolder(lab.out / "run"))] * 1100
+    assert launching.launch(sweep.hydra, lab.out, runs, Console(quiet=True)) == [] and batches == sizes

@@ -10,9 +10,9 @@ from permlab.report.table import Table
 
 
 def new_console(quiet: bool = False) -> Console:
-    """In a notebook, too, it prints plain lines."""
+    """In a notebook it prints plain lines, though the kernel asks for a terminal's codes."""
     plain: Any = {"markup": False, "highlight": False, "emoji": False, "soft_wrap": True}
-    return Console(file=sys.stdout, quiet=quiet, force_jupyter=False, **plain)
+    return Console(file=sys.stdout, quiet=quiet, force_jupyter=False, force_terminal=sys.stdout.isatty(), **plain)
 
 
 def short_path(path: Path) -> str:

@@ -3,17 +3,14 @@
 import math
 from typing import Any
 
-import yaml
-
 from permlab.errors import SettingError, suggestion
 from permlab.limits import Limit
 from permlab.runs.plan import PARTS, flatten, leaves
-from permlab.sweep.composer import PACKAGED
+from permlab.sweep.composer import BASE, without_limits
 
 _MOST_PARAMETERS = 500_000_000
 _MOST_BATCH_ELEMENTS = 2**22
-_BASE = flatten(yaml.safe_load((PACKAGED / "config.yaml").read_text(encoding="utf-8")))
-_REQUIRED = [name for name in _BASE if "_limits_" not in name and name not in ("defaults", "output_dir")]
+_REQUIRED = [name for name in flatten(without_limits(BASE)) if name not in ("defaults", "output_dir")]
 _SEVERAL_DEVICES = (
     "several devices for one run would each start the whole sweep again. Give each run one device: start one sweep "
     "per GPU with trainer.devices=[0], [1] and so on, or use hydra/launcher=submitit_slurm"
@@ -47,13 +44,15 @@ def check_config(config: dict[str, Any]) -> None:
     for name in _REQUIRED:
         if name not in settings and name != "trainer.checkpoint_seconds":
             raise SettingError(f"{name} is missing: give it a value.")
-    for name in (f"data.{key}" for key in config["data"] if key != "_limits_"):
+    for name in (f"data.{key}" for key in config["data"]):
         if name not in _REQUIRED:
             raise SettingError(f"{name} is not a setting.{suggestion(name, _REQUIRED)} See --help.")
     _check_trainer(config["trainer"])
-    limited = _check_limits("", config)
-    for name, section in config.items():
-        limited |= _check_limits(f"{name}.", section) if isinstance(section, dict) else {}
+    limited: dict[str, Any] = {}
+    for source in (BASE, config):
+        limited |= _check_limits("", config, source.get("_limits_"))
+        for name in (name for name, section in source.items() if isinstance(section, dict) and name != "_limits_"):
+            limited |= _check_limits(f"{name}.", config[name], source[name].get("_limits_"))
     _check_sizes(limited)
 
 
@@ -78,9 +77,9 @@ def _check_trainer(trainer: dict[str, Any]) -> None:
         )
 
 
-def _check_limits(prefix: str, section: dict[str, Any]) -> dict[str, Any]:
-    """Hold a section to its own `_limits_`, and return the settings that have one."""
-    limits = section.get("_limits_") or {}
+def _check_limits(prefix: str, section: dict[str, Any], limits: Any) -> dict[str, Any]:
+    """Hold a section to its `_limits_`, and return the settings that have one."""
+    limits = limits or {}
     try:
         for name in filter(section.__contains__, limits):
             Limit(**limits[name]).check(prefix + name, section[name], section)

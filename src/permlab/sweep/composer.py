@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import yaml
 from hydra import version
 from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
@@ -34,6 +35,7 @@ from permlab.runs.plan import GROUPS
 
 _BESIDE_PACKAGE = Path(__file__).parents[1] / "conf"
 PACKAGED = _BESIDE_PACKAGE if _BESIDE_PACKAGE.is_dir() else Path(__file__).parents[3] / "conf"
+BASE = yaml.safe_load((PACKAGED / "config.yaml").read_text(encoding="utf-8"))
 _PRIMARY = "_permlab_"  # not "config", which a file in the user's folder might hide
 _EXTRAS = {"submitit_slurm": "slurm", "submitit_local": "slurm", "ray": "ray"}
 _OPTIONAL = ("experiment", "callbacks", "logger")  # these may be null, or a list
@@ -41,12 +43,19 @@ _GLOBALS = threading.Lock()
 NO_SWEEPERS = "is refused, since a sweep is planned whole before it starts. To search, call permlab.train in a loop."
 
 
+def without_limits(node: Any) -> Any:
+    """`node` without the keys that only planning needs. Hydra would copy them for each cell, and a run store them."""
+    if not isinstance(node, dict):
+        return node
+    return {name: without_limits(value) for name, value in node.items() if name not in ("_limits_", "_lr_")}
+
+
 class Composer:
     """Composes from the user's folder and the packaged groups. The user's files win."""
 
     def __init__(self, config_dir: Path | None) -> None:
         _set_globals()
-        ConfigStore.instance().store(_PRIMARY, OmegaConf.load(PACKAGED / "config.yaml"))
+        ConfigStore.instance().store(_PRIMARY, OmegaConf.create(without_limits(BASE)))
         search_path = create_config_search_path(str(PACKAGED))
         if config_dir:
             search_path.prepend("command-line", f"file://{config_dir}")
@@ -88,6 +97,8 @@ class Composer:
 
     def compose(self, lines: list[str]) -> DictConfig:
         """The whole config, with its `hydra` section."""
+        none_chosen = {f"{group}=null": f"{group}=[]" for group in _OPTIONAL}  # Hydra takes only the second
+        lines = [none_chosen.get(line, line) for line in lines]
         for override in map(self.parse, lines):
             if self.is_group(override) and not override.is_delete():
                 chosen = override.value()
@@ -105,7 +116,7 @@ class Composer:
 
     def _check_option(self, group: str, option: object) -> None:
         options = self.options(group)
-        if option in options or (group in _OPTIONAL and option is None) or (isinstance(option, str) and "/" in option):
+        if option in options or (isinstance(option, str) and "/" in option):
             return
         if group == "hydra/launcher" and option in _EXTRAS:
             raise SettingError(

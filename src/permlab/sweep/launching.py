@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -101,8 +102,11 @@ class _Launcher:
                         answer, _ = host.communicate(timeout=0.25)
                         break
                     self._watcher.poll()
+                    if len(self._tickets) - len(self._watcher.ended) < max(2, self._workers):
+                        import_module("permlab.report.publishing")  # it takes a second, and a core is idle now
             except BaseException:
                 self._stop(host.pid)
+                host.wait()
                 raise
         try:
             return json.loads(answer)

@@ -17,11 +17,10 @@ from permlab.errors import SettingError, describe, suggestion
 from permlab.runs.fingerprint import Fingerprinter
 from permlab.runs.plan import GROUPS, PARTS, Plan, flatten, has_effect, settings_of
 from permlab.sweep.checks import check_config, check_trainer_argument
-from permlab.sweep.composer import Composer, composing
+from permlab.sweep.composer import Composer, composing, without_limits
 from permlab.sweep.overrides import PATH_SETTINGS, Grid, expand, with_data
 
 _SECTIONS = (*GROUPS, "seed", "output_dir", "probe", "data", "trainer", "_limits_")
-_FOR_PLANNING = ("_limits_", "_lr_")  # keys that a run has no use for
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ class _Planner:
         fingerprint, plans = Fingerprinter(code_paths), dict[str, Plan]()
         for choices, config, changed in resolved:
             check_config(config)
-            config = _for_the_run(config)
+            config = without_limits(config)
             plan = Plan(
                 choices=choices | {"seed": config["seed"]},
                 config=config,
@@ -102,7 +101,7 @@ class _Planner:
         config, choices = self._composer.job_config([str(override.input_line) for override in groups])
         for file in self._composer.hidden_files(choices):
             self.notes[f"Using {file} in place of the packaged option of that name."] = None
-        known = flatten(_for_the_run(_plain(config, resolve=False)))
+        known = flatten(without_limits(_plain(config, resolve=False)))
         if listed := [group for group in GROUPS if isinstance(known.get(group), list)]:
             raise SettingError(f"{listed[0]}: its YAML is a list. Write `_target_: my_file.MyClass` and its arguments.")
         self._names |= {*known, *choices}
@@ -134,12 +133,6 @@ class _Planner:
         named = {name: value for name, value in settings_of(plain).items() if name in before and name != "seed"}
         changed = {name: value for name, value in named.items() if value != before[name]}
         return {group: choices.pop(group, None) for group in GROUPS} | choices, plain, changed
-
-
-def _for_the_run(node: Any) -> Any:
-    if not isinstance(node, dict):
-        return node
-    return {name: _for_the_run(value) for name, value in node.items() if name not in _FOR_PLANNING}
 
 
 def _ignored(config: dict[str, Any]) -> dict[str, str]:

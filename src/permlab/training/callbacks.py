@@ -100,6 +100,8 @@ class Stewardship(Callback):
         self.on_train_start(trainer, learner)
 
     def on_train_batch_start(self, trainer: Trainer, learner: Any, batch: Any, batch_idx: int) -> None:
+        if trainer.fit_loop.restarting:  # Lightning supposes that a step came just before the checkpoint
+            trainer.fit_loop.epoch_loop._batches_that_stepped = trainer.global_step
         # Only here has every callback dealt with the last validation, and none will deal with it again on resuming.
         if batch_idx == 0 and trainer.global_step and not trainer.should_stop and time.monotonic() >= self._due:
             start = time.monotonic()
