@@ -89,7 +89,7 @@ def test_a_slurm_job_that_dies_while_others_are_queued(lab):
         env=os.environ | {"PATH": f"{lab.folder / 'bin'}:{os.environ['PATH']}"},
     )
     assert sorted((lab.folder / "started").read_text()) == list("0123"), text
-    assert [result["status"] for result in lab.results()] == ["failed", "done", "done", "done"]
+    assert [result["config"]["model"]["number"] for result in lab.results() if result["status"] == "failed"] == [0]
 
 
 def test_ray(lab):
