@@ -4,6 +4,8 @@ import csv
 import gzip
 import json
 import shutil
+from hashlib import sha256
+from pathlib import Path
 
 import pytest
 import torch
@@ -61,7 +63,10 @@ def test_the_library_reads_the_runs_as_they_were_stored():
 
 def test_the_same_command_knows_its_old_runs(lab):
     shutil.copytree(STORED / "runs", lab.out)
-    settings = ["task=file", f"task.path={ROOT / 'examples/data/chases.csv'}", "task.label=chaser", "model.width=8"]
+    path = shutil.copy(ROOT / "examples/data/chases.csv", lab.folder)
+    for file in lab.out.glob("*/*.json"):  # as if they had been trained on today's example, in another folder
+        file.write_text(file.read_text().replace("b6a56cb13aa1f825", sha256(Path(path).read_bytes()).hexdigest()[:16]))
+    settings = ["task=file", f"task.path={path}", "task.label=chaser", "model.width=8"]
     budget = ["trainer.max_steps=150", "trainer.eval_every=50", "optimizer.lr=0.02"]
     outcome = lab.command("train", "output_dir=out", *settings, *budget)
     assert "Running 1 again: permlab's code changed" in outcome.out and len(lab.results()) == 3

@@ -67,6 +67,16 @@ def test_the_users_optimiser_keeps_its_own_rate_and_any_scheduler_works(lab):
     assert "optimizer.warmup cannot be obeyed" in refused.text
 
 
+def test_a_scheduler_with_a_default_warmup_is_given_the_runs(lab):
+    lab.write(
+        "ramp.py",
+        "from permlab.training import *\ndef make(optimizer, warmup=0): return WarmupConstant(optimizer, 4, warmup)",
+    )
+    assert (
+        spy_on(lab, "scheduler=constant", "scheduler._target_=ramp.make", "optimizer.warmup=0.5")["rates"][0] == 0.005
+    )
+
+
 def test_mixed_precision_clips_and_keeps_a_blind_model_blind(lab):
     assert spy_on(lab, "trainer.precision=bf16-mixed", "trainer.gradient_clip_val=1")["precision"] == "bf16-mixed"
     (result,) = lab.results()
@@ -82,8 +92,8 @@ def test_loggers_hear_what_tensorboard_does(lab):
     def column(name):
         return {int(row["step"]): float(row[name]) for row in rows if row[name]}
 
-    assert column("val/loss") == pytest.approx({row["step"]: row["val/loss"] for row in result["history"]})
-    assert list(column("train/batch_loss")) == [2, 4]
+    assert column("val/loss") == pytest.approx({row["step"] - 1: row["val/loss"] for row in result["history"]})
+    assert list(column("train/batch_loss")) == [1, 3]
     assert all(column(name) == {4: score} for name, score in result["metrics"].items())
     assert len(events(folder).Scalars("test/accuracy")) == 1
     assert "hears only of runs that train" in lab.train("logger=csv", "task.test_lengths=[12]").out
@@ -102,6 +112,19 @@ def test_lightnings_own_callbacks(lab):
     assert len(list(folder.glob("checkpoints/*.ckpt"))) == 1
     lab.write("callbacks/odd.yaml", "odd:\n  _target_: torch.nn.ReLU")
     assert "callbacks.odd gave a ReLU" in lab.train("--config-dir=.", "callbacks=odd", status=1).text
+
+
+def test_a_callback_and_a_profiler_write_to_the_runs_folder(lab):
+    saving = "_target_: lightning.pytorch.callbacks.ModelCheckpoint\nevery_n_train_steps: 1\nsave_top_k: -1\n"
+    lab.write("callbacks/every.yaml", saving + "dirpath: ${hydra:runtime.output_dir}/saved\nfilename: '{step}'")
+    lab.train("--config-dir=.", "callbacks=every", "trainer.eval_every=2", "+trainer.profiler=simple")
+    (folder,) = lab.folders()
+    assert sorted(file.stem for file in folder.glob("saved/*")) == [f"step={step}" for step in (1, 2, 3, 4)]
+    assert "training_step" in (folder / "fit-profile.txt").read_text()
+    assert (
+        "Skipping 1"
+        in lab.train("--config-dir=.", "callbacks=every", "trainer.eval_every=2", "callbacks.dirpath=x").out
+    )
 
 
 STOPPING = ["callbacks=[trip,early_stopping]", "+callbacks.early_stopping.min_delta=10", "trainer.eval_every=3"]

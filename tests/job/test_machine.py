@@ -25,6 +25,7 @@ LOADING_TASK = """
 """
 
 
+@pytest.mark.slow
 def test_a_task_may_start_workers_of_its_own(lab):
     lab.write("loaded.py", LOADING_TASK)
     lab.finish(*SMALL, "-m", "seed=0,1", "task._target_=loaded.Loaded", "hydra.launcher.n_jobs=2")

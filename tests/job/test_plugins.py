@@ -153,11 +153,27 @@ def test_a_length_past_a_table_or_a_probe_that_does_not_apply_costs_no_scores(la
     assert "probe was left out" in out
 
 
-@pytest.mark.parametrize("bug", ["undefined", "[][0]", "inputs.view(-1, 7)", "inputs + inputs[:, :11]"])
+@pytest.mark.parametrize(
+    "bug", ["undefined", "[][0]", "inputs.view(-1, 7)", "inputs + inputs[:, :11]", "self.table(inputs + 9)"]
+)
 def test_a_bug_at_a_further_length_fails_the_run(lab, bug):
     mistaken = WORKING.replace("return ", f"return {bug} if inputs.shape[1] > 10 else ")
     text = lab.train(*plug_in(lab, mistaken), "task.test_lengths=[30]", status=1).text
     assert "Error" in text and "not applicable" not in text
+
+
+def test_a_layer_that_takes_whole_rows_has_no_score_at_other_lengths(lab):
+    code = with_table("nn.Linear(2 * spec.max_length, 2)", "self.places(self.table(inputs).flatten(1))[:, None]")
+    lab.train(*plug_in(lab, code), "task.test_lengths=[5,30]")
+    assert [lab.results()[0]["metrics"][f"test/accuracy@{length}"] for length in (5, 30)] == [None, None]
+
+
+def test_limits_go_with_the_class(lab):
+    lab.write("mine/model/copied.yaml", "_target_: permlab.nn.Transformer\nlayers: -1")
+    assert "model.layers=-1 is not allowed" in lab.train("--config-dir=mine", "model=copied", status=2).text
+    assert lab.train("model._target_=other.Model", "model.heads=5", "--cfg").status == 0
+    lab.write("mine/model/own.yaml", "_target_: other.Model\nsize: 9\n_limits_: {size: {whole: [1, 8]}}")
+    assert "from 1 to 8" in lab.train("--config-dir=mine", "model=own", status=2).text
 
 
 def test_fractions_are_not_taken_for_classes(lab):

@@ -5,7 +5,10 @@ import signal
 import subprocess
 import sys
 
+import pytest
 from lab import ON_CPU, SMALL, wait_for
+
+pytestmark = pytest.mark.slow
 
 HOST_SCRIPT = """
     import gc, logging, os, random, signal, sys, threading, warnings

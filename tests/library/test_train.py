@@ -4,6 +4,7 @@ import csv
 import json
 import random
 import runpy
+import shutil
 
 import nbclient
 import nbformat
@@ -35,6 +36,8 @@ def test_a_sweep_and_its_results(lab):
     assert permlab.load(results.folders[0]).spec.vocab_size == 20
     assert len(permlab.train("seed=2", *QUICK, output_dir=lab.out).runs) == 1
     assert len(permlab.read_results(lab.out).runs) == 5
+    shutil.copytree(results.folders[0], lab.out / "backup" / results.folders[0].name)
+    assert len(permlab.train(*QUICK, output_dir=lab.out).runs) == 1
 
 
 def test_only_a_sweep_with_no_result_raises(lab, capfd):
@@ -45,7 +48,8 @@ def test_only_a_sweep_with_no_result_raises(lab, capfd):
     with pytest.raises(permlab.PermlabError, match="NaN"):
         permlab.train("optimizer.lr=1e30", *QUICK, progress=False)
     assert capfd.readouterr().out == ""
-    results = permlab.train("optimizer.lr=1e30,0.1", *QUICK)
+    with pytest.warns(UserWarning, match="A run failed: .*NaN"):
+        results = permlab.train("optimizer.lr=1e30,0.1", *QUICK, progress=False)
     assert [run["status"] for run in results.runs] == ["failed", "done"] and "Failed:" in repr(results)
 
 
@@ -96,6 +100,12 @@ def test_rows_of_ids_may_differ_in_length(tmp_path, form):
     assert read(tmp_path, form(rows), LABELS) == ([[[str(each)] for each in row] for row in rows], LABELS)
 
 
+def test_whole_floats_are_amounts_in_a_frame_and_in_the_labels(tmp_path):
+    values, sums = REALS[..., 0], REALS.sum((1, 2))
+    assert read(tmp_path, pandas.DataFrame(values), sums) == (values[..., None].tolist(), sums.tolist())
+    assert read(tmp_path, values, np.arange(30) % 2.0)[1] == LABELS
+
+
 def test_a_frames_columns_are_steps_and_amounts_stay_exact(tmp_path):
     values, amounts = np.random.default_rng(0).normal(size=(30, 3)), 1.7e9 + np.arange(30) / 8
     frame = pandas.DataFrame(values, index=range(100, 130))
@@ -107,6 +117,7 @@ def test_a_frames_columns_are_steps_and_amounts_stay_exact(tmp_path):
     [
         (["a b", "b a", "a a"], "must be a pair"),
         ((["a b", "b a"], [0]), "X has 2 rows and y has 1"),
+        ((["a b", "b a"], np.eye(2)), "y has the shape"),
         (([], []), "X has 0 rows"),
         (("a b", "abc"), "X is a str"),
         ((np.zeros((2, 2, 2, 2)), [0, 1]), "X has 4 axes"),

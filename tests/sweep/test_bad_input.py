@@ -12,6 +12,7 @@ BEFORE_LAUNCH = {
     "+trainer.fast_dev_run=true": "trainer.fast_dev_run is refused",
     "+trainer.limit_test_batches=1": "trainer.limit_test_batches is refused",
     "+trainer.limit_val_batches=0": "needs a validation",
+    "+trainer.min_steps=5": "is above trainer.max_steps=4",
     "+trainer.logger=false": "Use logger=NAME",
     "trainer.precision=bf16-true": "Use bf16-mixed",
     "trainer.precision=8": "trainer.precision=8 is not allowed",

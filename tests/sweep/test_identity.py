@@ -74,6 +74,7 @@ def test_files_that_swap_their_names_keep_their_own_scores(lab):
         ("trainer.devices=[0],[1],1", 1),
         ("logger=csv,null", 1),
         ("+trainer.log_every_n_steps=1,5", 1),
+        ("trainer.precision=32,32-true", 1),
         ("trainer.threads=1,2", 2),
         ("trainer.precision=32-true,bf16-mixed", 2),
         ("callbacks=early_stopping,null", 2),
@@ -83,6 +84,13 @@ def test_files_that_swap_their_names_keep_their_own_scores(lab):
 def test_what_makes_another_run(lab, override, runs):
     sweep = plan_sweep([override], None)
     assert (len(sweep.plans), any("trained once" in note for note in sweep.notes)) == (runs, runs == 1)
+
+
+def test_a_file_that_a_callback_writes_is_no_part_of_the_run(lab):
+    overrides = ["+callbacks.note._target_=mine.Note", "+callbacks.note.path=seen.txt"]
+    before = plan_sweep(overrides, None).plans[0]
+    lab.write("seen.txt", "written")
+    assert plan_sweep(overrides, None).plans[0] == before
 
 
 def test_only_code_that_trains_or_scores_counts(lab):
@@ -109,6 +117,7 @@ def test_runs_of_another_torch_are_reused_and_named(lab):
     assert "Skipping 2 of 2" in out and "different versions of torch (1 from 2.0.0" in out
 
 
+@pytest.mark.slow
 def test_a_file_is_read_once_for_a_sweep(lab):
     lab.write("a.csv", "".join(LINES))
     lab.write(

@@ -35,7 +35,7 @@ def test_the_plain_use(lab):
     trainer.fit(learner, data)
     (file,) = lab.out.rglob("metrics.csv")
     rows = [row for row in csv.DictReader(file.read_text().splitlines()) if row["val/loss"]]
-    assert [(row["step"], float(row["val/accuracy"])) for row in rows] == [("300", 0.5), ("600", 0.5)]
+    assert [(row["step"], float(row["val/accuracy"])) for row in rows] == [("299", 0.5), ("599", 0.5)]
     assert trainer.test(learner, data)[0]["test/accuracy"] == 0.5
     assert trainer.validate(learner, data)[0]["val/loss"] == pytest.approx(math.log(2), abs=0.01)
     assert torch.cat(trainer.predict(learner, data)).shape == (4000, 2)
@@ -114,10 +114,18 @@ def test_schedules(lab, scheduler, rates):
     assert watch.seen == pytest.approx([0.01 * rate for rate in rates])
 
 
+def test_overfitting_repeats_the_first_batches(lab):
+    learner, data = small(optimizer=partial(torch.optim.SGD, lr=0))
+    Trainer(max_epochs=3, overfit_batches=1, **QUIET).fit(learner, data)
+    assert len(learner.history) == 3 and len({row["train/loss"] for row in learner.history}) == 1
+
+
 def test_processes_get_different_batches(lab):
     shares = []
     for rank in (0, 1):
         _, data = small()
-        data.trainer = SimpleNamespace(global_rank=rank, world_size=2, fit_loop=Trainer(**QUIET).fit_loop)
+        data.trainer = SimpleNamespace(
+            global_rank=rank, world_size=2, overfit_batches=0, fit_loop=Trainer(**QUIET).fit_loop
+        )
         shares.append([batch.inputs.tolist() for batch in data.train_dataloader()])
     assert list(itertools.chain(*zip(*shares, strict=True))) == [each.inputs.tolist() for each in data.splits.train(0)]

@@ -1,7 +1,9 @@
 """Trying a model on the CPU, where an error is harmless, before it trains or meets a further length."""
 
 import re
+import traceback
 import weakref
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -15,7 +17,8 @@ from permlab.spec import Batch
 
 _PASSING_COPIES = 2  # of its largest tensor, which a backward pass holds beside what the forward pass kept
 _MARGIN = 1.4  # for the batch size that a message suggests
-_PAST_THE_END = re.compile(r"index out of range in self|out of bounds for dimension|must match the (\w+ )?size")
+_WIDTHS_DIFFER = re.compile(r"cannot be multiplied \(\d+x(\d+) and (\d+)x")
+_PAST_THE_END = re.compile(r"out of bounds for dimension|must match the (\w+ )?size")
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -40,6 +43,9 @@ def check_before_training(predictor: Predictor, splits: Splits, on_cpu: bool) ->
         if isinstance(error, PermlabError) or is_out_of_memory(error):
             raise
         raise SettingError(f"model: its forward(inputs, valid) failed ({describe(error)}). Mend its code.") from error
+    for batches in splits.lengths.values():
+        with suppress(TooLongError):
+            check_length(predictor, batches[-1])
 
 
 def _check_memory(predictor: Predictor, first: Batch, longest: Tensor) -> None:
@@ -84,21 +90,31 @@ def _step_bytes(predictor: Predictor, inputs: Tensor, room: int) -> int:
 
 
 @torch.no_grad()
-def check_length(predictor: Predictor, row: Batch) -> None:
-    """Raise TooLongError if `row` is past the end of a table of the model's. Any other error is the model's own."""
+def check_length(predictor: Predictor, batch: Batch) -> None:
+    """Raise TooLongError if such rows are past the end of a table of the model's. Any other error is a fault."""
+    rows = batch.select(slice(2))
     try:
-        predictor(row.inputs, row.valid)
-    except (IndexError, RuntimeError) as error:
-        attributes = (value for module in predictor.modules() for value in vars(module).values())
-        tensors = [*predictor.parameters(), *predictor.buffers(), *filter(torch.is_tensor, attributes)]
-        named = set(map(int, re.findall(r"\d+", str(error))))  # an embedding's error names no size
-        sizes = {size for tensor in tensors for size in tensor.shape if size in named or not named}
-        tables = [size for size in sizes if predictor.spec.max_length <= size <= row.valid.shape[1]]
-        if tables and _PAST_THE_END.search(str(error)):
-            raise TooLongError(f"The row is past the end of a table ({describe(error)}).") from error
-        if is_out_of_memory(error):
+        predictor(rows.inputs, rows.valid)
+    except Exception as error:
+        if isinstance(error, PermlabError) or is_out_of_memory(error):
             raise
+        if _is_past_a_table(error, predictor, rows.valid.shape[1]):
+            raise TooLongError(f"The model has a table of a fixed length ({describe(error)}).") from error
         raise SettingError(
-            f"model: it failed at test length {row.valid.shape[1]} ({describe(error)}). Mend its code, or have it "
+            f"model: it failed at test length {rows.valid.shape[1]} ({describe(error)}). Mend its code, or have it "
             "raise permlab.TooLongError for a length that it cannot take."
         ) from error
+
+
+def _is_past_a_table(error: Exception, predictor: Predictor, length: int) -> bool:
+    """Whether an embedding ran out of places, a slice or an index of a weight did, or a layer takes whole rows."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    if isinstance(error, IndexError) and frame.f_code is torch.nn.functional.embedding.__code__:
+        places = frame.f_locals["input"].unique()  # unlike tokens, they are a run with at least one for each element
+        return len(places) >= length and int(places[-1] - places[0]) == len(places) - 1
+    if widths := _WIDTHS_DIFFER.search(str(error)):
+        return int(widths[1]) * predictor.spec.max_length == int(widths[2]) * length
+    attributes = (value for module in predictor.modules() for value in vars(module).values())
+    tensors = [*predictor.parameters(), *predictor.buffers(), *filter(torch.is_tensor, attributes)]
+    sizes = {size for tensor in tensors for size in tensor.shape} & set(map(int, re.findall(r"\d+", str(error))))
+    return bool(_PAST_THE_END.search(str(error))) and any(predictor.spec.max_length <= size < length for size in sizes)

@@ -61,7 +61,7 @@ def load(folder: str | os.PathLike[str], *, config_dir: str | os.PathLike[str] |
     for file, now in Fingerprinter(paths)(targets).plugins.items():
         if now not in trained_with.values() and not is_installed(Path(file)):
             warnings.warn(f"{file} has changed since the run in {run.path} was trained.", stacklevel=2)
-    if plan.config.get("trainer", {}).get("precision") in (64, "64-true"):
+    if plan.config.get("trainer", {}).get("precision") == "64-true":
         predictor.double()
     try:
         predictor.load_state_dict(

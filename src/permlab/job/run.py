@@ -26,7 +26,7 @@ from permlab.job.plugins import locate
 from permlab.job.symmetry_check import check_symmetry
 from permlab.runs.atomic import replacing, write_json
 from permlab.runs.fingerprint import LIBRARIES
-from permlab.runs.plan import Plan, digest
+from permlab.runs.plan import RUN_FOLDER, Plan, digest, leaves, renamed
 from permlab.runs.result import Result
 from permlab.runs.ticket import Ticket
 from permlab.seeds import derive_seed, seed_all
@@ -56,7 +56,9 @@ def conduct(ticket: Ticket, say: Say, on_progress: Callable[[float], None]) -> R
 
 
 def _conduct(ticket: Ticket, say: Say, on_progress: Callable[[float], None]) -> Result:
-    plan, folder, config, seed = ticket.plan, ticket.folder, ticket.plan.config, ticket.plan.config["seed"]
+    plan, folder, seed = ticket.plan, ticket.folder, ticket.plan.config["seed"]
+    places = {text: text.replace(RUN_FOLDER, str(folder.path)) for _, text in leaves(plan.config) if type(text) is str}
+    config = renamed(plan.config, places)
     settings = TrainerSettings.of(build(config["trainer"], "trainer", seed, {}))
     torch.set_num_threads(settings.threads)
     data = _data(ticket, settings, say)
@@ -71,7 +73,10 @@ def _conduct(ticket: Ticket, say: Say, on_progress: Callable[[float], None]) -> 
             logger.log_hyperparams(plan.settings)
         seed_all(derive_seed(seed, "training"))
         torch.cuda.manual_seed_all(derive_seed(seed, "training"))  # also where CUDA is yet to start
+        was_saved = folder.checkpoint.exists()
         training = fit(trainer, learner, data, folder.checkpoint)
+        if was_saved and not training.continued_from:
+            say("A run started again, since its checkpoint was damaged, final, or held more than plain data.")
         seed_all(derive_seed(seed, "testing"))
         result = replace(_test(ticket, trainer, learner, data, say), training=training)
         if config["probe"]:
@@ -130,11 +135,13 @@ def _learner(plan: Plan, data: TaskData, settings: TrainerSettings) -> Learner:
     check_before_training(predictor, data.splits, on_cpu=settings.device_type() == "cpu")
     optimizer, scheduler = dict(config["optimizer"]), config["scheduler"]
     schedule = {"steps": settings.max_steps, "warmup": optimizer.pop("warmup"), "patient": bool(settings.patience)}
-    scheduler_class = locate(scheduler["_target_"], "scheduler")
-    if "optimizer.warmup" in plan.changed and "warmup" not in inspect.signature(scheduler_class).parameters:
-        raise SettingError(f"optimizer.warmup cannot be obeyed, as {scheduler['_target_']} takes no `warmup`: drop it.")
+    takes_warmup = "warmup" in inspect.signature(locate(scheduler["_target_"], "scheduler")).parameters
+    if takes_warmup and scheduler.get("warmup") is None:
+        scheduler = scheduler | {"warmup": schedule["warmup"]}
+    elif "optimizer.warmup" in plan.changed:
+        raise SettingError("optimizer.warmup cannot be obeyed, as the scheduler takes no `warmup` or has its own.")
     # Lightning cannot clip a fused optimiser's gradients in mixed precision.
-    fused = str(settings.precision)[:2] in ("32", "64") and all(map(torch.is_floating_point, predictor.parameters()))
+    fused = settings.precision.endswith("true") and all(map(torch.is_floating_point, predictor.parameters()))
     if isinstance(optimizer.get("betas"), list):
         optimizer["betas"] = tuple(map(float, optimizer["betas"]))
     return Learner(
@@ -173,7 +180,7 @@ def _test(ticket: Ticket, trainer: Trainer, learner: Learner, data: TaskData, sa
     for length, batches in splits.lengths.items():
         metrics[f"{objective.metric}@{length}"] = None
         with _as_a_note(f"Length {length} is not applicable to some runs.", say, TooLongError):
-            check_length(predictor.cpu(), batches[-1].select(slice(2)))
+            check_length(predictor.cpu(), batches[-1])
             if (further := outputs_of(batches)).isfinite().all():
                 metrics[f"{objective.metric}@{length}"] = score_of(further, batches)
             else:

@@ -102,7 +102,7 @@ class Results:
         if self.latest is None:
             return self
         names = set(self.latest.folders)
-        records = [run for run in self.records if run.folder.name in names]
+        records = [run for run in self.records if run.folder.name in names and run.folder.parent == self.folder]
         return replace(self, records=records, missing=[name for name in self.missing if name in names], damaged=[])
 
 

@@ -117,9 +117,9 @@ class Fingerprinter:
 def _names_data(setting: str, text: str) -> bool:
     """A file counts if the setting or the text looks like a path, and a folder if the setting does."""
     meant = setting.endswith(("path", "paths", "file", "files", "dir", "folder", "root"))
+    if setting.startswith(("callbacks.", "trainer.")):  # these name what they write to
+        return False
     try:
-        if Path(text).is_dir():
-            return meant and not setting.startswith(("callbacks.", "trainer."))  # these name folders to write to
-        return Path(text).is_file() and (meant or "." in text or "/" in text)
+        return (Path(text).is_file() and (meant or "." in text or "/" in text)) or (meant and Path(text).is_dir())
     except (OSError, ValueError):
         return False

@@ -14,10 +14,12 @@ GROUPS = ("task", "model", *PARTS, "optimizer", "scheduler", "callbacks", "logge
 _USUAL_CHOICES = {"model": "transformer", "positions": "index", "optimizer": "adamw", "scheduler": "auto"}
 # Where a run trains and how it is watched. None of this can change its numbers.
 _WITHOUT_EFFECT = re.compile(
-    r"(logger|trainer\.(devices|num_nodes|strategy|checkpoint_seconds|log_every_n_steps|num_sanity_val_steps|profiler"
+    r"(logger|callbacks\.(.*\.)?(dirpath|save_dir|filename)"
+    r"|trainer\.(devices|num_nodes|strategy|checkpoint_seconds|log_every_n_steps|num_sanity_val_steps|profiler"
     r"|detect_anomaly|enable_\w+))(\..*)?"
 )
 _LONGEST_NAME = 140
+RUN_FOLDER = "<run folder>"  # stands in a config for the folder, whose name follows from the config
 
 
 @dataclass(frozen=True)

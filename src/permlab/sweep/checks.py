@@ -1,12 +1,15 @@
 """What can be known to be wrong with a run's config before anything is imported."""
 
+import functools
 import math
 from typing import Any
 
+import yaml
+
 from permlab.errors import SettingError, suggestion
 from permlab.limits import Limit
-from permlab.runs.plan import PARTS, flatten, leaves
-from permlab.sweep.composer import BASE, without_limits
+from permlab.runs.plan import PARTS, RUN_FOLDER, flatten, leaves
+from permlab.sweep.composer import BASE, PACKAGED, without_limits
 
 _MOST_PARAMETERS = 500_000_000
 _MOST_BATCH_ELEMENTS = 2**22
@@ -40,6 +43,8 @@ def check_config(config: dict[str, Any]) -> None:
     for name, value in leaves(config):
         if name.endswith("_target_") and str(value).startswith("__main__."):
             raise SettingError(f"{name}={value} cannot be imported by the processes that train: move it to a file.")
+        if RUN_FOLDER in str(value) and name.partition(".")[0] in ("task", "model", "optimizer", "scheduler", *PARTS):
+            raise SettingError(f"{name} cannot name the run's folder: only a logger, a callback or the Trainer can.")
     settings = flatten(config)
     for name in _REQUIRED:
         if name not in settings and name != "trainer.checkpoint_seconds":
@@ -48,11 +53,11 @@ def check_config(config: dict[str, Any]) -> None:
         if name not in _REQUIRED:
             raise SettingError(f"{name} is not a setting.{suggestion(name, _REQUIRED)} See --help.")
     _check_trainer(config["trainer"])
-    limited: dict[str, Any] = {}
-    for source in (BASE, config):
-        limited |= _check_limits("", config, source.get("_limits_"))
-        for name in (name for name, section in source.items() if isinstance(section, dict) and name != "_limits_"):
-            limited |= _check_limits(f"{name}.", config[name], source[name].get("_limits_"))
+    limited = _check_limits("", config, BASE["_limits_"] | config.get("_limits_", {}))
+    for name, section in config.items():
+        if isinstance(section, dict) and name != "_limits_":
+            limited |= _check_limits(f"{name}.", section, BASE.get(name, {}).get("_limits_"))
+            limited |= _check_limits(f"{name}.", section, _limits_of(section))
     _check_sizes(limited)
 
 
@@ -68,6 +73,8 @@ def _check_trainer(trainer: dict[str, Any]) -> None:
     devices = trainer["devices"]
     if devices != 1 and not Limit(whole=(0, 1023), count=(1, 1)).allows(devices):
         raise SettingError(f"trainer.devices={devices} is refused, since {_SEVERAL_DEVICES}.")
+    if type(trainer.get("min_steps")) is int and type(trainer["max_steps"]) is int:
+        Limit(whole=(0, 2**63), at_most="max_steps").check("trainer.min_steps", trainer["min_steps"], trainer)
     if trainer.get("limit_val_batches") == 0:
         raise SettingError("trainer.limit_val_batches=0 is refused, since a result needs a validation.")
     if str(trainer["precision"]).endswith("16-true"):
@@ -75,6 +82,18 @@ def _check_trainer(trainer: dict[str, Any]) -> None:
             f"trainer.precision={trainer['precision']} is refused, since the test and the audit need 32-bit weights "
             "to tell order from rounding. Use bf16-mixed or 16-mixed."
         )
+
+
+def _limits_of(section: dict[str, Any]) -> Any:
+    """Packaged limits go with their class: to another YAML that names it, and not to a plug-in that replaces it."""
+    limits, packaged = section.get("_limits_"), _packaged_limits()
+    return limits if limits and limits not in packaged.values() else packaged.get(str(section.get("_target_")))
+
+
+@functools.cache
+def _packaged_limits() -> dict[str, Any]:
+    options = (yaml.safe_load(file.read_text(encoding="utf-8")) for file in PACKAGED.glob("*/*.yaml"))
+    return {option["_target_"]: option["_limits_"] for option in options if "_limits_" in option}
 
 
 def _check_limits(prefix: str, section: dict[str, Any], limits: Any) -> dict[str, Any]:

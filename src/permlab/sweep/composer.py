@@ -31,7 +31,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.basecontainer import BaseContainer
 
 from permlab.errors import SettingError, describe, suggestion
-from permlab.runs.plan import GROUPS
+from permlab.runs.plan import GROUPS, RUN_FOLDER
 
 _BESIDE_PACKAGE = Path(__file__).parents[1] / "conf"
 PACKAGED = _BESIDE_PACKAGE if _BESIDE_PACKAGE.is_dir() else Path(__file__).parents[3] / "conf"
@@ -173,9 +173,19 @@ def composing(config_dir: Path | None) -> Iterator[Composer]:
             for group in store.repo.keys() & {*GROUPS, "experiment"}
         }
         try:
-            yield Composer(config_dir and config_dir.resolve())
+            composer = Composer(config_dir and config_dir.resolve())
+            OmegaConf.register_new_resolver("hydra", _of_hydra, replace=True)
+            yield composer
         finally:
             Singleton._instances, BaseContainer._resolvers, store.repo = before
+
+
+def _of_hydra(name: str) -> str:
+    """`${hydra:name}` in a user's YAML."""
+    known = {"runtime.output_dir": RUN_FOLDER, "runtime.cwd": str(Path.cwd())}
+    if name not in known:
+        raise SettingError(f"a run is planned before Hydra starts it, so only {' and '.join(known)} are known")
+    return known[name]
 
 
 def describe_groups(config_dir: Path | None) -> str:

@@ -21,6 +21,7 @@ from permlab.sweep.composer import Composer, composing, without_limits
 from permlab.sweep.overrides import PATH_SETTINGS, Grid, expand, with_data
 
 _SECTIONS = (*GROUPS, "seed", "output_dir", "probe", "data", "trainer", "_limits_")
+_PRECISIONS = {32: "32-true", 64: "64-true", 16: "16-mixed", "bf16": "bf16-mixed"}  # so that each has one identity
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ class _Planner:
         for choices, config, changed in resolved:
             check_config(config)
             config = without_limits(config)
+            config["trainer"]["precision"] = _PRECISIONS.get(precision := config["trainer"]["precision"], precision)
             plan = Plan(
                 choices=choices | {"seed": config["seed"]},
                 config=config,
@@ -92,7 +94,7 @@ class _Planner:
     def _note_differences(self, kept: Plan, same: Plan) -> None:
         was, now = ({"logger": plan.choices["logger"], **plan.changed} for plan in (kept, same))
         for name in (name for name in was | now if was.get(name) != now.get(name)):
-            reason = "these files have the same contents" if has_effect(name) else "it changes no run's numbers"
+            reason = "its values come to the same" if has_effect(name) else "it changes no run's numbers"
             self.notes[f"Each run is trained once, with the first value of {name}: {reason}."] = None
 
     def _configure(self, cell: list[Override]) -> tuple[DictConfig, dict[str, Any], dict[str, Any]]:

@@ -3,6 +3,7 @@
 import os
 import shlex
 import tempfile
+import warnings
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,8 @@ def train(
         manifest, errors = run_sweep(sweep, console)
         if len(errors) == len(sweep.plans):
             raise PermlabError(errors[0] if len(errors) == 1 else f"All {len(errors)} runs failed. One: {errors[0]}")
+        for caution in [] if progress else [*sweep.notes, *(f"A run failed: {error}" for error in errors)]:
+            warnings.warn(caution, stacklevel=2)
         results = Results.read(sweep.output_dir, manifest)
         summary = summarise(results)
         write_report(results, summary)
@@ -85,8 +88,10 @@ def _still_to_do(runs: list[tuple[Plan, RunFolder]], console: Console) -> list[t
     standings = {folder: folder.standing(plan) for plan, folder in runs}
     if done := [plan for plan, folder in runs if standings[folder].done]:
         console.print(f"Skipping {len(done)} of {len(runs)} runs: already finished.")
-        if any(plan.config.get("logger") for plan in done):
-            console.print("A logger hears only of runs that train. To log those again, choose another output_dir.")
+        if any(plan.config.get("logger") or "profiler" in plan.config["trainer"] for plan in done):
+            console.print(
+                "A logger or profiler hears only of runs that train. To log those again, choose another output_dir."
+            )
     for reason, count in Counter(standing.reason for standing in standings.values() if standing.reason).items():
         console.print(f"Running {count} again: {reason}. What was there is kept in .replaced.")
     if saved := sum(standing.can_continue and folder.checkpoint.exists() for folder, standing in standings.items()):

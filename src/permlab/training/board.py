@@ -34,6 +34,7 @@ class Board(TensorBoardLogger):
         experiment, session_start, _ = hparams(columns, dict.fromkeys(_METRICS, 0.0))
         self.experiment.file_writer.add_summary(experiment)
         self.experiment.file_writer.add_summary(session_start)
+        self.is_fitting = True
         self.rows: list[tuple[dict[str, float], int | None]] = []  # all that was logged, for a run that continues
 
     def save(self) -> None:
@@ -46,8 +47,11 @@ class Board(TensorBoardLogger):
         """A second set of columns would displace the first."""
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
-        self.rows.append(({name: float(value) for name, value in metrics.items()}, step))
-        super().log_metrics(metrics, step)
+        plain = {name: value if type(value) is int else float(value) for name, value in metrics.items()}
+        self.rows.append((plain, step))
+        # While fitting, Lightning numbers a step from 0. The curves count the steps that were taken.
+        scores = {name: value for name, value in plain.items() if name != "epoch"}
+        super().log_metrics(scores, (step or 0) + self.is_fitting)
 
     def show(self, reading: str, probe: Probe | None, step: int) -> None:
         self.experiment.add_text("symmetry", reading, step)

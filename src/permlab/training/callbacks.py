@@ -97,6 +97,7 @@ class Stewardship(Callback):
             signal.signal(signal.SIGTERM, self._on_sigterm)
 
     def on_test_start(self, trainer: Trainer, learner: Any) -> None:
+        self._board.is_fitting = False
         self.on_train_start(trainer, learner)
 
     def on_train_batch_start(self, trainer: Trainer, learner: Any, batch: Any, batch_idx: int) -> None:

@@ -29,7 +29,7 @@ class TrainerSettings:
     eval_every: int | None
     patience: int | None
     accumulate_grad_batches: int
-    precision: int | str
+    precision: str
     accelerator: str
     devices: int | list[int]
     threads: int
@@ -54,7 +54,7 @@ class TrainerSettings:
             raise SettingError(f"trainer.accelerator={self.accelerator}: torch finds no such device. Use auto or cpu.")
         if isinstance(self.devices, list) and not 0 <= self.devices[0] < counts[kind]:
             raise SettingError(f"trainer.devices={self.devices}: there are {counts[kind]} GPUs to use. Leave it at 1.")
-        if kind == "cpu" and self.precision in (16, "16-mixed"):
+        if kind == "cpu" and self.precision == "16-mixed":
             raise SettingError(f"trainer.precision={self.precision} needs a GPU: use bf16-mixed on a CPU.")
         return kind
 
@@ -87,7 +87,7 @@ def new_trainer(
         torch.use_deterministic_algorithms(False)
     torch.backends.cudnn.benchmark = False
     try:
-        return Trainer(
+        trainer = Trainer(
             accelerator=settings.device_type(),
             devices=settings.devices,
             precision=settings.precision,  # type: ignore[arg-type]
@@ -103,6 +103,10 @@ def new_trainer(
     except Exception as error:
         given = ", ".join(f"trainer.{name}" for name in settings.others)
         raise SettingError(f"Lightning's Trainer refused its settings ({describe(error)}). Check {given}.") from error
+    profiler = trainer.profiler  # type: ignore[attr-defined]
+    if settings.others.get("profiler") and not profiler.filename:
+        profiler.filename = "profile"  # in the run's folder; nobody would see it printed
+    return trainer
 
 
 def fit(trainer: Trainer, learner: Learner, data: TaskData, checkpoint: Path) -> Training:

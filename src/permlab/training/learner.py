@@ -91,12 +91,12 @@ class Learner(LightningModule):
         self._losses.append(_finite(loss.item(), f"The loss at step {step}"))
         every = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
         if every and step % every == 0:  # the loggers take no other steps, and logging costs a fifth of one
-            self.log_dict({"step": float(step), "train/batch_loss": self._losses[-1]})
+            self.log("train/batch_loss", self._losses[-1])
         return loss
 
     def on_train_epoch_end(self) -> None:
         if not self.trainer.enable_validation:
-            self._log(self._training_loss())
+            self.log_dict(self._training_loss())
 
     def on_validation_start(self) -> None:
         self._collected = []
@@ -112,7 +112,7 @@ class Learner(LightningModule):
             return
         scores = self._training_loss() | self._scores("val") | self._residuals
         _finite(scores["val/loss"], f"The validation loss at step {self.global_step}")
-        self._log(scores)
+        self.log_dict(scores)
         if self.trainer.state.fn == "fit":
             self.history.append({"step": self.global_step} | scores)
             if isinstance(scheduler := self.lr_schedulers(), ReduceLROnPlateau):
@@ -129,7 +129,7 @@ class Learner(LightningModule):
         self._collected.append((settled_outputs_for(self.predictor, batch), batch.target.cpu()))
 
     def on_test_epoch_end(self) -> None:
-        self._log(self._scores("test"))
+        self.log_dict(self._scores("test"))
 
     def predict_step(self, batch: Batch, batch_idx: int) -> Tensor:
         return outputs_for(self.predictor, batch)
@@ -148,18 +148,14 @@ class Learner(LightningModule):
         losses, self._losses = self._losses, []
         return {"train/loss": sum(losses) / len(losses)} if losses else {}
 
-    def _log(self, scores: dict[str, float]) -> None:
-        # Loggers take "step" for their axis, which would otherwise stop one short of the steps taken.
-        self.log_dict({"step": float(self.global_step)} | scores)
-
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["spec"] = asdict(self.predictor.spec)
         checkpoint["progress"] = {"history": self.history, "losses": self._losses, "random_state": random_state()}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        progress = checkpoint["progress"]
-        self.history, self._losses = progress["history"], progress.get("losses", [])
-        if "optimizer_states" in checkpoint and self._trainer:  # training goes on
+        if self._trainer and self.trainer.state.fn == "fit":
+            progress = checkpoint["progress"]
+            self.history, self._losses = progress["history"], progress.get("losses", [])
             self._random_state = progress["random_state"]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 from lightning.pytorch import LightningDataModule
 
@@ -59,10 +59,10 @@ class TaskData(LightningDataModule):
     def _epoch(self) -> Iterator[Batch]:
         """Goes on from the Trainer's own count, so a checkpoint needs nothing from here. Processes take turns."""
         rank, processes, position = 0, 1, self._position
-        if self.trainer:
-            rank, processes = self.trainer.global_rank, self.trainer.world_size
-            batches: Any = self.trainer.fit_loop.epoch_loop.batch_progress.total
-            position = processes * batches.processed
+        if trainer := cast(Any, self.trainer):
+            rank, processes = trainer.global_rank, trainer.world_size
+            done = trainer.fit_loop.epoch_loop.batch_progress.total.processed
+            position = 0 if trainer.overfit_batches else processes * done
         if position != self._position:
             self._position, self._stream = position, self._batches_from(position)
         for _ in range(len(self.train_dataloader())):

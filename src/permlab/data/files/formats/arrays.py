@@ -12,6 +12,7 @@ from permlab.data.files.table import FileError, Table, check_size
 
 MAGIC = b"\x93ROWS"
 _DEEPEST = 2  # a row is a list of elements, and an element a list of values
+_MOST_CLASSES_AS_FLOATS = 5
 _FORMS = "a list of strings, a list of lists, an array or tensor of two or three axes, or a Series or DataFrame"
 
 
@@ -25,7 +26,9 @@ def table_of(data: Any) -> Table:
     else:
         names, columns = [_name(inputs, "input")], [_column(inputs, "X")]
     label, targets = _name(labels, "label"), _column(labels, "y")
-    if isinstance(targets, np.ndarray) and targets.size == len(targets):
+    if isinstance(targets, np.ndarray):
+        if targets.size != len(targets):
+            raise FileError(f"data: y has the shape {targets.shape}. Give one label a row; for one-hot, y.argmax(1).")
         targets = targets.ravel().tolist()
     rows = len(columns[0]) if columns else 0
     if not rows or rows != len(targets):
@@ -42,13 +45,16 @@ def _table(names: list[str], columns: list[Any]) -> Table:
     table = Table(path=Path("data"), names=names, columns=columns, lines=range(len(columns[0])), unit="row")
     table.label, table.description = names[-1], "from memory"
     # Unlike text in a file, a float says that it is an amount, even where it is whole.
-    table.tokens = "numbers" if len(columns) == 2 and _starts_with_floats(columns[0]) else None
+    table.tokens = "numbers" if all(map(_starts_with_floats, columns[:-1])) else None
+    if _starts_with_floats(columns[-1]) and len(set(map(str, columns[-1]))) > _MOST_CLASSES_AS_FLOATS:
+        table.regression = True
     return table
 
 
-def _starts_with_floats(column: Any) -> bool:
-    first = column[0]
-    return isinstance(first, list | np.ndarray) and bool(len(first)) and np.asarray(first[0]).dtype.kind == "f"
+def _starts_with_floats(values: Any) -> bool:
+    while isinstance(values, list | np.ndarray) and len(values):
+        values = values[0]
+    return isinstance(values, float | np.floating)
 
 
 def _name(values: Any, otherwise: str) -> str:
