@@ -161,7 +161,7 @@ def _test(ticket: Ticket, trainer: Trainer, learner: Learner, data: TaskData, sa
 
     def outputs_of(batches: list[Batch]) -> torch.Tensor:
         device = trainer.strategy.root_device
-        moved = (learner.transfer_batch_to_device(batch, device, 0) for batch in batches)
+        moved = (data.transfer_batch_to_device(batch, device, 0) for batch in batches)
         outputs = torch.cat([settled_outputs_for(predictor.to(device), batch) for batch in moved])
         predictor.cpu()
         return outputs

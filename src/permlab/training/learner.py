@@ -72,17 +72,13 @@ class Learner(LightningModule):
         if not isinstance(scheduler, ReduceLROnPlateau):
             scheduler.step()
 
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Batch:
-        # Apple's GPUs have no float64, so there the predictor moves the inputs, once it has standardised them.
-        return Batch(*(part if device.type == "mps" else part.to(device) for part in batch))
-
     def on_train_start(self) -> None:
         if self._random_state:
             set_random_state(self._random_state)
             self._random_state = None
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        losses = []
+        batch, losses = Batch(*batch), []  # a DataLoader gives a list
         for part in batch.by_length():
             outputs = self.predictor(part.inputs, part.valid)
             loss = self.objective.loss(outputs, part.target.to(outputs.device))
@@ -102,6 +98,7 @@ class Learner(LightningModule):
         self._collected = []
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
+        batch = Batch(*batch)
         outputs = outputs_for(self.predictor, batch)
         self._collected.append((outputs, batch.target.cpu()))
         if not self.trainer.sanity_checking and batch_idx == self.trainer.num_val_batches[0] // 2:
@@ -126,13 +123,14 @@ class Learner(LightningModule):
         self._collected = []
 
     def test_step(self, batch: Batch, batch_idx: int) -> None:
+        batch = Batch(*batch)
         self._collected.append((settled_outputs_for(self.predictor, batch), batch.target.cpu()))
 
     def on_test_epoch_end(self) -> None:
         self.log_dict(self._scores("test"))
 
     def predict_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        return outputs_for(self.predictor, batch)
+        return outputs_for(self.predictor, Batch(*batch))
 
     def gathered(self) -> tuple[Tensor, Tensor]:
         """The outputs and the targets of the last validation or test."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, cast
 
+import torch
 from lightning.pytorch import LightningDataModule
 
 from permlab.data import DataSettings, Task
@@ -55,6 +56,10 @@ class TaskData(LightningDataModule):
 
     def predict_dataloader(self) -> Batches:
         return self.test_dataloader()
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Batch:
+        # Apple's GPUs have no float64, so there the predictor moves the inputs, once it has standardised them.
+        return Batch(*(part if device.type == "mps" else part.to(device) for part in batch))
 
     def _epoch(self) -> Iterator[Batch]:
         """Goes on from the Trainer's own count, so a checkpoint needs nothing from here. Processes take turns."""
