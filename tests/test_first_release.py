@@ -37,6 +37,7 @@ def test_the_runs_are_reported(lab):
         name: run["accuracy"] for name, run in EXPECTED.items()
     }
     assert len(summary["comparisons"]) == 1 and not summary["damaged"]
+    assert "blind side was weak" in summary["sentence"]
 
 
 def test_the_plugins_still_train(lab):

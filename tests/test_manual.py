@@ -24,7 +24,7 @@ def run_command(lab, line):
     ]
     if words[:1] != ["permlab"]:  # make, pip and TensorBoard have tests of their own
         return
-    if words[1] == "train":
+    if words[1] == "train" or "--deep" in words:
         narrowed = [each for word in words for each in NARROWED.get(word.removeprefix("experiment="), [])]
         words += [*SMALL, ON_CPU, *narrowed, "seed=0", "hydra.launcher.n_jobs=1"]
     outcome = lab.command(*words[1:])

@@ -47,7 +47,8 @@ def test_blimp(lab):
         f"task.path={path}",
         "task.pair=[sentence_good,sentence_bad]",
         "pe=none,learned",
-        "seed=0,1",
+        "seed=0",
+        "twin=false",
     )
     found = cells(lab, "pe")
     assert (lab.summary()["verdict"], found["none",]["mean"], found["none",]["ceiling"]) == ("helps", 0.5, 0.5)

@@ -14,9 +14,11 @@ if TYPE_CHECKING:
     from permlab.symmetry.auditing import audit
     from permlab.symmetry.findings import AuditReport
     from permlab.symmetry.groups import Group
+    from permlab.verdict.asking import Answer, order_matters
 
 __version__ = "1.0.0"
 __all__ = [
+    "Answer",
     "AuditReport",
     "Batch",
     "Group",
@@ -29,6 +31,7 @@ __all__ = [
     "data",
     "load",
     "nn",
+    "order_matters",
     "read_results",
     "testing",
     "train",
@@ -44,6 +47,7 @@ __getattr__ = lazy_names(
         "symmetry.auditing": ["audit"],
         "symmetry.findings": ["AuditReport"],
         "symmetry.groups": ["Group"],
+        "verdict.asking": ["Answer", "order_matters"],
     },
 )
 

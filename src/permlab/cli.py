@@ -17,13 +17,14 @@ from permlab.errors import PermlabError, SettingError
 
 if TYPE_CHECKING:
     from permlab.report.results import Results
+    from permlab.sweep.planning import Sweep
 
 _STOPS = (signal.SIGINT, signal.SIGTERM)
 _TRAIN_EXAMPLES = """\
 examples:
   permlab train experiment=quickstart
   permlab train -m task=sorted,sum_threshold pe=none,rope mask=none,causal seed=0,1,2
-  permlab train experiment=order_matters task.path=reviews.csv task.label=stars
+  permlab train task=file task.path=reviews.csv task.label=stars pe=rope
 
 common settings (--cfg lists all):
   seed  output_dir  trainer.max_steps  data.batch_size  optimizer.lr
@@ -39,6 +40,9 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     def add(name: str, summary: str, **options: bool) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, **options)  # type: ignore[arg-type]
 
+    ask = add("ask", "say whether order matters in a file, with quick learners")
+    ask.add_argument("words", nargs="+", metavar="FILE [NAME=VALUE ...]", help="task.* settings, seed and output_dir")
+    ask.add_argument("--deep", action="store_true", help="add Transformers and their blind twins, which takes minutes")
     train = add("train", "train one run or a sweep, and report on it", add_help=False)
     train.add_argument("overrides", nargs="*", metavar="NAME=VALUE", help="a group's option or a setting")
     train.add_argument("-m", "--multirun", action="store_true", help="sweep over values that are joined by commas")
@@ -63,7 +67,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     predict.add_argument("-o", "--output", type=_path, help="write here and not to standard output")
     demo = add("demo", "show by numbers and on a page that attention is blind to order")
     demo.add_argument("-o", "--output", type=_path, default=Path("outputs/demo.html"), help="default: %(default)s")
-    for command in (train, audit, predict):
+    for command in (ask, train, audit, predict):
         command.add_argument(
             "-cd", "--config-dir", type=_path, metavar="DIR", help="a folder of your own options and code"
         )
@@ -75,7 +79,6 @@ def _path(text: str) -> Path:
 
 
 def _train(options: argparse.Namespace, arguments: list[str], config_dir: Path | None) -> int:
-    from permlab.report.terminal import new_console
     from permlab.sweep.composer import describe_groups
     from permlab.sweep.planning import plan_sweep
 
@@ -88,7 +91,31 @@ def _train(options: argparse.Namespace, arguments: list[str], config_dir: Path |
     if options.cfg:
         print(sweep.as_yaml(parts[0] if parts else "job"), end="")
         return 0
+    return _sweep(sweep)
+
+
+def _ask(options: argparse.Namespace, arguments: list[str], config_dir: Path | None) -> int:
+    from permlab.report.answer_page import write_answer
+    from permlab.report.terminal import short_path
+    from permlab.sweep.asking import ask_about_file
+    from permlab.sweep.planning import plan_sweep
+
+    files = [word for word in options.words if "=" not in word or _path(word).is_file()]
+    if len(files) != 1:
+        raise SettingError("Name one file. A file of test rows goes in task.test_path.")
+    overrides = [f"task.path={files[0]}", *(word for word in options.words if word not in files)]
+    command = shlex.join(["permlab", "ask", *arguments])
+    if options.deep:
+        return _sweep(plan_sweep(["experiment=order_matters", *overrides], config_dir, command=command))
+    answer, folder = ask_about_file(overrides, config_dir)
+    print(*answer.notes, "", answer, sep="\n")
+    print(f"Report: {short_path(write_answer(answer, Path(files[0]).name, command, folder))}")
+    return 0
+
+
+def _sweep(sweep: "Sweep") -> int:
     from permlab.report.results import Results
+    from permlab.report.terminal import new_console
     from permlab.sweep.running import run_sweep
 
     manifest, errors = run_sweep(sweep, new_console())
@@ -110,8 +137,8 @@ def _run(command: str, options: argparse.Namespace, arguments: list[str]) -> int
     config_dir = getattr(options, "config_dir", None) and options.config_dir.resolve()
     if config_dir and not config_dir.is_dir():
         raise SettingError(f"--config-dir {options.config_dir} is not a folder: check the path.")
-    if command == "train":
-        return _train(options, arguments, config_dir)
+    if command in ("ask", "train"):
+        return (_ask if command == "ask" else _train)(options, arguments, config_dir)
     if command == "report":
         from permlab.report.results import read_results
 

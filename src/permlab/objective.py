@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
+
 if TYPE_CHECKING:
     from torch import Tensor
 
@@ -35,7 +37,11 @@ class Objective(ABC):
         """The metric of each row."""
 
     @abstractmethod
-    def chance(self, target: Tensor) -> float:
+    def score_answers(self, answers: np.ndarray, target: np.ndarray) -> np.ndarray:
+        """The metric of each row, for answers that are of the targets' own kind."""
+
+    @abstractmethod
+    def chance(self, target: Tensor | np.ndarray) -> float:
         """The metric of the best constant answer."""
 
     def metrics(self, outputs: Tensor, target: Tensor) -> dict[str, float]:
@@ -60,8 +66,11 @@ class Classes(Objective):
     def row_scores(self, outputs: Tensor, target: Tensor) -> Tensor:
         return (outputs.argmax(1) == target).float()
 
-    def chance(self, target: Tensor) -> float:
-        return int(target.bincount().max()) / len(target)
+    def score_answers(self, answers: np.ndarray, target: np.ndarray) -> np.ndarray:
+        return (answers == target).astype(np.float64)
+
+    def chance(self, target: Tensor | np.ndarray) -> float:
+        return int(np.bincount(np.asarray(target)).max()) / len(target)
 
     def metrics(self, outputs: Tensor, target: Tensor) -> dict[str, float]:
         right, rows = target.bincount(self.row_scores(outputs, target).double()), target.bincount()
@@ -86,8 +95,12 @@ class Amounts(Objective):
     def row_scores(self, outputs: Tensor, target: Tensor) -> Tensor:
         return (outputs[:, 0] - target).abs()
 
-    def chance(self, target: Tensor) -> float:
-        return float((target.double() - target.median()).abs().mean())
+    def score_answers(self, answers: np.ndarray, target: np.ndarray) -> np.ndarray:
+        return np.abs(answers - target)
+
+    def chance(self, target: Tensor | np.ndarray) -> float:
+        amounts = np.asarray(target).astype(np.float64)
+        return float(np.abs(amounts - np.median(amounts)).mean())
 
 
 def objective_of(spec: Spec) -> Objective:

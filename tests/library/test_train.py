@@ -72,10 +72,7 @@ def test_data_in_memory_trains_once_and_predicts(lab):
 def read(tmp_path, inputs, labels):
     """Each row's elements, and the targets, as a worker gets them."""
     (tmp_path / "rows").write_bytes(stored(table_of((inputs, labels))))
-    unset = dict.fromkeys(("label", "input", "pair", "group", "side"))
-    data = dataset_of(
-        [read_stored(tmp_path / "rows")], Selection(**unset, per_step=1, tokens="auto", regression="auto")
-    )
+    data = dataset_of([read_stored(tmp_path / "rows")], Selection())
     elements = np.array(data.tokens)[data.sequences.elements] if data.tokens else data.sequences.elements
     targets = np.array(data.classes)[data.targets] if data.classes else data.targets
     return [row.tolist() for row in np.split(elements, data.sequences.starts[1:])], targets.tolist()

@@ -10,8 +10,8 @@ import torch
 
 from permlab.errors import SettingError, describe
 from permlab.job.loading import finished_result, load
-from permlab.job.plugins import importing_from, locate
 from permlab.runs.folder import RunFolder
+from permlab.runs.plugins import importing_from, locate
 from permlab.spec import MAX_LENGTH
 from permlab.symmetry.auditing import audit
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from permlab.data.encoding import batch_of
 from permlab.data.files.summary import describe_table
 from permlab.data.files.table import Table
 from permlab.data.files.unlabelled import READING_SETTINGS, read_like
@@ -77,7 +78,7 @@ def _outputs(model: Predictor, table: Table, sequences: Sequences) -> torch.Tens
     for piece in reversed(sequences.by_length(np.arange(count))):  # a row that is too long should fail at once
         try:
             outputs[piece] = torch.cat(
-                [model(part.inputs, part.valid) for part in sequences.batch(piece, no_targets).passes()]
+                [model(part.inputs, part.valid) for part in batch_of(sequences, piece, no_targets).passes()]
             ).double()
         except Exception as error:
             length = sequences.lengths[piece[-1]]

@@ -19,5 +19,10 @@ class Dataset:
     classes: list[str] | None
     groups: np.ndarray  # examples that share a number stay on one side of a split
     sides: np.ndarray  # where the source puts each example; training if it does not say
+    lines: np.ndarray  # where each example is in its source
+    unit: str = "line"  # what those count
     notes: list[str] = field(default_factory=list)  # what was understood of the source
     reading: dict[str, Any] = field(default_factory=dict)  # plain data: how to read a further file alike
+
+    def place_of(self, example: int) -> str:
+        return f"{self.unit} {self.lines[example]}"

@@ -9,7 +9,7 @@ import numpy as np
 
 from permlab.data.dataset import Dataset
 from permlab.data.sequences import Sequences
-from permlab.data.splitting import DROPPED, TEST, TRAINING, VALIDATION
+from permlab.data.splitting import TEST, TRAINING, VALIDATION, describe_groups
 from permlab.data.task import DataSettings, Splits
 from permlab.seeds import derive_seed
 from permlab.spec import Batch, Spec
@@ -30,12 +30,12 @@ def encode(dataset: Dataset, sides: np.ndarray, settings: DataSettings) -> Split
         spec=spec,
         train=partial(_training_batches, sequences, targets, training, settings),
         train_rows=len(training),
-        validation=[sequences.batch(piece, targets) for piece in sequences.by_length(validation)],
-        test=[sequences.batch(piece, targets) for piece in test_pieces],
+        validation=[batch_of(sequences, piece, targets) for piece in sequences.by_length(validation)],
+        test=[batch_of(sequences, piece, targets) for piece in test_pieces],
         test_groups=torch.from_numpy(dataset.groups[np.concatenate(test_pieces)]),
         details={
             "rows": len(targets),
-            "dropped_rows": int((sides == DROPPED).sum()),
+            "dropped_rows": 0,
             "classes": dataset.classes,
             "tokens": dataset.reading.get("layout", {}).get("tokens"),
             "lengths": [int(sequences.lengths.min()), spec.max_length],
@@ -43,6 +43,18 @@ def encode(dataset: Dataset, sides: np.ndarray, settings: DataSettings) -> Split
         notes=[*dataset.notes, *_describe(dataset, sides, sequences, spec)],
         encoding=dataset.reading | {"vocabulary": vocabulary, "classes": dataset.classes},
     )
+
+
+def batch_of(sequences: Sequences, rows: np.ndarray, targets: np.ndarray) -> Batch:
+    import torch  # reading and splitting do without it
+
+    steps = np.arange(sequences.lengths[rows].max())
+    valid = steps < sequences.lengths[rows, None]
+    inputs = sequences.elements[np.where(valid, sequences.starts[rows, None] + steps, 0)]
+    inputs[~valid] = 0
+    if inputs.dtype.kind != "f":
+        inputs = (inputs[..., 0] if inputs.shape[2] == 1 else inputs).astype(np.int64)
+    return Batch(torch.from_numpy(inputs), torch.from_numpy(valid), torch.from_numpy(targets[rows]))
 
 
 def vocabulary_of(elements: np.ndarray, tokens: Sequence[str]) -> list[list[str]]:
@@ -95,15 +107,12 @@ def _training_batches(
     for number in itertools.count(step // per_pass):
         order = np.random.default_rng(derive_seed(settings.order_seed, "order", number)).permutation(rows)
         for chosen in np.resize(order, (per_pass, size))[max(0, step - number * per_pass) :]:
-            yield sequences.batch(chosen, targets)
+            yield batch_of(sequences, chosen, targets)
 
 
 def _describe(dataset: Dataset, sides: np.ndarray, encoded: Sequences, spec: Spec) -> Iterator[str]:
     training, validation, test = (np.flatnonzero(sides == side) for side in (TRAINING, VALIDATION, TEST))
-    if dropped := (sides == DROPPED).sum():
-        yield f"Left out {dropped:,} examples whose sequence or group is also among the test or validation rows."
-    if related := len(sides) - dataset.groups.max() - 1:
-        yield f"{related:,} examples repeat another's sequence, pair or group, and stay on its side of the split."
+    yield from describe_groups(dataset, sides == TEST)
     yield f"Split: {len(training):,} training, {len(validation):,} validation and {len(test):,} test examples."
     lengths = encoded.lengths
     facts = [f"Test rows longer than any training row: {(lengths[test] > lengths[training].max()).sum():,}"]

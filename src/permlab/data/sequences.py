@@ -7,8 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from permlab.spec import Batch
-
 _ELEMENTS_PER_BATCH = 2**18
 
 
@@ -38,16 +36,10 @@ class Sequences:
         )  # + 0 drops the sign of −0.0
         return (data[start:end] for start, end in itertools.pairwise([0, *(np.cumsum(self.lengths) * size).tolist()]))
 
-    def batch(self, rows: np.ndarray, targets: np.ndarray) -> Batch:
-        import torch  # reading and splitting do without it
-
-        steps = np.arange(self.lengths[rows].max())
-        valid = steps < self.lengths[rows, None]
-        inputs = self.elements[np.where(valid, self.starts[rows, None] + steps, 0)]
-        inputs[~valid] = 0
-        if inputs.dtype.kind != "f":
-            inputs = (inputs[..., 0] if inputs.shape[2] == 1 else inputs).astype(np.int64)
-        return Batch(torch.from_numpy(inputs), torch.from_numpy(valid), torch.from_numpy(targets[rows]))
+    def bags(self) -> Iterator[bytes]:
+        """Each row as bytes that are equal for rows with the same elements, in any order."""
+        owners = np.repeat(np.arange(len(self.lengths)), self.lengths)
+        return Sequences(self.elements[np.lexsort((*self.elements.T, owners))], self.lengths).contents()
 
     def by_length(self, rows: np.ndarray) -> list[np.ndarray]:
         """`rows` in pieces of nearly equal length."""

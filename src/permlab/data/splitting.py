@@ -1,22 +1,25 @@
 """Dividing examples into training, validation and test, with related ones on one side."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from permlab.data.dataset import Dataset
+from permlab.data.grouping import numbered
 from permlab.errors import SettingError
 from permlab.seeds import derive_seed
 
-DROPPED, TRAINING, VALIDATION, TEST = range(-1, 3)
+TRAINING, VALIDATION, TEST = range(3)
+
+
+def given_test_rows(dataset: Dataset) -> np.ndarray | None:
+    """Whether the source sets each row aside for testing, or failing that for validation. None if it sets none."""
+    return dataset.sides == dataset.sides.max() if dataset.sides.max() > TRAINING else None
 
 
 def sides_of(dataset: Dataset, shares: Sequence[float], seed: int) -> np.ndarray:
     """The side of each example. Those that the source gives are kept, and the others cut from its training rows."""
     sides, groups = dataset.sides.copy(), dataset.groups
-    latest = np.zeros(groups.max() + 1, dtype=sides.dtype)
-    np.maximum.at(latest, groups, sides)
-    sides[sides < latest[groups]] = DROPPED
     free = np.flatnonzero(sides == TRAINING)
     lacking = np.array([share * (side == TRAINING or side not in sides) for side, share in enumerate(shares)])
     if len(free):
@@ -25,29 +28,28 @@ def sides_of(dataset: Dataset, shares: Sequence[float], seed: int) -> np.ndarray
     for side, name in ((TRAINING, "training"), (VALIDATION, "validation"), (TEST, "test")):
         if side not in sides:
             raise SettingError(
-                f"{dataset.name} leaves no {name} rows, as it has {groups.max() + 1} different sequences or groups "
-                f"and {(sides == DROPPED).sum()} that are also test rows: add rows, or check task.group, task.split "
-                "and task.test_path."
+                f"{dataset.name} leaves no {name} rows, as it has {groups.max() + 1} different sequences or groups: "
+                "add rows, or check task.group, task.split and task.test_path."
             )
     return sides
 
 
-def linked_groups(count: int, links: Iterable[Iterable[Hashable]]) -> np.ndarray:
-    """A number for each example. Those with an equal key in any of `links` share it, also by way of others."""
-    parents = list(range(count))
-
-    def root(example: int) -> int:
-        while parents[example] != example:
-            parents[example] = parents[parents[example]]
-            example = parents[example]
-        return example
-
-    for keys in links:
-        first: dict[Hashable, int] = {}
-        for example, key in enumerate(keys):
-            if (earlier := first.setdefault(key, example)) != example:
-                parents[root(example)] = root(earlier)
-    return np.unique([root(example) for example in range(count)], return_inverse=True)[1]
+def describe_groups(dataset: Dataset, is_test: np.ndarray | None) -> Iterator[str]:
+    """What was kept together, and what the test rows share with the others all the same."""
+    if related := len(dataset.groups) - dataset.groups.max() - 1:
+        yield f"{related:,} examples go with another in a random split, as its copy, reordering, pair or group."
+    copies = numbered(dataset.sequences.contents())
+    if is_test is None:
+        if len(np.unique(np.column_stack([copies, dataset.groups]), axis=0)) > copies.max() + 1:
+            yield "Repeated rows are common here, so their copies are on both sides of a split, as new rows would be."
+        return
+    is_copy = np.isin(copies[is_test], copies[~is_test])
+    is_related = np.isin(dataset.groups[is_test], dataset.groups[~is_test]) & ~is_copy
+    if is_copy.any() or is_related.any():
+        yield (
+            f"Overlap: of {is_test.sum():,} test rows, {is_copy.sum():,} also stand among the other rows, and "
+            f"{is_related.sum():,} more have a reordering or a row of their group there. All are kept."
+        )
 
 
 def stratified_sides(groups: np.ndarray, strata: np.ndarray, shares: Sequence[float], seed: int) -> np.ndarray:

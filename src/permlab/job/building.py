@@ -1,18 +1,25 @@
 """From a config's `_target_` entries to objects."""
 
 import inspect
+import itertools
 from functools import partial
 from typing import Any
 
+import torch
 from torch import nn
 
+from permlab.data import Splits
+from permlab.data.files.tokens import SEPARATOR
+from permlab.data.habit import habitual_ranks
 from permlab.errors import PermlabError, SettingError, describe
-from permlab.job.plugins import locate
 from permlab.nn import Predictor
+from permlab.nn.twin import Twin
+from permlab.runs.plugins import locate
 from permlab.seeds import derive_seed, seed_all
 from permlab.spec import Spec
 
 _SHARED_SIZES = ("width", "heads", "layers")
+_BATCHES_FOR_A_HABIT = 500
 
 
 def build(node: Any, setting: str, seed: int | None, known: dict[str, Any]) -> Any:
@@ -89,4 +96,15 @@ def build_predictor(config: dict[str, Any], spec: Spec) -> Predictor:
     model = build(config["model"] | {"spec": spec}, "model", config["seed"], known | {"spec": spec})
     if not isinstance(model, nn.Module):
         raise SettingError(f"model: {config['model']['_target_']} gave a {type(model).__name__}; make it an nn.Module.")
-    return Predictor(model, spec)
+    return Predictor(Twin(model, spec) if config.get("twin") else model, spec)
+
+
+def take_habit(twin: Twin, splits: Splits) -> None:
+    """Set a twin's standard order to the one that the training rows usually have."""
+    batches = list(itertools.islice(splits.train(0), _BATCHES_FOR_A_HABIT))
+    lengths = torch.cat([batch.valid.sum(1) for batch in batches]).numpy()
+    elements = torch.cat([batch.inputs[batch.valid] for batch in batches]).reshape(lengths.sum(), -1).numpy()
+    for ranks, codes in zip(twin.ranks, elements.T, strict=True):
+        ranks.copy_(torch.from_numpy(habitual_ranks(codes, lengths, len(ranks))))
+    words = ((splits.encoding or {}).get("vocabulary") or [[]])[0]
+    twin.separator.fill_(words.index(SEPARATOR) + 1 if SEPARATOR in words else -1)

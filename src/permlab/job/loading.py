@@ -8,11 +8,11 @@ import torch
 
 from permlab.errors import PermlabError
 from permlab.job.building import build_predictor
-from permlab.job.plugins import PluginImportError, importing_from
 from permlab.nn import Predictor
 from permlab.runs.fingerprint import Fingerprinter, is_installed
 from permlab.runs.folder import RunFolder
 from permlab.runs.plan import leaves
+from permlab.runs.plugins import PluginImportError, importing_from
 from permlab.runs.result import Result, read_result
 from permlab.seeds import keeping_random_state
 from permlab.spec import Spec

@@ -20,13 +20,14 @@ from lightning.pytorch.loggers import Logger
 from permlab.data import FileTask
 from permlab.data.dataset import Dataset
 from permlab.errors import PermlabError, SettingError, TooLongError, describe
-from permlab.job.building import build, build_each, build_predictor
+from permlab.job.building import build, build_each, build_predictor, take_habit
 from permlab.job.dry_run import check_before_training, check_length, is_out_of_memory
-from permlab.job.plugins import locate
 from permlab.job.symmetry_check import check_symmetry
+from permlab.nn.twin import Twin
 from permlab.runs.atomic import replacing, write_json
 from permlab.runs.fingerprint import LIBRARIES
 from permlab.runs.plan import RUN_FOLDER, Plan, digest, leaves, renamed
+from permlab.runs.plugins import locate
 from permlab.runs.result import Result
 from permlab.runs.ticket import Ticket
 from permlab.seeds import derive_seed, seed_all
@@ -132,6 +133,8 @@ def _read_once(read: Callable[[], Dataset], kept: Path) -> Dataset:
 def _learner(plan: Plan, data: TaskData, settings: TrainerSettings) -> Learner:
     config = plan.config
     predictor = build_predictor(config, data.spec)
+    if isinstance(predictor.model, Twin) and not data.spec.features:
+        take_habit(predictor.model, data.splits)
     check_before_training(predictor, data.splits, on_cpu=settings.device_type() == "cpu")
     optimizer, scheduler = dict(config["optimizer"]), config["scheduler"]
     schedule = {"steps": settings.max_steps, "warmup": optimizer.pop("warmup"), "patient": bool(settings.patience)}

@@ -18,10 +18,10 @@ from filelock import FileLock
 
 from permlab.errors import PermlabError, describe
 from permlab.job.machine import keep_freed_memory, leave_at_once_if_requeued
-from permlab.job.plugins import importing_from, locate
 from permlab.runs.fingerprint import changed_file, package_digest
 from permlab.runs.folder import RunFolder
 from permlab.runs.plan import Plan, leaves
+from permlab.runs.plugins import importing_from, locate
 from permlab.runs.result import Result, read_result
 from permlab.runs.ticket import Status, Ticket
 

@@ -31,6 +31,7 @@ def summarise(results: Results) -> dict[str, Any]:
         "format": _SUMMARY_FORMAT,
         "verdict": headline and headline["verdict"],
         "sentence": headline and _in_words(headline),
+        "examples": headline and headline.get("examples"),
         "cells": [_cell(cell, names) for cell in cells],
         "failed": [{"run": run.folder.name, "error": run.result.error} for run in results.failed],
         "missing": results.missing,
@@ -47,7 +48,7 @@ def summarise(results: Results) -> dict[str, Any]:
 def _of_latest_sweep(compared: list[dict[str, Any]], results: Results) -> list[dict[str, Any]]:
     """A folder may hold several comparisons, as of two files. The verdict is that of the latest sweep."""
     latest = {run.folder.name for run in results.of_latest_sweep().records}
-    return [each for each in compared if latest & {*each["blind"]["runs"], *each["aware"]["runs"]}]
+    return [each for each in compared if latest & set(each["runs"])]
 
 
 def _in_words(comparison: dict[str, Any]) -> str:

@@ -14,7 +14,7 @@ GROUPS = ("task", "model", *PARTS, "optimizer", "scheduler", "callbacks", "logge
 _USUAL_CHOICES = {"model": "transformer", "positions": "index", "optimizer": "adamw", "scheduler": "auto"}
 # Where a run trains and how it is watched. None of this can change its numbers.
 _WITHOUT_EFFECT = re.compile(
-    r"(logger|callbacks\.(.*\.)?(dirpath|save_dir|filename)"
+    r"(logger|quick_learners|callbacks\.(.*\.)?(dirpath|save_dir|filename)"
     r"|trainer\.(devices|num_nodes|strategy|checkpoint_seconds|log_every_n_steps|num_sanity_val_steps|profiler"
     r"|detect_anomaly|enable_\w+))(\..*)?"
 )
@@ -69,6 +69,8 @@ class Plan:
     @property
     def folder_name(self) -> str:
         readable = re.sub(r"[^\w.=,+-]+", "_", self.label.removeprefix("task=").replace(" ", ","))
+        if self.config.get("twin"):  # a pattern such as *pe=rope* should find a model, and not its twin as well
+            readable = f"twin,{readable.replace('=', '-')}"
         return f"{readable.encode()[:_LONGEST_NAME].decode(errors='ignore').lstrip('.')}-{self.identity}"
 
     def change_since(self, old: "Plan") -> str | None:

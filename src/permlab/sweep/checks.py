@@ -8,8 +8,9 @@ import yaml
 
 from permlab.errors import SettingError, suggestion
 from permlab.limits import Limit
-from permlab.runs.plan import PARTS, RUN_FOLDER, flatten, leaves
-from permlab.sweep.composer import BASE, PACKAGED, without_limits
+from permlab.packaged import PACKAGED
+from permlab.runs.plan import GROUPS, PARTS, RUN_FOLDER, flatten, leaves
+from permlab.sweep.composer import BASE, without_limits
 
 _MOST_PARAMETERS = 500_000_000
 _MOST_BATCH_ELEMENTS = 2**22
@@ -52,6 +53,8 @@ def check_config(config: dict[str, Any]) -> None:
     for name in (f"data.{key}" for key in config["data"]):
         if name not in _REQUIRED:
             raise SettingError(f"{name} is not a setting.{suggestion(name, _REQUIRED)} See --help.")
+    for name in config.keys() & {"twin", "quick_learners"}:
+        Limit(one_of=(True, False)).check(name, config[name])
     _check_trainer(config["trainer"])
     limited = _check_limits("", config, BASE["_limits_"] | config.get("_limits_", {}))
     for name, section in config.items():
@@ -92,7 +95,11 @@ def _limits_of(section: dict[str, Any]) -> Any:
 
 @functools.cache
 def _packaged_limits() -> dict[str, Any]:
-    options = (yaml.safe_load(file.read_text(encoding="utf-8")) for file in PACKAGED.glob("*/*.yaml"))
+    options = (
+        yaml.safe_load(file.read_text(encoding="utf-8"))
+        for file in PACKAGED.glob("*/*.yaml")
+        if file.parent.name in GROUPS
+    )
     return {option["_target_"]: option["_limits_"] for option in options if "_limits_" in option}
 
 

@@ -31,10 +31,9 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.basecontainer import BaseContainer
 
 from permlab.errors import SettingError, describe, suggestion
+from permlab.packaged import PACKAGED
 from permlab.runs.plan import GROUPS, RUN_FOLDER
 
-_BESIDE_PACKAGE = Path(__file__).parents[1] / "conf"
-PACKAGED = _BESIDE_PACKAGE if _BESIDE_PACKAGE.is_dir() else Path(__file__).parents[3] / "conf"
 BASE = yaml.safe_load((PACKAGED / "config.yaml").read_text(encoding="utf-8"))
 _PRIMARY = "_permlab_"  # not "config", which a file in the user's folder might hide
 _EXTRAS = {"submitit_slurm": "slurm", "submitit_local": "slurm", "ray": "ray"}

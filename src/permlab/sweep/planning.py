@@ -20,7 +20,18 @@ from permlab.sweep.checks import check_config, check_trainer_argument
 from permlab.sweep.composer import Composer, composing, without_limits
 from permlab.sweep.overrides import PATH_SETTINGS, Grid, expand, with_data
 
-_SECTIONS = (*GROUPS, "seed", "output_dir", "probe", "data", "trainer", "_limits_")
+_SECTIONS = (
+    *GROUPS,
+    "seed",
+    "output_dir",
+    "probe",
+    "data",
+    "trainer",
+    "twin",
+    "quick_learners",
+    "_limits_",
+    "_own_twin_",
+)
 _PRECISIONS = {32: "32-true", 64: "64-true", 16: "16-mixed", "bf16": "bf16-mixed"}  # so that each has one identity
 
 
@@ -30,6 +41,7 @@ class Sweep:
     output_dir: Path
     hydra: DictConfig  # Hydra's own section, which holds the launcher's settings
     notes: list[str]
+    config_dir: Path | None
 
     def as_yaml(self, part: str) -> str:
         """The config of the first "job", or of "hydra", or "all"."""
@@ -48,7 +60,13 @@ def plan_sweep(
         grid = expand(composer, lines, multirun)
         options = [f"--config-dir={config_dir}"] if config_dir else []
         plans = planner.plan(grid, command or shlex.join(["permlab", "train", "-m", *options, *lines]))
-        return Sweep(plans, planner.output_dir(grid), OmegaConf.masked_copy(grid.master, "hydra"), [*planner.notes])
+        return Sweep(
+            plans,
+            planner.output_dir(grid),
+            OmegaConf.masked_copy(grid.master, "hydra"),
+            [*planner.notes],
+            composer.config_dir,
+        )
 
 
 class _Planner:
@@ -128,6 +146,9 @@ class _Planner:
             config[part] = choices[part] = None
         plain = _plain(config, resolve=True)
         plain.pop("output_dir", None)
+        is_own_twin = plain.pop("_own_twin_", {"": None}).items() <= choices.items()
+        if plain.get("twin") is False or is_own_twin:
+            plain.pop("twin", None)  # so that it is the same run as in a sweep without twins
         task = plain.get("task") or {}
         for key in (name.removeprefix("task.") for name in PATH_SETTINGS if name.startswith("task.")):
             if task.get(key) is not None:

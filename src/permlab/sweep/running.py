@@ -17,6 +17,7 @@ from permlab.runs.folder import Manifest, RunFolder, folders_for
 from permlab.runs.plan import Plan
 from permlab.sweep.launching import launch
 from permlab.sweep.planning import Sweep, plan_sweep
+from permlab.verdict.stored import key_of_test_rows
 
 _MOST_RUNS_THAT_TENSORBOARD_TICKS = 40
 
@@ -74,11 +75,16 @@ def run_sweep(sweep: Sweep, console: Console) -> tuple[Manifest, list[str]]:
     manifest.write(output_dir)
     for note in sweep.notes:
         console.print(note)
-    if not (waiting := _still_to_do(runs, console)):
-        return manifest, []
-    hint = " (with this many runs, tick some in its left panel)" * (len(runs) > _MOST_RUNS_THAT_TENSORBOARD_TICKS)
-    console.print(f"Watch with: tensorboard --logdir {shlex.quote(short_path(output_dir))}{hint}")
-    errors = launch(sweep.hydra, output_dir, waiting, console)
+    errors = []
+    if waiting := _still_to_do(runs, console):
+        hint = " (with this many runs, tick some in its left panel)" * (len(runs) > _MOST_RUNS_THAT_TENSORBOARD_TICKS)
+        console.print(f"Watch with: tensorboard --logdir {shlex.quote(short_path(output_dir))}{hint}")
+        errors = launch(sweep.hydra, output_dir, waiting, console)
+    judged = [plan for plan, folder in runs if plan.config.get("quick_learners") and folder.standing(plan).done]
+    for plan in {key_of_test_rows(plan): plan for plan in judged}.values():
+        from permlab.sweep.asking import store_panel  # brings in scikit-learn
+
+        store_panel(plan, output_dir, sweep.config_dir, progress=not console.quiet)
     if errors and len(runs) > 1:
         console.print(f"{len(errors)} of {len(runs)} runs failed. The same command tries them again.", style="red")
     return manifest, errors

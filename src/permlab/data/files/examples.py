@@ -13,8 +13,9 @@ from permlab.data.files.layout import infer_layout
 from permlab.data.files.summary import describe_inputs, describe_labels, describe_table
 from permlab.data.files.table import Column, FileError, Table, folded
 from permlab.data.files.values import settle_decimal
+from permlab.data.grouping import groups_of
 from permlab.data.sequences import Sequences
-from permlab.data.splitting import TEST, TRAINING, VALIDATION, linked_groups
+from permlab.data.splitting import TEST, TRAINING, VALIDATION
 from permlab.limits import Limit
 
 _SIDE_NAMES = {TRAINING: "train training", VALIDATION: "val valid validation dev", TEST: "test testing"}
@@ -25,14 +26,14 @@ _SIDES = {name: side for side, names in _SIDE_NAMES.items() for name in names.sp
 class Selection:
     """The settings that say what is where in a file."""
 
-    label: Column | None
-    input: Column | list[Column] | None
-    pair: list[Column] | None
-    group: Column | None
-    side: Column | None
-    per_step: int
-    tokens: str
-    regression: bool | str
+    label: Column | None = None
+    input: Column | list[Column] | None = None
+    pair: list[Column] | None = None
+    group: Column | None = None
+    side: Column | None = None
+    per_step: int = 1
+    tokens: str = "auto"
+    regression: bool | str = "auto"
 
     def __post_init__(self) -> None:
         Limit(whole=(1, 4096)).check("task.per_step", self.per_step)
@@ -107,8 +108,8 @@ def _sides(table: Table, index: int | None) -> list[int]:
     return [_SIDES[name.lower()] for name in names]
 
 
-def dataset_of(tables: list[Table], selection: Selection) -> Dataset:
-    """`tables` are the main file's, and the test file's if there is one."""
+def dataset_of(tables: list[Table], selection: Selection, main_groups: list[str] | None = None) -> Dataset:
+    """`tables` are the main file's, and the test file's if there is one. `main_groups` stand in for a column."""
     first = tables[0]
     columns = _columns(first, selection)
     sources = [(first, columns), *((table, _same_columns(table, first, columns, selection)) for table in tables[1:])]
@@ -140,6 +141,9 @@ def dataset_of(tables: list[Table], selection: Selection) -> Dataset:
         classes = classes_of(first, labels)
         numbers = {name: number for number, name in enumerate(classes)}
         targets = np.array([numbers[label] for label in labels], dtype=np.int64)
+    _check_test_labels(tables[-1], targets, np.array(sides) == TEST, classes)
+    if main_groups:
+        groups = [*main_groups, *(f"test row {row}" for row in range(len(targets) - len(main_groups)))]
     sequences, layout = Sequences.joined(parts), extractor.layout
     if sequences.lengths.max() < 2:
         raise FileError(
@@ -151,7 +155,9 @@ def dataset_of(tables: list[Table], selection: Selection) -> Dataset:
         tokens=None if layout.tokens == "numbers" else list(extractor.codes),
         targets=targets,
         classes=classes,
-        groups=linked_groups(len(targets), [sequences.contents(), rows, groups]),
+        groups=groups_of(sequences, [rows, groups]),
+        lines=np.concatenate([table.lines for table, own in sources for _ in own.inputs]),
+        unit=first.unit,
         sides=np.array(sides),
         notes=[
             *(note for table in tables for note in describe_table(table)),
@@ -168,3 +174,14 @@ def dataset_of(tables: list[Table], selection: Selection) -> Dataset:
             "decimal": first.decimal,
         },
     )
+
+
+def _check_test_labels(table: Table, targets: np.ndarray, is_test: np.ndarray, classes: list[str] | None) -> None:
+    """Published test sets often have a placeholder, such as −1, for every label."""
+    test, others = np.unique(targets[is_test]), targets[~is_test]
+    if len(test) and len(others) and not np.isin(test, others).any() and (classes or len(test) == 1 < is_test.sum()):
+        names = ", ".join(repr(classes[each]) if classes else f"{each:g}" for each in test[:5])
+        raise FileError(
+            f"{table.path}: no training row has a label of the test rows, which are {names}, so nothing could be "
+            "scored. If the real ones are withheld, leave those rows out."
+        )

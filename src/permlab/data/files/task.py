@@ -15,7 +15,7 @@ from permlab.data.task import DataSettings, Splits
 from permlab.errors import SettingError
 from permlab.limits import Limit
 
-_USUAL_SHARES = (0.7, 0.15, 0.15)
+USUAL_SHARES = (0.7, 0.15, 0.15)
 
 
 class FileTask:
@@ -34,7 +34,7 @@ class FileTask:
         group: Column | None = None,
         per_step: int = 1,
         tokens: str = "auto",
-        split: Sequence[float] | Column = _USUAL_SHARES,
+        split: Sequence[float] | Column = USUAL_SHARES,
         regression: bool | str = "auto",
         header: bool | str = "auto",
         encoding: str = "auto",
@@ -50,7 +50,7 @@ class FileTask:
             )
         side = split if isinstance(split, int | str) else None
         self._paths = [Path(each).expanduser() for each in (path, test_path) if each is not None]
-        self._shares = _USUAL_SHARES if isinstance(split, int | str) else (*split, 0.0)[:3]
+        self.shares = USUAL_SHARES if isinstance(split, int | str) else (*split, 0.0)[:3]
         self._selection = Selection(
             label=label,
             input=input,
@@ -82,4 +82,4 @@ class FileTask:
     def splits(self, settings: DataSettings) -> Splits:
         """Split the rows, which are read once. The vocabulary and the scaling come from the training rows alone."""
         self.dataset = self.dataset or self.read()
-        return encode(self.dataset, sides_of(self.dataset, self._shares, settings.seed), settings)
+        return encode(self.dataset, sides_of(self.dataset, self.shares, settings.seed), settings)

@@ -41,6 +41,13 @@ def table_of(data: Any) -> Table:
     return _table([*names, label], [*columns, targets])
 
 
+def groups_in(groups: Any, rows: int) -> list[str]:
+    names = _column(groups, "groups")
+    if len(names) != rows or any(name is None or name != name for name in np.ravel(np.array(names, dtype=object))):
+        raise FileError(f"groups has {len(names):,} values for {rows:,} rows. Give each row one, with none missing.")
+    return list(map(repr, names.tolist() if isinstance(names, np.ndarray) else names))
+
+
 def _table(names: list[str], columns: list[Any]) -> Table:
     table = Table(path=Path("data"), names=names, columns=columns, lines=range(len(columns[0])), unit="row")
     table.label, table.description = names[-1], "from memory"

@@ -1,0 +1,14 @@
+name: a linear model on quantiles and ends
+input: numbers
+sees: ends
+features:
+  - permlab.verdict.series.distribution
+  - permlab.verdict.series.ends
+most_columns: null
+estimators:
+  - {_target_: sklearn.linear_model.LogisticRegression, C: 1.0, tol: 0.001}
+  - {_target_: sklearn.linear_model.Ridge, alpha: 1.0}
+  - _target_: sklearn.pipeline.make_pipeline
+    _args_: [{_target_: permlab.verdict.screening.Screening}, {_target_: sklearn.linear_model.LogisticRegression, tol: 0.001}]
+  - _target_: sklearn.pipeline.make_pipeline
+    _args_: [{_target_: permlab.verdict.screening.Screening}, {_target_: sklearn.linear_model.Ridge}]

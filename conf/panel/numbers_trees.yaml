@@ -1,0 +1,12 @@
+name: trees on values by place
+input: numbers
+sees: everything
+features:
+  - permlab.verdict.series.distribution
+  - permlab.verdict.series.ends
+  - permlab.verdict.series.steps
+  - permlab.verdict.series.places
+most_columns: 300
+estimators:
+  - {_target_: sklearn.ensemble.ExtraTreesClassifier, n_estimators: 30, min_samples_leaf: 2, max_features: sqrt}
+  - {_target_: sklearn.ensemble.ExtraTreesRegressor, n_estimators: 30, min_samples_leaf: 2, max_features: 0.3}

@@ -1,0 +1,15 @@
+name: a linear model on quantiles
+input: numbers
+sees: bag
+features:
+  - permlab.verdict.series.distribution
+most_columns: null
+estimators:
+  - {_target_: sklearn.linear_model.LogisticRegression, C: 1.0, tol: 0.001}
+  - {_target_: sklearn.linear_model.LogisticRegression, C: 0.03, tol: 0.001}
+  - {_target_: sklearn.linear_model.Ridge, alpha: 1.0}
+  - {_target_: sklearn.linear_model.Ridge, alpha: 50.0}
+  - _target_: sklearn.pipeline.make_pipeline
+    _args_: [{_target_: permlab.verdict.screening.Screening}, {_target_: sklearn.linear_model.LogisticRegression, tol: 0.001}]
+  - _target_: sklearn.pipeline.make_pipeline
+    _args_: [{_target_: permlab.verdict.screening.Screening}, {_target_: sklearn.linear_model.Ridge}]

@@ -1,0 +1,9 @@
+name: trees on quantiles
+input: numbers
+sees: bag
+features:
+  - permlab.verdict.series.distribution
+most_columns: 300
+estimators:
+  - {_target_: sklearn.ensemble.ExtraTreesClassifier, n_estimators: 30, min_samples_leaf: 2, max_features: 0.3}
+  - {_target_: sklearn.ensemble.ExtraTreesRegressor, n_estimators: 30, min_samples_leaf: 2, max_features: 0.3}

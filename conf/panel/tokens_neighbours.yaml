@@ -1,0 +1,20 @@
+name: a linear model on neighbouring pairs
+input: tokens
+sees: neighbours
+features:
+  - permlab.verdict.tokens.counts
+  - permlab.verdict.tokens.repeats
+  - permlab.verdict.tokens.ends
+  - permlab.verdict.tokens.matching_ends
+  - permlab.verdict.tokens.neighbours
+  - permlab.verdict.tokens.doubles
+most_columns: null
+estimators:
+  - {_target_: sklearn.linear_model.LogisticRegression, C: 1.0, tol: 0.001}
+  - {_target_: sklearn.linear_model.LogisticRegression, C: 0.03, tol: 0.001}
+  - {_target_: sklearn.linear_model.Ridge, alpha: 1.0}
+  - {_target_: sklearn.linear_model.Ridge, alpha: 50.0}
+  - _target_: sklearn.pipeline.make_pipeline
+    _args_: [{_target_: permlab.verdict.screening.Screening}, {_target_: sklearn.linear_model.LogisticRegression, tol: 0.001}]
+  - _target_: sklearn.pipeline.make_pipeline
+    _args_: [{_target_: permlab.verdict.screening.Screening}, {_target_: sklearn.linear_model.Ridge}]

@@ -1,0 +1,15 @@
+name: trees on places
+input: tokens
+sees: everything
+features:
+  - permlab.verdict.tokens.counts
+  - permlab.verdict.tokens.repeats
+  - permlab.verdict.tokens.ends
+  - permlab.verdict.tokens.matching_ends
+  - permlab.verdict.tokens.doubles
+  - permlab.verdict.tokens.spans
+  - permlab.verdict.tokens.places
+most_columns: 300
+estimators:
+  - {_target_: sklearn.ensemble.ExtraTreesClassifier, n_estimators: 30, min_samples_leaf: 2, max_features: sqrt}
+  - {_target_: sklearn.ensemble.ExtraTreesRegressor, n_estimators: 30, min_samples_leaf: 2, max_features: 0.3}

@@ -1,0 +1,64 @@
+"""Which examples belong together, and so stay on one side of a split."""
+
+from collections.abc import Hashable, Iterable, Sequence
+
+import numpy as np
+
+from permlab.data.sequences import Sequences
+
+_USUAL_COPIES = 5  # where the typical row has more, repeats are the norm
+_ENOUGH_GROUPS = 30
+
+
+def groups_of(sequences: Sequences, links: list[Sequence[Hashable]]) -> np.ndarray:
+    """A number for each example. `links` are the user's own, and always hold.
+
+    Copies and reorderings of a row join it too, as long as they are occasional and do not chain the rows together.
+    """
+    count = len(sequences.lengths)
+    given, copies = _linked(count, links), numbered(sequences.contents())
+    if np.median(np.bincount(copies)[copies]) > _USUAL_COPIES:
+        return given
+    few = [_where_occasional(keys) for keys in (copies, numbered(sequences.bags()))]
+    for related in (few, few[:1]):
+        groups = _linked(count, [keys.tolist() for keys in (given, *related) if keys.max() + 1 < count])
+        still_many = effective_count(groups) >= min(_ENOUGH_GROUPS, effective_count(given) / 2)
+        if still_many and np.bincount(groups).max() <= max(count / 10, 2 * np.bincount(given).max()):
+            return groups
+    return given
+
+
+def numbered(keys: Iterable[Hashable]) -> np.ndarray:
+    """Equal keys get equal numbers."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+
+
+def effective_count(groups: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """How many groups of one size would tell as much as these."""
+    sizes = np.bincount(np.unique(groups, return_inverse=True)[1], weights)
+    return float(sizes.sum() ** 2 / (sizes**2).sum())
+
+
+def _where_occasional(keys: np.ndarray) -> np.ndarray:
+    """`keys`, with one of its own for each row whose key is common."""
+    is_common = np.bincount(keys)[keys] > max(24, len(keys) / 100)
+    return np.unique(np.where(is_common, -1 - np.arange(len(keys)), keys), return_inverse=True)[1]
+
+
+def _linked(count: int, links: Iterable[Iterable[Hashable]]) -> np.ndarray:
+    """A number for each example. Those with an equal key in any of `links` share it, also by way of others."""
+    parents = list(range(count))
+
+    def root(example: int) -> int:
+        while parents[example] != example:
+            parents[example] = parents[parents[example]]
+            example = parents[example]
+        return example
+
+    for keys in links:
+        first: dict[Hashable, int] = {}
+        for example, key in enumerate(keys):
+            if (earlier := first.setdefault(key, example)) != example:
+                parents[root(example)] = root(earlier)
+    return np.unique([root(example) for example in range(count)], return_inverse=True)[1]

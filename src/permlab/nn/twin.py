@@ -1,0 +1,35 @@
+"""A model's blind twin."""
+
+import torch
+from torch import Tensor, nn
+
+from permlab.spec import Spec
+
+
+class Twin(nn.Module):
+    """Gives `model` each row in a standard order, so that it has the same power and is blind.
+
+    Reals go by value and tokens by their `ranks`. Words stay within their text column, which `separator` ends.
+    """
+
+    def __init__(self, model: nn.Module, spec: Spec) -> None:
+        super().__init__()
+        self.model = model
+        sizes = spec.fields or [spec.vocab_size or 0]
+        self.ranks: Tensor
+        self.separator: Tensor
+        self.register_buffer("ranks", torch.arange(max(sizes)).repeat(len(sizes), 1))  # (fields, ids)
+        self.register_buffer("separator", torch.tensor(-1))
+
+    def forward(self, inputs: Tensor, valid: Tensor) -> Tensor:
+        fields = inputs.reshape(*valid.shape, -1).masked_fill(~valid[..., None], 0)
+        keys = list(fields.unbind(-1))
+        if not inputs.is_floating_point():
+            is_separator = (keys[0] == self.separator).long()
+            column = 2 * is_separator.cumsum(1) - is_separator
+            keys = [column, *(ranks[ids] for ranks, ids in zip(self.ranks, keys, strict=True))]
+        order = torch.arange(valid.shape[1], device=valid.device).expand_as(valid)
+        for key in reversed([(~valid).long(), *keys]):
+            order = order.gather(1, key.gather(1, order).argsort(dim=1, stable=True))
+        rows = torch.arange(len(order), device=order.device)[:, None]
+        return self.model(inputs[rows, order], valid[rows, order])

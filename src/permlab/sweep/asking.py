@@ -1,0 +1,68 @@
+"""The panel of quick learners on a file, as a command's settings describe it: alone, or beside a sweep's runs."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from permlab.data.files.task import USUAL_SHARES, FileTask
+from permlab.data.splitting import TEST, given_test_rows, sides_of
+from permlab.errors import SettingError
+from permlab.runs.plan import Plan
+from permlab.runs.plugins import importing_from, locate
+from permlab.sweep.planning import plan_sweep
+from permlab.verdict.asking import Answer, ask
+from permlab.verdict.stored import StoredPanel
+
+
+def ask_about_file(overrides: list[str], config_dir: Path | None) -> tuple[Answer, Path]:
+    """The answer, and the folder that is to hold its report, which is made before the work starts."""
+    for name in (line.lstrip("+").partition("=")[0] for line in overrides):
+        if not name.startswith("task.") and name not in ("output_dir", "seed", "data.seed"):
+            raise SettingError(
+                f"{name} has no effect on the quick learners: set task.*, seed or output_dir, or add --deep."
+            )
+    sweep = plan_sweep(["task=file", "output_dir=outputs/ask", *overrides], config_dir, multirun=False)
+    config = sweep.plans[0].config
+    if config["seed"] and config["data"]["seed"]:
+        raise SettingError("seed and data.seed mean the same to the quick learners: give one.")
+    seed, task = config["seed"] or config["data"]["seed"], _task_of(sweep.plans[0])
+    dataset = task.read()
+    sweep.output_dir.mkdir(parents=True, exist_ok=True)
+    has_own_shares = (
+        any(line.lstrip("+").startswith("task.split=[") for line in overrides) or task.shares != USUAL_SHARES
+    )
+    is_test = sides_of(dataset, task.shares, seed) == TEST if has_own_shares else given_test_rows(dataset)
+    return ask(dataset, is_test, seed, config_dir), sweep.output_dir
+
+
+def store_panel(plan: Plan, output_dir: Path, config_dir: Path | None, progress: bool) -> None:
+    """Hold the contest on the rows that `plan` is tested on."""
+    task, seed = _task_of(plan), plan.config["data"]["seed"]
+    dataset = task.read()
+    is_test = sides_of(dataset, task.shares, seed) == TEST
+    answer = ask(dataset, is_test, seed, config_dir, progress=progress, every_test_row=True)
+    if not (comparison := answer.comparison):
+        return
+    tested = np.flatnonzero(is_test)
+    as_in_runs = np.searchsorted(tested, np.concatenate(dataset.sequences.by_length(tested)))
+    sides = {"blind": comparison.blind, "aware": comparison.aware, "rival": comparison.rival}
+    details = answer.details() | {"examples": answer.examples}
+    if (fair := comparison.balanced) and fair.trial.weights is not None:
+        sides |= {"balanced_blind": fair.blind, "balanced_aware": fair.aware}
+        details["weights"] = fair.trial.weights[as_in_runs].tolist()
+    reordered = {
+        name: replace(side, scores=side.scores[:, as_in_runs], shuffled=side.shuffled[:, as_in_runs])
+        for name, side in sides.items()
+        if side
+    }
+    StoredPanel(reordered, details).write(StoredPanel.path(output_dir, plan))
+
+
+def _task_of(plan: Plan) -> FileTask:
+    node = plan.config["task"]
+    with importing_from(plan.code_paths):
+        kind = locate(node["_target_"], "task")
+    if not (isinstance(kind, type) and issubclass(kind, FileTask)):
+        raise SettingError(f"The quick learners need task=file, and not {node['_target_']}: set quick_learners=false.")
+    return kind(**{name: value for name, value in node.items() if not name.startswith("_")})

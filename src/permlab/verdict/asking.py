@@ -1,0 +1,199 @@
+"""`permlab.order_matters`."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from permlab.data.dataset import Dataset
+from permlab.data.files.examples import Selection, dataset_of
+from permlab.data.files.formats.arrays import groups_in, table_of
+from permlab.data.splitting import describe_groups, given_test_rows
+from permlab.errors import SettingError
+from permlab.limits import Limit
+from permlab.objective import Amounts, Classes, Objective
+from permlab.runs.plugins import importing_from
+from permlab.seeds import derive_seed
+from permlab.verdict.comparison import Comparison
+from permlab.verdict.contest import AWARE, BLIND, FOLDS, ONLY_AWARE, Contest, Place, Winner, class_weights
+from permlab.verdict.evidence import minimal_pairs, won_by_order
+from permlab.verdict.panel import LADDER, panel_for
+from permlab.verdict.rows import Rows
+from permlab.verdict.rule import Side, Trial, objection_to
+
+_MOST_ROWS, _MOST_VALUES = 40_000, 1_500_000  # of the training rows, and again of test rows that are given
+_RUNGS = ("no input", "the bag of elements", "with the first and last", "with neighbouring pairs", "everything")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Answer:
+    """Whether order matters. If the rows allow no verdict, it and the numbers are None, and `sentence` says why."""
+
+    sentence: str
+    examples: int
+    notes: list[str]  # what was read, and how it was split
+    verdict: str | None = None  # "helps", "no_gain" or "hurts"
+    gain: float | None = None
+    interval: tuple[float, float] | None = None
+    blind_score: float | None = None
+    aware_score: float | None = None
+    ladder: dict[str, float] = field(default_factory=dict)  # the best score as more and more of a row is seen
+    evidence: dict[str, Any] = field(default_factory=dict)  # rows, as in summary.json
+    comparison: Comparison | None = None
+
+    def __repr__(self) -> str:
+        return "\n".join([self.sentence, *(f"  {rung:<26}{score:.3f}" for rung, score in self.ladder.items())])
+
+    def details(self) -> dict[str, Any]:
+        return {"ladder": self.ladder, **self.evidence}
+
+
+def order_matters(
+    X: Any,
+    y: Any,
+    groups: Any = None,
+    test: tuple[Any, Any] | None = None,
+    seed: int = 0,
+    *,
+    learners: Any = None,
+    config_dir: str | os.PathLike[str] | None = None,
+    tokens: str = "auto",
+    regression: bool | str = "auto",
+    per_step: int = 1,
+    progress: bool = True,
+) -> Answer:
+    """Does the order of a row's elements tell something about its label that their bag does not?
+
+    `X` and `y` are as for `permlab.train`. Rows that share a value of `groups` stay together. `test` is (X, y); without
+    it every row is tested once. `learners` are further scikit-learn estimators, as a list or by name.
+    """
+    Limit(whole=(0, 2**32 - 1)).check("seed", int(seed) if isinstance(seed, np.integer) else seed)
+    tables = [table_of((X, y))]
+    if test is not None:
+        tables.append(replace(table_of(test), path=Path("test")))
+        if len(tables[1].columns) != len(tables[0].columns):
+            raise SettingError("test: its X must have the columns that X has.")
+        if sorted(tables[1].names or []) != sorted(tables[0].names or []):
+            tables[1].names, tables[1].label = tables[0].names, tables[0].label
+    inputs: list[Any] = (tables[0].names or [])[:-1]  # all of X, with no guess at which columns are meant
+    selection = Selection(input=inputs, per_step=per_step, tokens=tokens, regression=regression)
+    dataset = dataset_of(tables, selection, None if groups is None else groups_in(groups, len(tables[0].lines)))
+    folder = Path(config_dir).expanduser().resolve() if config_dir else None
+    if folder and not folder.is_dir():
+        raise SettingError(f"config_dir={config_dir} is not a folder: check the path.")
+    return ask(dataset, given_test_rows(dataset), int(seed), folder, learners, progress)
+
+
+def ask(
+    dataset: Dataset,
+    is_test: np.ndarray | None,
+    seed: int,
+    config_dir: Path | None = None,
+    learners: Any = None,
+    progress: bool = True,
+    every_test_row: bool = False,
+) -> Answer:
+    """Hold the panel's contest on these test rows, or in folds if there are none."""
+    count, rows = len(dataset.targets), Rows.of(dataset)
+    used = _sample(dataset, is_test, seed, every_test_row)
+    tested = np.arange(len(used)) if is_test is None else np.flatnonzero(is_test[used])
+    how = f"each once, in {FOLDS} folds" if is_test is None else f"after training on {len(used) - len(tested):,}"
+    notes = [*dataset.notes, *describe_groups(dataset, is_test), f"Tested {len(tested):,} examples, {how}."]
+    targets, groups = dataset.targets[used], dataset.groups[used]
+    if objection := objection_to(groups[tested]) or _objection_to_training(targets, tested):
+        return Answer(sentence=objection, examples=count, notes=notes)
+    objective = Classes() if dataset.classes else Amounts()
+    is_skewed = objective.has_classes and _is_skewed(targets[tested])
+    ladder = [Place(0, rung) for rung in range(len(LADDER))]
+    balanced = [place._replace(balanced=True) for place in (BLIND, AWARE)] if is_skewed else []
+    with importing_from([str(each) for each in (config_dir, Path.cwd()) if each]), _progress(progress) as on_progress:
+        entrants = panel_for(rows, objective.has_classes, config_dir, learners)
+        winners = Contest(rows.take(used), targets, groups, entrants, seed).hold(
+            [*ladder, ONLY_AWARE, *balanced], None if is_test is None else is_test[used], on_progress
+        )
+    sides = {place: _side(winner, objective, targets, tested) for place, winner in winners.items()}
+    trial = Trial(objective, groups[tested])
+    comparison = Comparison(
+        trial=trial,
+        blind=sides[BLIND],
+        aware=sides[AWARE],
+        rival=sides[ONLY_AWARE],
+        chance=objective.chance(targets[tested]),
+        remarks=[f"To save time, this rests on a random {len(used):,} of {count:,} examples."] * (len(used) < count),
+    )
+    if balanced:
+        evenly = replace(trial, weights=class_weights(targets[tested]))
+        fair = Comparison(trial=evenly, blind=sides[balanced[0]], aware=sides[balanced[1]], chance=0)
+        comparison = replace(comparison, balanced=fair)
+    gains, gain = objective.sign * (sides[AWARE].scores - sides[BLIND].scores)[0], comparison.judgement.gain
+    return Answer(
+        sentence=" ".join([comparison.sentence, *comparison.caveats]),
+        examples=count,
+        notes=notes,
+        verdict=comparison.judgement.verdict,
+        gain=gain.mean,
+        interval=(gain.low, gain.high),
+        blind_score=comparison.scores[0],
+        aware_score=comparison.scores[1],
+        ladder={name: sides[place].score() for name, place in zip(_RUNGS, ladder, strict=True)},
+        evidence={
+            "won_by_order": won_by_order(dataset, used[tested], gains, winners[BLIND].answers[tested]),
+            "minimal_pairs": minimal_pairs(dataset),
+        },
+        comparison=comparison,
+    )
+
+
+def _objection_to_training(targets: np.ndarray, tested: np.ndarray) -> str | None:
+    training = np.delete(targets, tested) if len(tested) < len(targets) else targets
+    if len(training) >= 2 * FOLDS and np.ptp(training):
+        return None
+    return f"There is no verdict, since it takes {2 * FOLDS} training rows that differ in their labels: add rows."
+
+
+def _is_skewed(targets: np.ndarray) -> bool:
+    counts = np.unique(targets, return_counts=True)[1]
+    return len(counts) > 1 and counts.max() / len(targets) > min(0.6, 1.5 / len(counts))
+
+
+def _side(winner: Winner, objective: Objective, targets: np.ndarray, tested: np.ndarray) -> Side:
+    kept, mixed = (objective.score_answers(each, targets) for each in (winner.answers, winner.shuffled))
+    return Side(winner.name, kept[None, tested], mixed.mean(0)[None, tested], winner.merit)
+
+
+def _sample(dataset: Dataset, is_test: np.ndarray | None, seed: int, every_test_row: bool) -> np.ndarray:
+    """All rows, or as many as keep the time bounded. Small groups are taken whole."""
+    source, groups = np.random.default_rng(derive_seed(seed, "sample")), dataset.groups
+    units = groups if groups.max() > _MOST_ROWS / 10 else np.arange(len(groups))
+    order = source.permutation(units.max() + 1)[units].argsort(kind="stable")
+    values = dataset.sequences.lengths * dataset.sequences.elements.shape[1]
+    parts = [order] if is_test is None else [order[~is_test[order]], order[is_test[order]]]
+    sizes = [min(_MOST_ROWS, max(500, int((values[part].cumsum() <= _MOST_VALUES).sum()))) for part in parts]
+    if every_test_row:
+        sizes[-1] = len(parts[-1])
+    return np.sort(np.concatenate([part[:size] for part, size in zip(parts, sizes, strict=True)]))
+
+
+@contextmanager
+def _progress(shown: bool) -> Iterator[Callable[[float], None]]:
+    """One line that is rewritten on a terminal. Elsewhere, a line every few seconds."""
+    is_terminal, due = sys.stderr.isatty(), time.monotonic() + 5
+
+    def show(share: float) -> None:
+        nonlocal due
+        if shown and (is_terminal or not share or time.monotonic() > due):
+            print(f"Comparing learners: {share:.0%}", end="\r" if is_terminal else "\n", file=sys.stderr, flush=True)
+            due = time.monotonic() + 5
+
+    show(0)
+    try:
+        yield show
+    finally:
+        if shown and is_terminal:
+            print(" " * 30, end="\r", file=sys.stderr)

@@ -1,0 +1,130 @@
+"""The quick learners. Each is a YAML in conf/panel, or an estimator of the user's."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+from sklearn.base import clone, is_classifier, is_regressor
+
+from permlab.errors import PermlabError, SettingError, describe
+from permlab.limits import Limit
+from permlab.packaged import PACKAGED
+from permlab.runs.plugins import locate
+from permlab.verdict import series, tokens
+from permlab.verdict.rows import Order, Rows, by_channel, by_habit, by_value
+
+LADDER = ("nothing", "bag", "ends", "neighbours", "everything")
+Feature = Callable[[Rows, int], Any]
+_USUAL_FEATURES: dict[str, list[Feature]] = {
+    "tokens": [tokens.counts, tokens.repeats, tokens.neighbours, tokens.places],
+    "numbers": [series.distribution, series.steps, series.places],
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entrant:
+    """A scikit-learn estimator on `features`: functions `f(rows, known)` that give a matrix with a line for each row.
+
+    The first `known` rows are the training rows. `sees` is the most that the features can tell of a row.
+    """
+
+    name: str
+    estimator: Any
+    input: str = "tokens"  # or "numbers"
+    features: list[Feature] = field(default_factory=list)  # by default counts or quantiles, neighbours and places
+    sees: str = "everything"
+    most_columns: int | None = 2000  # it gets a dense array of the commonest; with None, a sparse one of all
+    order: Order | None = None  # for a twin: the standard order that its rows are put in
+
+    def __post_init__(self) -> None:
+        Limit(one_of=list(_USUAL_FEATURES)).check(f"{self.name}.input", self.input)
+        Limit(one_of=LADDER).check(f"{self.name}.sees", self.sees)
+        Limit(whole=(1, 10**6), one_of=[None]).check(f"{self.name}.most_columns", self.most_columns)
+        if not (hasattr(self.estimator, "fit") and hasattr(self.estimator, "predict")) or isinstance(
+            self.estimator, type
+        ):
+            raise SettingError(f"{self.name}: give an instance of an estimator, which has `fit` and `predict`.")
+
+    @property
+    def rung(self) -> int:
+        return LADDER.index(self.sees)
+
+    @property
+    def is_blind(self) -> bool:
+        return self.rung <= LADDER.index("bag")
+
+    def suits(self, rows: Rows, has_classes: bool) -> bool:
+        is_for_other_labels = is_regressor if has_classes else is_classifier
+        mismatch = hasattr(self.estimator, "__sklearn_tags__") and is_for_other_labels(self.estimator)
+        return (rows.codes if self.input == "tokens" else rows.values) is not None and not mismatch
+
+    def with_twins(self, rows: Rows) -> list["Entrant"]:
+        """Itself and, if it sees order, the same on rows in each standard order."""
+        whole = replace(self, features=self.features or _USUAL_FEATURES[self.input])
+        orders: dict[str, Order] = {"in a standard order": by_habit if self.input == "tokens" else by_value}
+        if self.input == "numbers" and rows.values is not None and rows.values.shape[1] > 1:
+            orders["with each channel sorted"] = by_channel
+        twins = (
+            replace(whole, name=f"{self.name}, {words}", sees="bag", order=order) for words, order in orders.items()
+        )
+        return [whole, *([] if self.is_blind else twins)]
+
+
+def panel_for(rows: Rows, has_classes: bool, config_dir: Path | None, learners: Any) -> list[Entrant]:
+    """Those that suit the data, with their twins. Of two that tie, the earlier wins."""
+    files = {file.stem: file for file in sorted((PACKAGED / "panel").glob("*.yaml"))}
+    own = {file.stem: file for file in sorted((config_dir / "panel").glob("*.yaml"))} if config_dir else {}
+    offers = {name: _from_file(file) for name, file in (files | own).items()}
+    given = _from_argument(learners)
+    for name, entrants in ({name: offers[name] for name in own} | given).items():
+        if entrants and not any(each.suits(rows, has_classes) for each in entrants):
+            kind = "classes" if has_classes else "amounts"
+            raise SettingError(f"The learner {name} does not suit these data, whose labels are {kind}: drop it.")
+    suited = [each for offer in (*offers.values(), *given.values()) for each in offer if each.suits(rows, has_classes)]
+    return [twin for each in sorted(suited, key=lambda each: -each.rung) for twin in each.with_twins(rows)]
+
+
+def _from_argument(learners: Any) -> dict[str, list[Entrant]]:
+    if hasattr(learners, "fit") or not isinstance(learners, Iterable) or isinstance(learners, str):
+        learners = [] if learners is None else [learners]
+    if not isinstance(learners, Mapping):
+        learners = {f"{type(each).__name__} {number}": each for number, each in enumerate(learners, 1)}
+    return {
+        name: [each]
+        if isinstance(each, Entrant)
+        else [Entrant(name=name, estimator=each, input=kind) for kind in _USUAL_FEATURES]
+        for name, each in learners.items()
+    }
+
+
+def _from_file(file: Path) -> list[Entrant]:
+    """A file names one estimator by `_target_`, or holds an Entrant's fields with a list of `estimators`."""
+    try:
+        node = yaml.safe_load(file.read_text(encoding="utf-8"))
+        if node is None:  # an empty file switches a packaged learner off
+            return []
+        fields: dict[str, Any] = {"estimators": [node]} if "_target_" in node else dict(node)
+        estimators = _build(fields.pop("estimators"), file.stem)
+        fields["features"] = [locate(target, file.stem) for target in fields.get("features", [])]
+        kinds = [fields.pop("input")] if "input" in fields else _USUAL_FEATURES
+        fields = {"name": file.stem} | fields
+        return [
+            Entrant(**fields, estimator=clone(each, safe=False), input=kind) for each in estimators for kind in kinds
+        ]
+    except PermlabError:
+        raise
+    except Exception as error:
+        raise SettingError(f"{file} does not describe a learner ({describe(error)}): see docs/verdict.md.") from error
+
+
+def _build(node: Any, name: str) -> Any:
+    if isinstance(node, list):
+        return [_build(each, name) for each in node]
+    if not isinstance(node, dict):
+        return node
+    arguments = {key: _build(value, name) for key, value in node.items() if key != "_target_"}
+    if "_target_" not in node:
+        return arguments
+    return locate(node["_target_"], name)(*arguments.pop("_args_", []), **arguments)

@@ -1,0 +1,42 @@
+"""The panel's result on a sweep's test rows, as it is kept beside the runs for their report."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from permlab.runs.atomic import replacing
+from permlab.runs.plan import Plan, digest, renamed
+from permlab.verdict.rule import Side
+
+
+def key_of_test_rows(plan: Plan) -> str:
+    """The same for runs that are tested on the same rows."""
+    rows = {name: value for name, value in plan.settings.items() if name.startswith(("task", "data.seed", "data.test"))}
+    return digest([renamed(rows, plan.fingerprint.data), [*plan.fingerprint.data.values()], plan.fingerprint.package])
+
+
+@dataclass(frozen=True)
+class StoredPanel:
+    sides: dict[str, Side]  # by their names in a Comparison, with the test rows in the runs' order
+    details: dict[str, Any]
+
+    @staticmethod
+    def path(output_dir: Path, plan: Plan) -> Path:
+        return output_dir / ".panels" / f"{key_of_test_rows(plan)}.npz"
+
+    def write(self, path: Path) -> None:
+        path.parent.mkdir(exist_ok=True)
+        scores: dict[str, Any] = {name: np.stack([side.scores, side.shuffled]) for name, side in self.sides.items()}
+        rest = json.dumps([{name: [side.label, side.merit] for name, side in self.sides.items()}, self.details])
+        with replacing(path) as file:
+            np.savez_compressed(file, rest=rest, **scores)
+
+    @classmethod
+    def read(cls, path: Path) -> "StoredPanel":
+        with np.load(path) as file:
+            labels, details = json.loads(file["rest"].item())
+            sides = {name: Side(label, file[name][0], file[name][1], merit) for name, (label, merit) in labels.items()}
+            return cls(sides, details)

@@ -1,0 +1,197 @@
+"""`permlab ask` and `permlab.order_matters`."""
+
+import itertools
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas
+import pytest
+from lab import ROOT, public_data
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+
+import permlab
+from permlab.packaged import PACKAGED
+from permlab.verdict import Entrant, tokens
+
+CHASES = [ROOT / "examples/data/chases.csv", "task.label=chaser"]
+
+
+@pytest.fixture
+def source():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def few(lab):
+    """Arguments for a panel of two learners of tokens and two of numbers."""
+    kept = ("constant", "tokens_counts", "tokens_places", "numbers_values", "numbers_ends")
+    for file in (PACKAGED / "panel").glob("*.yaml"):
+        if file.stem not in kept:
+            lab.write(f"few/panel/{file.name}", "")
+    return {"config_dir": "few", "progress": False}
+
+
+def texts_of(rows):
+    return [" ".join(f"w{each}" for each in row) for row in rows]
+
+
+def test_the_command_needs_no_torch_and_shows_its_evidence(lab):
+    lab.write("a.csv", CHASES[0].read_text().replace(",pet", ",<script>"))
+    code = "import sys, permlab.cli as c; c.main(sys.argv[1:]); print(sys.modules.keys() & {'torch', 'lightning'})"
+    out = subprocess.check_output([sys.executable, "-c", code, "ask", "a.csv", CHASES[1], "output_dir=out"], text=True)
+    summary, page = lab.summary(), (lab.out / "report.html").read_text()
+    (comparison,) = summary["comparisons"]
+    assert out.endswith("set()\n") and (summary["verdict"], summary["examples"]) == ("helps", 450)
+    assert comparison["blind"]["score"] == 0.5 and comparison["interval"][0] < 0.5 < comparison["interval"][1]
+    assert list(comparison["ladder"].values()) == [0.5, 0.5, 0.5, 1, 1] and comparison["minimal_pairs"]["count"] == 225
+    row, lines = comparison["won_by_order"]["rows"][0], (lab.folder / "a.csv").read_text().lower().splitlines()
+    assert lines[int(row["place"].split()[1]) - 1] == f"{row['text'].replace(' .', '.')},{row['label']}"
+    assert "&lt;script&gt;" in page and "<script" not in page and comparison["headline"] in page
+
+
+def test_rows_that_all_follow_one_order_gain_exactly_nothing(source, few):
+    aisles = source.permutation(10)
+    rows = [aisles[np.sort(source.choice(10, 4, replace=False))] for _ in range(300)]
+    answer = permlab.order_matters(texts_of(rows), [row[1] % 2 for row in rows], **few)
+    assert (answer.verdict, answer.gain) == ("no_gain", 0) and answer.blind_score > 0.9
+
+
+def test_which_column_a_word_is_in_is_not_order(source, few):
+    left, right = source.integers(6, size=(2, 300, 3))
+    frame = pandas.DataFrame({"left": texts_of(left), "right": texts_of(right)})
+    answer = permlab.order_matters(frame, (left == 0).any(1), **few)
+    assert answer.verdict == "no_gain" and answer.blind_score > 0.98
+
+
+def test_amounts(source, few):
+    series = source.normal(size=(200, 6))
+    answer = permlab.order_matters(series, 1000 + 5 * series[:, 0], **few)
+    assert answer.verdict == "helps" and answer.aware_score < 0.5 < 3 < answer.blind_score
+    assert answer.gain == pytest.approx(answer.blind_score - answer.aware_score) and "mean error" in answer.sentence
+    assert permlab.order_matters(series, series.max(1), **few).verdict == "no_gain"
+
+
+def test_a_gain_for_the_rare_class_alone_is_said(source, few):
+    rows = source.integers(5, size=(1500, 6))
+    answer = permlab.order_matters(texts_of(rows), (rows[:, 0] == 0) & (source.random(1500) < 0.35), **few)
+    assert answer.verdict != "helps" and answer.sentence.startswith("Order helps only with the rarer classes")
+
+
+def test_test_labels_choose_nothing(source, few):
+    rows = source.integers(6, size=(300, 5))
+    texts, labels = texts_of(rows), rows[:, 0] < 3
+    right, wrong = (
+        permlab.order_matters(texts[:200], labels[:200], test=(texts[200:], each), **few)
+        for each in (labels[200:], ~labels[200:])
+    )
+    assert (right.aware_score, wrong.aware_score) == (1, 0) and right.blind_score == pytest.approx(
+        1 - wrong.blind_score
+    )
+    assert (right.verdict, wrong.verdict) == ("helps", "hurts")
+
+
+class Watcher(ClassifierMixin, BaseEstimator):
+    """Its first column numbers the row. It knows every label, except of rows that it was not trained on."""
+
+    def fit(self, matrix, labels):
+        self.known_ = dict(zip(matrix[:, 0].tolist(), labels, strict=True))
+        return self
+
+    def predict(self, matrix):
+        return [self.known_.get(key, 0) for key in matrix[:, 0].tolist()]
+
+
+def test_groups_are_never_split(source, few):
+    groups = np.repeat(np.arange(40), 5)
+    series = np.column_stack([groups + 10.0, source.random(200)])
+    by_first = Entrant(
+        name="w", estimator=Watcher(), input="numbers", features=[lambda rows, _: rows.values[rows.starts]]
+    )
+    labels = source.permutation(40)[groups] % 2
+    assert permlab.order_matters(series, labels, learners=[by_first], **few).aware_score > 0.95
+    assert permlab.order_matters(series, labels, groups, learners=[by_first], **few).aware_score < 0.7
+
+
+def test_a_split_that_degenerates_gives_no_verdict(source, few):
+    answer = permlab.order_matters(source.normal(size=(60, 4)), np.arange(60) % 2, np.arange(60) % 3, **few)
+    assert (answer.verdict, answer.gain) == (None, None) and "3 independent groups" in answer.sentence
+
+
+def test_the_users_learner_competes_with_its_twin(lab, few):
+    rows = list(itertools.product(range(3), repeat=6))
+    texts, labels = texts_of(rows), [int(row[1] == row[4]) for row in rows]
+    lab.write(
+        "rows.csv", "\n".join(["text,label", *(f"{text},{label}" for text, label in zip(texts, labels, strict=True))])
+    )
+    assert permlab.order_matters(texts, labels, **few).verdict != "helps"
+    lab.write("few/panel/boosted.yaml", "_target_: sklearn.ensemble.HistGradientBoostingClassifier\nmax_iter: 30")
+    assert lab.command("ask", "rows.csv", "--config-dir=few", "output_dir=out").status == 0
+    assert (lab.summary()["verdict"], lab.summary()["comparisons"][0]["aware"]["label"]) == ("helps", "boosted")
+
+
+def test_a_learner_that_cannot_do_its_part_is_named(source, few):
+    rows = source.integers(6, size=(200, 5))
+    data = texts_of(rows), rows[:, 0] < 3
+    cheat = Entrant(name="cheat", estimator=KNeighborsClassifier(), features=[tokens.ends], sees="bag")
+    for learners, message in [
+        ([cheat], "cheat should be blind to order"),
+        ({"near": KNeighborsRegressor()}, "near does not suit these data"),
+        ([KNeighborsClassifier], "give an instance"),
+        (KNeighborsClassifier(10**6), "KNeighborsClassifier 1 failed"),
+    ]:
+        with pytest.raises(permlab.SettingError, match=message):
+            permlab.order_matters(*data, learners=learners, **few)
+
+
+def test_a_large_file_is_sampled_and_says_so(source, few, monkeypatch):
+    monkeypatch.setattr("permlab.verdict.asking._MOST_ROWS", 100)
+    answer = permlab.order_matters(source.normal(size=(300, 4)), np.arange(300) % 2, **few)
+    assert answer.examples == 300 and "a random 100 of 300" in answer.sentence
+
+
+def test_the_same_seed_gives_the_same_answer(source):
+    data = source.normal(size=(60, 5)), np.arange(60) % 2
+    first, again = (permlab.order_matters(*data, seed=3, progress=False) for _ in range(2))
+    assert (first.interval, first.ladder, first.sentence) == (again.interval, again.ladder, again.sentence)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["pe=rope"], "pe has no effect on the quick learners"),
+        (["other.csv"], "Name one file"),
+        (["task.labl=x"], "Did you mean"),
+    ],
+)
+def test_bad_commands(lab, words, message):
+    outcome = lab.command("ask", *CHASES, *words)
+    assert outcome.status == 2 and message in outcome.err
+
+
+def test_withheld_test_labels_are_refused(lab):
+    lab.write("test.csv", "sentence,chaser\n" + "".join(f"the cat saw {count} dogs,-1\n" for count in range(9)))
+    for command in (["ask", *CHASES], ["train", "task=file", f"task.path={CHASES[0]}", CHASES[1]]):
+        outcome = lab.command(*command, "task.test_path=test.csv")
+        assert outcome.status and "no training row has a label of the test rows, which are '-1'" in outcome.text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("file", "settings", "helps", "blind", "aware"),
+    [
+        ("blimp/adjunct_island.jsonl", ["task.pair=[sentence_good,sentence_bad]"], True, 0.5, 0.95),
+        ("splice/splice.data", ["task.label=0", "task.input=2"], True, 0.5, 0.94),
+        ("gunpoint/GunPoint_TRAIN.ts", [], False, 0.93, 0.97),
+        ("japanese_vowels/JapaneseVowels_TRAIN.ts", [], False, 0.96, 0.96),
+    ],
+)
+def test_public_data(lab, file, settings, helps, blind, aware):
+    test = [f"task.test_path={public_data(file.replace('TRAIN', 'TEST'))}"] * ("TRAIN" in file)
+    assert lab.command("ask", public_data(file), *settings, *test).status == 0
+    (found,) = json.loads((lab.folder / "outputs/ask/summary.json").read_bytes())["comparisons"]
+    assert (
+        (found["verdict"] == "helps") == helps and found["blind"]["score"] >= blind and found["aware"]["score"] >= aware
+    )

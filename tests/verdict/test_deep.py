@@ -1,0 +1,115 @@
+"""Transformers, their twins and the quick learners on one set of test rows."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from lab import ON_CPU, ROOT
+
+import permlab
+from permlab.verdict.rule import Side
+from permlab.verdict.stored import StoredPanel
+
+CHASES = [f"task.path={ROOT / 'examples/data/chases.csv'}", "task.label=chaser"]
+QUICK = [
+    "experiment=order_matters",
+    "pe=none,learned",
+    "seed=0,1",
+    "trainer.patience=8",
+    "twin=false",
+    "quick_learners=false",
+]
+
+
+def test_deep_adds_transformers_and_their_twins(lab):
+    settings = ["pe=none,learned", "seed=0", "trainer.patience=6", ON_CPU, "hydra.launcher.n_jobs=1", "output_dir=out"]
+    outcome = lab.command("ask", ROOT / "examples/data/chases.csv", CHASES[1], "--deep", *settings)
+    summary, (blind, aware, twin) = (
+        lab.summary(),
+        sorted(lab.results(), key=lambda run: (run["choices"]["pe"] != "none", "twin" in run["config"])),
+    )
+    (comparison,) = summary["comparisons"]
+    assert (summary["verdict"], summary["examples"], comparison["blind"]["score"]) == ("helps", 450, 0.5)
+    assert "Order helps" in outcome.out and "weak" not in outcome.out and comparison["ladder"]["everything"] == 1
+    assert [run["symmetry"]["group"] for run in (blind, aware, twin)] == ["all", "trivial", "all"]
+    assert len(list(lab.out.glob("*pe=learned*seed=0*"))) == 1
+    assert permlab.load(next(lab.out.glob("twin*"))).model.ranks.shape == (1, 19)
+    for result in lab.results():
+        assert result["training"]["converged"]
+        assert result["training"]["validation"]["val/accuracy"] == max(row["val/accuracy"] for row in result["history"])
+
+
+def test_the_panels_rows_are_the_runs_rows(lab):
+    """With labels that are mostly alike, a constant learner and an untrained model err on the same rows."""
+    source = np.random.default_rng(0)
+    rows = [
+        f"{' '.join(source.choice(list('abcdefgh'), source.integers(3, 12)))},{index % 10 == 0}" for index in range(300)
+    ]
+    lab.write("a.csv", "\n".join(["text,label", *rows]))
+    lab.train("experiment=order_matters", "task.path=a.csv", "pe=none", "seed=0", "trainer.max_steps=12")
+    (stored,), scores = lab.out.glob(".panels/*"), np.load(lab.folders()[0] / "test_rows.npz")["score"]
+    weights = np.array(StoredPanel.read(stored).details["weights"])
+    assert scores.min() == 0 and np.array_equal(weights > weights.min(), scores == 0)
+
+
+def stored_run(lab, name, validation, test, blind=False, **choices):
+    """A run of 1.0.0, with other scores."""
+    folder = shutil.copytree(next((ROOT / "tests/fixtures/format_1/runs").glob("*pe=none*")), lab.out / name)
+    result = json.loads((folder / "result.json").read_bytes())
+    result["choices"] |= choices
+    result["training"]["validation"]["val/accuracy"], result["symmetry"]["group"] = (
+        validation,
+        "all" if blind else "trivial",
+    )
+    (folder / "result.json").write_text(json.dumps(result))
+    np.savez(
+        folder / "test_rows.npz",
+        group=np.arange(400),
+        score=right_in(test)[0],
+        shuffled=right_in(test if blind else 0.5)[0],
+    )
+
+
+def right_in(share):
+    return (np.arange(400) < round(400 * share))[None] * 1.0
+
+
+def test_any_runs_on_the_same_rows_compete_and_validation_chooses(lab):
+    stored_run(lab, "mean", 0.6, 0.6, blind=True)
+    stored_run(lab, "sets", 0.7, 0.55, blind=True, model="deepsets")
+    stored_run(lab, "gru", 0.9, 0.8, model="gru")
+    stored_run(lab, "last", 0.8, 1.0, pool="last")
+    assert "blind side was weak" in lab.command("report", "out").out
+    (found,) = lab.summary()["comparisons"]
+    assert (found["blind"]["runs"], found["aware"]["runs"], found["gain"]) == (["sets"], ["gru"], pytest.approx(0.25))
+
+
+@pytest.mark.parametrize(("validation", "scores"), [(0.75, (0.6, 0.7)), (0.99, (0.8, 0.9))])
+def test_a_model_must_clearly_beat_the_quick_learners(lab, validation, scores):
+    stored_run(lab, "blind", 0.61, 0.8, blind=True)
+    stored_run(lab, "aware", validation, 0.9, pe="rope")
+    sides = {
+        name: Side(name, right_in(score), right_in(0.6), score) for name, score in (("blind", 0.6), ("aware", 0.7))
+    }
+    StoredPanel(sides, {}).write(StoredPanel.path(lab.out, permlab.read_results("out").records[0].result.plan))
+    lab.command("report", "out")
+    (found,) = lab.summary()["comparisons"]
+    assert (found["blind"]["score"], found["aware"]["score"]) == scores
+
+
+def test_an_undertrained_comparison_says_so(lab):
+    assert (
+        "still improving" in lab.train(*QUICK, f"task.path={ROOT / 'examples/data/baskets.csv'}", "task.label=meal").out
+    )
+    assert "still improving" in lab.summary()["sentence"]
+
+
+def test_the_verdict_is_about_the_file_as_it_is_now(lab):
+    text, settings = (ROOT / "examples/data/baskets.csv").read_text(), [*QUICK, "task.path=b.csv", "task.label=meal"]
+    lab.write("b.csv", text)
+    lab.train(*settings)
+    lab.write("b.csv", text + "jam jam jam,breakfast\n")
+    lab.train(*settings, "seed=0")
+    assert sorted(each["seeds"] for each in lab.summary()["comparisons"]) == [[0], [1]]
+    assert lab.summary()["verdict"] is not None

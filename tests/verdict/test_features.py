@@ -1,0 +1,76 @@
+"""Features against plain loops, and the standard orders."""
+
+import itertools
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from catalogue import lively, model_of
+
+import permlab
+from permlab.data.habit import habitual_ranks
+from permlab.nn.twin import Twin
+from permlab.verdict import Rows, series, tokens
+from permlab.verdict.rows import by_channel, by_habit, by_value
+
+SOURCE = np.random.default_rng(0)
+LISTS = [SOURCE.integers(5, size=SOURCE.integers(1, 9)).tolist() for _ in range(40)]
+LENGTHS = np.array(list(map(len, LISTS)))
+ROWS = Rows(LENGTHS, np.concatenate(LISTS)[:, None], SOURCE.integers(4, size=(LENGTHS.sum(), 2)) / 3)
+
+
+@pytest.mark.parametrize(
+    ("feature", "keys"),
+    [
+        (tokens.neighbours, itertools.pairwise),
+        (tokens.triples, lambda row: zip(row, row[1:], row[2:], strict=False)),
+        (tokens.ends, lambda row: [(0, row[0]), (1, row[-1])]),
+        (tokens.places, lambda row: [*enumerate(row), *((place - len(row), each) for place, each in enumerate(row))]),
+        (tokens.precedence, lambda row: itertools.combinations(dict.fromkeys(row), 2)),
+        (tokens.overtaking, lambda row: set(itertools.combinations(row, 2))),
+    ],
+)
+def test_counts_of_tokens(feature, keys):
+    matrix, tallies = feature(ROWS, 30).toarray(), [Counter(keys(row)) for row in LISTS]
+    products = [[sum(count * other[key] for key, count in tally.items()) for other in tallies] for tally in tallies]
+    assert (matrix @ matrix.T).tolist() == products  # the same, whatever the order of the columns
+
+
+@pytest.mark.parametrize("order", [by_habit, by_value, by_channel])
+def test_a_standard_order_hides_a_test_rows_own(order):
+    kept, shuffled = (order(rows, 30) for rows in (ROWS, ROWS.shuffled(SOURCE, first=30)))
+    part = "codes" if order is by_habit else "values"
+    assert np.array_equal(getattr(kept, part), getattr(shuffled, part))
+    assert not np.array_equal(getattr(ROWS, part), getattr(ROWS.shuffled(SOURCE, first=30), part))
+
+
+def test_the_distribution_of_values_is_exactly_blind():
+    assert np.array_equal(series.distribution(ROWS, 30), series.distribution(ROWS.shuffled(SOURCE), 30))
+
+
+def test_a_private_order_is_recovered_from_few_rows():
+    aisles = SOURCE.permutation(50)
+    rows = [aisles[np.sort(SOURCE.choice(50, 5, replace=False))] for _ in range(30)]
+    ranks = habitual_ranks(np.concatenate(rows), np.full(30, 5), 50)
+    assert all((np.diff(ranks[row]) > 0).all() for row in rows)
+
+
+@pytest.mark.parametrize("shape", [{"vocab_size": 5}, {"fields": (3, 5)}, {"features": 2}])
+def test_a_models_twin_is_blind(shape):
+    spec = permlab.Spec(outputs=2, max_length=6, **shape)
+    twin = Twin(lively(model_of(spec, pe="learned")).model, spec)
+    inputs = torch.randint(3, (4, 6) if spec.vocab_size else (4, 6, 2))
+    example = {
+        "inputs": inputs.double() if spec.features else inputs,
+        "valid": torch.arange(6) < torch.tensor([[6], [6], [4], [2]]),
+    }
+    report = permlab.audit(twin, example)
+    assert (report.group.name, report.faults) == ("all", [])
+
+
+def test_a_twin_keeps_words_in_their_column():
+    twin = Twin(torch.nn.Identity(), permlab.Spec(outputs=2, max_length=6, vocab_size=6))
+    twin.model.forward = lambda inputs, valid: inputs
+    twin.separator.fill_(3)
+    assert twin(torch.tensor([[5, 1, 3, 4, 2, 0]]), torch.arange(6)[None] < 5).tolist() == [[1, 5, 3, 2, 4, 0]]

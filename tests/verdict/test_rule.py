@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from permlab.objective import Amounts, Classes
+from permlab.verdict.comparison import Comparison
+from permlab.verdict.rule import Side, Trial, objection_to
+
+
+def test_the_interval_is_students_and_a_tenth():
+    better, worse = np.random.default_rng(0).normal([[[1.0]], [[1.2]]], 1, (2, 1, 2000))
+    found = Trial(Amounts(), np.arange(2000)).interval(better, worse)
+    low, high = stats.ttest_rel(worse[0], better[0]).confidence_interval()
+    assert (found.mean, found.high - found.low) == pytest.approx(((low + high) / 2, 1.1 * (high - low)), abs=2e-4)
+    copied = Trial(Amounts(), np.arange(2000).repeat(4)).interval(better.repeat(4, 1), worse.repeat(4, 1))
+    assert copied == pytest.approx(found, abs=1e-4)  # copies within a group add no certainty
+
+
+@pytest.mark.parametrize(("groups", "seeds"), [(8, 1), (12, 1), (12, 3), (200, 3)])
+@pytest.mark.parametrize("uneven", [False, True])
+def test_with_no_gain_the_interval_seldom_excludes_zero(groups, seeds, uneven):
+    source, excluded = np.random.default_rng(0), 0
+    for _ in range(1000):
+        members = np.repeat(np.arange(groups), source.integers(2, 40, groups) if uneven else 10)
+        ease = source.normal(0.7, 0.15, (2, 1, groups))[..., members] + source.normal(
+            0, 0.02 * (seeds > 1), (2, seeds, 1)
+        )
+        found = Trial(Classes(), members).interval(*(source.random(ease.shape) < ease) * 1.0)
+        excluded += not found.low <= 0 <= found.high
+    assert excluded <= 50
+
+
+def test_too_few_groups_give_no_verdict():
+    assert "5 independent groups" in objection_to(np.arange(50) % 5)
+    assert "so uneven" in objection_to(np.array([0] * 500 + [*range(1, 20)]))
+    assert objection_to(np.arange(60) % 6) is None
+
+
+def right_in(share, rows):
+    return (np.arange(rows) < share * rows)[None] * 1.0
+
+
+@pytest.mark.parametrize(
+    ("rows", "aware", "shuffled", "verdict", "words"),
+    [
+        (400, 0.9, 0.5, "helps", "raises accuracy from 0.700 to 0.900"),
+        (400, 0.9, 0.9, "no_gain", "its edge is not order"),
+        (400, 0.5, 0.5, "hurts", "do worse"),
+        (4000, 0.7, 0.7, "no_gain", "under a point"),
+        (40, 0.7, 0.7, "no_gain", "too few rows"),
+    ],
+)
+def test_verdicts_and_their_words(rows, aware, shuffled, verdict, words):
+    blind, sighted = Side("b", *[right_in(0.7, rows)] * 2), Side("a", right_in(aware, rows), right_in(shuffled, rows))
+    found = Comparison(trial=Trial(Classes(), np.arange(rows)), blind=blind, aware=sighted, chance=0.5).to_json()
+    assert (found["verdict"], found["gain"]) == (verdict, pytest.approx(aware - 0.7)) and words in found["sentence"]
