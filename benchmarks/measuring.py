@@ -25,7 +25,9 @@ def measure(command: list[str]) -> Measurement:
         process = psutil.Popen(command, cwd=folder, stdout=output, stderr=subprocess.STDOUT)
         while process.poll() is None:
             with suppress(psutil.Error):
-                sizes.append(max(each.memory_info().rss for each in (process, *process.children(recursive=True))) / 2**20)
+                sizes.append(
+                    max(each.memory_info().rss for each in (process, *process.children(recursive=True))) / 2**20
+                )
                 process.wait(0.5)
         seconds = time.perf_counter() - start
         output.seek(0)

@@ -115,6 +115,18 @@ def test_groups_are_never_split(source, few):
     assert permlab.order_matters(series, labels, groups, learners=[by_first], **few).aware_score < 0.7
 
 
+def test_rows_that_were_copied_on_purpose_are_not_learnt_by_heart(source, few):
+    texts, labels = texts_of(source.integers(2, size=(50, 24))), source.integers(2, size=50)
+    assert permlab.order_matters(6 * texts, np.tile(labels, 6), **few).aware_score < 0.7
+
+
+def test_a_copy_does_not_merge_the_users_few_groups(source, few):
+    series = source.normal(size=(120, 4))
+    series[1] = series[0]
+    answer = permlab.order_matters(series, series[:, 0] > 0, np.arange(120) % 6, **few)
+    assert answer.comparison.to_json()["test_groups"] == 6
+
+
 def test_a_split_that_degenerates_gives_no_verdict(source, few):
     answer = permlab.order_matters(source.normal(size=(60, 4)), np.arange(60) % 2, np.arange(60) % 3, **few)
     assert (answer.verdict, answer.gain) == (None, None) and "3 independent groups" in answer.sentence

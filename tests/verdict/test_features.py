@@ -56,6 +56,21 @@ def test_a_private_order_is_recovered_from_few_rows():
     assert all((np.diff(ranks[row]) > 0).all() for row in rows)
 
 
+def test_a_few_stray_rows_do_not_hide_a_private_order():
+    aisles = SOURCE.permutation(60)
+    rows = [aisles[np.sort(SOURCE.choice(60, 8, replace=False))] for _ in range(200)]
+    ranks = habitual_ranks(np.concatenate([*rows, *(row[::-1] for row in rows[:3])]), np.full(203, 8), 60)
+    assert all((np.diff(ranks[row]) > 0).all() for row in rows)
+
+
+def test_rows_that_are_sorted_by_one_field_stay_so():
+    fields = np.stack(
+        [SOURCE.integers(12, size=(100, 5)), 12 + np.sort(SOURCE.random((100, 40)).argsort()[:, :5])], -1
+    ).reshape(-1, 2)
+    rows = Rows(np.full(100, 5), np.column_stack([fields, 52 + 52 * fields[:, 0] + fields[:, 1]]), None)
+    assert np.array_equal(by_habit(rows.shuffled(SOURCE, first=80), 80).codes[:400], rows.codes[:400])
+
+
 @pytest.mark.parametrize("shape", [{"vocab_size": 5}, {"fields": (3, 5)}, {"features": 2}])
 def test_a_models_twin_is_blind(shape):
     spec = permlab.Spec(outputs=2, max_length=6, **shape)

@@ -44,7 +44,7 @@ def right_in(share, rows):
     ("rows", "aware", "shuffled", "verdict", "words"),
     [
         (400, 0.9, 0.5, "helps", "raises accuracy from 0.700 to 0.900"),
-        (400, 0.9, 0.9, "no_gain", "its edge is not order"),
+        (400, 0.9, 0.9, "no_gain", "does not clearly cost it"),
         (400, 0.5, 0.5, "hurts", "do worse"),
         (4000, 0.7, 0.7, "no_gain", "under a point"),
         (40, 0.7, 0.7, "no_gain", "too few rows"),

@@ -10,16 +10,20 @@ _USUAL_COPIES = 5  # where the typical row has more, repeats are the norm
 _ENOUGH_GROUPS = 30
 
 
-def groups_of(sequences: Sequences, links: list[Sequence[Hashable]]) -> np.ndarray:
+def groups_of(sequences: Sequences, targets: np.ndarray, links: list[Sequence[Hashable]]) -> np.ndarray:
     """A number for each example. `links` are the user's own, and always hold.
 
     Copies and reorderings of a row join it too, as long as they are occasional and do not chain the rows together.
     """
     count = len(sequences.lengths)
     given, copies = _linked(count, links), numbered(sequences.contents())
-    if np.median(np.bincount(copies)[copies]) > _USUAL_COPIES:
+    sizes = np.bincount(copies)
+    are_common = np.median(sizes[copies]) > _USUAL_COPIES
+    # Copies that were made on purpose all have one label, and leave few rows without a copy.
+    seem_natural = (sizes == 1).mean() > 0.2 or numbered(zip(copies, targets, strict=True)).max() >= len(sizes)
+    if (are_common and seem_natural) or (any(links) and given.max() < _ENOUGH_GROUPS):
         return given
-    few = [_where_occasional(keys) for keys in (copies, numbered(sequences.bags()))]
+    few = [copies if are_common else _where_occasional(copies), _where_occasional(numbered(sequences.bags()))]
     for related in (few, few[:1]):
         groups = _linked(count, [keys.tolist() for keys in (given, *related) if keys.max() + 1 < count])
         still_many = effective_count(groups) >= min(_ENOUGH_GROUPS, effective_count(given) / 2)

@@ -38,11 +38,9 @@ def describe_groups(dataset: Dataset, is_test: np.ndarray | None) -> Iterator[st
     """What was kept together, and what the test rows share with the others all the same."""
     if related := len(dataset.groups) - dataset.groups.max() - 1:
         yield f"{related:,} examples go with another in a random split, as its copy, reordering, pair or group."
-    copies = numbered(dataset.sequences.contents())
     if is_test is None:
-        if len(np.unique(np.column_stack([copies, dataset.groups]), axis=0)) > copies.max() + 1:
-            yield "Repeated rows are common here, so their copies are on both sides of a split, as new rows would be."
         return
+    copies = numbered(dataset.sequences.contents())
     is_copy = np.isin(copies[is_test], copies[~is_test])
     is_related = np.isin(dataset.groups[is_test], dataset.groups[~is_test]) & ~is_copy
     if is_copy.any() or is_related.any():
@@ -52,7 +50,9 @@ def describe_groups(dataset: Dataset, is_test: np.ndarray | None) -> Iterator[st
         )
 
 
-def stratified_sides(groups: np.ndarray, strata: np.ndarray, shares: Sequence[float], seed: int) -> np.ndarray:
+def stratified_sides(
+    groups: np.ndarray, strata: np.ndarray, shares: Sequence[float], seed: int, are_folds: bool = False
+) -> np.ndarray:
     """The side of each example. Stratum by stratum, each group goes to the side that is furthest below its share."""
     _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     # A group with several labels counts under its rarest.
@@ -66,7 +66,8 @@ def stratified_sides(groups: np.ndarray, strata: np.ndarray, shares: Sequence[fl
     owed, sides, previous = [0.0] * len(shares), np.zeros(len(sizes), dtype=np.int64), None
     for group, size, current in zip(order.tolist(), sizes[order].tolist(), stratum[order].tolist(), strict=True):
         owed = [amount + size * share for amount, share in zip(owed, shares, strict=True)]
-        side = max(open_sides, key=owed.__getitem__) if current == previous else TRAINING  # so that it has every class
+        starts_a_class = current != previous and not are_folds  # the training side must have every class
+        side = TRAINING if starts_a_class else max(open_sides, key=owed.__getitem__)
         owed[side] -= size
         sides[group], previous = side, current
     for side in open_sides:  # a tiny file must still give each side a group

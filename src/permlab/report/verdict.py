@@ -59,6 +59,7 @@ def _compare(rivals: list[Cell], warnings: list[str]) -> dict[str, Any] | None:
     seeds = sorted({run.choices["seed"] for run in runs or [run for cell in rivals for run in cell.runs]})
     remarks = {
         _WEAK: not panel,
+        **dict.fromkeys(panel.details.pop("remarks", []) if panel else [], True),
         "Some runs reached trainer.max_steps while validation was still improving: raise it before you rely "
         "on this.": not converged,
         "There is only one seed, so the interval leaves out how much training varies.": runs and len(seeds) == 1,

@@ -47,7 +47,7 @@ def store_panel(plan: Plan, output_dir: Path, config_dir: Path | None, progress:
     tested = np.flatnonzero(is_test)
     as_in_runs = np.searchsorted(tested, np.concatenate(dataset.sequences.by_length(tested)))
     sides = {"blind": comparison.blind, "aware": comparison.aware, "rival": comparison.rival}
-    details = answer.details() | {"examples": answer.examples}
+    details = answer.details() | {"examples": answer.examples, "remarks": comparison.remarks}
     if (fair := comparison.balanced) and fair.trial.weights is not None:
         sides |= {"balanced_blind": fair.blind, "balanced_aware": fair.aware}
         details["weights"] = fair.trial.weights[as_in_runs].tolist()

@@ -14,6 +14,7 @@ import numpy as np
 from permlab.data.dataset import Dataset
 from permlab.data.files.examples import Selection, dataset_of
 from permlab.data.files.formats.arrays import groups_in, table_of
+from permlab.data.grouping import numbered
 from permlab.data.splitting import describe_groups, given_test_rows
 from permlab.errors import SettingError
 from permlab.limits import Limit
@@ -103,11 +104,12 @@ def ask(
     count, rows = len(dataset.targets), Rows.of(dataset)
     used = _sample(dataset, is_test, seed, every_test_row)
     tested = np.arange(len(used)) if is_test is None else np.flatnonzero(is_test[used])
-    how = f"each once, in {FOLDS} folds" if is_test is None else f"after training on {len(used) - len(tested):,}"
-    notes = [*dataset.notes, *describe_groups(dataset, is_test), f"Tested {len(tested):,} examples, {how}."]
+    notes = [*dataset.notes, *describe_groups(dataset, is_test)]
     targets, groups = dataset.targets[used], dataset.groups[used]
     if objection := objection_to(groups[tested]) or _objection_to_training(targets, tested):
         return Answer(sentence=objection, examples=count, notes=notes)
+    how = f"each once, in {FOLDS} folds" if is_test is None else f"after training on {len(used) - len(tested):,}"
+    notes.append(f"Tested {len(tested):,} examples, {how}.")
     objective = Classes() if dataset.classes else Amounts()
     is_skewed = objective.has_classes and _is_skewed(targets[tested])
     ladder = [Place(0, rung) for rung in range(len(LADDER))]
@@ -125,7 +127,7 @@ def ask(
         aware=sides[AWARE],
         rival=sides[ONLY_AWARE],
         chance=objective.chance(targets[tested]),
-        remarks=[f"To save time, this rests on a random {len(used):,} of {count:,} examples."] * (len(used) < count),
+        remarks=list(_remarks(dataset, used)),
     )
     if balanced:
         evenly = replace(trial, weights=class_weights(targets[tested]))
@@ -155,6 +157,14 @@ def _objection_to_training(targets: np.ndarray, tested: np.ndarray) -> str | Non
     if len(training) >= 2 * FOLDS and np.ptp(training):
         return None
     return f"There is no verdict, since it takes {2 * FOLDS} training rows that differ in their labels: add rows."
+
+
+def _remarks(dataset: Dataset, used: np.ndarray) -> Iterator[str]:
+    if len(used) < len(dataset.targets):
+        yield f"To save time, the quick learners took a random {len(used):,} of {len(dataset.targets):,} examples."
+    copies = numbered(dataset.sequences.contents())
+    if numbered(zip(copies, dataset.groups, strict=True)).max() - copies.max() > len(copies) / 10:
+        yield "Many rows have copies on both sides of the split, so the scores hold for data that repeat as these do."
 
 
 def _is_skewed(targets: np.ndarray) -> bool:

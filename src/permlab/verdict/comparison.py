@@ -42,9 +42,15 @@ class Comparison:
         if verdict == "hurts":
             return "No gain from order was found: the learners that see it do worse than the blind ones."
         if gain.low > 0:
-            return "No gain from order was shown: shuffling costs the better learner nothing, so its edge is not order."
-        if gain.high < (0.01 if has_classes else 0.01 * self.scores[0]):
-            little = "adds under a point of accuracy" if has_classes else "lowers the mean error by under 1%"
+            return (
+                "No gain from order was shown: one learner is better, but shuffling the rows does not clearly cost it."
+            )
+        if gain.high < (0.01 if has_classes else 0.01 * self.chance):
+            little = (
+                "adds under a point of accuracy"
+                if has_classes
+                else "lowers the mean error by under 1% of the constant answer's"
+            )
             return f"No gain: for these learners, order {little}."
         most = f"{100 * gain.high:.1f} points of accuracy" if has_classes else f"{_number(gain.high)} in mean error"
         return f"No gain from order was shown, but there are too few rows to rule out one of up to {most}."

@@ -90,7 +90,9 @@ class Contest:
         """Those that choose, and those that test. A fit without two folds chooses for each of them by the other."""
         free = np.arange(len(self.targets)) if is_test is None else np.flatnonzero(~is_test)
         groups = self.groups[free] if len(np.unique(self.groups[free])) >= FOLDS else free
-        folds = stratified_sides(groups, strata_of(self.targets[free]), [1 / FOLDS] * FOLDS, derive_seed(self.seed))
+        folds = stratified_sides(
+            groups, strata_of(self.targets[free]), [1 / FOLDS] * FOLDS, derive_seed(self.seed), are_folds=True
+        )
 
         def without(*held: int) -> _Split:
             return _Split(free[~np.isin(folds, held)], free[np.isin(folds, held)])

@@ -1,5 +1,8 @@
 """Rows that show a reader where order matters."""
 
+import itertools
+import operator
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -36,8 +39,12 @@ def won_by_order(dataset: Dataset, rows: np.ndarray, gains: np.ndarray, blind: n
 def minimal_pairs(dataset: Dataset) -> dict[str, Any]:
     """Two rows for each set of elements that occurs in different orders with different labels."""
     copies, bags = numbered(dataset.sequences.contents()), numbered(dataset.sequences.bags())
-    first = np.unique(bags, return_index=True)[1][bags]
-    partners = np.flatnonzero((copies != copies[first]) & (dataset.targets != dataset.targets[first]))
-    partners = partners[np.unique(bags[partners], return_index=True)[1]]
-    pairs = [[_example(dataset, first[row]), _example(dataset, row)] for row in partners[:_MOST_PAIRS]]
-    return {"count": len(partners), "pairs": pairs}
+    members: dict[int, dict[tuple[int, Any], int]] = defaultdict(dict)  # of each bag: a row for each order and label
+    for row in np.flatnonzero(np.bincount(bags)[bags] > 1).tolist():
+        members[bags[row]].setdefault((copies[row], dataset.targets[row]), row)
+    pairs = []
+    for rows in members.values():
+        if all(len(set(column)) > 1 for column in zip(*rows, strict=True)):
+            both_differ = (pair for pair in itertools.combinations(rows, 2) if all(map(operator.ne, *pair)))
+            pairs.append([rows[key] for key in next(both_differ)])
+    return {"count": len(pairs), "pairs": [[_example(dataset, row) for row in pair] for pair in pairs[:_MOST_PAIRS]]}

@@ -12,6 +12,8 @@ from permlab.data.files.tokens import SEPARATOR
 from permlab.data.habit import habitual_ranks
 from permlab.data.sequences import Sequences
 
+_SORTED = 0.25  # rows follow a key if it falls in a smaller share of its changes
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -85,23 +87,37 @@ def _codes(sequences: Sequences, tokens: list[str]) -> np.ndarray:
 Order = Callable[[Rows, int], Rows]
 
 
+def _disorder(rows: Rows, known: int, keys: np.ndarray) -> np.ndarray:
+    """For each column of `keys`, the share of its changes along the training rows that are falls."""
+    follows = np.flatnonzero((rows.place > 0) & (rows.owner < known))
+    falls, changes = ((compare(keys[follows], keys[follows - 1])).sum(0) for compare in (np.less, np.not_equal))
+    return np.where(changes > 0, falls / np.maximum(changes, 1), 0.5)
+
+
 def by_habit(rows: Rows, known: int) -> Rows:
-    """Tokens as the training rows usually have them, which recovers a file's own order if it has one."""
+    """Tokens as the training rows usually have them, by the field that those follow best, or commonest first."""
     assert rows.codes is not None
-    whole, lengths = rows.codes[:, -1], rows.lengths[:known]
-    return rows.sorted_by(habitual_ranks(whole[: lengths.sum()], lengths, whole.max() + 1)[whole])
+    lengths = rows.lengths[:known]
+    habits = np.column_stack(
+        [habitual_ranks(each[: lengths.sum()], lengths, each.max() + 1)[each] for each in rows.codes.T]
+    )
+    disorder = _disorder(rows, known, habits)
+    disorder[-1] += _SORTED / 10  # whole elements are rarer than their fields, so their order is less surely known
+    keys = list(habits.T[disorder.argsort(kind="stable")])
+    _, same, counts = np.unique(
+        rows.owner * (rows.codes.max() + 1) + rows.codes[:, -1], return_inverse=True, return_counts=True
+    )
+    is_commonest_first = _disorder(rows, known, -counts[same, None])[0] < min(_SORTED, disorder.min()) / 4
+    return rows.sorted_by(*[-counts[same]] * bool(is_commonest_first), *keys)
 
 
 def by_value(rows: Rows, known: int) -> Rows:
-    """Whole elements, by whichever channel, size or length the training rows are most nearly sorted by."""
+    """Whole elements, by a channel, size, sum or norm that the training rows follow, or else by the first channel."""
     assert rows.values is not None
-    keys = np.column_stack([rows.values, np.abs(rows.values), np.linalg.norm(rows.values, axis=1)])
+    keys = np.column_stack([rows.values, np.abs(rows.values), rows.values.sum(1), np.linalg.norm(rows.values, axis=1)])
     keys = np.hstack([keys, -keys])
-    follows = np.flatnonzero((rows.place > 0) & (rows.owner < known))
-    falls = (keys[follows] < keys[follows - 1]).mean(0) if len(follows) else np.zeros(1)
-    varies = np.ptp(keys[rows.owner < known], axis=0) > 0
-    best = int(np.argmin(np.where(varies & (falls < 0.25), falls, 1)))  # or else the first channel
-    return rows.sorted_by(keys[:, best], *rows.values.T)
+    disorder = _disorder(rows, known, keys)
+    return rows.sorted_by(keys[:, np.where(disorder < _SORTED, disorder, 1).argmin()], *rows.values.T)
 
 
 def by_channel(rows: Rows, known: int) -> Rows:

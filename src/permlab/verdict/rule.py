@@ -79,7 +79,7 @@ def objection_to(groups: np.ndarray) -> str | None:
     uneven = f", so uneven that they tell as much as {effective:.1f} of one size" * (count >= FEWEST_GROUPS)
     return (
         f"There is no verdict, since the test rows form {count} independent group{'s' * (count > 1)}{uneven}, and it "
-        f"takes {FEWEST_GROUPS}. Add rows, or check task.group and task.split."
+        f"takes {FEWEST_GROUPS}. Add rows, or check the groups and the split."
     )
 
 

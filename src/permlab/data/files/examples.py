@@ -155,7 +155,7 @@ def dataset_of(tables: list[Table], selection: Selection, main_groups: list[str]
         tokens=None if layout.tokens == "numbers" else list(extractor.codes),
         targets=targets,
         classes=classes,
-        groups=groups_of(sequences, [rows, groups]),
+        groups=groups_of(sequences, targets, [rows, groups]),
         lines=np.concatenate([table.lines for table, own in sources for _ in own.inputs]),
         unit=first.unit,
         sides=np.array(sides),
