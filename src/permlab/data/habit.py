@@ -42,7 +42,7 @@ def _ranks_that_keep(steps: np.ndarray, ranks: np.ndarray) -> np.ndarray:
         if count > count_of.get(later * size + earlier, 0):
             after[earlier].append(later)
             waits[later] += 1
-    ready, order = sorted((ranks[code], code) for code in range(size) if not waits[code]), []
+    ready, order = sorted((ranks[code], code) for code in range(size) if not waits[code]), list[int]()
     by_rank = iter(ranks.argsort().tolist())
     while len(order) < size:
         # With none ready there is a cycle, which is broken at its usually earliest code.
