@@ -1,6 +1,6 @@
 """How often `permlab.order_matters` says "helps", on files whose truth is known.
 
-The panel and the interval were tuned on seeds below 1,000, so figures to publish start there.
+The panel and the interval were tuned on seeds below 2,000, so figures to publish start there.
 """
 
 import argparse
@@ -24,7 +24,7 @@ def answer_for(family, count, seed):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--first-seed", type=int, default=2000)
     parser.add_argument("--null", type=int, default=30, help="files of each family with no gain")
     parser.add_argument("--planted", type=int, default=15, help="files of 1,000 rows of each family with a gain")
     options = parser.parse_args()

@@ -7,11 +7,11 @@ from permlab.verdict.comparison import Comparison
 from permlab.verdict.rule import Side, Trial, objection_to
 
 
-def test_the_interval_is_students_and_a_tenth():
+def test_the_interval_agrees_with_students():
     better, worse = np.random.default_rng(0).normal([[[1.0]], [[1.2]]], 1, (2, 1, 2000))
     found = Trial(Amounts(), np.arange(2000)).interval(better, worse)
     low, high = stats.ttest_rel(worse[0], better[0]).confidence_interval()
-    assert (found.mean, found.high - found.low) == pytest.approx(((low + high) / 2, 1.1 * (high - low)), abs=2e-4)
+    assert (found.mean, found.high - found.low) == pytest.approx(((low + high) / 2, high - low), abs=2e-4)
     copied = Trial(Amounts(), np.arange(2000).repeat(4)).interval(better.repeat(4, 1), worse.repeat(4, 1))
     assert copied == pytest.approx(found, abs=1e-4)  # copies within a group add no certainty
 

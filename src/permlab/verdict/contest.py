@@ -22,7 +22,7 @@ from permlab.verdict.rows import Rows
 FOLDS = 5
 _SHUFFLES = 3  # of each test row; one alone would add its own luck to what shuffling costs
 _ROWS_TO_CHOOSE_BY = 5000  # the most training rows, and the most held-out ones, of one fit that only chooses
-_FEW_ROWS, _MANY_ROWS = 400, 5000
+_FEW_ROWS, _MANY_ROWS = 1500, 5000
 _MOST_PARALLEL_ELEMENTS = 8_000_000  # features take about a kilobyte for each
 
 

@@ -9,8 +9,7 @@ from permlab.data.grouping import effective_count
 from permlab.objective import Objective
 
 FEWEST_GROUPS = 6  # with fewer, a difference could not be significant even if none were against it
-# Folds share training rows, and a few uneven groups are not normal, so Student's t alone is too narrow in simulation.
-_WIDENING = 1.1
+_WIDENING = 1.5  # divided by the number of groups: in simulation, Student's t alone is too narrow for a few uneven ones
 
 
 class Interval(NamedTuple):
@@ -58,7 +57,8 @@ class Trial:
         variance = (shifts**2).sum() * (len(shifts) - 1) / len(shifts)
         # Two sides that agree on few rows have not been shown to be equal: allow for one more row each way.
         one_row = (weights**2).sum() * (1 if self.objective.has_classes else np.abs(worse).mean())
-        margin = _WIDENING * stdtrit(self.independent_groups - 1, 0.975) * np.sqrt(variance + 2 * one_row**2)
+        count = self.independent_groups
+        margin = (1 + _WIDENING / count) * stdtrit(count - 1, 0.975) * np.sqrt(variance + 2 * one_row**2)
         if (seeds := len(differences)) > 1:
             margin = np.hypot(margin, stdtrit(seeds - 1, 0.975) * (differences @ weights).std(ddof=1) / seeds**0.5)
         return Interval(mean, mean - float(margin), mean + float(margin))
