@@ -14,6 +14,6 @@ estimators:
   - {_target_: sklearn.linear_model.Ridge, alpha: 1.0}
   - {_target_: sklearn.linear_model.Ridge, alpha: 50.0}
   - _target_: sklearn.pipeline.make_pipeline
-    _args_: [{_target_: permlab.verdict.screening.Screening}, {_target_: sklearn.linear_model.LogisticRegression, tol: 0.001}]
+    _args_: [{_target_: permlab.verdict.Screening}, {_target_: sklearn.linear_model.LogisticRegression, tol: 0.001}]
   - _target_: sklearn.pipeline.make_pipeline
-    _args_: [{_target_: permlab.verdict.screening.Screening}, {_target_: sklearn.linear_model.Ridge}]
+    _args_: [{_target_: permlab.verdict.Screening}, {_target_: sklearn.linear_model.Ridge}]

@@ -7,7 +7,7 @@ from permlab.lazy import lazy_names
 from permlab.spec import Batch, Spec
 
 if TYPE_CHECKING:
-    from permlab import data, nn, testing, training
+    from permlab import data, nn, testing, training, verdict
     from permlab.job.loading import load
     from permlab.report.results import Results, read_results
     from permlab.sweep.running import train
@@ -36,11 +36,12 @@ __all__ = [
     "testing",
     "train",
     "training",
+    "verdict",
 ]
 __getattr__ = lazy_names(
     __name__,
     {
-        "": ["data", "nn", "testing", "training"],
+        "": ["data", "nn", "testing", "training", "verdict"],
         "job.loading": ["load"],
         "report.results": ["Results", "read_results"],
         "sweep.running": ["train"],

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -108,12 +109,8 @@ def test_an_edit_to_the_plugin_or_what_it_imports_reruns_it(lab):
 
 
 def test_every_packaged_target_is_public():
-    targets = [
-        line.split()[-1]
-        for path in (ROOT / "conf").rglob("*.yaml")
-        for line in path.read_text().splitlines()
-        if "_target_: permlab." in line
-    ]
+    texts = (path.read_text() for path in (ROOT / "conf").rglob("*.yaml"))
+    targets = [target for text in texts for target in re.findall(r"_target_: (permlab[\w.]+)", text)]
     assert len(targets) > 30
     for _, module, name in (target.split(".") for target in targets):
         assert name in getattr(permlab, module).__all__

@@ -117,7 +117,8 @@ def test_groups_are_never_split(source, few):
 
 def test_rows_that_were_copied_on_purpose_are_not_learnt_by_heart(source, few):
     texts, labels = texts_of(source.integers(2, size=(50, 24))), source.integers(2, size=50)
-    assert permlab.order_matters(6 * texts, np.tile(labels, 6), **few).aware_score < 0.7
+    answer = permlab.order_matters(6 * texts, np.tile(labels, 6), **few)
+    assert answer.verdict != "helps" and answer.comparison.to_json()["test_groups"] <= 50
 
 
 def test_a_copy_does_not_merge_the_users_few_groups(source, few):

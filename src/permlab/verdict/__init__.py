@@ -2,5 +2,5 @@
 
 from permlab.lazy import lazy_names
 
-__all__ = ["Entrant", "Rows"]
-__getattr__ = lazy_names(__name__, {"panel": ["Entrant"], "rows": ["Rows"]})
+__all__ = ["Entrant", "Rows", "Screening"]
+__getattr__ = lazy_names(__name__, {"panel": ["Entrant"], "rows": ["Rows"], "screening": ["Screening"]})
