@@ -41,10 +41,6 @@ class Comparison:
             return f"Order helps only with the rarer classes: it raises balanced accuracy from {blind} to {aware}."
         if verdict == "hurts":
             return "No gain from order was found: the learners that see it do worse than the blind ones."
-        if gain.low > 0:
-            return (
-                "No gain from order was shown: one learner is better, but shuffling the rows does not clearly cost it."
-            )
         if gain.high < (0.01 if has_classes else 0.01 * self.chance):
             little = (
                 "adds under a point of accuracy"
@@ -52,6 +48,10 @@ class Comparison:
                 else "lowers the mean error by under 1% of the constant answer's"
             )
             return f"No gain: for these learners, order {little}."
+        if gain.low > 0:
+            return (
+                "No gain from order was shown: one learner is better, but shuffling the rows does not clearly cost it."
+            )
         most = f"{100 * gain.high:.1f} points of accuracy" if has_classes else f"{_number(gain.high)} in mean error"
         return f"No gain from order was shown, but there are too few rows to rule out one of up to {most}."
 
