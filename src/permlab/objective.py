@@ -103,6 +103,11 @@ class Amounts(Objective):
         return float(np.abs(amounts - np.median(amounts)).mean())
 
 
+def is_skewed(classes: int, chance: float) -> bool:
+    """Whether one class is so common that accuracy alone flatters."""
+    return classes > 1 and chance > min(0.6, 1.5 / classes)
+
+
 def objective_of(spec: Spec) -> Objective:
     return Amounts(spec.target_mean, spec.target_scale) if spec.regression else Classes()
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from permlab.objective import Objective
+from permlab.objective import Objective, is_skewed
 from permlab.runs.plan import digest, renamed, shown
 from permlab.runs.result import Result, Symmetry
 
@@ -126,9 +126,8 @@ class Cell:
 
     @property
     def skewed(self) -> bool:
-        """Whether one class is so common that accuracy alone flatters."""
         classes = len(self.runs[0].result.data.get("classes") or ())
-        return classes > 1 and (self.chance or 0) > min(0.6, 1.5 / classes)
+        return is_skewed(classes, self.chance or 0)
 
     @property
     def further_lengths(self) -> list[int]:

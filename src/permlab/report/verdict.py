@@ -3,7 +3,6 @@
 import statistics
 import zipfile
 from collections import defaultdict
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -74,9 +73,8 @@ def _compare(rivals: list[Cell], warnings: list[str]) -> dict[str, Any] | None:
         remarks=[text for text, applies in remarks.items() if applies],
     )
     if panel and "weights" in panel.details:
-        evenly = replace(trial, weights=np.array(panel.details.pop("weights")))
-        fair = Comparison(trial=evenly, blind=sides["balanced_blind"], aware=sides["balanced_aware"], chance=0)
-        comparison = replace(comparison, balanced=fair)
+        weights = np.array(panel.details.pop("weights"))
+        comparison = comparison.with_balanced(sides["balanced_blind"], sides["balanced_aware"], weights)
     found = comparison.to_json() | (panel.details if panel else {})
     for side, cell in cells.items():
         found[side]["runs"] = [run.folder.name for run in cell.runs]

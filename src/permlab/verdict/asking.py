@@ -18,7 +18,7 @@ from permlab.data.grouping import numbered
 from permlab.data.splitting import describe_groups, given_test_rows
 from permlab.errors import SettingError
 from permlab.limits import Limit
-from permlab.objective import Amounts, Classes, Objective
+from permlab.objective import Amounts, Classes, Objective, is_skewed
 from permlab.runs.plugins import importing_from
 from permlab.seeds import derive_seed
 from permlab.verdict.comparison import Comparison
@@ -111,9 +111,10 @@ def ask(
     how = f"each once, in {FOLDS} folds" if is_test is None else f"after training on {len(used) - len(tested):,}"
     notes.append(f"Tested {len(tested):,} examples, {how}.")
     objective = Classes() if dataset.classes else Amounts()
-    is_skewed = objective.has_classes and _is_skewed(targets[tested])
+    chance = objective.chance(targets[tested])
+    skewed = objective.has_classes and is_skewed(len(np.unique(targets[tested])), chance)
     ladder = [Place(0, rung) for rung in range(len(LADDER))]
-    balanced = [place._replace(balanced=True) for place in (BLIND, AWARE)] if is_skewed else []
+    balanced = [place._replace(balanced=True) for place in (BLIND, AWARE)] if skewed else []
     with importing_from([str(each) for each in (config_dir, Path.cwd()) if each]), _progress(progress) as on_progress:
         entrants = panel_for(rows, objective.has_classes, config_dir, learners)
         winners = Contest(rows.take(used), targets, groups, entrants, seed).hold(
@@ -126,13 +127,11 @@ def ask(
         blind=sides[BLIND],
         aware=sides[AWARE],
         rival=sides[ONLY_AWARE],
-        chance=objective.chance(targets[tested]),
+        chance=chance,
         remarks=list(_remarks(dataset, used)),
     )
     if balanced:
-        evenly = replace(trial, weights=class_weights(targets[tested]))
-        fair = Comparison(trial=evenly, blind=sides[balanced[0]], aware=sides[balanced[1]], chance=0)
-        comparison = replace(comparison, balanced=fair)
+        comparison = comparison.with_balanced(sides[balanced[0]], sides[balanced[1]], class_weights(targets[tested]))
     gains, gain = objective.sign * (sides[AWARE].scores - sides[BLIND].scores)[0], comparison.judgement.gain
     return Answer(
         sentence=" ".join([comparison.sentence, *comparison.caveats]),
@@ -165,11 +164,6 @@ def _remarks(dataset: Dataset, used: np.ndarray) -> Iterator[str]:
     copies = numbered(dataset.sequences.contents())
     if numbered(zip(copies, dataset.groups, strict=True)).max() - copies.max() > len(copies) / 10:
         yield "Many rows have copies on both sides of the split, so the scores hold for data that repeat as these do."
-
-
-def _is_skewed(targets: np.ndarray) -> bool:
-    counts = np.unique(targets, return_counts=True)[1]
-    return len(counts) > 1 and counts.max() / len(targets) > min(0.6, 1.5 / len(counts))
 
 
 def _side(winner: Winner, objective: Objective, targets: np.ndarray, tested: np.ndarray) -> Side:

@@ -1,6 +1,6 @@
 """A blind side against an aware one, in words and as summary.json has it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +20,11 @@ class Comparison:
     rival: Side | None = None  # the best that does see order, if the aware side may be a blind learner
     balanced: "Comparison | None" = None  # with skewed classes: the same by balanced accuracy
     remarks: list[str] = field(default_factory=list)
+
+    def with_balanced(self, blind: Side, aware: Side, weights: np.ndarray) -> "Comparison":
+        """With these sides compared as well, on rows that `weights` make every class count the same in."""
+        evenly = replace(self.trial, weights=weights)
+        return replace(self, balanced=Comparison(trial=evenly, blind=blind, aware=aware, chance=0))
 
     @cached_property
     def judgement(self) -> Judgement:
