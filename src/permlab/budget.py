@@ -1,14 +1,14 @@
 """A bound on the calls of someone's model, and a line on the terminal that shows how far they are."""
 
 import math
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from permlab.limits import Limit
+from permlab.status_line import StatusLine
 
-_QUIET_SECONDS, _REFRESH_SECONDS, _LINE_WIDTH = 1.0, 0.2, 60
+_QUIET_SECONDS, _REFRESH_SECONDS = 1.0, 0.2
 
 
 class Spent(BaseException):
@@ -27,13 +27,17 @@ class Budget:
         if max_calls is not None:
             Limit(whole=(1, 10**12)).check("max_calls", max_calls)
         self.seconds, self.max_calls, self.calls = seconds or math.inf, max_calls or math.inf, 0
-        self._title = title if sys.stderr and sys.stderr.isatty() else None
-        self._start, self._next_line, self._has_shown = time.monotonic(), _QUIET_SECONDS, False
+        self._title, self._line = title, StatusLine()
+        self._start, self._next_line = time.monotonic(), _QUIET_SECONDS
         self._latest_row_seconds, self._quickest_row_seconds = 0.0, math.inf
 
     def __str__(self) -> str:
         bounds = {"seconds": self.seconds, "max_calls": self.max_calls}
         return " and ".join(f"{name}={bound:g}" for name, bound in bounds.items() if bound < math.inf)
+
+    @property
+    def is_bounded(self) -> bool:
+        return min(self.seconds, self.max_calls) < math.inf
 
     @property
     def elapsed(self) -> float:
@@ -63,14 +67,12 @@ class Budget:
 
     def _show(self) -> None:
         if self._title and self.elapsed > self._next_line:
-            used = f", {self.share_used:.0%} of the budget" * bool(str(self))
-            line = f"{self._title}: call {self.calls:,}, {self.elapsed:.0f} s{used}"
-            print(line.ljust(_LINE_WIDTH), end="\r", file=sys.stderr, flush=True)
-            self._next_line, self._has_shown = self.elapsed + _REFRESH_SECONDS, True
+            used = f", {self.share_used:.0%} of the budget" if self.is_bounded else ""
+            self._line.show(f"{self._title}: call {self.calls:,}, {self.elapsed:.0f} s{used}")
+            self._next_line = self.elapsed + _REFRESH_SECONDS
 
     def __enter__(self) -> "Budget":
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self._has_shown:
-            print(" " * _LINE_WIDTH, end="\r", file=sys.stderr, flush=True)
+        self._line.wipe()

@@ -184,9 +184,9 @@ def _report(results: "Results", after_sweep: bool) -> None:
 
 
 def _run(command: str, options: argparse.Namespace, arguments: list[str]) -> int:
-    config_dir = getattr(options, "config_dir", None) and options.config_dir.resolve()
-    if config_dir and not config_dir.is_dir():
-        raise SettingError(f"--config-dir {options.config_dir} is not a folder: check the path.")
+    from permlab.runs.plugins import config_folder
+
+    config_dir = config_folder(getattr(options, "config_dir", None))
     if command in ("ask", "train"):
         return (_ask if command == "ask" else _train)(options, arguments, config_dir)
     if command == "report":

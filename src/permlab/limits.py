@@ -54,7 +54,7 @@ class Limit:
         ways = ["a whole number from {:,} to {:,}".format(*self.whole)] if self.whole else []
         ways += ["a number from {:g} to {:g}".format(*self.number)] if self.number else []
         options = dict.fromkeys("null" if option is None else str(option).lower() for option in self.one_of)
-        ways += ["one of " * (len(options) > 1) + ", ".join(options)] if options else []
+        ways += [f"one of {', '.join(options)}"] if len(options) > 1 else options
         if self.count is None:
             return ", or ".join(ways)
         fewest, most = self.count

@@ -126,6 +126,18 @@ def test_a_shuffle_test_of_a_run(lab, pe):
     assert "has no labels" in lab.command("audit", lab.folders()[0], "--data", lab.write("b.csv", "text\na b c\n")).out
 
 
+def test_a_shuffle_test_keeps_its_budget_and_names_a_bad_line(lab, monkeypatch):
+    lines = ["text,label", *(f"{' '.join(row)},{row[0]}" for row in itertools.permutations("abcde", 4))]
+    lab.write("a.csv", "\n".join(lines))
+    lab.train("task=file", "task.path=a.csv", "pe=learned")
+    calls, forward = [], permlab.nn.Predictor.forward
+    monkeypatch.setattr(permlab.nn.Predictor, "forward", lambda *given: calls.append(1) or forward(*given))
+    assert lab.command("audit", "out", "--data=a.csv", "--max-calls=3").status == 0
+    assert len(calls) == 3
+    lab.write("b.csv", "\n".join([*lines[:6], "a b c d e a,a", *lines[6:]]))
+    assert "line 7: its 6 elements are more than this model takes" in lab.command("audit", "out", "--data=b.csv").err
+
+
 def test_a_shuffle_test_of_a_run_on_a_log(lab):
     lab.write("log.csv", "case,step\n" + "".join(f"{n // 4},{'abc'[(n + n // 4) % 3]}\n" for n in range(160)))
     lab.train("task=file", "task.path=log.csv", "task.sequence=case", "task.next=true")

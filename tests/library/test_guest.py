@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 from lab import ON_CPU, SMALL, wait_for
@@ -60,7 +61,10 @@ INTERRUPTED_SCRIPT = """
 
 def start(lab, code):
     command = [sys.executable, lab.write("script.py", code)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    heed_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores them
+    return subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, preexec_fn=heed_interrupts
+    )
 
 
 def test_twice_in_a_script_with_no_guard_and_its_own_hydra(lab):

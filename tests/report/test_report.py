@@ -77,6 +77,20 @@ def test_the_users_text_stays_text(lab):
     assert (rows[0]["pe"], rows[1]["optimizer.lr"]) == (f"'{nasty}", "-0.5")
 
 
+@pytest.mark.parametrize(
+    ("stored", "described"),
+    [
+        ({"about": "Is `a<b` in it?"}, "Is <code>a&lt;b</code> in it?"),
+        ({"config": {"task": {"_target_": "permlab.data.Direction"}}}, "Is the row ascending or descending?"),
+        ({"config": {"task": {"_target_": "my.Task"}}}, "a class for each sequence of the task <code>sorted</code>."),
+        ({"config": {"task": {"path": "a.csv", "label": "y"}}}, "as given in <code>y</code>, for each sequence in"),
+    ],
+)
+def test_each_task_is_described(lab, stored, described):
+    result(lab, "a", 0.5, **stored)
+    assert described in report(lab)[1]
+
+
 def test_a_folder_without_runs(lab):
     assert "holds no runs" in lab.command("report", ".").err
     assert lab.command("report", "absent").status == 2

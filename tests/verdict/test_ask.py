@@ -4,6 +4,7 @@ import itertools
 import json
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas
@@ -157,6 +158,20 @@ def test_a_learner_that_cannot_do_its_part_is_named(source, few):
     ]:
         with pytest.raises(permlab.SettingError, match=message):
             permlab.order_matters(*data, learners=learners, **few)
+
+
+class Noisy(KNeighborsClassifier):
+    def fit(self, X, y):
+        warnings.resetwarnings()  # what scikit-learn's swapping of filters can leave to another thread
+        warnings.warn("It did not converge.", stacklevel=1)
+        return super().fit(X, y)
+
+
+def test_the_learners_warnings_stay_out_of_the_output_and_the_callers_still_show(source, few, recwarn):
+    rows = source.integers(6, size=(100, 5))
+    permlab.order_matters(texts_of(rows), rows[:, 0] < 3, learners=[Noisy()], **few)
+    warnings.warn("The caller's own.", stacklevel=1)
+    assert [str(each.message) for each in recwarn if each.category is UserWarning] == ["The caller's own."]
 
 
 def test_a_large_file_is_sampled_and_says_so(source, few, monkeypatch):

@@ -30,9 +30,8 @@ def audit_target(target: str, config_dir: Path | None, options: dict[str, Any], 
         if "reorder" in options:
             options["reorder"] = _function(options["reorder"])
         if folder.is_dir():
-            model, example = _from_run(
-                folder, config_dir, None if "reorder" in options else options.pop("length", None)
-            )
+            row_length = None if "reorder" in options else options.pop("length", None)
+            model, example = _from_run(folder, config_dir, row_length)
             own: dict[str, Any] = {"kind": objective_of(model.spec).symmetry}
             own |= {} if "reorder" in options else {"axes": {"inputs": 1}}
         else:
@@ -54,18 +53,26 @@ def _axes(words: list[str]) -> Any:
     return axes.get("", axes)
 
 
-def _function(target: str) -> Any:
+def _split(target: str) -> tuple[str, list[str]]:
+    """Of module:function or file.py:function, the dotted name, and any folder that it is imported from."""
     module, _, name = target.rpartition(":")
-    file = Path(module).expanduser().absolute() if module.endswith(".py") else None
-    with importing_from([str(file.parent)] if file else []):
-        return locate(f"{file.stem if file else module}.{name}", "audit")
+    if not module.endswith(".py"):
+        return f"{module}.{name}", []
+    file = Path(module).expanduser().absolute()
+    return f"{file.stem}.{name}", [str(file.parent)]
+
+
+def _function(target: str) -> Any:
+    name, folders = _split(target)
+    with importing_from(folders):
+        return locate(name, "audit")
 
 
 def _from_function(target: str) -> tuple[Any, Any, dict[str, Any]]:
     """The model, the example, and any options for the audit."""
-    function, module = _function(target), target.rpartition(":")[0]
+    function = _function(target)
     try:
-        with importing_from([str(Path(module).expanduser().absolute().parent)] if module.endswith(".py") else []):
+        with importing_from(_split(target)[1]):  # it may import its neighbours when it is called
             made = function()
     except Exception as error:
         raise SettingError(f"{target} raised {describe(error)}. It must take no arguments.") from error

@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 from permlab.errors import SettingError
-from permlab.report.cells import Run
 from permlab.report.results import Results, by_task, by_test_rows, cells_of
 from permlab.runs.folder import RunFolder
 
@@ -33,12 +32,6 @@ def chosen_run(path: Path) -> Path:
             f"as {cells[0].runs[0].folder}."
         )
     runs = [run for cell in cells for run in cell.runs]
-    best = max(runs, key=_validation_merit)
+    best = max(runs, key=lambda run: run.validation_merit)
     print(f"Using {best.folder}, which of {len(runs)} is the best on the validation rows.", file=sys.stderr)
     return best.folder
-
-
-def _validation_merit(run: Run) -> tuple[float, float]:
-    objective, scores = run.result.objective, run.result.training.validation
-    score = scores.get(f"val/{objective.metric}")
-    return (-float("inf") if score is None else objective.sign * score), -(scores.get("val/loss") or 0)

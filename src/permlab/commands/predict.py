@@ -108,10 +108,8 @@ def outputs_for(model: Predictor, table: Table, sequences: Sequences) -> torch.T
     """A line for each row, or for each element."""
     count = len(sequences.lengths)
     owners = sequences.owners if model.spec.per_element else np.arange(count)
-    outputs, firsts = (
-        torch.empty(len(owners), model.spec.outputs, dtype=torch.float64),
-        owners.searchsorted(range(count)),
-    )
+    outputs = torch.empty(len(owners), model.spec.outputs, dtype=torch.float64)
+    firsts = owners.searchsorted(range(count))
     for piece in reversed(sequences.by_length(np.arange(count))):  # a row that is too long should fail at once
         try:
             for part in batch_of(sequences, piece, firsts).passes():  # its targets say where the outputs go
@@ -130,10 +128,9 @@ def outputs_for(model: Predictor, table: Table, sequences: Sequences) -> torch.T
                     "Shorten it, or train again with a larger pe.max_positions or a PE without a table.",
                 ) from error
             raise
-    for row in (~outputs.isfinite().all(1)).nonzero()[:1, 0].tolist():
-        raise table.error(
-            owners[row], "the model's output is not finite. Check that row for values far outside the training data."
-        )
+    if not (is_finite := outputs.isfinite().all(1).numpy()).all():
+        problem = "the model's output is not finite. Check that row for values far outside the training data."
+        raise table.error(owners[is_finite.argmin()], problem)
     return outputs
 
 

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ from permlab.data.encoding import batch_of
 from permlab.data.files.summary import describe_table
 from permlab.data.files.unlabelled import read_with_labels
 from permlab.data.sequences import Sequences
-from permlab.errors import SettingError
+from permlab.errors import PermlabError, SettingError
 from permlab.job.loading import load
+from permlab.nn import Predictor
 from permlab.reliance.outcome import ShuffleTest
 from permlab.reliance.shuffling import shuffle_test
 
@@ -28,41 +30,47 @@ def shuffle_file(
         raise SettingError("--data is for a run with one answer for each row. Audit this one without it.")
     found = read_with_labels(encoding, model.spec, file, settings)
     print(*describe_table(found.table), sep="\n", file=sys.stderr)
-    for examples in found.lots:  # a row that the model cannot take is then named by its line
-        outputs_for(model, examples.table, examples.sequences)
     sequences = Sequences.joined([examples.sequences for examples in found.lots])
     lines = np.concatenate([examples.table.lines for examples in found.lots])
-
-    def predict(rows: list[list[int]]) -> torch.Tensor:
-        chosen = Sequences(sequences.elements[np.concatenate(rows)], np.array(list(map(len, rows))))
-        batch = batch_of(chosen, np.arange(len(rows)), np.zeros(len(rows)))
-        return torch.cat([model(part.inputs, part.valid) for part in batch.passes()])
-
-    fields = [["(unknown)", *field] for field in encoding["vocabulary"] or []]
-
-    def readable(row: list[int]) -> list[Any]:
-        elements = sequences.elements[row].tolist()
-        if not model.spec.features:
-            elements = [[field[id_] for field, id_ in zip(fields, element, strict=True)] for element in elements]
-        return [element[0] if len(element) == 1 else element for element in elements]
-
-    test = shuffle_test(
-        predict,
-        [list(range(start, start + length)) for start, length in zip(sequences.starts, sequences.lengths, strict=True)],
-        found.labels,
-        groups=found.groups,
-        pad=None,
-        classes=encoding["classes"],
-        regression=model.spec.regression,
-        **options,
-    )
+    try:
+        test = shuffle_test(
+            partial(_outputs, model, sequences),
+            [list(range(start, start + size)) for start, size in zip(sequences.starts, sequences.lengths, strict=True)],
+            found.labels,
+            groups=found.groups,
+            pad=None,
+            classes=encoding["classes"],
+            regression=model.spec.regression,
+            **options,
+        )
+    except PermlabError:
+        for examples in found.lots:  # if a row is to blame, this names its line
+            outputs_for(model, examples.table, examples.sequences)
+        raise
+    fields = None if model.spec.features else [["(unknown)", *field] for field in encoding["vocabulary"]]
+    readable = partial(_readable, sequences, fields)
     flips = [
         replace(flip, row=int(lines[flip.row]), original=readable(flip.original), reordered=readable(flip.reordered))
         for flip in test.flips
     ]
     notes = [
-        f"A row's number is its {found.table.unit} in {file.name}. Rows that the run was trained on flatter its score.",
-        *["The file has no labels, so only changes of the answer are counted."] * (found.labels is None),
-        *test.notes,
+        f"A row's number is its {found.table.unit} in {file.name}. Rows that the run was trained on flatter its score."
     ]
-    return replace(test, reading="", flips=flips, notes=notes)
+    if found.labels is None:
+        notes.append("The file has no labels, so only changes of the answer are counted.")
+    return replace(test, reading="", flips=flips, notes=notes + test.notes)
+
+
+def _outputs(model: Predictor, sequences: Sequences, rows: list[list[int]]) -> torch.Tensor:
+    """Here and below, a row lists the places of its elements among those of all `sequences`."""
+    chosen = Sequences(sequences.elements[np.concatenate(rows)], np.array(list(map(len, rows))))
+    batch = batch_of(chosen, np.arange(len(rows)), np.zeros(len(rows)))
+    return torch.cat([model(part.inputs, part.valid) for part in batch.passes()])
+
+
+def _readable(sequences: Sequences, fields: list[list[str]] | None, row: list[int]) -> list[Any]:
+    """`fields` holds the tokens by their ids, unless the elements are numbers."""
+    elements = sequences.elements[row].tolist()
+    if fields:
+        elements = [[field[id_] for field, id_ in zip(fields, element, strict=True)] for element in elements]
+    return [element[0] if len(element) == 1 else element for element in elements]

@@ -21,7 +21,7 @@ from permlab.data.dataset import ONLY_A_SWEEP, Dataset
 from permlab.errors import PermlabError, SettingError
 from permlab.job.building import build, build_each, build_predictor, take_habit, unused_parts
 from permlab.job.dry_run import as_a_note, check_before_training, is_out_of_memory
-from permlab.job.scoring import score
+from permlab.job.scoring import Say, score
 from permlab.nn import Predictor
 from permlab.nn.twin import Twin
 from permlab.runs.atomic import replacing, write_json
@@ -36,7 +36,6 @@ from permlab.training.board import Board
 from permlab.training.fitting import TrainerSettings, fit, new_trainer
 from permlab.training.probe import position_probe
 
-Say = Callable[[str], None]
 _VERSIONS = {name: version(name) for name in LIBRARIES}
 
 

@@ -97,7 +97,8 @@ def _reading(
             f", among the first {up_to} elements of a row." if up_to else "."
         )
     what = BLIND_TO[report.group.name] + (f", as far as length {up_to}" if up_to else "")
-    what += ": reordering a row only reorders its outputs" * (report.kind == "equivariant")
+    if report.kind == "equivariant":
+        what += ": reordering a row only reorders its outputs"
     cause = {
         True: f"The architecture is blind to {what}.",
         False: f"These weights ignore {what}. Other weights of this architecture need not.",

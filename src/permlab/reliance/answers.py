@@ -73,7 +73,7 @@ def _are_shares(outputs: np.ndarray) -> bool:
 
 def _listed(values: Any) -> str:
     distinct = list(dict.fromkeys(np.asarray(values).tolist()))
-    return ", ".join(map(repr, distinct[:5])) + ", ..." * (len(distinct) > 5)
+    return ", ".join(map(repr, distinct[:5])) + (", ..." if len(distinct) > 5 else "")
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ def reading_of(
         threshold = 0.5 if _are_shares(outputs) or is_fitted else 0.0
         note = f"Outputs above {threshold} were read as the class {pair[1]!r}. For amounts, pass regression=True."
         return Reading(Classes(), note, pair, threshold)
-    note = "Outputs were read as labels." + " If they are amounts, pass regression=True." * all(are_numbers)
+    note = "Outputs were read as labels." + (" If they are amounts, pass regression=True." if all(are_numbers) else "")
     return Reading(Classes(), note, renamed=None if labels is None else _renaming(outputs, labels, classes))
 
 

@@ -86,7 +86,7 @@ class ShuffleTest:
     @property
     def sentence(self) -> str:
         if not self.flips:
-            scored = f" The {self.metric} is {_figure(self.score)} in every order." * bool(self.metric)
+            scored = f" The {self.metric} is {_figure(self.score)} in every order." if self.metric else ""
             return f"No reordering that was tried changed an answer on these {self.rows:,} rows.{scored}"
         changed = f"Shuffling changes {self.changed:.1%} of the answers on these {self.rows:,} rows."
         if not self.is_steady:
@@ -117,7 +117,7 @@ class ShuffleTest:
         parts = [
             [f"Reordered: {self.moved}. {self.reading}".strip(), self.sentence],
             lines,
-            flips * bool(self.flips),
+            flips if self.flips else [],
             [*self.notes, _SCOPE],
         ]
         return "\n\n".join("\n".join(part) for part in parts if part)

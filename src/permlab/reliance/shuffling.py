@@ -9,6 +9,7 @@ from permlab.budget import Budget
 from permlab.errors import SettingError
 from permlab.limits import Limit
 from permlab.objective import Objective
+from permlab.phrases import those_that_apply
 from permlab.reliance.answers import labels_of, reading_of
 from permlab.reliance.arrays import rows_of
 from permlab.reliance.asker import Asker
@@ -68,7 +69,7 @@ def shuffle_test(
         reading = reading_of(trials.plain, labels, names, regression)
         answers = trials.answers(reading)
         repeats = trials.repeats(reading)
-        flips = trials.flips(reading, labels)
+        flips = trials.flips(reading, answers, labels)
     scores = None if labels is None else reading.objective.score_answers(answers, labels[:, None])
     sample, tested = Trial(reading.objective, group_of[trials.tested]), len(trials.tested)
     notes = {
@@ -84,7 +85,7 @@ def shuffle_test(
     }
     return ShuffleTest(
         rows=tested,
-        moved=rows.moved + f"; the positions {list(fixed)} stay" * bool(len(fixed)),
+        moved=f"{rows.moved}; the positions {list(fixed)} stay" if len(fixed) else rows.moved,
         reading=reading.note,
         metric=None if labels is None else reading.objective.title,
         score=None if scores is None else float(scores[:, 0].mean()),
@@ -93,7 +94,7 @@ def shuffle_test(
         flips=flips,
         is_steady=bool(repeats.all()),
         calls=budget.calls,
-        notes=[note for note, applies in notes.items() if applies],
+        notes=those_that_apply(notes),
     )
 
 

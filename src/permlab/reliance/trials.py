@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from permlab.errors import SettingError
+from permlab.phrases import counted
 from permlab.reliance.answers import Reading
 from permlab.reliance.asker import Asker
 from permlab.reliance.orders import reaches, size_of, smaller_orders, trial_orders
@@ -34,7 +35,7 @@ class Trials:
         self._limits = reaches(max(map(len, movable)))
         self.kinds = {"shuffled": slice(1, 1 + shuffles), "reversed": slice(1 + shuffles, 2 + shuffles)}
         for column, limit in enumerate(self._limits, 2 + shuffles):
-            self.kinds[f"moved at most {limit} place{'s' * (limit > 1)}"] = slice(column, column + 1)
+            self.kinds[f"moved at most {counted(limit, 'place')}"] = slice(column, column + 1)
         outputs = self._measure()
         self.tested = sorted(outputs)
         self._outputs = np.array([outputs[row] for row in self.tested])  # (rows, orders, ...)
@@ -97,13 +98,8 @@ class Trials:
             return np.zeros(0, bool)
         return self._answers(reading, again, slice(len(again))) == reading.answers(self.plain[: len(again)])
 
-    def flips(self, reading: Reading, labels: np.ndarray | None) -> list[Flip]:
-        """Each row whose answer changed, with the smallest reordering that was found to do it."""
-        answers, rows, smallest = self.answers(reading).tolist(), self._asker.rows, dict[int, _Change]()
-        for at, (plain, *others) in enumerate(answers):
-            if any(answer != plain for answer in others):
-                tried = zip(self._orders(self.tested[at])[1:], others, strict=True)
-                smallest[at] = min(_Change(size_of(order), order.tolist(), new) for order, new in tried if new != plain)
+    def _shrink(self, smallest: dict[int, _Change], reading: Reading, plain: list[Any]) -> None:
+        """Replace each change with any smaller one that also gives its row another answer than the `plain` one."""
         source = self._source("flips")
         for number in range(_ROUNDS):
             large = [at for at, change in smallest.items() if change.size[0] > 2]
@@ -115,15 +111,25 @@ class Trials:
             outputs = self._asker.outputs(Version(self.tested[at], order) for at, order in candidates)
             for (at, order), output in zip(candidates, outputs, strict=False):
                 (new,) = self._answers(reading, np.array([output]), [at]).tolist()
-                if new != answers[at][0] and size_of(order) < smallest[at].size:
+                if new != plain[at] and size_of(order) < smallest[at].size:
                     smallest[at] = _Change(size_of(order), order.tolist(), new)
+
+    def flips(self, reading: Reading, answers: np.ndarray, labels: np.ndarray | None) -> list[Flip]:
+        """Each row whose `answers` differ, with the smallest reordering that was found to change its own."""
+        plain, rows, smallest = answers[:, 0].tolist(), self._asker.rows, dict[int, _Change]()
+        for at, others in enumerate(answers[:, 1:].tolist()):
+            if any(answer != plain[at] for answer in others):
+                tried = zip(self._orders(self.tested[at])[1:], others, strict=True)
+                changes = (_Change(size_of(order), order.tolist(), new) for order, new in tried if new != plain[at])
+                smallest[at] = min(changes)
+        self._shrink(smallest, reading, plain)
         return [
             Flip(
                 row=self.tested[at],
                 permutation=change.order,
                 original=rows.shown(Version(self.tested[at], np.sort(change.order))),
                 reordered=rows.shown(Version(self.tested[at], np.array(change.order))),
-                answer=answers[at][0],
+                answer=plain[at],
                 new_answer=change.answer,
                 label=None if labels is None else labels[at].item(),
             )

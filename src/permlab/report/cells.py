@@ -1,5 +1,6 @@
 """A cell: the runs that differ only in their seed."""
 
+import math
 import statistics
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -45,6 +46,13 @@ class Run:
     @property
     def symmetry(self) -> Symmetry:
         return self.result.symmetry or Symmetry()
+
+    @property
+    def validation_merit(self) -> tuple[float, float]:
+        """Higher is better: by the score on the validation rows, and on a tie by their loss."""
+        objective, scores = self.result.objective, self.result.training.validation
+        score = scores.get(f"val/{objective.metric}")
+        return (-math.inf if score is None else objective.sign * score), -(scores.get("val/loss") or 0)
 
 
 class Spread(NamedTuple):
@@ -102,6 +110,10 @@ class Cell:
     @cached_property
     def score(self) -> Spread:
         return Spread([run.result.metrics[self.metric] for run in self.runs])
+
+    @property
+    def validation_merit(self) -> tuple[float, ...]:
+        return tuple(map(statistics.fmean, zip(*(run.validation_merit for run in self.runs), strict=True)))
 
     def spread(self, metric: str) -> Spread | None:
         """None unless the metric applies to every run."""

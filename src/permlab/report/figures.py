@@ -48,7 +48,7 @@ class _Grid(NamedTuple):
     @property
     def left_out(self) -> str:
         drawn = sum(map(len, self.panels.values()))
-        return f" Only {drawn} of the {len(self.cells)} setups are drawn." * (drawn < len(self.cells))
+        return f" Only {drawn} of the {len(self.cells)} setups are drawn." if drawn < len(self.cells) else ""
 
     def label(self, cell: Cell, letters: int) -> str:
         """Lines break between settings, and within a long one after its name."""
@@ -85,7 +85,7 @@ def _frame(height: float, left: float, right: float, top: float) -> tuple[Figure
 
 
 def _score_label(cell: Cell, split: str) -> str:
-    return f"{split} {cell.metric_name}" + ", lower is better" * (cell.sign < 0)
+    return f"{split} {cell.metric_name}" + (", lower is better" if cell.sign < 0 else "")
 
 
 def _bars(grid: _Grid, cells: list[Cell]) -> Figure:
@@ -118,11 +118,8 @@ def _bars(grid: _Grid, cells: list[Cell]) -> Figure:
 def _lines(grid: _Grid, cells: list[Cell], curve: Curve) -> Figure:
     series = list(dict.fromkeys(grid.label(cell, _LEGEND_LETTERS) for cell in grid.cells))
     labels, levels = [grid.label(cell, _LEGEND_LETTERS) for cell in cells], _levels(cells, curve)
-    entries = [
-        *labels,
-        *{style["label"] for _, style in levels},
-        *[_TRAINED["label"], _CHANCE["label"]] * (curve is BY_LENGTH),
-    ]
+    marks = [_TRAINED, _CHANCE] if curve is BY_LENGTH else [style for _, style in levels]
+    entries = [*labels, *{style["label"] for style in marks}]
     columns = max(1, min(3, (_LEGEND_LETTERS + 8) // (5 + max(map(len, entries)))))
     rows = math.ceil(sum(entry.count("\n") + 1 for entry in entries) / columns)
     figure, axes = _frame(2.1, 0.62 if cells[0].sign > 0 else 0.95, 0.14, 0.15 + _LINE * rows)
@@ -150,9 +147,12 @@ def _draw_line(axes: Axes, cell: Cell, curve: Curve, label: str, index: int) -> 
 
 
 def _levels(cells: list[Cell], curve: Curve) -> list[tuple[float, dict[str, Any]]]:
-    ceilings = {cell.cap for cell in cells if cell.cap and curve is LEARNING}
-    chances = {cell.chance for cell in cells if cell.chance is not None and curve is LEARNING}
-    if curve is BY_LAYER:
+    """The level lines. Chance at further lengths is not level."""
+    chances, ceilings = set[float](), set[float]()
+    if curve is LEARNING:
+        chances = {cell.chance for cell in cells if cell.chance is not None}
+        ceilings = {cell.cap for cell in cells if cell.cap}
+    elif curve is BY_LAYER:
         chances = {run.result.probe.chance for cell in cells for run in cell.runs if run.result.probe}
     return [*((level, _CHANCE) for level in sorted(chances)), *((level, _CEILING) for level in sorted(ceilings))]
 
@@ -161,7 +161,8 @@ def _scale_scores(axes: Axes, grid: _Grid, curve: Curve) -> None:
     """All panels share the scale."""
     values = [value for cell in grid.cells for _, seeds in curve.points(cell) for value in seeds]
     values += [level for level, _ in _levels(grid.cells, curve)]
-    values += [chance for cell in grid.cells for chance in _chance_by_length(cell).values() if curve is BY_LENGTH]
+    if curve is BY_LENGTH:
+        values += [chance for cell in grid.cells for chance in _chance_by_length(cell).values()]
     label = _score_label(grid.cells[0], curve.split) if curve.split else "position accuracy"
     if grid.cells[0].sign > 0 or not curve.split:
         axes.set(ylim=(max(0, min(values) - 0.05), 1.02), ylabel=label)

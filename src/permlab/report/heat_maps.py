@@ -36,12 +36,9 @@ class HeatMap(NamedTuple):
 
 def heat_maps(cells: list[Cell]) -> list[HeatMap]:
     """One for each combination of the other settings. If PE and mask are fixed, what varies takes their place."""
-    names = varying(cells)
-    across, down = (
-        ("pe", "mask")
-        if {"pe", "mask"} & {*names} or not names
-        else [*names, "model" if names != ["model"] else "pool"][:2]
-    )
+    names, across, down = varying(cells), "pe", "mask"
+    if names and {across, down}.isdisjoint(names):
+        across, down, *_ = dict.fromkeys([*names, "model", "pool"])
     if len(group_by(cells, [across])) > max(_MOST_COLUMNS, len(group_by(cells, [down]))):
         across, down = down, across
     others = [name for name in names if name not in (across, down)]
@@ -51,11 +48,8 @@ def heat_maps(cells: list[Cell]) -> list[HeatMap]:
         squares = {(cell.value(down), cell.value(across)): _square(cell) for cell in group}
         used = [column for column in columns if any((row, column) in squares for row in rows)]
         grid = {row: [squares.get((row, column)) for column in used] for row in rows}
-        maps.append(
-            HeatMap(
-                group[0].label(others), (down, across), used, {row: line for row, line in grid.items() if any(line)}
-            )
-        )
+        filled = {row: line for row, line in grid.items() if any(line)}
+        maps.append(HeatMap(group[0].label(others), (down, across), used, filled))
     return maps
 
 

@@ -1,10 +1,17 @@
 """Self-contained HTML pages."""
 
+import html
+import re
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from permlab import __version__
+
+
+def _with_code(text: str) -> str:
+    """As HTML, with what stands between backticks set as code."""
+    return re.sub("`([^`]*)`", r"<code>\1</code>", html.escape(text))
 
 
 def render(template: str, **values: Any) -> str:
@@ -15,5 +22,6 @@ def render(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["with_code"] = _with_code
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.get_template(template).render(version=__version__, **values)

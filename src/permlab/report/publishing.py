@@ -10,7 +10,7 @@ from permlab.report.cautions import cautions_about
 from permlab.report.cells import Cell, varying
 from permlab.report.exports import results_csv, run_rows
 from permlab.report.findings import findings
-from permlab.report.ranking import ranking, ranking_table
+from permlab.report.ranking import contests_among, ranking, ranking_table
 from permlab.report.report_page import EXPORTS, ReportPage
 from permlab.report.results import Results
 from permlab.report.table import table_of
@@ -24,8 +24,8 @@ _SUMMARY_FORMAT = 1
 def summarise(results: Results) -> dict[str, Any]:
     """What summary.json is to say of all runs in a folder."""
     cells, names = results.cells, varying(results.cells)
-    cautions = cautions_about(results, cells)
-    compared = comparisons(cells, cautions)
+    compared, without_verdict = comparisons(cells)
+    contests, left_out = contests_among(cells)
     own = _of_latest_sweep(compared, results)
     headline = own[0] if len(own) == 1 else None
     return {
@@ -41,9 +41,9 @@ def summarise(results: Results) -> dict[str, Any]:
             dict.fromkeys(str(run.result.plan.command) for run in results.records if run.result.plan.command)
         ),
         "comparisons": compared,
-        "ranking": ranking(cells, cautions),
+        "ranking": ranking(contests),
         "findings": findings(cells, results.failed),
-        "warnings": list(dict.fromkeys(cautions)),
+        "warnings": list(dict.fromkeys([*cautions_about(results, cells), *without_verdict, *left_out])),
     }
 
 

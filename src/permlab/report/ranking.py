@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from permlab.report.cells import Cell, Spread, number, varying
 from permlab.report.table import Table
@@ -16,21 +16,42 @@ def _is_of_the_pe(name: str) -> bool:
     return name.partition(".")[0] in _OF_THE_PE
 
 
-def ranking(cells: list[Cell], warnings: list[str]) -> list[dict[str, Any]]:
-    """Best first."""
-    at_chance = 0
-    reciprocals, scores = defaultdict(list), defaultdict[str, dict[str, list[Any]]](lambda: defaultdict(list))
-    for (_, length), rivals in _contests(cells, warnings).items():
-        means = {name: spread.mean if (spread := cell.at_length(length)) else None for name, cell in rivals.items()}
-        at_chance += all(
-            mean is None or cell.is_near_chance(mean, cell.chance_at(length) or cell.chance)
-            for cell, mean in zip(rivals.values(), means.values(), strict=True)
+class Contest(NamedTuple):
+    """One longer test length, with all but the PE equal."""
+
+    length: int
+    rivals: dict[str, Cell]  # by their PE's label
+
+    def mean(self, name: str) -> float | None:
+        spread = self.rivals[name].at_length(self.length)
+        return spread.mean if spread else None
+
+    def reciprocal_rank(self, name: str) -> float:
+        """Equal means share theirs, and a PE that cannot take the length is last."""
+        merits = [self._merit(rival) for rival in self.rivals]
+        first = 1 + sum(merit > self._merit(name) for merit in merits)
+        return statistics.fmean(1 / rank for rank in range(first, first + merits.count(self._merit(name))))
+
+    @property
+    def is_at_chance(self) -> bool:
+        return all(
+            (mean := self.mean(name)) is None or cell.is_near_chance(mean, cell.chance_at(self.length) or cell.chance)
+            for name, cell in self.rivals.items()
         )
-        merits = [-math.inf if mean is None else rivals[name].sign * mean for name, mean in means.items()]
-        for (name, mean), merit in zip(means.items(), merits, strict=True):
-            first = 1 + sum(each > merit for each in merits)
-            reciprocals[name].append(statistics.fmean(1 / rank for rank in range(first, first + merits.count(merit))))
-            scores[name][f"{rivals[name].metric_name}@{length}"].append(mean)
+
+    def _merit(self, name: str) -> float:
+        mean = self.mean(name)
+        return -math.inf if mean is None else self.rivals[name].sign * mean
+
+
+def ranking(contests: list[Contest]) -> list[dict[str, Any]]:
+    """Best first."""
+    at_chance = sum(contest.is_at_chance for contest in contests)
+    reciprocals, scores = defaultdict(list), defaultdict[str, dict[str, list[Any]]](lambda: defaultdict(list))
+    for contest in contests:
+        for name, cell in contest.rivals.items():
+            reciprocals[name].append(contest.reciprocal_rank(name))
+            scores[name][f"{cell.metric_name}@{contest.length}"].append(contest.mean(name))
     rows: list[dict[str, Any]] = [
         {
             "pe": name,
@@ -44,8 +65,8 @@ def ranking(cells: list[Cell], warnings: list[str]) -> list[dict[str, Any]]:
     return sorted(rows, key=lambda row: -row["mean_reciprocal_rank"])
 
 
-def _contests(cells: list[Cell], warnings: list[str]) -> dict[tuple[str, int], dict[str, Cell]]:
-    """A contest is one longer test length with all else equal, and counts if every PE took part."""
+def contests_among(cells: list[Cell]) -> tuple[list[Contest], list[str]]:
+    """Those that every PE took part in, and warnings of what that leaves out."""
     cells = [cell for cell in cells if cell.settings.get("pe") and cell.longer_lengths]
     names = ["pe", *(name for name in varying(cells) if _is_of_the_pe(name) and name != "pe")]
     contests: dict[tuple[str, int], dict[str, Cell]] = defaultdict(dict)
@@ -56,7 +77,8 @@ def _contests(cells: list[Cell], warnings: list[str]) -> dict[tuple[str, int], d
     # One that met no other, as when it had another budget, must not cost the others their ranking.
     contests = {key: rivals for key, rivals in contests.items() if len(rivals) > 1}
     entrants = {name for rivals in contests.values() for name in rivals}
-    full = {key: rivals for key, rivals in contests.items() if len(rivals) == len(entrants)}
+    full = [Contest(length, rivals) for (_, length), rivals in contests.items() if len(rivals) == len(entrants)]
+    warnings = []
     if absent := sorted({name for rivals in contests.values() for name in entrants - rivals.keys()}):
         warnings.append(
             f"The ranking leaves out {len(contests) - len(full)} of {len(contests)} contests, which lack a run of "
@@ -64,7 +86,7 @@ def _contests(cells: list[Cell], warnings: list[str]) -> dict[tuple[str, int], d
         )
     if entrants and (alone := sorted({cell.label(names) for cell in cells} - entrants)):
         warnings.append(f"The ranking leaves out {'; '.join(alone)}, since no other PE has the same settings.")
-    return full
+    return full, warnings
 
 
 def ranking_table(rows: list[dict[str, Any]]) -> Table:

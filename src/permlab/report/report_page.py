@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from permlab.report.cells import Cell, varying
+from permlab.report.descriptions import about_task
 from permlab.report.drawing import Drawing
 from permlab.report.figures import pictures
 from permlab.report.heat_maps import heat_maps
@@ -83,7 +84,7 @@ class ReportPage:
         return {
             "title": title,
             "is_capped": any(cell.cap for cell in cells),
-            "about": _about(cells),
+            "about": about_task(cells),
             "metric": first.metric_name,
             "meaning": first.objective.meaning,
             "shared": first.label(shared),
@@ -101,15 +102,3 @@ class ReportPage:
             "table": self._table(table_of(cells), title, "table"),
             "readings": readings,
         }
-
-
-def _about(cells: list[Cell]) -> list[str]:
-    """What the task is, in pieces that are plain text and code by turns."""
-    first = cells[0]
-    about = next((run.result.about for cell in cells for run in cell.runs if run.result.about), "")
-    if not about and first.settings.get("task.path"):
-        each = "each element of a sequence" if first.objective.symmetry == "equivariant" else "each sequence"
-        what = "what comes next" if first.settings.get("task.next") else "a class" if first.sign > 0 else "an amount"
-        column = f", as given in `{first.value('task.label')}`," * (first.settings.get("task.label") is not None)
-        about = f"Predict {what}{column} for {each} in `{first.value('task.path')}`."
-    return about.split("`")

@@ -149,6 +149,7 @@ def by_test_rows(cells: list[Cell]) -> dict[str, list[Cell]]:
     for group in group_by(cells, names):
         versions = list(dict.fromkeys(cell.runs[0].data_version for cell in group))
         for count, version in enumerate(versions, 1):
-            where = f"{group[0].label(names)} {f'(version {count})' * (len(versions) > 1)}".strip()
+            which = f"(version {count})" if len(versions) > 1 else ""
+            where = f"{group[0].label(names)} {which}".strip()
             found[where] = [cell for cell in group if cell.runs[0].data_version == version]
     return found

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len, set_cell_size
 
+from permlab.phrases import those_that_apply
 from permlab.report.cells import Cell, number, varying
 from permlab.runs.result import BLIND_TO
 
@@ -41,7 +42,8 @@ class Table(NamedTuple):
             for row in (self.headings, *self.rows)
         )
         # A row that starts with [ or * would be read as an option of the line break before it.
-        heading, *rows = ("{}" * line.startswith(("[", "*")) + line + r" \\" for line in lines)
+        guarded = ("{}" + line if line.startswith(("[", "*")) else line for line in lines)
+        heading, *rows = (line + r" \\" for line in guarded)
         start = rf"\begin{{tabular}}{{{'l' * len(self.headings)}}}"
         return "\n".join([start, r"\toprule", heading, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
 
@@ -54,10 +56,9 @@ def _ceiling(cell: Cell) -> str:
 
 def blindness(cell: Cell) -> str:
     groups = cell.groups
-    words = {"all": "all order", "blocks": "some swaps"}
-    return ", ".join(
-        (BLIND_TO | words).get(name, name) + f" ×{count}" * (len(groups) > 1) for name, count in groups.items()
-    )
+    words = BLIND_TO | {"all": "all order", "blocks": "some swaps"}
+    counts = {words.get(name, name): count for name, count in groups.items()}
+    return ", ".join(f"{word} ×{count}" if len(counts) > 1 else word for word, count in counts.items())
 
 
 def _is_blind_by_weights(cell: Cell) -> bool:
@@ -69,11 +70,9 @@ def _at_length(length: int) -> Callable[[Cell], str]:
 
 
 def table_of(cells: list[Cell]) -> Table:
-    names = varying(cells)
     always = ["task", "pe", "mask"] if any(cell.settings.get("pe") for cell in cells) else ["task", "model"]
-    names = sorted(
-        {*always, *names}, key=list(dict.fromkeys(name for cell in cells for name in (*cell.settings, *always))).index
-    )
+    config_order = list(dict.fromkeys(name for cell in cells for name in (*cell.settings, *always)))
+    names = sorted({*always, *varying(cells)}, key=config_order.index)
     metrics = list(dict.fromkeys(cell.metric_name for cell in cells))
     columns: dict[str, Callable[[Cell], str]] = {"seeds": lambda cell: str(len(cell.runs))}
     columns[" or ".join(metrics)] = lambda cell: (
@@ -83,9 +82,8 @@ def table_of(cells: list[Cell]) -> Table:
         columns["balanced"] = lambda cell: str(cell.spread("test/balanced_accuracy") or "-")
     if any(cell.sign > 0 and cell.spread("test/exact_match") for cell in cells):
         columns["exact match"] = lambda cell: str(cell.spread("test/exact_match") or "-")
-    columns |= {
-        f"@{length}": _at_length(length) for length in sorted({n for cell in cells for n in cell.further_lengths})
-    }
+    lengths = sorted({length for cell in cells for length in cell.further_lengths})
+    columns |= {f"@{length}": _at_length(length) for length in lengths}
     columns["chance"] = lambda cell: "-" if cell.chance is None else number(cell.chance)
     if any(cell.objective.has_ceiling for cell in cells):
         columns["ceiling"] = _ceiling
@@ -95,13 +93,11 @@ def table_of(cells: list[Cell]) -> Table:
         "blind to: the reorderings of a row that the model cannot see.": True,
         "ceiling: the best accuracy on these test rows for any model that is so blind.": "ceiling" in columns,
         "balanced: the mean of each class's accuracy.": "balanced" in columns,
-        "@N: the score on rows of length N; n/a where the model cannot take them. Chance there may differ.": any(
-            cell.further_lengths for cell in cells
-        ),
+        "@N: the score on rows of length N; n/a where the model cannot take them. Chance there may differ.": lengths,
         "( ): a loose ceiling, since few test rows are reorderings that the model confuses.": any(
             cell.ceiling is not None and cell.informative_ceiling is None for cell in cells
         ),
         "*: only these trained weights are blind, not the architecture.": any(map(_is_blind_by_weights, cells)),
         "version: the runs come from different code or data files.": "version" in names,
     }
-    return Table([*names, *columns], rows, [text for text, applies in footnotes.items() if applies])
+    return Table([*names, *columns], rows, those_that_apply(footnotes))

@@ -1,53 +1,64 @@
 """Does order matter here? Among all that was tested on the same rows, the best blind against the best aware."""
 
-import statistics
 import zipfile
 from collections import defaultdict
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from permlab.errors import describe
+from permlab.phrases import those_that_apply
 from permlab.report.cells import Cell, Run, varying
 from permlab.runs.folder import RunFolder
 from permlab.verdict.comparison import Comparison
 from permlab.verdict.rule import Side, Trial, objection_to
 from permlab.verdict.stored import StoredPanel, key_of_test_rows
 
+_BY_VALIDATION = attrgetter("validation_merit")
+_NONE_BLIND = "There is no verdict, since no model was blind to all order: use experiment=order_matters."
 _WEAK = (
     "The blind side was weak: it had no quick learners, and a blind model's failures count as gain. "
     "Check this with permlab ask."
 )
 
 
-def comparisons(cells: list[Cell], warnings: list[str]) -> list[dict[str, Any]]:
-    """One for each set of test rows, of the cells that trained until validation stopped improving."""
+class _NoVerdictError(Exception):
+    """Its message tells the reader why."""
+
+
+def comparisons(cells: list[Cell]) -> tuple[list[dict[str, Any]], list[str]]:
+    """One for each set of test rows, of the cells that trained until validation stopped improving.
+
+    The texts say why some have none.
+    """
     alike = defaultdict(list)
     for cell in cells:
         if cell.settings.get("trainer.patience") and cell.objective.symmetry == "invariant":
             alike[key_of_test_rows(cell.runs[0].result.plan)].append(cell)
-    found = []
+    found, warnings = [], []
     for rivals in alike.values():
         try:
-            found.append(_compare(rivals, warnings))
+            found.append(_compare(rivals))
+        except _NoVerdictError as reason:
+            warnings.append(str(reason))
         except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
             warnings.append(f"There is no verdict, since a file of scores is damaged ({describe(error)}).")
-    return list(filter(None, found))
+    return list(filter(None, found)), warnings
 
 
-def _compare(rivals: list[Cell], warnings: list[str]) -> dict[str, Any] | None:
+def _compare(rivals: list[Cell]) -> dict[str, Any] | None:
     first = rivals[0].runs[0]
     stored = StoredPanel.path(first.folder.parent, first.result.plan)
     panel = StoredPanel.read(stored) if stored.exists() else None
     cells = _best_cells(rivals)
     if not panel and len(cells) < 2:
         if len(rivals) > 1 and "blind" not in cells:
-            warnings.append("There is no verdict, since no model was blind to all order: use experiment=order_matters.")
+            raise _NoVerdictError(_NONE_BLIND)
         return None
     groups = _rows([first], "group")[0]
     if objection := objection_to(groups):
-        warnings.append(objection)
-        return None
+        raise _NoVerdictError(objection)
     names = varying(rivals) or ["model", "pe"]
     sides = {side: _side(cell, names) for side, cell in cells.items()}
     if panel:
@@ -70,7 +81,7 @@ def _compare(rivals: list[Cell], warnings: list[str]) -> dict[str, Any] | None:
         aware=sides["aware"],
         rival=sides.get("rival"),
         chance=rivals[0].chance or 0,
-        remarks=[text for text, applies in remarks.items() if applies],
+        remarks=those_that_apply(remarks),
     )
     if panel and "weights" in panel.details:
         weights = np.array(panel.details.pop("weights"))
@@ -85,9 +96,9 @@ def _compare(rivals: list[Cell], warnings: list[str]) -> dict[str, Any] | None:
 
 def _best_cells(rivals: list[Cell]) -> dict[str, Cell]:
     """The best blind cell and the best aware one on validation, with the seeds that they share."""
-    blind = max(filter(_is_blind, rivals), key=_validation_score, default=None)
+    blind = max(filter(_is_blind, rivals), key=_BY_VALIDATION, default=None)
     others = [cell for cell in rivals if not _is_blind(cell) and (not blind or _seeds(cell) & _seeds(blind))]
-    aware = max(others, key=_validation_score, default=None)
+    aware = max(others, key=_BY_VALIDATION, default=None)
     cells = {side: cell for side, cell in (("blind", blind), ("aware", aware)) if cell}
     shared = set.intersection(*map(_seeds, cells.values()))
     return {side: Cell([run for run in cell.runs if run.choices["seed"] in shared]) for side, cell in cells.items()}
@@ -114,15 +125,8 @@ def _seeds(cell: Cell) -> set[int]:
     return {run.choices["seed"] for run in cell.runs}
 
 
-def _validation_score(cell: Cell) -> tuple[float, float]:
-    def mean(name: str) -> float:
-        return statistics.fmean(run.result.training.validation[name] for run in cell.runs)
-
-    return cell.sign * mean(f"val/{cell.objective.metric}"), -mean("val/loss")
-
-
 def _side(cell: Cell, names: list[str]) -> Side:
-    return Side(cell.label(names), _rows(cell.runs, "score"), _rows(cell.runs, "shuffled"), _validation_score(cell)[0])
+    return Side(cell.label(names), _rows(cell.runs, "score"), _rows(cell.runs, "shuffled"), cell.validation_merit[0])
 
 
 def _rows(runs: list[Run], name: str) -> np.ndarray:

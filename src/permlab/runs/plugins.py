@@ -1,6 +1,7 @@
 """Importing the user's own code."""
 
 import importlib
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -18,6 +19,16 @@ class PluginImportError(SettingError):
 
 # The modules that were imported as plug-ins, with their files' stamps. Python would never read them again.
 _imported: dict[str, tuple[Path, int | None]] = {}
+
+
+def config_folder(given: str | os.PathLike[str] | None) -> Path | None:
+    """The folder of the user's own options and code, as an absolute path."""
+    if not given:
+        return None
+    folder = Path(given).expanduser().resolve()
+    if not folder.is_dir():
+        raise SettingError(f"{given} is not a folder: check the path in --config-dir or config_dir=.")
+    return folder
 
 
 def _stamp(file: Path) -> int | None:

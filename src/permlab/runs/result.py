@@ -127,7 +127,7 @@ def _named_texts(values: Any) -> bool:
 
 
 def _sound_config(config: Any) -> bool:
-    sections = ("model", "trainer", "optimizer")
+    sections = ("task", "model", "trainer", "optimizer")
     return isinstance(config, dict) and all(isinstance(config.get(name, {}), dict) for name in sections)
 
 

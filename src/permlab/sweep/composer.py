@@ -156,8 +156,6 @@ class Composer:
 @contextmanager
 def composing(config_dir: Path | None) -> Iterator[Composer]:
     """Hydra keeps its state in globals. Within this they are permlab's, and after it the caller's again."""
-    if config_dir and not config_dir.is_dir():
-        raise SettingError(f"--config-dir {config_dir} is not a folder: check the path.")
     with _GLOBALS:
         Plugins.instance()
         store = ConfigStore.instance()
@@ -170,7 +168,7 @@ def composing(config_dir: Path | None) -> Iterator[Composer]:
             for group in store.repo.keys() & {*GROUPS, "experiment"}
         }
         try:
-            composer = Composer(config_dir and config_dir.resolve())
+            composer = Composer(config_dir)
             OmegaConf.register_new_resolver("hydra", _of_hydra, replace=True)
             yield composer
         finally:

@@ -5,7 +5,6 @@ import shlex
 import tempfile
 import warnings
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 from rich.console import Console
@@ -15,6 +14,7 @@ from permlab.report.results import Results
 from permlab.report.terminal import new_console, short_path
 from permlab.runs.folder import Manifest, RunFolder, folders_for
 from permlab.runs.plan import Plan
+from permlab.runs.plugins import config_folder
 from permlab.sweep.launching import launch
 from permlab.sweep.planning import Sweep, plan_sweep
 from permlab.verdict.stored import key_of_test_rows
@@ -42,7 +42,7 @@ def train(
     lines = [*overrides, *([] if output_dir is None else [f"output_dir={os.fspath(output_dir)}"])]
     console = new_console(quiet=not progress)
     try:
-        sweep = plan_sweep(lines, Path(config_dir).expanduser() if config_dir else None, data=data)
+        sweep = plan_sweep(lines, config_folder(config_dir), data=data)
         manifest, errors = run_sweep(sweep, console)
         if len(errors) == len(sweep.plans):
             raise PermlabError(errors[0] if len(errors) == 1 else f"All {len(errors)} runs failed. One: {errors[0]}")
@@ -78,7 +78,8 @@ def run_sweep(sweep: Sweep, console: Console) -> tuple[Manifest, list[str]]:
         console.print(note)
     errors = []
     if waiting := _still_to_do(runs, console):
-        hint = " (with this many runs, tick some in its left panel)" * (len(runs) > _MOST_RUNS_THAT_TENSORBOARD_TICKS)
+        opens_blank = len(runs) > _MOST_RUNS_THAT_TENSORBOARD_TICKS
+        hint = " (with this many runs, tick some in its left panel)" if opens_blank else ""
         console.print(f"Watch with: tensorboard --logdir {shlex.quote(short_path(output_dir))}{hint}")
         errors = launch(sweep.hydra, output_dir, waiting, console)
     judged = [plan for plan, folder in runs if plan.config.get("quick_learners") and folder.standing(plan).done]

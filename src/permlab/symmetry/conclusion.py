@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import torch
 
+from permlab.phrases import those_that_apply
 from permlab.symmetry.examination import Examination
 from permlab.symmetry.findings import AuditReport
 from permlab.symmetry.groups import Group
@@ -21,6 +22,7 @@ def _unknown(length: int) -> Group:
 
 def conclude(measured: Examination) -> AuditReport:
     example, budget, meter = measured.guess.example, measured.sandbox.budget, measured.meter
+    is_cut_short = bool(measured.untried) and budget.is_bounded
     report = AuditReport(
         kind=measured.kind or "invariant",
         group=_unknown(len(example.slots)),
@@ -33,7 +35,7 @@ def conclude(measured: Examination) -> AuditReport:
         residuals={},
         noise_floor=0.0,
         forward_passes=budget.calls,
-        notes=[f"The budget, {budget}, ran out: raise it to try the rest."] * bool(measured.untried and str(budget)),
+        notes=[f"The budget, {budget}, ran out: raise it to try the rest."] if is_cut_short else [],
         moved=example.moved,
         kept=example.kept,
         positions=example.slots.tolist(),
@@ -50,13 +52,20 @@ def _so_far(meter: Meter) -> Group | None:
     return Group.named("all", meter.length) if is_blind else None
 
 
+def _by_opener(residuals: list[float]) -> dict[str, float]:
+    """A budget may have cut the list short."""
+    named, of_shuffles = dict(zip(("swap", "reversal", "rotation"), residuals, strict=False)), residuals[3:]
+    return named | {"shuffles": max(of_shuffles)} if of_shuffles else named
+
+
 def _with_findings(report: AuditReport, measured: Examination, meter: Meter) -> AuditReport:
-    subject, noise, residuals = meter.subject, meter.noise, measured.residuals
+    subject, noise = meter.subject, meter.noise
     witness = meter.witness if measured.is_repeatable else None
-    group, residual = measured.found or (None, max(residuals, default=0.0))
+    group, residual = measured.found or (None, max(measured.residuals, default=0.0))
     if not measured.is_searched:
         group = _so_far(meter)
-    if not measured.is_repeatable or (group and group.order > 1 and (noise.too_coarse or subject.has_nan)):
+    may_hide_order = noise.too_coarse or subject.has_nan
+    if not measured.is_repeatable or (group and group.order > 1 and may_hide_order):
         group = None
     is_blank = not group and not subject.finite
     is_rare = not group and bool(witness) and subject.only_reorders and measured.is_searched and not noise.too_coarse
@@ -90,10 +99,9 @@ def _with_findings(report: AuditReport, measured: Examination, meter: Meter) -> 
         broken_at=measured.broken_at if witness else None,
         faults=[name for name, has in faults.items() if has],
         residual=meter.least_seen if witness and group and group.name == "trivial" else residual,
-        residuals=dict(zip(("swap", "reversal", "rotation"), residuals, strict=False))
-        | ({"shuffles": max(residuals[3:])} if residuals[3:] else {}),
+        residuals=_by_opener(measured.residuals),
         noise_floor=noise.relative_floor,
-        notes=[*(note for note, applies in notes.items() if applies), *_asides(measured, meter), *report.notes],
+        notes=[*those_that_apply(notes), *_asides(measured, meter), *report.notes],
         tried=len(meter.tried),
         seen=sum(meter.tried.values()),
         untried=[*meter.untried, *measured.untried],
@@ -105,9 +113,8 @@ def _with_findings(report: AuditReport, measured: Examination, meter: Meter) -> 
 def _asides(measured: Examination, meter: Meter) -> list[str]:
     """How the model had to be treated."""
     subject, example, sandbox = meter.subject, meter.subject.example, measured.sandbox
-    by_place = [axes.points for axes in subject.axes]
-    could_point = not measured.kind and not any(by_place) and may_point(subject, subject.first_outputs[0])
-    first = subject.first_outputs[0]
+    first, is_place = subject.first_outputs[0], any(axes.points for axes in subject.axes)
+    could_point = not measured.kind and not is_place and may_point(subject, first)
     items = {str(item) for row in example.items for item in row} if isinstance(example, Items) else set()
     may_be_letter = isinstance(example, Items) and example.is_text(first) and items.isdisjoint(example.texts)
     may_be_per_item = bool(items) and first.is_floating_point() and example.width in first.shape
@@ -121,7 +128,7 @@ def _asides(measured: Examination, meter: Meter) -> list[str]:
         "No row of the example is padded, so padding was tried at the end of a row.": (
             measured.faults.get("padding_leak") and example.real.all()
         ),
-        "The answer was read as a place in the row, which should follow its item.": any(by_place),
+        "The answer was read as a place in the row, which should follow its item.": is_place,
         'The answer was read as a label. If it is a place in the row, pass kind="equivariant".': could_point,
         "No rows were drawn at random, since the model might not take them: the example was only reordered.": (
             subject.only_reorders and not example.is_opaque
@@ -136,4 +143,4 @@ def _asides(measured: Examination, meter: Meter) -> list[str]:
         "The model does not run in float64, so it was measured in "
         f"{str(sandbox.narrowest).removeprefix('torch.')}.": not sandbox.conditions.float64,
     }
-    return [note for note, applies in notes.items() if applies]
+    return those_that_apply(notes)

@@ -42,11 +42,12 @@ class Examination:
     untried: list[str] = field(default_factory=list)
 
     def run(self) -> None:
-        steps = [
+        wins = "the share of orders in which each answer wins"
+        steps = [  # each with what to call it if it is left untried
             ("any reordering", self._prepare),
             ("a swap, the reversal, a rotation and eight shuffles, in whole", self._look),
             (None, self._weigh_witness),
-            ("the share of orders in which each answer wins" * self.guess.example.is_opaque, self._count_wins),
+            (wins if self.guess.example.is_opaque else None, self._count_wins),
             ("the rest of the search for reorderings that the model cannot see", self._search),
             ("the checks for faults", self._check_faults),
         ]

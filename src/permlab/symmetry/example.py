@@ -163,12 +163,12 @@ class Example:
     def kept(self) -> str:
         """What it leaves in place, for people."""
         parts = [
-            f"{name}{', which marks the padding' * (name in self.masks)}"
+            f"{name}, which marks the padding" if name in self.masks else name
             for name in self.inputs.tensors
             if name not in self.moving
         ]
         what = "positions" if self.fixed is not None else "the special tokens at"
-        return "; ".join([f"{what} {self.pinned.tolist()}"] * bool(len(self.pinned)) + parts)
+        return "; ".join([f"{what} {self.pinned.tolist()}", *parts] if len(self.pinned) else parts)
 
 
 def _checked(fixed: Any, count: int) -> list[int]:

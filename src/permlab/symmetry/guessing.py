@@ -93,22 +93,21 @@ def one_sequence(example: Example, takes: Takes) -> Guess:
 def checked(guess: Guess, takes: Takes) -> Guess:
     """The guess of axis 1, with any doubt about it."""
     example, layout, tensors = guess.example, guess.example.layout, guess.example.inputs.tensors
-    for name in (name for name, value in tensors.items() if names.is_edge_list(name, value)):
-        raise _about_edges(name, tensors[name])
+    _refuse_edge_lists({name: value for name, value in tensors.items() if names.is_edge_list(name, value)})
     shape, wider = example.rows[layout.main].shape, _every_long_axis(example)
     has_few_channels = len(shape) > 2 and layout.width <= _MOST_CHANNELS and 3 * layout.width <= max(shape[2:])
     may_be_channels = len(shape) > 3 or max(shape[2:], default=0) > layout.width
     still = {name: value for name, value in tensors.items() if name not in example.moving and value.ndim == 2}
-    lists = [name for name, value in still.items() if len(value) == 2 != example.size and value.dtype == torch.int64]
+    pairs = {name: value for name, value in still.items() if len(value) == 2 != example.size}
+    pairs = {name: value for name, value in pairs.items() if value.dtype == torch.int64}  # edges, whatever their name
     over_rows = [name for name, value in still.items() if value.shape == (example.size,) * 2 and name in example.rows]
     over_rows = [name for name in over_rows if name not in layout.masks and example.size > 1]
     if over_rows and not takes(example.arguments(take(example.rows, [*range(example.size), 0]))):
         unbatched = dict.fromkeys(example.moving, (0,)) | dict.fromkeys(over_rows, (0, 1))
         raise asking_for_axes("The example seems to have no batch axis", unbatched, layout.axes)
-    if (wider == layout.axes and not may_be_channels and not lists) or _fits(example, takes):
+    if (wider == layout.axes and not may_be_channels and not pairs) or _fits(example, takes):
         return guess._replace(note=_OTHER_AXES if has_few_channels else None)
-    for name in lists:
-        raise _about_edges(name, tensors[name])
+    _refuse_edge_lists(pairs)
     if wider != layout.axes and (len(wider) > 1 or _fits(_moving(example, wider), takes)):
         raise asking_for_axes("More than one axis has the rows' length", wider, layout.axes, {layout.main: (1,)})
     narrower = example.inputs.call({layout.main: tensors[layout.main][..., :-1]})
@@ -136,11 +135,12 @@ def _every_long_axis(example: Example) -> dict[str, tuple[int, ...]]:
     return found
 
 
-def _about_edges(name: str, value: torch.Tensor) -> SettingError:
-    return SettingError(
-        f"{name} {tuple(value.shape)} looks like an edge list, which must be renumbered when nodes move: pass "
-        "reorder=permlab.reorder.edges(). If it is none, say what moves with axes=."
-    )
+def _refuse_edge_lists(found: dict[str, torch.Tensor]) -> None:
+    if name := next(iter(found), None):
+        raise SettingError(
+            f"{name} {tuple(found[name].shape)} looks like an edge list, which must be renumbered when nodes move: "
+            "pass reorder=permlab.reorder.edges(). If it is none, say what moves with axes=."
+        )
 
 
 def asking_for_axes(why: str, *readings: Mapping[str, tuple[int, ...]]) -> SettingError:

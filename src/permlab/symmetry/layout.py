@@ -78,7 +78,8 @@ def layout_of(inputs: Inputs, axes: AxesOption, mask: MaskOption) -> Layout:
     else:
         moving = _likely_to_move(inputs.tensors, 1 if axes is None else axes, masks)
     if not moving or not all(inputs.tensors[name].numel() for name in moving):
-        raise SettingError(f"The example has no sequence axis{f' at axes={axes}' * (axes is not None)}. {WHAT_TO_PASS}")
+        where = "" if axes is None else f" at axes={axes}"
+        raise SettingError(f"The example has no sequence axis{where}. {WHAT_TO_PASS}")
     sizes = {f"axis {axis} of {name}": inputs.tensors[name].shape[axis] for name in moving for axis in moving[name]}
     if len(set(sizes.values())) > 1:
         found = ", ".join(f"{where} has {size}" for where, size in sizes.items())

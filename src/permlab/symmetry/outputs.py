@@ -65,8 +65,8 @@ def axes_of(usual: Tensor, shortened: Tensor, batch: int | None, size: int, widt
     """An output's axes, by how its shape changes when `size` rows of `width` lose one position."""
     if sequence := axes_that_follow(usual, shortened, (width, width - 1)):
         return Axes(batch, sequence)
-    for axis in axes_that_follow(usual, shortened, (size * width, size * (width - 1))):
-        return Axes(axis, (axis + 1,), joined=True)
+    if joined := axes_that_follow(usual, shortened, (size * width, size * (width - 1))):
+        return Axes(joined[0], (joined[0] + 1,), joined=True)
     for longer in (each for each in usual.shape if each > width):
         if sequence := axes_that_follow(usual, shortened, (longer, longer - 1)):
             return Axes(batch, sequence, longer - width)

@@ -78,4 +78,4 @@ def _readings(subject: Subject, index: int) -> list[Axes]:
     output = subject.call(subject.rows([0]))[index]
     if output.is_floating_point():
         return [*ways, plain]
-    return [plain, *[plain._replace(points=True)] * may_point(subject, output), *ways]
+    return [plain, plain._replace(points=True), *ways] if may_point(subject, output) else [plain, *ways]

@@ -86,14 +86,7 @@ def _find_blocks(meter: Meter, possible: Tensor, cases: int) -> Group:
             possible[open_positions[:, None], open_positions] &= ~told_apart(meter, open_positions, colours)
             if possible.sum() < 0.9 * left:
                 continue
-        partners = possible.short()  # each position takes the nearest, or one at random where only a sample is tried
-        if round_number and not can_screen:
-            partners *= torch.randint(1, 2**15, partners.shape, generator=generator, dtype=partners.dtype)
-        pairs = {
-            exchange(length, [first], [second]): (first, second)
-            for first, second in enumerate(partners.argmax(1).tolist())
-            if possible[first, second]
-        }
+        pairs = _next_swaps(possible, generator if round_number and not can_screen else None)
         for first, second in pairs.values():
             possible[first, second] = False
         for swap in meter.blind_to(list(pairs), cases):
@@ -103,6 +96,18 @@ def _find_blocks(meter: Meter, possible: Tensor, cases: int) -> Group:
                 kept += joined
                 blocks |= dict.fromkeys(joined, kept)
     return Group(tuple(tuple(sorted(block)) for position, block in blocks.items() if position == min(block)))
+
+
+def _next_swaps(possible: Tensor, sampling: torch.Generator | None) -> dict[Permutation, tuple[int, int]]:
+    """Each position with its nearest possible partner, or with one at random where only a sample is tried."""
+    partners = possible.short()
+    if sampling is not None:
+        partners *= torch.randint(1, 2**15, partners.shape, generator=sampling, dtype=partners.dtype)
+    return {
+        exchange(len(possible), [first], [second]): (first, second)
+        for first, second in enumerate(partners.argmax(1).tolist())
+        if possible[first, second]
+    }
 
 
 def _usual_moves(group: Group, alike: Tensor) -> Iterator[Permutation]:

@@ -30,7 +30,8 @@ def _metrics_of(objective: Objective, lengths: Sequence[int]) -> list[str]:
     The last repeats the first under a name that all tasks share, for a sweep that mixes kinds of task.
     """
     names = [objective.metric, *(f"{objective.metric}@{length}" for length in lengths)]
-    names += [*["ceiling"] * objective.has_ceiling, *objective.further, "score"]
+    names += ["ceiling"] if objective.has_ceiling else []
+    names += [*objective.further, "score"]
     return [f"test/{name}" for name in dict.fromkeys(names)]
 
 

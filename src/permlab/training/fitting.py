@@ -40,7 +40,8 @@ class TrainerSettings:
     def of(cls, section: dict[str, Any]) -> "TrainerSettings":
         own = {each.name for each in fields(cls)} - {"others"}
         known = [*own, *inspect.signature(Trainer).parameters]
-        for name in section.keys() - known:
+        if unknown := sorted(section.keys() - known):
+            name = unknown[0]
             raise SettingError(f"trainer.{name} is not an argument of Lightning's Trainer.{suggestion(name, known)}")
         others = {name: value for name, value in section.items() if name not in own}
         return cls(**{name: section[name] for name in own & section.keys()}, others=others)

@@ -61,7 +61,7 @@ def _compare(sandbox: Sandbox, trials: Batch, others: Tensor) -> None:
     if seeing.any():
         row, place = seeing.nonzero()[-1].tolist()
         raise SettingError(
-            f"This model sees its answers, so it gets no score: in a {'padded ' * (not valid.all())}row of "
+            f"This model sees its answers, so it gets no score: in a {'row' if valid.all() else 'padded row'} of "
             f"{int(valid[row].sum())}, its output at place {place} changes with the elements from place "
             f"{int(cuts[row])} on. Every part must look only back: the mask (mask=causal or causal_window), the PE "
             "(pe.causal=true for a convolution) and the model. With task.answer=slots, any may look ahead."

@@ -19,8 +19,9 @@ from permlab.data.splitting import describe_groups, given_test_rows
 from permlab.errors import SettingError
 from permlab.limits import Limit
 from permlab.objective import Amounts, Classes, Objective, is_skewed
-from permlab.runs.plugins import importing_from
+from permlab.runs.plugins import config_folder, importing_from
 from permlab.seeds import derive_seed
+from permlab.status_line import StatusLine
 from permlab.verdict.comparison import Comparison
 from permlab.verdict.contest import AWARE, BLIND, FOLDS, ONLY_AWARE, Contest, Place, Winner, class_weights
 from permlab.verdict.evidence import minimal_pairs, won_by_order
@@ -77,16 +78,7 @@ def order_matters(
     """
     Limit(whole=(0, 2**32 - 1)).check("seed", int(seed) if isinstance(seed, np.integer) else seed)
     dataset = dataset_in_memory((X, y), test, groups, reading, int(seed))
-    return ask(dataset, given_test_rows(dataset), int(seed), _folder(config_dir), learners, progress)
-
-
-def _folder(config_dir: str | os.PathLike[str] | None) -> Path | None:
-    if not config_dir:
-        return None
-    folder = Path(config_dir).expanduser().resolve()
-    if not folder.is_dir():
-        raise SettingError(f"config_dir={config_dir} is not a folder: check the path.")
-    return folder
+    return ask(dataset, given_test_rows(dataset), int(seed), config_folder(config_dir), learners, progress)
 
 
 def ask(
@@ -211,17 +203,19 @@ def _sample(dataset: Dataset, is_test: np.ndarray | None, seed: int, every_test_
 @contextmanager
 def _progress(shown: bool) -> Iterator[Callable[[float], None]]:
     """One line that is rewritten on a terminal. Elsewhere, a line every few seconds."""
-    is_terminal, due = sys.stderr.isatty(), time.monotonic() + 5
+    line, due = StatusLine(), 0.0
 
     def show(share: float) -> None:
         nonlocal due
-        if shown and (is_terminal or not share or time.monotonic() > due):
-            print(f"Comparing learners: {share:.0%}", end="\r" if is_terminal else "\n", file=sys.stderr, flush=True)
+        text = f"Comparing learners: {share:.0%}"
+        if shown and line.is_visible:
+            line.show(text)
+        elif shown and time.monotonic() >= due:
+            print(text, file=sys.stderr, flush=True)
             due = time.monotonic() + 5
 
     show(0)
     try:
         yield show
     finally:
-        if shown and is_terminal:
-            print(" " * 30, end="\r", file=sys.stderr)
+        line.wipe()

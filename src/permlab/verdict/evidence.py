@@ -18,7 +18,7 @@ def _text(dataset: Dataset, row: int) -> str:
     tokens, elements = dataset.tokens, dataset.sequences.elements[start:][: min(length, _MOST_ELEMENTS)].tolist()
     words = (",".join(f"{each:.3g}" if tokens is None else tokens[each] for each in element) for element in elements)
     gap = "" if dataset.token_kind == "chars" else " "
-    return gap.join(words) + " …" * int(length > _MOST_ELEMENTS)
+    return gap.join(words) + (" …" if length > _MOST_ELEMENTS else "")
 
 
 def _label(dataset: Dataset, target: Any) -> str:

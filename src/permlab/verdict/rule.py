@@ -7,6 +7,7 @@ import numpy as np
 
 from permlab.data.grouping import effective_count
 from permlab.objective import Objective
+from permlab.phrases import counted
 
 FEWEST_GROUPS = 6  # with fewer, a difference could not be significant even if none were against it
 _WIDENING = 1.5  # divided by the number of groups: in simulation, Student's t alone is too narrow for a few uneven ones
@@ -76,9 +77,9 @@ def objection_to(groups: np.ndarray) -> str | None:
     count, effective = len(np.unique(groups)), effective_count(groups)
     if count >= FEWEST_GROUPS and effective >= FEWEST_GROUPS / 2:
         return None
-    uneven = f", so uneven that they tell as much as {effective:.1f} of one size" * (count >= FEWEST_GROUPS)
+    uneven = f", so uneven that they tell as much as {effective:.1f} of one size" if count >= FEWEST_GROUPS else ""
     return (
-        f"There is no verdict, since the test rows form {count} independent group{'s' * (count > 1)}{uneven}, and it "
+        f"There is no verdict, since the test rows form {counted(count, 'independent group')}{uneven}, and it "
         f"takes {FEWEST_GROUPS}. Add rows, or check the groups and the split."
     )
 

@@ -91,9 +91,9 @@ def default_event_inputs(table: Table, taken: list[int]) -> list[int]:
     inputs = [index for index in free if len(free) == 1 or index not in naming]
     if not inputs:
         raise FileError(f"{table.source} has no column left for the input: check task.sequence and task.delimiter.")
-    for index in (index for index in inputs if is_time_column(table, index)):
+    if times := [index for index in inputs if is_time_column(table, index)]:
         raise FileError(
-            f"{table.source}: column {table.name(index)} seems to hold times. Set task.time to it, or choose the "
+            f"{table.source}: column {table.name(times[0])} seems to hold times. Set task.time to it, or choose the "
             "event's columns with task.input."
         )
     samples = [list(map(text_of, table.sample(index, 200))) for index in inputs]

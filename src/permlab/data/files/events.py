@@ -31,7 +31,9 @@ class Log:
         filled = np.flatnonzero(texts != "")
         with_value, first = np.unique(owners[filled], return_index=True)
         telling[with_value] = filled[first]
-        for event in filled[texts[filled] != texts[telling][owners[filled]]][:1]:
+        disagreeing = filled[texts[filled] != texts[telling][owners[filled]]]
+        if len(disagreeing):
+            event = disagreeing[0]
             earlier = telling[owners[event]]
             hint = " To predict the next event, set task.next=true." if what == "label" else ""
             raise self.table.error(
@@ -146,7 +148,7 @@ def _in_time(
     )
     table.notes.append(
         f"Ordered by {table.name(index)}, from {texts[times.argmin()]} to {texts[times.argmax()]}"
-        + f", with the {table.dates.replace('_', ' ')}" * (table.dates != "auto")
+        + ("" if table.dates == "auto" else f", with the {table.dates.replace('_', ' ')}")
         + f". {tied.sum():,} events ({tied.mean():.1%}) are tied with another of their sequence"
         + (f", and are in {order}." if tied.any() else ".")
     )

@@ -63,9 +63,9 @@ def latest(examples: Examples, most: int | None) -> Examples:
     """Each sequence's last `most` elements."""
     sequences, table = examples.sequences, examples.table
     if most is None:
-        for row in np.flatnonzero(sequences.lengths > MAX_LENGTH)[:1]:
+        if (is_too_long := sequences.lengths > MAX_LENGTH).any():
             raise table.error(
-                row,
+                int(is_too_long.argmax()),
                 f"its sequence is longer than the limit of {MAX_LENGTH:,} elements: shorten it, or keep the end of "
                 "each with task.recent.",
             )

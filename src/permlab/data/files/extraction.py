@@ -46,8 +46,8 @@ class Extractor:
         sequences, missing = self._read(table, _Rows(table, inputs, self.layout))
         if missing.any():
             sequences = self._mended(table, *gaps.without_padding(table, sequences, missing))
-        for row in np.flatnonzero((sequences.lengths == 0) & (self._missing != "drop"))[:1]:
-            raise table.error(row, "its sequence is empty. Fill it in, or set task.missing=drop.")
+        if self._missing != "drop" and (is_empty := sequences.lengths == 0).any():
+            raise table.error(int(is_empty.argmax()), "its sequence is empty. Fill it in, or set task.missing=drop.")
         return sequences
 
     def events(self, table: Table, inputs: list[int]) -> tuple[np.ndarray, np.ndarray]:
@@ -85,7 +85,8 @@ class Extractor:
             if layout.numeric and layout.guessed and self._training:
                 self._refuse_words(rows, np.where(missing, -1, values))
         fields, counts = max(1, rows.channels) * layout.per_step, np.array(rows.counts)
-        for row in np.flatnonzero(counts % fields)[:1]:
+        if (has_remainder := counts % fields > 0).any():
+            row = int(has_remainder.argmax())
             raise table.error(
                 row,
                 f"its {counts[row]} values do not divide into elements of {fields}: check task.per_step and "
@@ -98,7 +99,8 @@ class Extractor:
 
     def _refuse_words(self, rows: "_Rows", values: np.ndarray) -> None:
         words = {code: text for text, code in self.codes.items() if not (looks_numeric(text) or text.isdecimal())}
-        for index in np.flatnonzero(np.isin(values, list(words)))[:1].tolist():
+        if (is_word := np.isin(values, list(words))).any():
+            index = int(is_word.argmax())
             problem = "is not a number like the others: mend it, or set task.tokens=categories."
             raise rows.complain(index, f"{words[values[index]][:40]!r} {problem}")
 

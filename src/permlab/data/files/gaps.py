@@ -24,8 +24,9 @@ def elements_to_keep(table: Table, missing: np.ndarray, policy: str, refusal: Ca
     """Obey `task.missing`. Values to fill stay marked, since only a split can say which rows are for training."""
     has_gap = np.any(missing, axis=1)
     if not has_gap.any() or policy == "fill":
-        how = "numbers with the training rows' mean, and tokens with one of their own"
-        table.notes += [f"Filled {missing.sum():,} missing values: {how}."] * bool(has_gap.any())
+        if has_gap.any():
+            how = "numbers with the training rows' mean, and tokens with one of their own"
+            table.notes.append(f"Filled {missing.sum():,} missing values: {how}.")
         return np.ones(len(missing), dtype=bool)
     if policy != "drop":
         raise refusal(int(has_gap.argmax()))

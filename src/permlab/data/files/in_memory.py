@@ -15,8 +15,8 @@ _NAME_COLUMNS = ("label", "input", "pair", "group", "sequence")
 
 
 def dataset_in_memory(data: Any, test: Any, groups: Any, settings: dict[str, Any], seed: int) -> Dataset:
-    for name in settings.keys() - _SETTINGS:
-        raise SettingError(f"order_matters has no argument {name}.{suggestion(name, _SETTINGS)}")
+    if unknown := sorted(settings.keys() - _SETTINGS):
+        raise SettingError(f"order_matters has no argument {unknown[0]}.{suggestion(unknown[0], _SETTINGS)}")
     selection, tables = Selection(**settings), [table_of(data)]
     first, names = tables[0], list(tables[0].names or [])
     if first.label is not None and (selection.next or selection.label is not None or selection.pair is not None):

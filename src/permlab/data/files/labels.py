@@ -113,8 +113,8 @@ def targets_of(table: Table, index: int) -> np.ndarray:
         return table.error(row, f"the label {problem} If labels are classes, set task.regression=false.")
 
     targets = to_numbers(table.columns[index], table, complain)
-    for row in np.flatnonzero(np.isnan(targets))[:1]:
-        raise complain(row, f"is missing. {_REMEDY}")
+    if (is_missing := np.isnan(targets)).any():
+        raise complain(int(is_missing.argmax()), f"is missing. {_REMEDY}")
     return targets
 
 

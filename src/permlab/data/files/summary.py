@@ -7,6 +7,7 @@ import numpy as np
 from permlab.data.files.layout import Layout
 from permlab.data.files.table import Table
 from permlab.data.sequences import Sequences
+from permlab.phrases import counted, those_that_apply
 
 _MOST_CLASSES_SHOWN = 12
 
@@ -15,7 +16,7 @@ def describe_table(table: Table) -> Iterator[str]:
     how = table.description + ("" if table.names else ", no header")
     rows, columns = len(table.lines), len(table.columns) - table.named_by_file
     names = ", ".join(path.name for path in table.files or [table.path])
-    yield f"Read {names}: {rows:,} row{'s' * (rows > 1)}, {columns:,} column{'s' * (columns > 1)} ({how})."
+    yield f"Read {names}: {counted(rows, 'row')}, {counted(columns, 'column')} ({how})."
     yield from dict.fromkeys(table.notes)
 
 
@@ -30,11 +31,10 @@ def describe_inputs(table: Table, columns: list[int], layout: Layout, sequences:
         "; if they are amounts, set task.tokens=numbers": layout.tokens == "categories" and layout.numeric,
         "; if they are ids, set task.tokens=categories": is_real and (elements[:10_000] % 1 == 0).all(),
     }
-    what += "".join(remark for remark, applies in remarks.items() if applies)
+    what += "".join(those_that_apply(remarks))
     span = f"{lengths.min():,} to {lengths.max():,}" if lengths.min() < lengths.max() else f"{lengths.max():,}"
-    return (
-        f"Input: column{'s' * (len(columns) > 1)} {table.listing(columns)} as {layout.tokens} ({what}), length {span}."
-    )
+    noun = "columns" if len(columns) > 1 else "column"
+    return f"Input: {noun} {table.listing(columns)} as {layout.tokens} ({what}), length {span}."
 
 
 def describe_labels(table: Table, label: int | None, targets: np.ndarray, classes: list[str] | None, which: str) -> str:
@@ -42,7 +42,7 @@ def describe_labels(table: Table, label: int | None, targets: np.ndarray, classe
     if classes is None:
         return f"Label: {source}, an amount from {targets.min():g} to {targets.max():g} (regression)."
     counts = [f"{name!r} {count:,}" for name, count in zip(classes, np.bincount(targets), strict=True)]
-    more = ", ..." * (len(counts) > _MOST_CLASSES_SHOWN)
+    more = ", ..." if len(counts) > _MOST_CLASSES_SHOWN else ""
     majority = np.bincount(targets).max() / len(targets)
     return (
         f"Label: {source}, {len(counts):,} classes ({', '.join(counts[:_MOST_CLASSES_SHOWN])}{more}); the commonest "

@@ -122,8 +122,8 @@ class Table:
         return FileError(f"{path}, {self.unit} {self.lines[row]}: {problem}")
 
     def check_readable(self, indices: list[int]) -> None:
-        for index in sorted(self.faults.keys() & indices):
-            raise self.faults[index]
+        if faulty := self.faults.keys() & indices:
+            raise self.faults[min(faulty)]
 
     def select(self, rows: np.ndarray, indices: list[int] | None = None) -> "Table":
         """Some rows, with the same notes. Columns that are not among `indices` are left empty."""

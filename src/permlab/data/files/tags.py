@@ -11,6 +11,7 @@ from permlab.data.files.selection import Columns, Selection
 from permlab.data.files.table import FileError, Table
 from permlab.data.files.values import is_list, looks_numeric, text_of
 from permlab.data.sequences import Sequences
+from permlab.phrases import those_that_apply
 from permlab.spec import UNSCORED
 
 _FEW_CLASSES = 20
@@ -65,8 +66,8 @@ def check_settings_for_tags(selection: Selection) -> None:
         "task.recent": selection.recent is not None,
         f"task.tokens={selection.tokens}": selection.tokens in ("words", "chars"),
     }
-    for setting in (setting for setting, applies in refused.items() if applies):
-        raise FileError(f"{setting} does not go with a class for each element, which this file has: drop it.")
+    if given := those_that_apply(refused):
+        raise FileError(f"{given[0]} does not go with a class for each element, which this file has: drop it.")
 
 
 def tags_of(parts: list[tuple[Table, int, Sequences]]) -> tuple[np.ndarray, list[str]]:

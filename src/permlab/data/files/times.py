@@ -85,8 +85,9 @@ def _spans(stamps: "Series", complain: Complain) -> np.ndarray:
     import pandas as pd
 
     has_seconds = (stamps.str.count(":") > 1).to_numpy(dtype=bool)
-    for text in np.flatnonzero(has_seconds != has_seconds[0])[:1].tolist():
-        raise complain(text, "has other parts than the first, so minutes may be hours: write all as H:MM:SS.")
+    if (differs := has_seconds != has_seconds[0]).any():
+        problem = "has other parts than the first, so minutes may be hours: write all as H:MM:SS."
+        raise complain(int(differs.argmax()), problem)
     spans = pd.to_timedelta(stamps.str.lower() + ("" if has_seconds[0] else ":00"), errors="coerce")
     return _checked(spans, stamps, complain)
 
@@ -107,9 +108,9 @@ def _dates(stamps: "Series", dates: str, usual: str, complain: Complain) -> tupl
     fitting = [order for order, times in readings.items() if not times.isna().any()]
     fitting = [usual] if usual in fitting else fitting
     for other in fitting[1:]:
-        for text in np.flatnonzero(readings[fitting[0]] != readings[other])[:1].tolist():
+        if (differs := readings[fitting[0]] != readings[other]).any():
             options = " or ".join(f"task.dates={order}" for order in fitting)
-            raise complain(text, f"can be read in several ways, as all the others can: set {options}.")
+            raise complain(int(differs.argmax()), f"can be read in several ways, as all the others can: set {options}.")
     best = fitting[0] if fitting else min(readings, key=lambda order: readings[order].isna().sum())
     return _checked(readings[best], stamps, complain, f", with the {best.replace('_', ' ')}"), best
 
@@ -133,10 +134,12 @@ def _parsed(stamps: "Series") -> "Series":
 
 
 def _checked(times: "Series", stamps: "Series", complain: Complain, how: str = "") -> np.ndarray:
-    for text in np.flatnonzero(times.isna())[:1].tolist():
-        raise complain(text, f"cannot be read{how}. Write numbers, or whole dates such as 2024-03-31 14:05:00+01:00.")
+    if (is_unread := times.isna()).any():
+        problem = f"cannot be read{how}. Write numbers, or whole dates such as 2024-03-31 14:05:00+01:00."
+        raise complain(int(is_unread.argmax()), problem)
     has_zone = stamps.str.contains(_ZONE).to_numpy(dtype=bool)
-    for text in np.flatnonzero(has_zone != has_zone[0])[:1].tolist():
+    if (differs := has_zone != has_zone[0]).any():
+        text = int(differs.argmax())
         which = "has a time zone, and the first has none" if has_zone[text] else "has no time zone, and the first has"
         raise complain(text, f"{which}: give all one, or none.")
     return times.astype("int64").to_numpy()

@@ -80,6 +80,7 @@ def read_like(
         None if column is None else table.find(column, f"task.{name}")
         for name, column in (("sequence", selection.sequence), ("time", selection.time))
     )
+    label, group, as_prefixes = _labelling(table, encoding, selection) if with_labels else (None, None, False)
     lots = _inputs(table, encoding) if selection.input is None else [table.find_all(selection.input, "task.input")]
     for inputs in lots:
         if layout.tagged:
@@ -90,21 +91,24 @@ def read_like(
         if sequence is not None:
             layout = replace(layout, per_step=len(inputs))
         extractor = Extractor(layout, selection.missing, training=False)
-        columns = Columns([inputs], sequence=sequence, time=time)
-        as_prefixes = False
-        if with_labels:
-            stored = encoding.get("next_label") if selection.next else encoding["label"]
-            label = _same_column(table, encoding, stored)
-            as_prefixes = selection.next and (stored is None or label is not None)
-            columns = columns._replace(label=label, group=_same_column(table, encoding, encoding.get("group")))
+        columns = Columns([inputs], sequence=sequence, time=time, label=label, group=group)
         whole = sequences_of(table, columns, inputs, extractor, selection, encoding.get("seed", 0))
         examples = examples_from(whole, extractor.tokens, selection, as_prefixes)
-        unread = [index for index in range(len(table.columns)) if index not in columns.used]
-        table.notes.append(
-            f"Input: {table.listing(inputs)}" + f"; not read: {table.listing(unread)}" * bool(unread) + "."
-        )
+        table.notes.append(_about_inputs(table, inputs, columns))
         found.append(examples._replace(sequences=_encoded(table, examples.sequences, extractor.tokens, encoding, spec)))
     return table, found
+
+
+def _labelling(table: Table, encoding: dict[str, Any], selection: Selection) -> tuple[int | None, int | None, bool]:
+    """The columns of the label and the group, where the file has them, and whether its prefixes can be labelled."""
+    stored = encoding.get("next_label") if selection.next else encoding["label"]
+    label, group = (_same_column(table, encoding, index) for index in (stored, encoding.get("group")))
+    return label, group, selection.next and (stored is None or label is not None)
+
+
+def _about_inputs(table: Table, inputs: list[int], columns: Columns) -> str:
+    unread = [index for index in range(len(table.columns)) if index not in columns.used]
+    return f"Input: {table.listing(inputs)}" + (f"; not read: {table.listing(unread)}." if unread else ".")
 
 
 def _log_columns(encoding: dict[str, Any]) -> dict[str, Column]:
@@ -122,7 +126,8 @@ def _encoded(
         return sequences.filled(np.array(spec.input_mean))
     vocabulary = [list(map(usual_form, field)) for field in encoding["vocabulary"]]
     ids = ids_of(sequences.elements, list(map(usual_form, tokens)), vocabulary)
-    table.notes += [f"Tokens that training lacks: {(ids == 0).mean():.1%}."] * bool((ids == 0).any())
+    if (is_unknown := ids == 0).any():
+        table.notes.append(f"Tokens that training lacks: {is_unknown.mean():.1%}.")
     return Sequences(ids, sequences.lengths)
 
 

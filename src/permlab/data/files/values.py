@@ -103,7 +103,8 @@ def to_numbers(cells: Sequence[Any], table: Table, complain: Complain) -> np.nda
     if values is None or values.ndim > 1:
         values = _parse_as_typed(cells, table, complain)
     # Far larger values would overflow when they are squared for scaling.
-    for index in np.flatnonzero(np.abs(values) > 1e100)[:1].tolist():
+    if (is_too_large := np.abs(values) > 1e100).any():
+        index = int(is_too_large.argmax())
         raise complain(index, f"{cells[index]!s} is too large to be used: mend or remove it.")
     return values
 

@@ -36,7 +36,7 @@ def read_delimited(path: Path, text: str, reading: Reading) -> Table:
         count, line = max(spans)
         table.notes.append(
             f"Warning: a field on line {line} spans {count:,} lines"
-            + f", and {len(spans) - 1:,} more rows span several" * (len(spans) > 1)
+            + (f", and {len(spans) - 1:,} more rows span several" if len(spans) > 1 else "")
             + ". If a stray quote joined rows, remove it."
         )
     name = next((name for name, each in _DELIMITERS.items() if each == delimiter), repr(delimiter))

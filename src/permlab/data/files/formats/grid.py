@@ -10,6 +10,7 @@ from typing import Any
 from permlab.data.files.formats.header import HEAD_ROWS, Row, filled, find_header
 from permlab.data.files.table import FileError, Reading, Table, check_size
 from permlab.data.files.values import looks_numeric, text_of
+from permlab.phrases import those_that_apply
 
 _ROWS_BETWEEN_CHECKS = 100
 
@@ -54,5 +55,5 @@ def table_from_rows(path: Path, rows: Iterable[Row], reading: Reading, unit: str
         columns=columns,
         lines=lines,
         unit=unit,
-        notes=[note for note, applies in notes.items() if applies],
+        notes=those_that_apply(notes),
     )

@@ -10,6 +10,8 @@ from permlab.data.files.table import FileError, Table, check_size
 DATA_TAG = re.compile(r"(?im)^[ \t]*@data[ \t]*$")
 _STAMPED_VALUE = re.compile(r"\([^()]*,([^(),]*)\)")
 
+_NO_TIME_STAMPS = "Time stamps are left out: values are taken in the order in which they stand."
+
 
 def read_time_series(path: Path, text: str) -> Table:
     head, body = DATA_TAG.split(text, maxsplit=1)
@@ -43,7 +45,7 @@ def read_time_series(path: Path, text: str) -> Table:
         columns=[cases, labels] if labelled else [cases],
         lines=lines,
         description=".ts",
-        notes=["Time stamps are left out: values are taken in the order in which they stand."] * ("timestamps" in on),
+        notes=[_NO_TIME_STAMPS] if "timestamps" in on else [],
         label="label" if labelled else None,
         regression="targetlabel" in on if labelled else None,
         input=0,
