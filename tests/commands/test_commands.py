@@ -134,6 +134,7 @@ def test_a_shuffle_test_keeps_its_budget_and_names_a_bad_line(lab, monkeypatch):
     monkeypatch.setattr(permlab.nn.Predictor, "forward", lambda *given: calls.append(1) or forward(*given))
     assert lab.command("audit", "out", "--data=a.csv", "--max-calls=3").status == 0
     assert len(calls) == 3
+    assert lab.command("audit", "out", "--data=a.csv", "--seconds=1e-9").status == 2 and len(calls) <= 4
     lab.write("b.csv", "\n".join([*lines[:6], "a b c d e a,a", *lines[6:]]))
     assert "line 7: its 6 elements are more than this model takes" in lab.command("audit", "out", "--data=b.csv").err
 

@@ -1,5 +1,6 @@
 """Each sentence under Findings against the numbers that it speaks of."""
 
+import itertools
 import math
 import re
 
@@ -66,7 +67,41 @@ def test_a_further_length_has_its_own_chance(lab):
 
 def test_a_loose_ceiling_that_is_reached_is_said(lab):
     result(lab, "a", 0.745, **SEEING | {"ceiling": 0.745})
-    assert "at the most that their blindness" in findings(lab)
+    assert "tie with their ceiling" in findings(lab) and "blind" not in findings(lab)
+
+
+def test_identical_rows_with_different_labels_are_not_blamed_on_blindness(lab):
+    """Each order of a bag has the same labels, three of one kind and one of the other."""
+    lines = [
+        f"{' '.join(row)},{('a' in row) != (copy == 0)},{split}"
+        for split in ("train", "validation", "test")
+        for row in itertools.permutations("abcd", 2)
+        for copy in range(4)
+    ]
+    lab.write("a.csv", "\n".join(["text,label,part", *lines]))
+    lab.train("task=file", "task.path=a.csv", "task.split=part", "task.input=text", "task.label=label")
+    (run,) = lab.results()
+    assert run["ceiling"] == run["symmetry"]["ceiling_seeing_all"] == 0.75 and run["symmetry"]["ceiling_informative"]
+    assert "costs nothing" in run["symmetry"]["reading"] and "red frame" not in report(lab)[1]
+    assert "no setup can pass 0.750" in findings(lab) and "cannot tell apart" not in findings(lab)
+
+
+def test_a_cap_on_elements_speaks_of_elements(lab):
+    result(lab, "a", None, metrics={"test/accuracy": 0.5, "test/exact_match": 0.1}, **CAPPED)
+    assert "some elements of the test rows whose labels differ" in findings(lab)
+
+
+def test_a_constant_answer_does_not_tie_with_a_perfect_one(lab):
+    for name, score in (("a", 0.992), ("b", 1.0)):
+        result(lab, name, score, pe=name, **SEEING | {"chance": 0.992})
+    assert "the best mean accuracy is 1.000 (pe=b)" in findings(lab)
+
+
+def test_a_test_length_that_ends_the_training_lengths_has_its_own_chance(lab):
+    metrics, config = {"test/mae": 1.0, "test/mae@10": 2.0}, {"task": {"length": 10, "min_length": 1}}
+    result(lab, "a", None, metrics=metrics, config=config, chance=14.0, chance_by_length={"10": 6.0}, ceiling=None)
+    assert "Chance is 6.000 at length 10, 14.000 at training length 1 to 10." in report(lab)[1]
+    assert "Test MAE on sorted" in (lab.out / "exports/sorted-grid.tex").read_text()
 
 
 def test_a_perfect_score_on_skewed_classes_is_not_chance(lab):

@@ -6,6 +6,8 @@ import shutil
 import numpy as np
 import pytest
 from lab import ON_CPU, ROOT
+from reports import report
+from reports import result as made_up_result
 
 import permlab
 from permlab.verdict.rule import Side
@@ -85,6 +87,21 @@ def test_any_runs_on_the_same_rows_compete_and_validation_chooses(lab):
     assert "blind side was weak" in lab.command("report", "out").out
     (found,) = lab.summary()["comparisons"]
     assert (found["blind"]["runs"], found["aware"]["runs"], found["gain"]) == (["sets"], ["gru"], pytest.approx(0.25))
+
+
+def test_a_verdict_names_its_task_among_others(lab):
+    stored_run(lab, "blind", 0.6, 0.6, blind=True)
+    stored_run(lab, "aware", 0.9, 0.9, pe="rope")
+    made_up_result(lab, "other", 0.5)
+    printed, page = report(lab)
+    task = lab.summary()["comparisons"][0]["task"]
+    assert task != "sorted" and f"On {task}: Order helps" in printed and f"Does order matter in {task}?" in page
+
+
+def test_a_run_with_no_validation_score_cannot_compete(lab):
+    stored_run(lab, "blind", 0.6, 0.6, blind=True)
+    stored_run(lab, "aware", None, 0.9, pe="rope")
+    assert "no verdict, since aware has no validation score" in report(lab)[0] and not lab.summary()["comparisons"]
 
 
 @pytest.mark.parametrize(("validation", "scores"), [(0.75, (0.6, 0.7)), (0.99, (0.8, 0.9))])

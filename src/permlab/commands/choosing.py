@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from permlab.errors import SettingError
-from permlab.report.results import Results, by_task, by_test_rows, cells_of
+from permlab.report.results import Results, by_test_set, cells_of
 from permlab.runs.folder import RunFolder
 
 
@@ -25,7 +25,7 @@ def chosen_run(path: Path) -> Path:
     cells = cells_of([run for run in found if not run.settings.get("twin")] or found)
     if not cells:
         raise SettingError(f"{path} holds no finished run. `permlab train` makes one; `permlab ask` keeps no model.")
-    rivals = [f"{title} {where}".strip() for title, task in by_task(cells).items() for where in by_test_rows(task)]
+    rivals = list(by_test_set(cells))
     if len(rivals) > 1:
         raise SettingError(
             f"{path} holds runs on different data ({'; '.join(rivals[:5])}), so none is the best. Name one run, such "
@@ -33,5 +33,6 @@ def chosen_run(path: Path) -> Path:
         )
     runs = [run for cell in cells for run in cell.runs]
     best = max(runs, key=lambda run: run.validation_merit)
-    print(f"Using {best.folder}, which of {len(runs)} is the best on the validation rows.", file=sys.stderr)
+    why = f"the best of {len(runs)} on the validation rows" if len(runs) > 1 else "the only run there"
+    print(f"Using {best.folder}, {why}.", file=sys.stderr)
     return best.folder

@@ -11,10 +11,11 @@ import torch
 
 from permlab.commands.predict import encoding_of, outputs_for, reading_settings
 from permlab.data.encoding import batch_of
+from permlab.data.files.examples import Examples
 from permlab.data.files.summary import describe_table
 from permlab.data.files.unlabelled import read_with_labels
 from permlab.data.sequences import Sequences
-from permlab.errors import PermlabError, SettingError
+from permlab.errors import SettingError
 from permlab.job.loading import load
 from permlab.nn import Predictor
 from permlab.reliance.outcome import ShuffleTest
@@ -32,21 +33,16 @@ def shuffle_file(
     print(*describe_table(found.table), sep="\n", file=sys.stderr)
     sequences = Sequences.joined([examples.sequences for examples in found.lots])
     lines = np.concatenate([examples.table.lines for examples in found.lots])
-    try:
-        test = shuffle_test(
-            partial(_outputs, model, sequences),
-            [list(range(start, start + size)) for start, size in zip(sequences.starts, sequences.lengths, strict=True)],
-            found.labels,
-            groups=found.groups,
-            pad=None,
-            classes=encoding["classes"],
-            regression=model.spec.regression,
-            **options,
-        )
-    except PermlabError:
-        for examples in found.lots:  # if a row is to blame, this names its line
-            outputs_for(model, examples.table, examples.sequences)
-        raise
+    test = shuffle_test(
+        partial(_outputs, model, sequences, found.lots),
+        [list(range(start, start + size)) for start, size in zip(sequences.starts, sequences.lengths, strict=True)],
+        found.labels,
+        groups=found.groups,
+        pad=None,
+        classes=encoding["classes"],
+        regression=model.spec.regression,
+        **options,
+    )
     fields = None if model.spec.features else [["(unknown)", *field] for field in encoding["vocabulary"]]
     readable = partial(_readable, sequences, fields)
     flips = [
@@ -61,11 +57,24 @@ def shuffle_file(
     return replace(test, reading="", flips=flips, notes=notes + test.notes)
 
 
-def _outputs(model: Predictor, sequences: Sequences, rows: list[list[int]]) -> torch.Tensor:
+def _outputs(model: Predictor, sequences: Sequences, lots: list[Examples], rows: list[list[int]]) -> torch.Tensor:
     """Here and below, a row lists the places of its elements among those of all `sequences`."""
     chosen = Sequences(sequences.elements[np.concatenate(rows)], np.array(list(map(len, rows))))
     batch = batch_of(chosen, np.arange(len(rows)), np.zeros(len(rows)))
-    return torch.cat([model(part.inputs, part.valid) for part in batch.passes()])
+    try:
+        outputs = torch.cat([model(part.inputs, part.valid) for part in batch.passes()])
+    except Exception:
+        _blame_a_row(model, lots)
+        raise
+    if not outputs.isfinite().all():
+        _blame_a_row(model, lots)
+    return outputs
+
+
+def _blame_a_row(model: Predictor, lots: list[Examples]) -> None:
+    """Raise an error with the line of a row that the model cannot take, if there is one."""
+    for examples in lots:
+        outputs_for(model, examples.table, examples.sequences)
 
 
 def _readable(sequences: Sequences, fields: list[list[str]] | None, row: list[int]) -> list[Any]:

@@ -67,6 +67,7 @@ def check_symmetry(predictor: Predictor, test: list[Batch], marks: Marks) -> tup
         architectural=architectural,
         related_share=limit.related_share if limit else None,
         ceiling_informative=limit.informative if limit else None,
+        ceiling_seeing_all=limit.seeing_all if limit else None,
         reading=_reading(report, architectural, limit, group.length if group.length < longest else None, score),
         audit=found,
     )
@@ -110,6 +111,8 @@ def _reading(
         return f"{cause} The ceiling is loose, since few test rows are reorderings that it confuses."
     if limit.accuracy == 1:
         return f"{cause} That rules out no accuracy on this test set."
+    if limit.accuracy == limit.seeing_all:
+        return f"{cause} That costs nothing here: identical test rows with different labels set the ceiling."
     capped = f"{cause} That caps accuracy at {limit.accuracy:.3f}"
     if not architectural:
         return f"{capped}."

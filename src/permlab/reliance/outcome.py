@@ -113,7 +113,8 @@ class ShuffleTest:
         table = self.table()
         widths = [max(map(len, column)) + 2 for column in zip(*table, strict=True)]
         lines = ["".join(map(str.ljust, line, widths)).rstrip() for line in table]
-        flips = [f"{len(self.flips):,} rows change their answer in some order.", *map(str, self.flips[:_PRINTED_FLIPS])]
+        count = f"Rows that change their answer in some order: {len(self.flips):,}. Places count from 0."
+        flips = [count, *map(str, self.flips[:_PRINTED_FLIPS])]
         parts = [
             [f"Reordered: {self.moved}. {self.reading}".strip(), self.sentence],
             lines,

@@ -154,9 +154,14 @@ class Cell:
         return self.ceiling if self.all_have("ceiling_informative") else None
 
     @property
+    def ceiling_seeing_all(self) -> float:
+        """What identical test rows with different labels leave for any model, as far as is known."""
+        return self.runs[0].symmetry.ceiling_seeing_all or 1.0
+
+    @property
     def cap(self) -> float | None:
-        """The ceiling, if it is informative and below a perfect score."""
-        return self.informative_ceiling if self.informative_ceiling != 1 else None
+        """The ceiling, if it is informative and blindness has lowered it."""
+        return self.informative_ceiling if self.informative_ceiling != self.ceiling_seeing_all else None
 
     @property
     def groups(self) -> Counter[str]:

@@ -39,7 +39,11 @@ def _by_layer(cell: Cell) -> Points:
 
 
 LEARNING = Curve(
-    "Learning curves", "Validation rows are kept apart from training and test rows.", "step", "validation", _learning
+    "Learning curves",
+    "Validation rows are kept apart from training and test rows, so a curve may pass the test rows' ceiling.",
+    "step",
+    "validation",
+    _learning,
 )
 BY_LENGTH = Curve(
     "Length generalisation",

@@ -20,6 +20,7 @@ _LEGEND_LETTERS, _BAR_LETTERS = 40, 24
 _SHORT_NUMBER = "{x:.4g}"
 _CEILING: dict[str, Any] = {"color": "#b2182b", "linestyle": "--", "linewidth": 1.3, "label": "ceiling", "zorder": 3}
 _CHANCE: dict[str, Any] = {"color": "#555555", "linestyle": ":", "linewidth": 1.2, "label": "chance", "zorder": 3}
+_TEST_CHANCE, _TEST_CEILING = _CHANCE | {"label": "test chance"}, _CEILING | {"label": "test ceiling"}
 _TRAINED: dict[str, Any] = {"color": "#bbbbbb", "linewidth": 3, "label": "training length", "zorder": 0}
 
 
@@ -148,13 +149,12 @@ def _draw_line(axes: Axes, cell: Cell, curve: Curve, label: str, index: int) -> 
 
 def _levels(cells: list[Cell], curve: Curve) -> list[tuple[float, dict[str, Any]]]:
     """The level lines. Chance at further lengths is not level."""
-    chances, ceilings = set[float](), set[float]()
     if curve is LEARNING:
-        chances = {cell.chance for cell in cells if cell.chance is not None}
-        ceilings = {cell.cap for cell in cells if cell.cap}
-    elif curve is BY_LAYER:
-        chances = {run.result.probe.chance for cell in cells for run in cell.runs if run.result.probe}
-    return [*((level, _CHANCE) for level in sorted(chances)), *((level, _CEILING) for level in sorted(ceilings))]
+        chances = sorted({cell.chance for cell in cells if cell.chance is not None})
+        ceilings = sorted({cell.cap for cell in cells if cell.cap})
+        return [*((level, _TEST_CHANCE) for level in chances), *((level, _TEST_CEILING) for level in ceilings)]
+    probes = [run.result.probe for cell in cells for run in cell.runs] if curve is BY_LAYER else []
+    return [(level, _CHANCE) for level in sorted({probe.chance for probe in probes if probe})]
 
 
 def _scale_scores(axes: Axes, grid: _Grid, curve: Curve) -> None:

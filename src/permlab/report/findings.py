@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from permlab.report.cells import Cell, Run, Spread, number, varying
-from permlab.report.results import by_task, by_test_rows
+from permlab.report.results import by_test_set
 
-_TIE = 0.01  # accuracies this close are reported together, and so are errors that differ by this share
+_TIE = 0.01  # the most that tied accuracies differ by, and the share that tied errors do
 
 _Score = tuple[Spread, Cell]
 
@@ -15,11 +15,16 @@ def listed(cells: list[Cell], names: list[str]) -> str:
     return "; ".join(labels[:4]) + (f"; and {len(labels) - 4} more" if len(labels) > 4 else "")
 
 
-def _leaders(scores: list[_Score]) -> list[_Score]:
+def _margin(chance: float | None) -> float:
+    """Between accuracies that tie. It shrinks with the room above chance, or a constant could tie with perfection."""
+    return _TIE * min(1, 2 * (1 - (chance or 0)))
+
+
+def _leaders(scores: list[_Score], chance: float | None) -> list[_Score]:
     """The best, and those that tie with it."""
     ranked = sorted(scores, key=lambda score: -score[1].sign * score[0].mean)
     best, cell = ranked[0][0].mean, ranked[0][1]
-    margin = _TIE * (1 if cell.sign > 0 else abs(best)) + 1e-12
+    margin = (_margin(chance) if cell.sign > 0 else _TIE * abs(best)) + 1e-12
     return [score for score in ranked if abs(score[0].mean - best) <= margin]
 
 
@@ -30,7 +35,7 @@ def _span(scores: list[_Score]) -> str:
 
 def _standing(scores: list[_Score], names: list[str], chance: float | None, called: str = "chance") -> str:
     """How these scores compare, as the end of a sentence."""
-    leaders, metric = _leaders(scores), scores[0][1].metric_name
+    leaders, metric = _leaders(scores, chance), scores[0][1].metric_name
     is_hopeless = all(cell.is_near_chance(spread.mean, chance) for spread, cell in scores)
     better = f"clearly better than {called} ({number(chance or 0)})"
     if len(scores) == 1:
@@ -61,28 +66,33 @@ def _about_length(cells: list[Cell], names: list[str]) -> Iterator[str]:
 
 
 def _about_ceilings(cells: list[Cell], names: list[str]) -> Iterator[str]:
+    targets = "test rows" if cells[0].objective.symmetry == "invariant" else "elements of the test rows"
+    if (limit := min(cell.ceiling_seeing_all for cell in cells)) < 1 - _margin(cells[0].chance):
+        yield f"Some test rows are encoded alike yet differ in label, so no setup can pass {number(limit)}."
     for cap in sorted({cell.cap for cell in cells if cell.cap is not None}):
         those = [cell for cell in cells if cell.cap == cap]
         if built := [cell for cell in those if cell.all_have("architectural")]:
             yield (
-                f"With {listed(built, names)}, the architecture cannot tell apart some test rows that differ in order "
-                f"and label, so no training can lift accuracy above {number(cap)}."
+                f"With {listed(built, names)}, the architecture is blind to reorderings and cannot tell apart "
+                f"some {targets} whose labels differ, so no training can lift accuracy above {number(cap)}."
             )
         if trained := [cell for cell in those if cell not in built]:
             yield (
-                f"With {listed(trained, names)}, the trained weights ignore reorderings that change the label, which "
-                f"caps them at {number(cap)}; the architecture was not shown to be blind."
+                f"With {listed(trained, names)}, the trained weights ignore reorderings and cannot tell apart some "
+                f"{targets} whose labels differ, which caps them at {number(cap)}; the architecture was not shown "
+                "to be blind."
             )
 
 
-def _about_loose_ceilings(cells: list[Cell], names: list[str]) -> Iterator[str]:
+def _about_other_ceilings(cells: list[Cell], names: list[str]) -> Iterator[str]:
+    margin = _margin(cells[0].chance)
     reached = [
         cell
         for cell in cells
-        if not cell.cap and cell.ceiling is not None and cell.ceiling < min(1 - _TIE, cell.score.mean + _TIE)
+        if not cell.cap and cell.ceiling is not None and cell.ceiling < min(1 - margin, cell.score.mean + margin)
     ]
     if reached:
-        yield f"These are at the most that their blindness and the test rows allow: {listed(reached, names)}."
+        yield f"These tie with their ceiling, so training has little left to give: {listed(reached, names)}."
 
 
 def _about_task(title: str, cells: list[Cell]) -> Iterator[str]:
@@ -90,11 +100,11 @@ def _about_task(title: str, cells: list[Cell]) -> Iterator[str]:
     yield f"On {title}, {_standing(scores, names, cells[0].chance)}"
     yield from _about_length(cells, names)
     yield from _about_ceilings(cells, names)
-    yield from _about_loose_ceilings(cells, names)
+    yield from _about_other_ceilings(cells, names)
     caps = [cell.cap for cell in cells if cell.cap is not None]
     hiding = [
         cell
-        for spread, cell in _leaders(scores)
+        for spread, cell in _leaders(scores, cells[0].chance)
         if caps
         and spread.mean > max(caps)
         and not cell.is_near_chance(spread.mean, cell.chance)
@@ -106,7 +116,7 @@ def _about_task(title: str, cells: list[Cell]) -> Iterator[str]:
         cell
         for spread, cell in scores
         if cell.is_near_chance(spread.mean, cell.chance)
-        and (cell.informative_ceiling == 1 or set(cell.groups) == {"trivial"})
+        and (cell.informative_ceiling == cell.ceiling_seeing_all or set(cell.groups) == {"trivial"})
     ]
     if stuck:
         yield f"These are near chance or worse, and blindness to order does not explain it: {listed(stuck, names)}."
@@ -114,11 +124,7 @@ def _about_task(title: str, cells: list[Cell]) -> Iterator[str]:
 
 def findings(cells: list[Cell], failed: list[Run]) -> list[str]:
     """One paragraph for each test set, since scores on different rows cannot be ranked."""
-    paragraphs = [
-        " ".join(_about_task(f"{title} {where}".strip(), group))
-        for title, task in by_task(cells).items()
-        for where, group in by_test_rows(task).items()
-    ]
+    paragraphs = [" ".join(_about_task(title, group)) for title, group in by_test_set(cells).items()]
     if paragraphs and failed:
         count = "One run failed and is" if len(failed) == 1 else f"{len(failed)} runs failed and are"
         paragraphs.append(f"{count} left out of all this, so a setup may be missing or have fewer seeds.")

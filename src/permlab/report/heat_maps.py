@@ -29,9 +29,11 @@ class HeatMap(NamedTuple):
     columns: list[str]
     rows: dict[str, list[Square | None]]
 
-    def table(self) -> Table:
+    def table(self, task: str) -> Table:
+        metric = next(each.cell.metric_name for line in self.rows.values() for each in line if each)
+        about = f"Test {metric} on {task} {self.title}".strip() + ", as the mean and standard deviation over seeds."
         rows = [[name, *(str(each.cell.score) if each else "" for each in line)] for name, line in self.rows.items()]
-        return Table([" / ".join(self.axes), *self.columns], rows, [])
+        return Table([" / ".join(self.axes), *self.columns], rows, [about])
 
 
 def heat_maps(cells: list[Cell]) -> list[HeatMap]:

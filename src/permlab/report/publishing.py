@@ -12,7 +12,7 @@ from permlab.report.exports import results_csv, run_rows
 from permlab.report.findings import findings
 from permlab.report.ranking import contests_among, ranking, ranking_table
 from permlab.report.report_page import EXPORTS, ReportPage
-from permlab.report.results import Results
+from permlab.report.results import Results, by_test_set
 from permlab.report.table import table_of
 from permlab.report.terminal import print_table, short_path
 from permlab.report.verdict import comparisons
@@ -86,7 +86,8 @@ def print_summary(results: Results, summary: dict[str, Any], console: Console, a
     for line in summary["warnings"] + failures:
         console.print(line, style="yellow")
     for comparison in _of_latest_sweep(summary["comparisons"], results) if after_sweep else summary["comparisons"]:
-        console.print(_in_words(comparison), style="bold")
+        where = f"On {comparison['task']}: " if len(by_test_set(shown.cells)) > 1 else ""
+        console.print(where + _in_words(comparison), style="bold")
     if after_sweep and len(shown.records) == len(shown.cells) == 1:
         console.print(shown.records[0].symmetry.reading)
         console.print(f"Run folder: {short_path(shown.records[0].folder)}")

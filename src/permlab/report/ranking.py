@@ -5,6 +5,7 @@ import statistics
 from collections import defaultdict
 from typing import Any, NamedTuple
 
+from permlab.phrases import counted
 from permlab.report.cells import Cell, Spread, number, varying
 from permlab.report.table import Table
 from permlab.runs.plan import digest
@@ -105,7 +106,9 @@ def ranking_table(rows: list[dict[str, Any]]) -> Table:
         "the second and so on. Equal means share theirs. Scores are means over the contests."
     ]
     if at_chance := rows[0]["contests_at_chance"]:
-        footnotes.append(f"In {at_chance} of them no PE is clearly better than chance, so the ranks there mean little.")
+        footnotes.append(
+            f"In {counted(at_chance, 'contest')} no PE is clearly better than chance, so the ranks there mean little."
+        )
     return Table(["pe", "mean reciprocal rank", *columns], lines, footnotes)
 
 
@@ -130,10 +133,8 @@ def length_table(cells: list[Cell]) -> Table:
     rows = zip(
         *([cell.value(name) for cell in cells] for name in names), *(ranked(columns[key]) for key in order), strict=True
     )
-    chances = {
-        length: first.chance if name.startswith("training") else first.chance_at(length) for length, name in order
-    }
-    known = ", ".join(f"{number(chance)} at {length}" for length, chance in chances.items() if chance is not None)
+    chances = {name: first.chance if name.startswith("training") else first.chance_at(length) for length, name in order}
+    known = ", ".join(f"{number(chance)} at {name}" for name, chance in chances.items() if chance is not None)
     footnote = (
         f"Test {first.metric_name}, and in brackets its rank at that length. Ranks follow the means as shown, however "
         f"close.{f' Chance is {known}.' if known else ''}"

@@ -23,6 +23,7 @@ _USUAL_SETTINGS = (
     "pe",
     "mask",
     "pool",
+    "twin",
     "model.layers",
     "model.width",
     "model.heads",
@@ -90,7 +91,7 @@ class ReportPage:
             "shared": first.label(shared),
             "notes": list(dict.fromkeys(str(note) for cell in cells for note in cell.runs[0].result.notes)),
             "heat_maps": [
-                Shown(each, self._table(each.table(), title, "grid", each.title).link) for each in heat_maps(cells)
+                Shown(each, self._table(each.table(title), title, "grid", each.title).link) for each in heat_maps(cells)
             ],
             "lengths": {
                 where: self._table(length_table(group), title, "lengths", where) for where, group in by_length.items()

@@ -153,3 +153,12 @@ def by_test_rows(cells: list[Cell]) -> dict[str, list[Cell]]:
             where = f"{group[0].label(names)} {which}".strip()
             found[where] = [cell for cell in group if cell.runs[0].data_version == version]
     return found
+
+
+def by_test_set(cells: list[Cell]) -> dict[str, list[Cell]]:
+    """Cells of any tasks that were scored on the same rows, under a title that names those rows."""
+    return {
+        f"{title} {where}".strip(): group
+        for title, task in by_task(cells).items()
+        for where, group in by_test_rows(task).items()
+    }

@@ -1,5 +1,6 @@
 """Does order matter here? Among all that was tested on the same rows, the best blind against the best aware."""
 
+import math
 import zipfile
 from collections import defaultdict
 from operator import attrgetter
@@ -10,6 +11,7 @@ import numpy as np
 from permlab.errors import describe
 from permlab.phrases import those_that_apply
 from permlab.report.cells import Cell, Run, varying
+from permlab.report.results import by_test_set
 from permlab.runs.folder import RunFolder
 from permlab.verdict.comparison import Comparison
 from permlab.verdict.rule import Side, Trial, objection_to
@@ -36,18 +38,22 @@ def comparisons(cells: list[Cell]) -> tuple[list[dict[str, Any]], list[str]]:
     for cell in cells:
         if cell.settings.get("trainer.patience") and cell.objective.symmetry == "invariant":
             alike[key_of_test_rows(cell.runs[0].result.plan)].append(cell)
+    titles = {cell.runs[0].folder: title for title, group in by_test_set(cells).items() for cell in group}
     found, warnings = [], []
     for rivals in alike.values():
         try:
-            found.append(_compare(rivals))
+            if comparison := _compare(rivals):
+                found.append(comparison | {"task": titles[rivals[0].runs[0].folder]})
         except _NoVerdictError as reason:
             warnings.append(str(reason))
         except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
             warnings.append(f"There is no verdict, since a file of scores is damaged ({describe(error)}).")
-    return list(filter(None, found)), warnings
+    return found, warnings
 
 
 def _compare(rivals: list[Cell]) -> dict[str, Any] | None:
+    if unscored := [run for cell in rivals for run in cell.runs if run.validation_merit[0] == -math.inf]:
+        raise _NoVerdictError(f"There is no verdict, since {unscored[0].folder.name} has no validation score.")
     first = rivals[0].runs[0]
     stored = StoredPanel.path(first.folder.parent, first.result.plan)
     panel = StoredPanel.read(stored) if stored.exists() else None

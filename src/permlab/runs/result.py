@@ -44,6 +44,7 @@ class Symmetry:
     architectural: bool | None = None
     related_share: float | None = None
     ceiling_informative: bool | None = None
+    ceiling_seeing_all: float | None = None  # release 1.0.0 did not store it
     reading: str = ""
     audit: dict[str, Any] = field(default_factory=dict)  # its other findings, stored beside these
 
@@ -145,7 +146,7 @@ def _sound_symmetry(symmetry: Any, is_done: bool) -> bool:
     if not is_done or symmetry is None:
         return isinstance(symmetry or {}, dict)
     has_group = isinstance(symmetry, dict) and isinstance(symmetry.get("group"), str)
-    return has_group and _texts(symmetry.get("faults") or [])
+    return has_group and _texts(symmetry.get("faults") or []) and _number_or_null(symmetry.get("ceiling_seeing_all"))
 
 
 def _sound_history(history: Any) -> bool:

@@ -79,7 +79,7 @@ def run_sweep(sweep: Sweep, console: Console) -> tuple[Manifest, list[str]]:
     errors = []
     if waiting := _still_to_do(runs, console):
         opens_blank = len(runs) > _MOST_RUNS_THAT_TENSORBOARD_TICKS
-        hint = " (with this many runs, tick some in its left panel)" if opens_blank else ""
+        hint = " (with this many runs, its Scalars tab opens with none ticked)" if opens_blank else ""
         console.print(f"Watch with: tensorboard --logdir {shlex.quote(short_path(output_dir))}{hint}")
         errors = launch(sweep.hydra, output_dir, waiting, console)
     judged = [plan for plan, folder in runs if plan.config.get("quick_learners") and folder.standing(plan).done]

@@ -16,6 +16,7 @@ _ROUNDING, _FAINT = 1e-5, 1e-3  # gaps between outputs, as shares of the largest
 class Ceiling(NamedTuple):
     accuracy: float
     related_share: float  # targets that the group maps onto a different one of the set
+    seeing_all: float  # the ceiling with no blindness, which is below 1 if identical rows differ in label
 
     @property
     def informative(self) -> bool:
@@ -46,7 +47,8 @@ def ceiling(
     """
     owners = np.repeat(np.arange(len(rows)), 1 if places is None else list(map(len, places)))
     lengths, labels = np.array(list(map(len, rows))), np.asarray(labels)
-    every_place, best, related = None if places is None else np.concatenate(places), 0, 0
+    every_place = None if places is None else np.concatenate(places)
+    best = related = best_seeing_all = 0
     for length in np.unique(lengths[owners]).tolist():
         indices, targets = np.flatnonzero(lengths == length), np.flatnonzero(lengths[owners] == length)
         elements = _numbered(np.stack([rows[index] for index in indices.tolist()]))
@@ -56,10 +58,16 @@ def ceiling(
         copies = _collect(Group.named("trivial", length), elements, *marked)
         if answers is not None and not _agree(collections, Answers(*(part[targets] for part in answers))):
             collections = copies
-        votes, counts = np.unique(np.column_stack([collections, labels[targets]]), axis=0, return_counts=True)
-        best += int(np.maximum.reduceat(counts, np.unique(votes[:, 0], return_index=True)[1]).sum())
+        best += _with_commonest_label(collections, labels[targets])
+        best_seeing_all += _with_commonest_label(copies, labels[targets])
         related += int((np.bincount(collections)[collections] > np.bincount(copies)[copies]).sum())
-    return Ceiling(best / len(labels), related / len(labels))
+    return Ceiling(best / len(labels), related / len(labels), best_seeing_all / len(labels))
+
+
+def _with_commonest_label(collections: np.ndarray, labels: np.ndarray) -> int:
+    """How many targets have the commonest label of their collection."""
+    votes, counts = np.unique(np.column_stack([collections, labels]), axis=0, return_counts=True)
+    return int(np.maximum.reduceat(counts, np.unique(votes[:, 0], return_index=True)[1]).sum())
 
 
 def _numbered(rows: np.ndarray) -> np.ndarray:

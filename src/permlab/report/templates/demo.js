@@ -10,6 +10,12 @@ function element(parent, tag, text) {
   return made;
 }
 
+function glossed(parent, tag, word) {
+  const made = element(parent, tag, numbers.words[word]);
+  element(made, "small", numbers.glosses[word]);
+  return made;
+}
+
 function square(row, value) {
   const cell = element(row, "td", value.toFixed(2).replace("-0.00", "0.00"));
   const strength = Math.min(1, Math.abs(value));
@@ -21,8 +27,7 @@ function showWords(index) {
   const box = sections[index].querySelector(".words");
   box.replaceChildren();
   orders[index].forEach((word, place) => {
-    const button = element(box, "button", numbers.words[word]);
-    element(button, "small", numbers.glosses[word]);
+    const button = glossed(box, "button", word);
     button.setAttribute("aria-pressed", picked[index] === place);
     button.onclick = () => {
       const [order, other] = [orders[index], picked[index]];
@@ -40,10 +45,11 @@ function showLayer(index, variant) {
   const [map, vector] = sections[index].querySelectorAll("tbody");
   map.replaceChildren();
   const heading = map.insertRow();
-  ["", ...order.map(word => numbers.words[word])].forEach(text => element(heading, "th", text));
+  element(heading, "th", "");
+  order.forEach(word => glossed(heading, "th", word));
   order.forEach((word, place) => {
     const row = map.insertRow();
-    element(row, "th", numbers.words[word]);
+    glossed(row, "th", word);
     variant.weights[at].slice(place * order.length, (place + 1) * order.length).forEach(weight => square(row, weight / 100));
   });
   const pooled = variant.pooled[at].map(value => value / numbers.unit);
