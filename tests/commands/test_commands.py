@@ -1,8 +1,10 @@
 import csv
+import io
 import itertools
 import json
 import math
 import re
+from contextlib import redirect_stdout
 
 import pytest
 import torch
@@ -48,6 +50,15 @@ def predictions(lab, *arguments):
     outcome = lab.command("predict", lab.folders()[0], *arguments)
     assert outcome.status == 0, outcome.text
     return list(csv.DictReader(outcome.out.splitlines()))
+
+
+@pytest.mark.parametrize("stream", [None, io.StringIO()], ids=["none", "text"])
+def test_commands_take_any_standard_output(lab, stream):
+    with redirect_stdout(stream):
+        lab.train("task=file", f"task.path={ROOT / 'examples/data/chases.csv'}", "task.label=chaser")
+        assert lab.command("report", "out").status == 0
+        assert lab.command("predict", "out", ROOT / "examples/data/new_chases.csv").status == 0
+    assert stream is None or "label,p(pet),p(wild)" in stream.getvalue()
 
 
 def test_predict_labels(lab):

@@ -56,9 +56,11 @@ def predict(
         text = _labels(model, encoding, file, settings)
     if output:
         write_text(output, text)
-    else:
+    elif hasattr(sys.stdout, "buffer"):  # UTF-8 whatever the locale
         sys.stdout.flush()
         sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+    else:
+        print(text, end="")
 
 
 def encoding_of(folder: Path) -> dict[str, Any]:

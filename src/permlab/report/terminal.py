@@ -12,7 +12,8 @@ from permlab.report.table import Table
 def new_console(quiet: bool = False) -> Console:
     """In a notebook it prints plain lines, though the kernel asks for a terminal's codes."""
     plain: Any = {"markup": False, "highlight": False, "emoji": False, "soft_wrap": True}
-    return Console(file=sys.stdout, quiet=quiet, force_jupyter=False, force_terminal=sys.stdout.isatty(), **plain)
+    is_terminal = bool(sys.stdout and sys.stdout.isatty())  # a program may have no standard output at all
+    return Console(file=sys.stdout, quiet=quiet, force_jupyter=False, force_terminal=is_terminal, **plain)
 
 
 def short_path(path: Path) -> str:
