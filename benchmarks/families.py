@@ -2,9 +2,7 @@
 
 import numpy as np
 
-WORDS = np.array([f"w{index}" for index in range(200)])
-# A label that order decides is right this often. The bag says nothing, so the true gain is 0.1.
-PLANTED_ACCURACY = 0.6
+WORDS = np.array([f"w{index}" for index in range(1000)])
 
 
 def _bags(source, count, words=12, lengths=(4, 11), replace=True):
@@ -90,43 +88,67 @@ def smooth_series(source, count):
     return {"X": series, "y": _noisy(source, series.std(1) > np.median(series.std(1)))}
 
 
-def _planted(source, count, arrange):
+def rare_outcomes(source, count):
+    """About one row in twenty has the outcome, and one word makes it likelier."""
+    rows = _bags(source, count, 20)
+    return {"X": _texts(rows), "y": source.random(count) < [0.1 if 0 in row else 0.03 for row in rows]}
+
+
+def risk_from_the_bag(source, count):
+    """The bag moves a risk from 5% to 40%, so the likeliest class never changes. Half the files are sorted."""
+    rows, weights = _bags(source, count, 15), source.normal(size=15)
+    rows = list(map(np.sort, rows)) if source.random() < 0.5 else rows
+    shares = np.argsort(np.argsort([weights[row].max() + weights[row].mean() for row in rows])) / count
+    return {"X": _texts(rows), "y": source.random(count) < 0.05 + 0.35 * shares}
+
+
+def hidden_rule(source, count):
+    """Many items, listed by a price that the file does not give. The label is the cheapest's or the dearest's."""
+    items = source.choice([100, 300, 1000])
+    prices, end = source.permutation(items), source.choice([0, -1])
+    rows = [row[prices[row].argsort()] for row in _bags(source, count, items, (3, 9), replace=False)]
+    ends = np.array([row[end] for row in rows])
+    truth = ends % 2 if source.random() < 0.5 else prices[ends] > np.median(prices[ends])
+    return {"X": _texts(rows), "y": _noisy(source, truth, 0.95)}
+
+
+def _planted(source, count, chances, arrange):
     """`arrange(row, truth)` puts the words 0 and 1, which every row holds once, among the others."""
     truth = source.random(count) < 0.5
     rows = [
         np.array(arrange((2 + row).tolist(), int(each)))
         for row, each in zip(_bags(source, count, 10, (4, 9)), truth, strict=True)
     ]
-    return {"X": _texts(rows), "y": _noisy(source, truth, PLANTED_ACCURACY)}
+    return {"X": _texts(rows), "y": source.random(count) < np.take(chances, truth)}
 
 
-def first_word(source, count):
+def first_word(source, count, chances):
     def arrange(row, truth):
         row.insert(source.integers(len(row) + 1), 1 - truth)
         return [truth, *row]
 
-    return _planted(source, count, arrange)
+    return _planted(source, count, chances, arrange)
 
 
-def adjacent_pair(source, count):
+def adjacent_pair(source, count, chances):
     def arrange(row, truth):
         place = source.integers(len(row) + 1)
         return [*row[:place], truth, 1 - truth, *row[place:]]
 
-    return _planted(source, count, arrange)
+    return _planted(source, count, chances, arrange)
 
 
-def at_a_distance(source, count):
+def at_a_distance(source, count, chances):
     def arrange(row, truth):
         first, second = np.sort(source.choice(len(row) + 1, 2, replace=False))
         return [*row[:first], truth, *row[first:second], 1 - truth, *row[second:]]
 
-    return _planted(source, count, arrange)
+    return _planted(source, count, chances, arrange)
 
 
-def rising_series(source, count):
+def rising_series(source, count, chances):
     truth, series = source.random(count) < 0.5, np.linspace(-1, 1, 16) + source.normal(0, 0.3, (count, 16))
-    return {"X": np.where(truth[:, None], series, series[:, ::-1]), "y": _noisy(source, truth, PLANTED_ACCURACY)}
+    return {"X": np.where(truth[:, None], series, series[:, ::-1]), "y": source.random(count) < np.take(chances, truth)}
 
 
 NO_GAIN = [
@@ -140,5 +162,9 @@ NO_GAIN = [
     few_groups,
     amounts_of_sets,
     smooth_series,
+    rare_outcomes,
+    risk_from_the_bag,
+    hidden_rule,
 ]
+# These also take the label's two chances: without the pattern, and with it.
 PLANTED = [first_word, adjacent_pair, at_a_distance, rising_series]

@@ -6,38 +6,74 @@ The panel and the interval were tuned on seeds below 2,000, so figures to publis
 import argparse
 import itertools
 import os
+from collections import Counter
+from functools import partial
 
 import numpy as np
-from families import NO_GAIN, PLANTED, PLANTED_ACCURACY
+from families import NO_GAIN, PLANTED
 from joblib import Parallel, delayed
 
 import permlab
+from permlab.scorers import CHOOSABLE
 
 NULL_SIZES = (100, 200, 100, 400, 200, 1000, 100, 400, 200, 2000)
+# A label's chance without the pattern and with it, the rows, and the true gain in accuracy and in bits.
+GAINS = {
+    "accuracy": ((0.4, 0.6), 1000, 0.1, 0.029),
+    "information": ((0.1, 0.3085), 2000, 0.0, 0.05),
+}
 
 
-def answer_for(family, count, seed):
+def labels_for(metric, labels, source):
+    """Each family serves both kinds of metric. Neither change lets order tell more."""
+    are_amounts = labels.dtype.kind == "f"
+    if metric is None or CHOOSABLE[metric].has_classes != are_amounts:
+        return labels
+    return labels > np.median(labels) if are_amounts else labels + source.normal(0, 0.3, len(labels))
+
+
+def answer_for(family, count, seed, metric, gain, bits):
+    """The verdict, and what else holds of the answer."""
     os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # the files are in parallel already
-    answer = permlab.order_matters(**family(np.random.default_rng(seed), count), progress=False)
-    return answer.verdict, answer.interval
+    source = np.random.default_rng(seed)
+    file = family(source, count)
+    answer = permlab.order_matters(**file | {"y": labels_for(metric, file["y"], source)}, metric=metric, progress=False)
+    facts = {
+        "the interval holds the gain": answer.interval and answer.interval[0] <= gain <= answer.interval[1],
+        "it holds the bits": answer.bits_interval and answer.bits_interval[0] <= bits <= answer.bits_interval[1],
+        "the planted words come first": answer.patterns and set(answer.patterns[0].elements) <= {"w0", "w1"},
+    }
+    return [answer.verdict or "no verdict", *(fact for fact, holds in facts.items() if holds)]
+
+
+def tally(title, jobs):
+    found = Counter(itertools.chain(*Parallel(-1)(delayed(answer_for)(*job) for job in jobs)), files=len(jobs), helps=0)
+    show(title, found)
+    return found
+
+
+def show(title, found):
+    print(f"{title}: {', '.join(f'{name} {count}' for name, count in sorted(found.items()))}", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first-seed", type=int, default=2000)
-    parser.add_argument("--null", type=int, default=30, help="files of each family with no gain")
-    parser.add_argument("--planted", type=int, default=15, help="files of 1,000 rows of each family with a gain")
+    parser.add_argument("--metric", choices=list(CHOOSABLE), help="for the files with no gain")
+    parser.add_argument("--null", type=int, default=300, help="files with no gain, shared among the families")
+    parser.add_argument("--planted", type=int, default=15, help="files of each family with each kind of gain")
     options = parser.parse_args()
-    seeds = itertools.count(options.first_seed)
-    kinds = [(PLANTED, [1000], options.planted, PLANTED_ACCURACY - 0.5), (NO_GAIN, NULL_SIZES, options.null, 0.0)]
-    for families, sizes, files, truth in kinds:
-        for family in families if files else ():
-            jobs = zip(itertools.islice(itertools.cycle(sizes), files), seeds, strict=False)
-            answers = Parallel(-1)(delayed(answer_for)(family, *job) for job in jobs)
-            verdicts = [verdict for verdict, _ in answers]
-            held = sum(interval[0] <= truth <= interval[1] for _, interval in answers if interval)
-            tally = ", ".join(f"{name} {verdicts.count(name)}" for name in ("helps", "no_gain", "hurts", None))
-            print(f"{family.__name__}: {tally}; the interval holds {truth:.1f} in {held} of {files}", flush=True)
+    seeds, total = itertools.count(options.first_seed), Counter()
+    for index, family in enumerate(NO_GAIN[: options.null]):
+        sizes = itertools.islice(itertools.cycle(NULL_SIZES), len(range(index, options.null, len(NO_GAIN))))
+        total.update(tally(family.__name__, [(family, size, next(seeds), options.metric, 0, 0) for size in sizes]))
+    show(f"No gain, in {options.metric or 'the default metrics'}", total)
+    for name, (chances, size, *truth) in GAINS.items() if options.planted else ():
+        total = Counter()
+        for family in PLANTED:
+            jobs = [(partial(family, chances=chances), size, next(seeds), None, *truth) for _ in range(options.planted)]
+            total.update(tally(family.__name__, jobs))
+        show(f"A gain in {name}", total)
 
 
 if __name__ == "__main__":

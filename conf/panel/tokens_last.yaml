@@ -1,9 +1,12 @@
-# Among the commonest columns of the other learners, a rare last token has no place.
+# Among the many columns of the other learners, a rare last token is lost.
 name: a table of the last element
 input: tokens
 sees: ends
 features:
   - permlab.verdict.tokens.last
-estimators: []
+most_columns: null
+estimators:
+  - {_target_: sklearn.linear_model.LogisticRegression, C: 10.0, tol: 0.001}
+  - {_target_: sklearn.linear_model.Ridge, alpha: 0.3}
 many_classes:
   - {_target_: sklearn.linear_model.RidgeClassifier, alpha: 1.0}

@@ -7,6 +7,7 @@ features:
   - permlab.verdict.tokens.neighbours
   - permlab.verdict.tokens.triples
   - permlab.verdict.tokens.places
+  - permlab.verdict.tokens.neighbours_by_zone
 most_columns: null
 estimators:
   - {_target_: sklearn.linear_model.LogisticRegression, C: 1.0, tol: 0.001}

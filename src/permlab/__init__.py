@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from permlab.symmetry.audit_report import AuditReport
     from permlab.symmetry.auditing import audit
     from permlab.symmetry.groups import Group
-    from permlab.verdict.asking import Answer, order_matters
+    from permlab.verdict.answer import Answer
+    from permlab.verdict.asking import order_matters
 
 __version__ = "1.1.0"
 __all__ = [
@@ -58,7 +59,8 @@ __getattr__ = lazy_names(
         "symmetry.auditing": ["audit"],
         "symmetry.audit_report": ["AuditReport"],
         "symmetry.groups": ["Group"],
-        "verdict.asking": ["Answer", "order_matters"],
+        "verdict.answer": ["Answer"],
+        "verdict.asking": ["order_matters"],
     },
 )
 

@@ -38,7 +38,7 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
 
     ask = add("ask", "say whether order matters in a file, with quick learners")
     ask.add_argument(
-        "words", nargs="+", metavar="FILE... [NAME=VALUE ...]", help="task.* settings, seed and output_dir"
+        "words", nargs="+", metavar="FILE... [NAME=VALUE ...]", help="task.* settings, metric, seed and output_dir"
     )
     ask.add_argument("--deep", action="store_true", help="add Transformers and their blind twins, which takes minutes")
     train = add("train", "train one run or a sweep, and report on it", add_help=False)

@@ -80,19 +80,23 @@ def _evaluate(options: argparse.Namespace, config_dir: Path | None) -> None:
 def _ask(options: argparse.Namespace, arguments: list[str], config_dir: Path | None) -> int:
     from permlab.report.answer_page import write_answer
     from permlab.report.terminal import short_path
+    from permlab.scorers import scorer_named
     from permlab.sweep.overrides import quote
     from permlab.sweep.planning import plan_sweep
-    from permlab.sweep.quick_learners import ask_about_file
+    from permlab.sweep.quick_learners import ask_about_file, with_metric
 
     files = [word for word in options.words if "=" not in word or user_path(word).is_file()]
     if not files or any(word.lstrip("+").startswith("task.path=") for word in options.words):
         raise SettingError("Name a file or several, without task.path=. A file of test rows goes in task.test_path.")
     path = files[0] if len(files) == 1 else f"[{','.join(map(quote, files))}]"
-    overrides = [f"task.path={path}", *(word for word in options.words if word not in files)]
+    metrics = [word for word in options.words if word.lstrip("+").startswith("metric=") and word not in files]
+    overrides = [f"task.path={path}", *(word for word in options.words if word not in (*files, *metrics))]
+    metric = scorer_named(metrics[-1].partition("=")[2]).name if metrics else None
     command = shlex.join(["permlab", "ask", *arguments])
     if options.deep:
+        overrides = with_metric(overrides, metric) if metric else overrides
         return _sweep(plan_sweep(["experiment=order_matters", *overrides], config_dir, command=command))
-    answer, folder = ask_about_file(overrides, config_dir)
+    answer, folder = ask_about_file(overrides, metric, config_dir)
     names = ", ".join(Path(file).name for file in files)
     print(*answer.notes, "", answer, sep="\n")
     print(f"Report: {short_path(write_answer(answer, names, command, folder))}")

@@ -3,6 +3,7 @@
 import difflib
 import errno
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class PermlabError(Exception):
@@ -15,6 +16,21 @@ class SettingError(PermlabError, ValueError):
 
 class TooLongError(SettingError):
     """A row is longer than a model can take, such as one past the end of a learned table."""
+
+
+class OutOfMemoryError(PermlabError, MemoryError):
+    """The data need more memory than there is."""
+
+
+@contextmanager
+def too_little_memory(remedy: str) -> Iterator[None]:
+    """Within it, running out of memory is one sentence. So is a thread for whose stack there is no room."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "can't start new thread" not in str(error):
+            raise
+        raise OutOfMemoryError(f"There is too little memory for these data. {remedy}") from error
 
 
 def describe(error: BaseException) -> str:

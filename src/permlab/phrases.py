@@ -18,6 +18,18 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def figure(value: float, signed: bool = False) -> str:
+    """Three decimals, or more where those would pass a value off as 0 or 1."""
+    if 0 < abs(value) < 0.001:
+        digits = ".2g"
+    elif 0.9995 <= value < 1:
+        digits = ".5g"
+    else:
+        digits = ".3f"
+    sign = "+" if signed else ""
+    return f"{value + 0.0:{sign}{digits}}"  # + 0.0 drops the sign of −0.0
+
+
 def those_that_apply(conditions: Mapping[str, object]) -> list[str]:
     """The texts whose condition is true, in their order."""
     return [text for text, applies in conditions.items() if applies]

@@ -1,7 +1,7 @@
 """From a task's one or two tables to all its labelled rows."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,7 @@ class Dataset(NamedTuple):
     rows: Rows
     schema: Schema
     account: Account
+    labels: list[Any]  # its classes; from memory, as the user wrote them
 
 
 def apply_schema(tables: list[Table], schema: Schema) -> Dataset:
@@ -54,7 +55,7 @@ def apply_schema(tables: list[Table], schema: Schema) -> Dataset:
     origins = rows.origins.tolist() if settings.next or settings.pair else []
     rows = replace(rows, groups=groups_of(rows, [origins, rows.groups.tolist()], copies_are_natural=settings.next))
     account.describe_schema(first, schema, rows)
-    return Dataset(rows, schema, account)
+    return Dataset(rows, schema, account, rows.classes or [])
 
 
 def _sides(rows: Rows, is_test: bool) -> np.ndarray:

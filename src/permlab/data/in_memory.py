@@ -1,14 +1,20 @@
-"""From the arguments of `permlab.order_matters` to a Dataset."""
+"""From the arguments of `permlab.order_matters` to a Dataset, and from those of its `predict` to rows."""
 
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from permlab.data.dataset import Dataset, apply_schema
 from permlab.data.file_settings import FileSettings
 from permlab.data.formats.python_objects import table_of, with_groups
 from permlab.data.inference.inferring import infer_schema
-from permlab.data.table import Lines
+from permlab.data.labels import keys_in, label_texts
+from permlab.data.new_file import apply_to_new_table
+from permlab.data.rows import Rows
+from permlab.data.schema import Schema
+from permlab.data.table import Lines, Table
 from permlab.errors import SettingError, suggestion
 
 _ONLY_FOR_FILES = ("split", "header", "encoding", "delimiter", "decimal", "sheet")
@@ -43,4 +49,44 @@ def dataset_in_memory(data: Any, test: Any, groups: Any, given: dict[str, Any], 
             rows = range(len(table)) if sequence is None else table.columns[table.find(sequence, "sequence")]
             tables[1] = with_groups(table, [f"test {row}" for row in rows])
         settings = replace(settings, group=(tables[0].names or [])[-1])
-    return apply_schema(tables, infer_schema(tables, settings, seed))
+    dataset = apply_schema(tables, infer_schema(tables, settings, seed))
+    return dataset._replace(labels=_labels_as_written(tables, dataset))
+
+
+def _labels_as_written(tables: list[Table], dataset: Dataset) -> list[Any]:
+    roles, settings = dataset.schema.roles, dataset.schema.settings
+    column = roles.inputs[0][0] if roles.label is None and roles.sequence is not None else roles.label
+    if column is None or settings.label_pattern or dataset.rows.per_element or not dataset.labels:
+        return dataset.labels
+    cells: dict[str, Any] = {}
+    for table in reversed([each for each in tables if each.names == tables[0].names]):
+        cells |= _first_cells(label_texts(table, column, settings), table.columns[column])
+    return [cells.get(name, name) for name in dataset.labels]
+
+
+def _first_cells(texts: np.ndarray, cells: Any) -> dict[str, Any]:
+    """The cell behind each text, in the order in which they first occur."""
+    found: dict[str, Any] = {}
+    for text, cell in zip(texts, cells, strict=True):
+        found.setdefault(text, cell)
+    return found
+
+
+def new_rows_in_memory(X: Any, like: Dataset) -> tuple[Rows, list[Any] | None]:
+    """A row for each of X, or for each sequence of a table of events. Those come with their names."""
+    table, schema = table_of((X, None)), Schema.of_stored(like.schema.stored() | {"classes": like.rows.classes}, {})
+    _, schema, (rows, *others), _ = apply_to_new_table(table, schema, {}, with_labels=False)
+    if others:
+        raise SettingError("X has both columns of a pair, and each has its own answer: give one at a time.")
+    if rows.widths != like.rows.widths:
+        found, expected = sum(rows.widths), sum(like.rows.widths)
+        raise SettingError(f"X's elements have {found} values, and those that were asked about had {expected}.")
+    if (column := schema.roles.sequence) is None:
+        names, wanted, order = None, len(table), np.arange(len(rows))
+    else:
+        cells = _first_cells(keys_in(table, column), table.columns[column])
+        places = {name: place for place, name in enumerate(rows.names)}
+        names, wanted, order = list(cells.values()), len(cells), np.array([places.get(name, 0) for name in cells])
+    if len(rows) < wanted:
+        raise SettingError(f"missing='drop' leaves {len(rows):,} of X's {wanted:,} rows. Take out those with gaps.")
+    return rows.take(order), names

@@ -30,13 +30,20 @@ def read_like(
     encoding: dict[str, Any], spec: Spec, path: Path, given: dict[str, Any], with_labels: bool = False
 ) -> NewFile:
     """`encoding` is the run's, and `given` are the user's settings. With labels, examples are made as for training."""
-    schema, account = Schema.of_stored(encoding, given), Account()
+    schema = Schema.of_stored(encoding, given)
     settings, stored = schema.settings, schema.roles
     if settings.sequence is not None and stored.sequence is None:
         raise FileError("task.sequence is for a run that was trained on a long table: give one sequence a row.")
     has_one_input = len(stored.inputs[0]) == 1 and settings.input in (None, 0)
     is_alone = has_one_input and not stored.static and stored.sequence is None
     table = read_table(path, settings.hints._replace(like=schema.shape, one_column=is_alone))
+    found = apply_to_new_table(table, schema, given, with_labels)
+    return found._replace(lots=[_for_model(lot, encoding, spec, found.account) for lot in found.lots])
+
+
+def apply_to_new_table(table: Table, schema: Schema, given: dict[str, Any], with_labels: bool) -> NewFile:
+    """Its lots are not yet encoded."""
+    settings, stored, account = schema.settings, schema.roles, Account()
     roles = roles_in_new_file(table, schema, with_labels)
     if "time" in given and given["time"] is None:  # the lines' order is to count
         roles = roles._replace(time=None)
@@ -53,7 +60,7 @@ def read_like(
     unread = [index for index in range(len(table.columns)) if index not in roles.used]
     rest = f"; not read: {table.listing(unread)}" if unread else ""
     account.say(f"Input: {table.listing(roles.every_input + roles.static)}{rest}.")
-    return NewFile(table, schema, [_for_model(lot, encoding, spec, account) for lot in lots], account)
+    return NewFile(table, schema, lots, account)
 
 
 def _for_model(rows: Rows, encoding: dict[str, Any], spec: Spec, account: Account) -> Rows:

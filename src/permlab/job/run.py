@@ -156,7 +156,7 @@ class Job:
 
     def _result(self, tester: Tester, training: Training) -> Result:
         plan, learner, splits = self.ticket.plan, tester.learner, tester.data.splits
-        scores = tester.scores(learner.tally)
+        scores = tester.scores(learner.tally, with_outputs=bool(plan.config["trainer"]["patience"]))
         with replacing(self.ticket.folder.test_rows) as file:
             np.savez_compressed(file, **scores.by_row)
         predictor, symmetry, ceiling, probe = learner.predictor.cpu().eval(), None, None, None

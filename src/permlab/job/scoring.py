@@ -47,8 +47,11 @@ class Tester:
         scores = self.tally(self.data.splits.validation, settled=False).scores()
         return {f"val/{name}": value for name, value in scores.items() if math.isfinite(value)}
 
-    def scores(self, tested: Tally) -> Scores:
-        """From the tally of the test rows. A score that is not defined for them is None."""
+    def scores(self, tested: Tally, with_outputs: bool = False) -> Scores:
+        """From the tally of the test rows. A score that is not defined for them is None.
+
+        A verdict in another metric needs the outputs too.
+        """
         splits, objective, marks, mixed = self.data.splits, self.learner.objective, tested.marks(), None
         if not splits.spec.causal:  # where a row holds its answers, shuffling would move some before their places
             mixed = self.tally(shuffled(each, index, splits.spec) for index, each in enumerate(splits.test))
@@ -69,6 +72,11 @@ class Tester:
             "score": marks.score,
             "shuffled": mixed.marks().score if mixed else [],
         }
+        if with_outputs and mixed and not splits.spec.per_element:
+            validation = self.tally(splits.validation).marks()
+            by_row |= {"target": marks.target, "validation_target": validation.target}
+            for part, each in (("", marks), ("shuffled_", mixed.marks()), ("validation_", validation)):
+                by_row[f"{part}outputs"] = each.signature.softmax(1) if objective.has_classes else each.answer
         return Scores({f"test/{name}": value for name, value in metrics.items()}, by_row, marks)
 
     def _at_length(self, length: int, batches: list[Batch]) -> dict[str, float | None]:

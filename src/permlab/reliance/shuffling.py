@@ -17,6 +17,7 @@ from permlab.reliance.model_calls import calling, class_names, is_regressor
 from permlab.reliance.outcome import Reordering, ShuffleTest
 from permlab.reliance.trials import Trials
 from permlab.reliance.user_rows import Options, Rows, as_array
+from permlab.scorers import scorer_for
 from permlab.verdict.rule import Trial
 
 
@@ -71,7 +72,7 @@ def shuffle_test(
         repeats = trials.repeats(reading)
         flips = trials.flips(reading, answers, labels)
     scores = None if labels is None else reading.objective.score_answers(answers, labels[:, None])
-    sample, tested = Trial(reading.objective, group_of[trials.tested]), len(trials.tested)
+    sample, tested = Trial(scorer_for(None, reading.objective.has_classes), group_of[trials.tested]), len(trials.tested)
     notes = {
         "If those are outputs for each element and not for classes, use permlab.audit.": (
             trials.plain.shape[1:] == (max(rows.widths),) and labels is None
@@ -128,9 +129,9 @@ def _reordering(name: str, columns: slice, answers: np.ndarray, scores: np.ndarr
     if scores is None:
         return Reordering(name, changed)
     plain, changes = scores[:, 0], (scores[:, columns] - scores[:, :1]).mean(1)
-    score, loss = float(plain.mean() + changes.mean()), float(-sample.objective.sign * changes.mean()) + 0.0
+    score, loss = float(plain.mean() + changes.mean()), float(-sample.scorer.sign * changes.mean()) + 0.0
     if sample.independent_groups < 2:
         return Reordering(name, changed, score, loss)
     _, low, high = sample.interval(plain[None], (plain + changes)[None])
-    most = 1.0 if sample.objective.has_classes else np.inf
+    most = 1.0 if sample.scorer.has_classes else np.inf
     return Reordering(name, changed, score, loss, (max(low, -most), min(high, most)))

@@ -7,7 +7,7 @@ from permlab.report.pages import render
 from permlab.runs.atomic import write_json, write_text
 
 if TYPE_CHECKING:
-    from permlab.verdict.asking import Answer
+    from permlab.verdict.answer import Answer
 
 
 def write_answer(answer: "Answer", title: str, command: str, folder: Path) -> Path:

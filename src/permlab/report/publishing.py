@@ -19,6 +19,7 @@ from permlab.report.results_table import table_of
 from permlab.report.sweep_verdict import comparisons
 from permlab.report.terminal import print_table, short_path
 from permlab.runs.atomic import replacing, write_json, write_text
+from permlab.verdict.findings_in_words import lines_about
 
 _SUMMARY_FORMAT = 1
 
@@ -97,6 +98,8 @@ def print_summary(results: Results, summary: dict[str, Any], console: Console, a
     for comparison in _of_latest_sweep(summary["comparisons"], results) if after_sweep else summary["comparisons"]:
         where = f"On {comparison['task']}: " if len(by_test_set(shown.cells)) > 1 else ""
         console.print(where + _in_words(comparison), style="bold")
+        for line in lines_about(comparison):
+            console.print(line)
     if after_sweep and len(shown.records) == len(shown.cells) == 1:
         if reading := shown.records[0].symmetry.reading:
             console.print(reading)

@@ -3,22 +3,22 @@
 import math
 import zipfile
 from collections import defaultdict
-from operator import attrgetter
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from permlab.errors import describe
 from permlab.phrases import those_that_apply
-from permlab.report.cells import Cell, Run, varying
+from permlab.report.cells import Cell, varying
 from permlab.report.results import by_test_set
-from permlab.runs.folder import RunFolder
+from permlab.report.run_sides import by_row, has_outputs, merit_of, side_of
 from permlab.runs.result import Symmetry
+from permlab.scorers import BALANCED_ACCURACY, LOG_LOSS, Scorer, scorer_for
 from permlab.verdict.comparison import Comparison
-from permlab.verdict.rule import Side, Trial, objection_to
-from permlab.verdict.stored_panel import StoredPanel, key_of_test_rows
+from permlab.verdict.rule import Look, Side, Trial, objection_to
+from permlab.verdict.stored_panel import StoredPanel, key_of_test_rows, metric_of
 
-_BY_VALIDATION = attrgetter("validation_merit")
 _NONE_BLIND = "There is no verdict, since no model was blind to all order: use experiment=order_matters."
 _NO_SIDE = (
     "Some models are left out of the verdict, since their audit did not reach far enough to say if they are blind."
@@ -68,19 +68,22 @@ def _compare(rivals: list[Cell]) -> dict[str, Any] | None:
     first = rivals[0].runs[0]
     stored = StoredPanel.path(first.folder.parent, first.result.plan)
     panel = StoredPanel.read(stored) if stored.exists() else None
-    cells = _best_cells(rivals)
-    if not panel and len(cells) < 2:
+    metric, quick = metric_of(first.result.plan), panel.sides if panel else {}
+    scorer = scorer_for(metric, rivals[0].objective.has_classes)
+    if not panel and len(cells := _best_cells(rivals, scorer)) < 2:
         if len(rivals) > 1 and "blind" not in cells:
             raise _NoVerdictError(_NONE_BLIND)
         return None
-    groups = _rows([first], "group")[0]
-    if objection := objection_to(groups):
+    groups, targets = by_row(first, "group"), by_row(first, "target") if has_outputs(first) else None
+    if objection := objection_to(groups, scorer, targets):
         raise _NoVerdictError(objection)
-    names = varying(rivals) or ["model", "pe"]
-    sides = {side: _side(cell, names) for side, cell in cells.items()}
-    if panel:
-        kept = _those_that_beat(panel, sides, rivals[0])
-        cells, sides = {side: cells[side] for side in kept}, panel.sides | {side: sides[side] for side in kept}
+    main, cells = _look(rivals, Trial(scorer, groups, None if targets is None else scorer.weights(targets)), quick)
+    information = balanced = None
+    if scorer.has_classes and targets is not None:
+        information, _ = _look(rivals, Trial(LOG_LOSS, groups), _with_prefix("bits_", quick))
+    if panel and "weights" in panel.details:
+        evenly = Trial(BALANCED_ACCURACY, groups, np.array(panel.details.pop("weights")))
+        balanced = Look(evenly, **_with_prefix("balanced_", quick))
     runs = [run for cell in cells.values() for run in cell.runs]
     converged = all(run.result.training.converged for cell in rivals for run in cell.runs)
     seeds = sorted({run.choices["seed"] for run in runs or [run for cell in rivals for run in cell.runs]})
@@ -91,19 +94,17 @@ def _compare(rivals: list[Cell]) -> dict[str, Any] | None:
         "on this.": not converged,
         "There is only one seed, so the interval leaves out how much training varies.": runs and len(seeds) == 1,
     }
-    trial = Trial(rivals[0].objective, groups)
     comparison = Comparison(
-        trial=trial,
-        blind=sides["blind"],
-        aware=sides["aware"],
-        rival=sides.get("rival"),
-        chance=rivals[0].chance or 0,
+        main=main,
+        chance=(rivals[0].chance or 0) if targets is None or not metric else scorer.chance(targets),
+        information=information,
+        is_metric_named=metric is not None,
+        balanced=balanced,
         remarks=those_that_apply(remarks),
     )
-    if panel and "weights" in panel.details:
-        weights = np.array(panel.details.pop("weights"))
-        comparison = comparison.with_balanced(sides["balanced_blind"], sides["balanced_aware"], weights)
-    found = comparison.to_json() | (panel.details if panel else {})
+    found = comparison.to_json() | dict.fromkeys(["where", "patterns"]) | (panel.details if panel else {})
+    if found["verdict"] != "helps":
+        found |= {"where": [], "patterns": []}
     for side, cell in cells.items():
         found[side]["runs"] = [run.folder.name for run in cell.runs]
     every_run = [run.folder.name for cell in rivals for run in cell.runs]
@@ -111,25 +112,39 @@ def _compare(rivals: list[Cell]) -> dict[str, Any] | None:
     return found | {"seeds": seeds, "converged": converged, "candidates": candidates, "runs": every_run}
 
 
-def _best_cells(rivals: list[Cell]) -> dict[str, Cell]:
+def _with_prefix(prefix: str, sides: dict[str, Side]) -> dict[str, Side]:
+    return {name.removeprefix(prefix): side for name, side in sides.items() if name.startswith(prefix)}
+
+
+def _look(rivals: list[Cell], trial: Trial, quick: dict[str, Side]) -> tuple[Look, dict[str, Cell]]:
+    """Each side's best, of the `quick` learners or the rivals, and the cells that got in."""
+    cells, names = _best_cells(rivals, trial.scorer), varying(rivals) or ["model", "pe"]
+    sides = {side: side_of(cell, cell.label(names), trial.scorer) for side, cell in cells.items()}
+    kept = _those_that_beat(quick, sides, rivals[0]) if quick else sides
+    sides = quick | {side: sides[side] for side in kept}
+    return Look(trial, sides["blind"], sides["aware"], sides.get("rival")), {side: cells[side] for side in kept}
+
+
+def _best_cells(rivals: list[Cell], scorer: Scorer) -> dict[str, Cell]:
     """The best blind cell and the best aware one on validation, with the seeds that they share."""
-    blind = max(filter(_is_blind, rivals), key=_BY_VALIDATION, default=None)
+    on_validation = partial(merit_of, scorer=scorer)
+    blind = max(filter(_is_blind, rivals), key=on_validation, default=None)
     others = [cell for cell in rivals if not _is_blind(cell) and (not blind or _seeds(cell) & _seeds(blind))]
-    aware = max(others, key=_BY_VALIDATION, default=None)
+    aware = max(others, key=on_validation, default=None)
     cells = {side: cell for side, cell in (("blind", blind), ("aware", aware)) if cell}
     shared = set.intersection(*map(_seeds, cells.values()))
     return {side: Cell([run for run in cell.runs if run.choices["seed"] in shared]) for side, cell in cells.items()}
 
 
-def _those_that_beat(panel: StoredPanel, sides: dict[str, Side], cell: Cell) -> list[str]:
+def _those_that_beat(quick: dict[str, Side], sides: dict[str, Side], cell: Cell) -> list[str]:
     """A model's weights were chosen on the validation rows, which may be few, so there it must be clearly better.
 
     If that lets an aware model in, a blind one need only be better, or the margin itself would count as gain.
     """
-    unit = 1 if cell.objective.has_classes else abs(panel.sides["blind"].merit)
+    unit = 1 if cell.objective.has_classes else abs(quick["blind"].merit)
     margin, kept = unit / cell.runs[0].result.data["validation_rows"] ** 0.5, list[str]()
     for side in ("aware", "blind"):
-        if side in sides and sides[side].merit > panel.sides[side].merit + (0 if kept else margin):
+        if side in sides and sides[side].merit > quick[side].merit + (0 if kept else margin):
             kept.append(side)
     return kept
 
@@ -155,15 +170,3 @@ def _is_blind(cell: Cell) -> bool:
 
 def _seeds(cell: Cell) -> set[int]:
     return {run.choices["seed"] for run in cell.runs}
-
-
-def _side(cell: Cell, names: list[str]) -> Side:
-    return Side(cell.label(names), _rows(cell.runs, "score"), _rows(cell.runs, "shuffled"), cell.validation_merit[0])
-
-
-def _rows(runs: list[Run], name: str) -> np.ndarray:
-    columns = []
-    for run in runs:
-        with np.load(RunFolder(run.folder).test_rows) as file:
-            columns.append(file[name].astype(np.float64))
-    return np.stack(columns)

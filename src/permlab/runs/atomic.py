@@ -2,11 +2,14 @@
 
 import json
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
+
+from permlab.errors import SettingError
 
 
 @contextmanager
@@ -26,6 +29,16 @@ def replacing(path: Path, durable: bool = True) -> Iterator[IO[bytes]]:
         raise
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def make_writable(folder: Path, output_dir: Path) -> None:
+    """So that a folder that cannot be written is refused before the work."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        problem = f"output_dir={output_dir} cannot be written ({error.strerror})"
+        raise SettingError(f"{problem}: choose another folder.") from error
 
 
 def write_text(path: Path, text: str, durable: bool = True) -> None:

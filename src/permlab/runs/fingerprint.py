@@ -24,6 +24,7 @@ _WITHOUT_EFFECT = (
     "reorder",
     "report/",
     "runs/",
+    "scorers",
     "sweep/",
     "testing",
     "training/board",

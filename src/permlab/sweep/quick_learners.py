@@ -9,21 +9,24 @@ from rich.console import Console
 from permlab.data.file_settings import USUAL_SHARES
 from permlab.data.splitting import TEST, given_test_rows, sides_of
 from permlab.data.tasks.file_task import FileTask
-from permlab.errors import SettingError
+from permlab.errors import SettingError, too_little_memory
 from permlab.job.targets import build
+from permlab.runs.atomic import make_writable
 from permlab.runs.plan import Plan
 from permlab.runs.plugins import importing_from, locate
 from permlab.sweep.planning import plan_sweep
-from permlab.verdict.asking import Answer, ask
-from permlab.verdict.stored_panel import StoredPanel
+from permlab.verdict.answer import Answer
+from permlab.verdict.asking import LESS_MEMORY, ask
+from permlab.verdict.stored_panel import StoredPanel, metric_of
 
 
-def ask_about_file(overrides: list[str], config_dir: Path | None) -> tuple[Answer, Path]:
+@too_little_memory(LESS_MEMORY)
+def ask_about_file(overrides: list[str], metric: str | None, config_dir: Path | None) -> tuple[Answer, Path]:
     """The answer, and the folder that is to hold its report, which is made before the work starts."""
     for name in (line.lstrip("+").partition("=")[0] for line in overrides):
         if not name.startswith("task.") and name not in ("output_dir", "seed", "data.seed"):
             raise SettingError(
-                f"{name} has no effect on the quick learners: set task.*, seed or output_dir, or add --deep."
+                f"{name} has no effect on the quick learners: set task.*, metric, seed or output_dir, or add --deep."
             )
     sweep = plan_sweep(["task=file", "output_dir=outputs/ask", *overrides], config_dir, multirun=False)
     config = sweep.plans[0].config
@@ -32,15 +35,29 @@ def ask_about_file(overrides: list[str], config_dir: Path | None) -> tuple[Answe
     seed, task = config["seed"] or config["data"]["seed"], _task_of(sweep.plans[0])
     if task is None:
         raise SettingError(f"The quick learners need a file, and not {config['task']['_target_']}.")
+    if (sweep.output_dir / ".sweeps").is_dir() or any(sweep.output_dir.glob("*/result.json")):
+        raise SettingError(
+            f"output_dir={sweep.output_dir} holds a sweep, whose report this would replace: choose another folder."
+        )
     dataset = task.read(seed)
-    sweep.output_dir.mkdir(parents=True, exist_ok=True)
+    make_writable(sweep.output_dir, sweep.output_dir)
     has_own_shares = (
         any(line.lstrip("+").startswith("task.split=[") for line in overrides) or task.shares != USUAL_SHARES
     )
     is_test = sides_of(dataset.rows, task.shares, seed) == TEST if has_own_shares else given_test_rows(dataset.rows)
-    return ask(dataset, is_test, seed, config_dir), sweep.output_dir
+    return ask(dataset, is_test, seed, metric, config_dir), sweep.output_dir
 
 
+def with_metric(overrides: list[str], metric: str) -> list[str]:
+    """Those of a sweep whose runs are chosen and judged by `metric`."""
+    if taken := {line.lstrip("+").partition("=")[0] for line in overrides} & {"metrics", "trainer.monitor"}:
+        raise SettingError(
+            f"metric= sets {min(taken)} itself. Drop one, as in metrics=[{metric},...] trainer.monitor=val/{metric}."
+        )
+    return [*overrides, f"metrics=[{metric}]", f"trainer.monitor=val/{metric}"]
+
+
+@too_little_memory(LESS_MEMORY)
 def store_panel(plan: Plan, output_dir: Path, config_dir: Path | None, console: Console) -> None:
     """Hold the contest on the rows that `plan` is tested on."""
     task, seed = _task_of(plan), plan.config["data"]["seed"]
@@ -49,20 +66,19 @@ def store_panel(plan: Plan, output_dir: Path, config_dir: Path | None, console: 
         return
     dataset = task.read(seed)
     is_test = sides_of(dataset.rows, task.shares, seed) == TEST
-    answer = ask(dataset, is_test, seed, config_dir, progress=not console.quiet, every_test_row=True)
+    answer = ask(dataset, is_test, seed, metric_of(plan), config_dir, progress=not console.quiet, every_test_row=True)
     if not (comparison := answer.comparison):
         return
     tested = np.flatnonzero(is_test)
     as_in_runs = np.searchsorted(tested, np.concatenate(dataset.rows.by_length(tested)))
-    sides = {"blind": comparison.blind, "aware": comparison.aware, "rival": comparison.rival}
     details = answer.details() | {"examples": answer.examples, "remarks": comparison.remarks}
     if (fair := comparison.balanced) and fair.trial.weights is not None:
-        sides |= {"balanced_blind": fair.blind, "balanced_aware": fair.aware}
         details["weights"] = fair.trial.weights[as_in_runs].tolist()
     reordered = {
-        name: replace(side, scores=side.scores[:, as_in_runs], shuffled=side.shuffled[:, as_in_runs])
-        for name, side in sides.items()
-        if side
+        prefix + name: replace(side, scores=side.scores[:, as_in_runs], shuffled=side.shuffled[:, as_in_runs])
+        for prefix, look in (("", comparison.main), ("bits_", comparison.information), ("balanced_", fair))
+        for name in ("blind", "aware", "rival")
+        if (side := getattr(look, name, None))
     }
     StoredPanel(reordered, details).write(StoredPanel.path(output_dir, plan))
 

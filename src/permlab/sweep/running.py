@@ -2,17 +2,17 @@
 
 import os
 import shlex
-import tempfile
 import warnings
 from collections import Counter
 from typing import Any
 
 from rich.console import Console
 
-from permlab.errors import PermlabError, SettingError, about_file
+from permlab.errors import PermlabError, about_file
 from permlab.job.worker import take_over_process
 from permlab.report.results import Results
 from permlab.report.terminal import new_console, short_path
+from permlab.runs.atomic import make_writable
 from permlab.runs.folder import Manifest, RunFolder, folders_for, stored_plans
 from permlab.runs.plan import Plan
 from permlab.runs.plugins import config_folder
@@ -75,13 +75,8 @@ def run_sweep(
 ) -> tuple[Manifest, list[Failure]]:
     """Train what is still to do. Return the list of the sweep's runs, and the failures."""
     output_dir = sweep.output_dir / ".debug" if sweep.is_debug else sweep.output_dir
-    try:
-        (output_dir / ".sweeps").mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=output_dir).close()
-    except OSError as error:
-        raise SettingError(
-            f"output_dir={sweep.output_dir} cannot be written ({error.strerror}): choose another folder."
-        ) from error
+    for needed in (output_dir, output_dir / ".sweeps"):
+        make_writable(needed, sweep.output_dir)
     stored = stored_plans(output_dir)
     runs = list(zip(sweep.plans, folders_for(output_dir, sweep.plans, stored), strict=True))
     names = {digest: path for plan in sweep.plans for path, digest in plan.fingerprint.data.items()}

@@ -7,7 +7,6 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,47 +16,25 @@ from permlab.data.dataset import Dataset
 from permlab.data.in_memory import dataset_in_memory
 from permlab.data.rows import Rows, numbered
 from permlab.data.splitting import copied_test_rows, describe_groups, given_test_rows
-from permlab.errors import SettingError
+from permlab.errors import SettingError, too_little_memory
 from permlab.limits import Limit
-from permlab.objective import Amounts, Classes, Objective, is_skewed
+from permlab.objective import is_skewed
 from permlab.phrases import NAMES_AS_LABELS, ONLY_A_SWEEP
 from permlab.runs.plugins import config_folder, importing_from
+from permlab.scorers import ACCURACY, BALANCED_ACCURACY, LOG_LOSS, Scorer, scorer_for
 from permlab.seeds import derive_seed
 from permlab.status_line import StatusLine
+from permlab.verdict.answer import Answer, answer_from, ladder_by
+from permlab.verdict.choosing import Place, Sides
 from permlab.verdict.comparison import Comparison
-from permlab.verdict.contest import AWARE, BLIND, FOLDS, ONLY_AWARE, Contest, Place, Winner, class_weights
-from permlab.verdict.evidence import minimal_pairs, won_by_order
+from permlab.verdict.contest import Contest, Winner
+from permlab.verdict.folds import FOLDS, folds_of
 from permlab.verdict.learner_rows import for_learners
-from permlab.verdict.panel import LADDER, has_many_classes, panel_for
-from permlab.verdict.rule import Side, Trial, objection_to
+from permlab.verdict.panel import has_many_classes, panel_for
+from permlab.verdict.rule import Look, Side, Trial, objection_to
 
 _MOST_ROWS, _MOST_VALUES = 40_000, 1_500_000  # of the training rows, and again of test rows that are given
-_RUNGS = ("no input", "the bag of elements", "with the first and last", "with neighbouring pairs", "everything")
-_LADDER_PLACES = [Place(0, rung) for rung in range(len(LADDER))]
-_BALANCED_BLIND, _BALANCED_AWARE = BLIND._replace(balanced=True), AWARE._replace(balanced=True)
-
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Answer:
-    """Whether order matters. If the rows allow no verdict, it and the numbers are None, and `sentence` says why."""
-
-    sentence: str
-    examples: int
-    notes: list[str]  # what was read, and how it was split
-    verdict: str | None = None  # "helps", "no_gain" or "hurts"
-    gain: float | None = None
-    interval: tuple[float, float] | None = None
-    blind_score: float | None = None
-    aware_score: float | None = None
-    ladder: dict[str, float] = field(default_factory=dict)  # the best score as more and more of a row is seen
-    evidence: dict[str, Any] = field(default_factory=dict)  # rows, as in summary.json
-    comparison: Comparison | None = None
-
-    def __repr__(self) -> str:
-        return "\n".join([self.sentence, *(f"  {rung:<26}{score:.3f}" for rung, score in self.ladder.items())])
-
-    def details(self) -> dict[str, Any]:
-        return {"ladder": self.ladder, **self.evidence}
+LESS_MEMORY = "Ask about a sample of the rows, keep the end of each with task.recent, or free some memory."
 
 
 def order_matters(
@@ -67,6 +44,7 @@ def order_matters(
     test: tuple[Any, Any] | None = None,
     seed: int = 0,
     *,
+    metric: str | None = None,
     learners: Any = None,
     config_dir: str | os.PathLike[str] | None = None,
     progress: bool = True,
@@ -75,21 +53,25 @@ def order_matters(
     """Does the order of a row's elements tell something about its label that their bag does not?
 
     `X` and `y` are as for `permlab.train`. Rows that share a value of `groups` stay together. `test` is (X, y); without
-    it every row is tested once. `learners` are further scikit-learn estimators, as a list or by name. `reading` are
-    `task.*` settings without the prefix, such as `tokens`, or `label`, `sequence` and `time` for a DataFrame.
+    it every row is tested once. A `metric` such as "auroc" alone decides; without one, accuracy and information both
+    count, or else the MAE. `learners` are further scikit-learn estimators, as a list or by name. `reading` are `task.*`
+    settings without the prefix, such as `tokens`, or `label`, `sequence` and `time` for a DataFrame.
     """
     Limit(whole=(0, 2**32 - 1)).check("seed", int(seed) if isinstance(seed, np.integer) else seed)
-    dataset = dataset_in_memory((X, y), test, groups, reading, int(seed))
-    for note in dataset.account.notes:
-        if note.startswith("Warning: "):
-            warnings.warn(note.removeprefix("Warning: "), stacklevel=2)
-    return ask(dataset, given_test_rows(dataset.rows), int(seed), config_folder(config_dir), learners, progress)
+    with too_little_memory(LESS_MEMORY):
+        dataset = dataset_in_memory((X, y), test, groups, reading, int(seed))
+        for note in dataset.account.notes:
+            if note.startswith("Warning: "):
+                warnings.warn(note.removeprefix("Warning: "), stacklevel=2)
+        is_test = given_test_rows(dataset.rows)
+        return ask(dataset, is_test, int(seed), metric, config_folder(config_dir), learners, progress)
 
 
 def ask(
     dataset: Dataset,
     is_test: np.ndarray | None,
     seed: int,
+    metric: str | None = None,
     config_dir: Path | None = None,
     learners: Any = None,
     progress: bool = True,
@@ -99,80 +81,57 @@ def ask(
     every, source = dataset.rows, dataset.rows.lines.source
     if every.per_element:
         raise SettingError(ONLY_A_SWEEP.replace("FILE", shlex.quote(source) if Path(source).is_file() else "FILE"))
+    scorer, classes = scorer_for(metric, bool(every.classes)), len(every.classes or [])
     used = _sample(every, is_test, seed, every_test_row)
     tested = np.arange(len(used)) if is_test is None else np.flatnonzero(is_test[used])
     is_copy = None if is_test is None else copied_test_rows(every, is_test)
     notes = [*dataset.account.notes, *describe_groups(every, is_test, is_copy)]
     targets, groups = every.targets[used], every.groups[used]
-    if objection := objection_to(groups[tested]) or _objection_to_training(targets, tested):
+    objection = objection_to(groups[tested], scorer, targets[tested]) or _objection_to_training(targets, tested)
+    if objection:
         return Answer(sentence=objection, examples=len(every), notes=notes)
     how = f"each once, in {FOLDS} folds" if is_test is None else f"after training on {len(used) - len(tested):,}"
     notes.append(f"Tested {len(tested):,} examples, {how}.")
-    objective = Classes() if every.classes else Amounts()
-    rows = for_learners(every)
-    if many_classes := has_many_classes(len(used), len(every.classes or [])):
+    if many_classes := has_many_classes(len(used), classes):
         notes.append("With so many classes, the linear models are fitted by least squares on the commonest features.")
+    rows, folds = for_learners(every), folds_of(targets, groups, None if is_test is None else is_test[used], seed)
     with importing_from([str(each) for each in (config_dir, Path.cwd()) if each]), _progress(progress) as on_progress:
-        entrants = panel_for(rows, objective.has_classes, config_dir, learners, many_classes)
-        contest = Contest(rows.take(used), targets, groups, entrants, seed)
-        places = _places(objective, targets[tested])
-        winners = contest.hold(places, None if is_test is None else is_test[used], on_progress)
-    sides = {place: _side(winner, objective, targets, tested) for place, winner in winners.items()}
-    remarks = list(_remarks(every, used))
-    if is_copy is not None and given_test_rows(every) is not None:
-        remarks += _without_copies(sides, is_copy[used[tested]])
-    comparison = _compared(sides, Trial(objective, groups[tested]), targets[tested], remarks)
-    return _answer(dataset, notes, comparison, sides, used[tested], winners[BLIND].answers[tested])
+        entrants = panel_for(rows, scorer.has_classes, config_dir, learners, many_classes)
+        contest = Contest(rows.take(used), targets, classes, folds, entrants, seed)
+        winners = contest.hold(_places(scorer, targets[tested]), on_progress)
+        remarks = list(_remarks(every, used))
+        if is_copy is not None and given_test_rows(every) is not None:
+            remarks += _without_copies(winners, scorer, targets[tested], is_copy[used[tested]])
+        looks = {by: _look(winners, by, targets[tested], groups[tested]) for by in {each.scorer for each in winners}}
+        comparison = Comparison(
+            main=looks[scorer],
+            chance=scorer.chance(targets[tested]),
+            information=looks.get(LOG_LOSS),
+            is_metric_named=metric is not None,
+            balanced=looks.get(BALANCED_ACCURACY) if scorer == ACCURACY else None,
+            remarks=remarks,
+        )
+        return answer_from(comparison, contest, winners, dataset, used, notes)
 
 
-def _places(objective: Objective, test_targets: np.ndarray) -> list[Place]:
-    """The titles to be won. With skewed classes, there are two more by balanced accuracy."""
-    places = [*_LADDER_PLACES, ONLY_AWARE]
-    if objective.has_classes and is_skewed(len(np.unique(test_targets)), objective.chance(test_targets)):
-        places += [_BALANCED_BLIND, _BALANCED_AWARE]
+def _places(scorer: Scorer, test_targets: np.ndarray) -> list[Place]:
+    """The titles to be won. With skewed classes, accuracy has balanced accuracy beside it."""
+    places = [*ladder_by(scorer).values(), Sides.by(scorer).rival]
+    if scorer.has_classes:
+        places += Sides.by(LOG_LOSS)
+    if scorer == ACCURACY and is_skewed(len(np.unique(test_targets)), scorer.chance(test_targets)):
+        places += Sides.by(BALANCED_ACCURACY)[:2]
     return places
 
 
-def _compared(sides: dict[Place, Side], trial: Trial, test_targets: np.ndarray, remarks: list[str]) -> Comparison:
-    comparison = Comparison(
-        trial=trial,
-        blind=sides[BLIND],
-        aware=sides[AWARE],
-        rival=sides[ONLY_AWARE],
-        chance=trial.objective.chance(test_targets),
-        remarks=remarks,
-    )
-    if _BALANCED_BLIND not in sides:
-        return comparison
-    return comparison.with_balanced(sides[_BALANCED_BLIND], sides[_BALANCED_AWARE], class_weights(test_targets))
+def _look(winners: dict[Place, Winner], scorer: Scorer, targets: np.ndarray, groups: np.ndarray) -> Look:
+    def side(winner: Winner) -> Side:
+        kept, *shuffled = (scorer.by_row(each, targets) for each in winner.answers)
+        merit = float(np.mean([pick.merit for pick in winner.picks]))
+        return Side(winner.usual.name, kept[None], np.mean(shuffled, 0)[None], merit, winner.usual.is_blind)
 
-
-def _answer(
-    dataset: Dataset,
-    notes: list[str],
-    comparison: Comparison,
-    sides: dict[Place, Side],
-    test_rows: np.ndarray,
-    blind_answers: np.ndarray,
-) -> Answer:
-    gain = comparison.judgement.gain
-    row_gains = comparison.trial.objective.sign * (comparison.aware.scores - comparison.blind.scores)[0]
-    return Answer(
-        sentence=" ".join([comparison.sentence, *comparison.caveats]),
-        examples=len(dataset.rows),
-        notes=notes,
-        verdict=comparison.judgement.verdict,
-        gain=gain.mean,
-        interval=(gain.low, gain.high),
-        blind_score=comparison.scores[0],
-        aware_score=comparison.scores[1],
-        ladder={name: sides[place].score() for name, place in zip(_RUNGS, _LADDER_PLACES, strict=True)},
-        evidence={
-            "won_by_order": won_by_order(dataset, test_rows, row_gains, blind_answers),
-            "minimal_pairs": minimal_pairs(dataset),
-        },
-        comparison=comparison,
-    )
+    sides = [side(winners[place]) for place in Sides.by(scorer) if place in winners]
+    return Look(Trial(scorer, groups, scorer.weights(targets)), *sides)
 
 
 def _objection_to_training(targets: np.ndarray, tested: np.ndarray) -> str | None:
@@ -192,18 +151,17 @@ def _remarks(rows: Rows, used: np.ndarray) -> Iterator[str]:
         yield "Many rows have copies on both sides of the split, so the scores hold for data that repeat as these do."
 
 
-def _without_copies(sides: dict[Place, Side], is_copy: np.ndarray) -> Iterator[str]:
+def _without_copies(
+    winners: dict[Place, Winner], scorer: Scorer, targets: np.ndarray, is_copy: np.ndarray
+) -> Iterator[str]:
     if is_copy.any() and not is_copy.all():
-        blind, aware = (sides[place].scores[:, ~is_copy].mean() for place in (BLIND, AWARE))
-        yield (
-            f"On the {(~is_copy).sum():,} test rows that have no copy in training, the scores are {blind:.3f} blind "
-            f"and {aware:.3f} with order allowed."
-        )
-
-
-def _side(winner: Winner, objective: Objective, targets: np.ndarray, tested: np.ndarray) -> Side:
-    kept, mixed = (objective.score_answers(each, targets) for each in (winner.answers, winner.shuffled))
-    return Side(winner.name, kept[None, tested], mixed.mean(0)[None, tested], winner.merit)
+        answers = (winners[place].answers[0, ~is_copy] for place in Sides.by(scorer)[:2])
+        blind, aware = (scorer.score(each, targets[~is_copy]) for each in answers)
+        if np.isfinite(blind):
+            yield (
+                f"On the {(~is_copy).sum():,} test rows that have no copy in training, the scores are {blind:.3f} "
+                f"blind and {aware:.3f} with order allowed."
+            )
 
 
 def _sample(rows: Rows, is_test: np.ndarray | None, seed: int, every_test_row: bool) -> np.ndarray:

@@ -1,115 +1,125 @@
 """A blind side against an aware one, in words and as summary.json has it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from permlab.verdict.rule import Judgement, Side, Trial, judge
+from permlab.phrases import figure
+from permlab.scorers import ACCURACY, MAE
+from permlab.verdict.rule import Judgement, Look, judge
 
 _MANY_GROUPS = 30
+_LITTLE = 0.01  # in a metric of classes, in bits, or as a share of the constant answer's error
 
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
-    trial: Trial
-    blind: Side
-    aware: Side
+    main: Look  # in the user's metric
     chance: float
-    rival: Side | None = None  # the best that does see order, if the aware side may be a blind learner
-    balanced: "Comparison | None" = None  # with skewed classes: the same by balanced accuracy
+    information: Look | None = None  # for classes: by the log loss
+    is_metric_named: bool = False  # then it alone decides
+    balanced: Look | None = None  # with skewed classes: by balanced accuracy
     remarks: list[str] = field(default_factory=list)
-
-    def with_balanced(self, blind: Side, aware: Side, weights: np.ndarray) -> "Comparison":
-        """With these sides compared as well, on rows that `weights` make every class count the same in."""
-        evenly = replace(self.trial, weights=weights)
-        return replace(self, balanced=Comparison(trial=evenly, blind=blind, aware=aware, chance=0))
 
     @cached_property
     def judgement(self) -> Judgement:
-        return judge(self.trial, self.blind, self.aware, self.rival)
-
-    @property
-    def scores(self) -> tuple[float, float]:
-        """Of the blind side and the aware one."""
-        return self.blind.score(self.trial.weights), self.aware.score(self.trial.weights)
+        return judge([self.main, *([self.information] if self.information and not self.is_metric_named else [])])
 
     @property
     def headline(self) -> str:
-        verdict, gain, has_classes = self.judgement.verdict, self.judgement.gain, self.trial.objective.has_classes
-        if verdict == "helps":
-            effect = "raises accuracy" if has_classes else "lowers the mean error"
-            return f"Order helps: seeing it {effect} from {_number(self.scores[0])} to {_number(self.scores[1])}."
-        if self.balanced and self.balanced.judgement.verdict == "helps":
-            blind, aware = map(_number, self.balanced.scores)
-            return f"Order helps only with the rarer classes: it raises balanced accuracy from {blind} to {aware}."
+        (verdict, shown_by), scorer = self.judgement, self.main.trial.scorer
+        title = "the mean error" if scorer == MAE else scorer.title
+        blind, aware = map(figure, self.main.scores)
+        if shown_by is self.main:
+            effect = "raises" if scorer.sign > 0 else "lowers"
+            return f"Order helps: seeing it {effect} {title} from {blind} to {aware}."
+        if shown_by:
+            return (
+                f"Order helps: it adds {figure(shown_by.gain().mean)} bits of information a row about each class's "
+                "chance, though accuracy does not clearly rise."
+            )
         if verdict == "hurts":
             return "No gain from order was found: the learners that see it do worse than the blind ones."
-        if gain.high < (0.01 if has_classes else 0.01 * self.chance):
-            little = (
-                "adds under a point of accuracy"
-                if has_classes
-                else "lowers the mean error by under 1% of the constant answer's"
-            )
-            return f"No gain: for these learners, order {little}."
-        if gain.low > 0:
-            return (
-                "No gain from order was shown: one learner is better, but shuffling the rows does not clearly cost it."
-            )
-        most = f"{100 * gain.high:.1f} points of accuracy" if has_classes else f"{_number(gain.high)} in mean error"
+        return self._why_no_gain(title)
+
+    def _why_no_gain(self, title: str) -> str:
+        scorer, gain = self.main.trial.scorer, self.main.gain()
+        bits = self.information if not self.is_metric_named else None
+        if scorer.has_classes and gain.high < _LITTLE and (not bits or bits.gain().high < _LITTLE):
+            return f"No gain: for these learners, order adds under a point of {title}."
+        if not scorer.has_classes and gain.high < _LITTLE * self.chance:
+            return f"No gain: for these learners, order lowers {title} by under 1% of the constant answer's."
+        if leading := [look for look in (self.main, bits) if look and look.gain().low > 0]:
+            if all(look.aware.is_blind for look in leading):
+                return "No gain from order was shown: in most folds a blind learner won both sides."
+            if all(look.shuffling_cost().low <= 0 for look in leading):
+                return (
+                    "No gain from order was shown: one learner is better, but shuffling the rows does not clearly "
+                    "cost it."
+                )
+            return "No gain from order was shown, though one is likely: the lead is too narrow to be sure. Add rows."
+        most = f"{100 * gain.high:.1f} points of {title}" if scorer.has_classes else f"{figure(gain.high)} in {title}"
+        most += f", or {figure(bits.gain().high)} bits a row" if bits and bits.gain().high >= _LITTLE else ""
         return f"No gain from order was shown, but there are too few rows to rule out one of up to {most}."
 
     @property
     def sentence(self) -> str:
-        mean, low, high = (_number(each, signed=True) for each in self.judgement.gain)
-        blind, aware = map(_number, self.scores)
+        main, (blind, aware) = self.main, map(figure, self.main.scores)
         return (
-            f"{self.headline} Test {self.trial.objective.title} is {blind} blind ({self.blind.label}) and {aware} with "
-            f"order allowed ({self.aware.label}): a gain of {mean}, with a 95% interval from {low} to {high}."
+            f"{self.headline} Test {main.trial.scorer.title} is {blind} blind ({main.blind.label}) and {aware} with "
+            f"order allowed ({main.aware.label}): a gain of {_with_interval(main)}."
         )
 
     @property
     def caveats(self) -> list[str]:
-        found, groups = [*self.remarks], len(np.unique(self.trial.groups))
+        found, groups = [], len(np.unique(self.main.trial.groups))
+        if bits := self.information:
+            found.append(f"The gain in information, in bits a row, is {_with_interval(bits)}.")
+            if self.is_metric_named and self.judgement.verdict != "helps" and judge([bits]).verdict == "helps":
+                found.append(f"So order tells something that {self.main.trial.scorer.title} does not show.")
+        found += self.remarks
         if groups < _MANY_GROUPS:
             found.append(f"There are only {groups} independent test groups, so only a large effect could show.")
         if self.balanced:
-            blind, aware = map(_number, self.balanced.scores)
+            blind, aware = map(figure, self.balanced.scores)
             found.append(f"Classes are skewed: balanced accuracy is {blind} blind and {aware} with order allowed.")
-        if all(self.trial.objective.sign * (score - self.chance) <= 0 for score in self.scores):
-            found.append("Neither side beat the best constant answer, so this says little about the data.")
+        scorer = self.main.trial.scorer
+        is_no_better = all(scorer.sign * (score - self.chance) <= 1e-12 for score in self.main.scores)
+        if is_no_better and self.judgement.verdict != "helps":
+            remedy = " Where one class is rare, metric=auroc says more." if scorer == ACCURACY and self.balanced else ""
+            found.append(f"Neither side beat the best constant answer, so this says little about the data.{remedy}")
         return found
 
     def to_json(self) -> dict[str, Any]:
-        gain, cost = self.judgement.gain, self.judgement.shuffling_cost
-        sides = zip(("blind", "aware"), (self.blind, self.aware), self.scores, strict=True)
-        balanced = self.balanced.to_json() if self.balanced else {}
+        (verdict, shown_by), scorer, cost = self.judgement, self.main.trial.scorer, self.main.shuffling_cost()
+        bits = self.information and self.information.gain()
         return {
-            "verdict": self.judgement.verdict,
+            "verdict": verdict,
+            "shown_by": shown_by and shown_by.trial.scorer.name,
             "headline": self.headline,
             "sentence": self.sentence,
             "caveats": self.caveats,
-            "metric": f"test/{self.trial.objective.metric}",
-            "gain": gain.mean,
-            "interval": [gain.low, gain.high],
+            "metric": f"test/{scorer.name}",
+            "metric_title": scorer.title,
+            "has_classes": scorer.has_classes,
+            **_as_json(self.main),
+            "bits": bits and bits.mean,
+            "bits_interval": bits and [bits.low, bits.high],
             "loss_on_shuffled_rows": {"mean": cost.mean, "interval": [cost.low, cost.high]},
             "chance": self.chance,
-            "test_groups": len(np.unique(self.trial.groups)),
-            **{name: {"label": side.label, "score": score, "runs": []} for name, side, score in sides},
-            "balanced": {name: balanced[name] for name in ("verdict", "gain", "interval", "blind", "aware")}
-            if balanced
-            else None,
+            "test_groups": len(np.unique(self.main.trial.groups)),
+            "balanced": self.balanced and {"verdict": judge([self.balanced]).verdict, **_as_json(self.balanced)},
         }
 
 
-def _number(value: float, signed: bool = False) -> str:
-    """Three decimals, or more where those would pass a value off as 0 or 1."""
-    if 0 < abs(value) < 0.001:
-        digits = ".2g"
-    elif 0.9995 <= value < 1:
-        digits = ".5g"
-    else:
-        digits = ".3f"
-    sign = "+" if signed else ""
-    return f"{value + 0.0:{sign}{digits}}"  # + 0.0 drops the sign of −0.0
+def _with_interval(look: Look) -> str:
+    mean, low, high = (figure(each, signed=True) for each in look.gain())
+    return f"{mean}, with a 95% interval from {low} to {high}"
+
+
+def _as_json(look: Look) -> dict[str, Any]:
+    gain, sides = look.gain(), zip(("blind", "aware"), (look.blind, look.aware), look.scores, strict=True)
+    named = {name: {"label": side.label, "score": score, "runs": []} for name, side, score in sides}
+    return {"gain": gain.mean, "interval": [gain.low, gain.high], **named}

@@ -34,8 +34,12 @@ def _example(dataset: Dataset, row: int) -> dict[str, Any]:
     return {"place": rows.lines.place(row), "text": static + text, "label": _label(rows, rows.targets[row])}
 
 
-def won_by_order(dataset: Dataset, rows: np.ndarray, gains: np.ndarray, blind: np.ndarray) -> dict[str, Any]:
-    """The test `rows` on which the aware side gains most, with the `blind` side's answers."""
+def won_by_order(dataset: Dataset, rows: np.ndarray, blind: np.ndarray, aware: np.ndarray) -> dict[str, Any]:
+    """The test `rows` on which the `aware` side's answers gain most, with the `blind` side's."""
+    targets = dataset.rows.targets[rows]
+    blind, aware = (each.argmax(1) if each.ndim > 1 else each for each in (blind, aware))
+    errors = [1.0 * (each != targets) if dataset.rows.classes else np.abs(each - targets) for each in (blind, aware)]
+    gains = errors[0] - errors[1]
     best = (-gains).argsort(kind="stable")[: min(_MOST_ROWS, (gains > 0).sum())]
     shown = [_example(dataset, rows[index]) | {"blind": _label(dataset.rows, blind[index])} for index in best]
     return {"count": int((gains > 0).sum()), "against": int((gains < 0).sum()), "rows": shown}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import yaml
+from omegaconf import OmegaConf
 from sklearn.base import clone, is_classifier, is_regressor
 
 from permlab.data.rows import Rows
@@ -40,6 +40,7 @@ class Entrant:
     sees: str = "everything"
     most_columns: int | None = 2000  # it gets a dense array of the commonest; with None, a sparse one of all
     order: Order | None = None  # for a twin: the standard order that its rows are put in
+    is_packaged: bool = False  # its options need no check at each fit
 
     def __post_init__(self) -> None:
         Limit(one_of=[*_USUAL_FEATURES, "static"]).check(f"{self.name}.input", self.input)
@@ -112,8 +113,8 @@ def _from_argument(learners: Any) -> dict[str, list[Entrant]]:
 def _from_file(file: Path, many_classes: bool) -> list[Entrant]:
     """A file names one estimator by `_target_`, or holds an Entrant's fields with a list of `estimators`."""
     try:
-        node = yaml.safe_load(file.read_text(encoding="utf-8"))
-        if node is None:  # an empty file switches a packaged learner off
+        node: Any = OmegaConf.to_container(OmegaConf.load(file), resolve=True)
+        if not node:  # an empty file switches a packaged learner off
             return []
         fields: dict[str, Any] = {"estimators": [node]} if "_target_" in node else dict(node)
         quicker = fields.pop("many_classes", None)
@@ -123,7 +124,7 @@ def _from_file(file: Path, many_classes: bool) -> list[Entrant]:
         estimators = _build(fields.pop("estimators"), file.stem)
         fields["features"] = [locate(target, file.stem) for target in fields.get("features", [])]
         kinds = [fields.pop("input")] if "input" in fields else _USUAL_FEATURES
-        fields = {"name": file.stem} | fields
+        fields = {"name": file.stem, **fields, "is_packaged": file.parent == PACKAGED / "panel"}
         return [
             Entrant(**fields, estimator=clone(each, safe=False), input=kind) for each in estimators for kind in kinds
         ]

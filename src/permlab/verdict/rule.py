@@ -6,15 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from permlab.data.grouping import effective_count
-from permlab.objective import Objective
 from permlab.phrases import counted
+from permlab.scorers import Scorer
 
+ERROR = 0.025  # the chance of "helps" that is allowed where order adds nothing
 FEWEST_GROUPS = 6  # with fewer, a difference could not be significant even if none were against it
 _WIDENING = 1.5  # divided by the number of groups: in simulation, Student's t alone is too narrow for a few uneven ones
 
 
 class Interval(NamedTuple):
-    """An estimate with its 95% interval."""
+    """An estimate with its interval."""
 
     mean: float
     low: float
@@ -29,6 +30,7 @@ class Side:
     scores: np.ndarray
     shuffled: np.ndarray
     merit: float = 0.0  # the score that it was chosen by, with higher being better
+    is_blind: bool = False
 
     def score(self, weights: np.ndarray | None = None) -> float:
         return float(np.average(self.scores.mean(0), weights=weights))
@@ -38,7 +40,7 @@ class Side:
 class Trial:
     """The rows on which the sides are compared."""
 
-    objective: Objective
+    scorer: Scorer
     groups: np.ndarray  # rows that share a number are not independent
     weights: np.ndarray | None = None
 
@@ -46,35 +48,65 @@ class Trial:
     def independent_groups(self) -> float:
         return effective_count(self.groups, self.weights)
 
-    def interval(self, better: np.ndarray, worse: np.ndarray) -> Interval:
-        """Of how much `better` gains on `worse`, by leaving out one group at a time, with Student's t."""
+    def interval(self, better: np.ndarray, worse: np.ndarray, error: float = ERROR) -> Interval:
+        """Of how much `better` gains on `worse`, with a chance of `error` at each end.
+
+        It leaves out one group at a time, and uses Student's t.
+        """
         from scipy.special import stdtrit
 
-        differences = self.objective.sign * (better - worse)
+        differences = self.scorer.sign * (better - worse)
         weights = np.ones(len(self.groups)) if self.weights is None else self.weights
         weights, group = weights / weights.sum(), np.unique(self.groups, return_inverse=True)[1]
         mean = float(differences.mean(0) @ weights)
         shifts = np.bincount(group, weights * (differences.mean(0) - mean)) / (1 - np.bincount(group, weights))
         variance = (shifts**2).sum() * (len(shifts) - 1) / len(shifts)
         # Two sides that agree on few rows have not been shown to be equal: allow for one more row each way.
-        one_row = (weights**2).sum() * (1 if self.objective.has_classes else np.abs(worse).mean())
+        one_row = (weights**2).sum() * (1 if self.scorer.has_classes else np.abs(worse).mean())
         count = self.independent_groups
-        margin = (1 + _WIDENING / count) * stdtrit(count - 1, 0.975) * np.sqrt(variance + 2 * one_row**2)
+        margin = (1 + _WIDENING / count) * stdtrit(count - 1, 1 - error) * np.sqrt(variance + 2 * one_row**2)
         if (seeds := len(differences)) > 1:
-            margin = np.hypot(margin, stdtrit(seeds - 1, 0.975) * (differences @ weights).std(ddof=1) / seeds**0.5)
+            margin = np.hypot(margin, stdtrit(seeds - 1, 1 - error) * (differences @ weights).std(ddof=1) / seeds**0.5)
         return Interval(mean, mean - float(margin), mean + float(margin))
 
 
 @dataclass(frozen=True)
-class Judgement:
+class Look:
+    """Two sides by one scorer."""
+
+    trial: Trial
+    blind: Side
+    aware: Side
+    rival: Side | None = None  # the best that does see order, if the aware side may be a blind learner
+
+    @property
+    def scores(self) -> tuple[float, float]:
+        """Of the blind side and the aware one."""
+        return self.blind.score(self.trial.weights), self.aware.score(self.trial.weights)
+
+    def gain(self, error: float = ERROR) -> Interval:
+        gain = self.trial.interval(self.aware.scores, self.blind.scores, error)
+        if not self.rival:
+            return gain
+        # Where one learner wins both sides their gain is exactly zero, which alone would claim too much.
+        return gain._replace(high=max(gain.high, self.trial.interval(self.rival.scores, self.blind.scores, error).high))
+
+    def shuffling_cost(self, error: float = ERROR) -> Interval:
+        """To the aware side."""
+        return self.trial.interval(self.aware.scores, self.aware.shuffled, error)
+
+
+class Judgement(NamedTuple):
     verdict: str  # "helps", "no_gain" or "hurts"
-    gain: Interval
-    shuffling_cost: Interval  # to the aware side
+    shown_by: Look | None = None  # the first that shows that order helps
 
 
-def objection_to(groups: np.ndarray) -> str | None:
-    """Why test rows in these groups can give no verdict."""
-    count, effective = len(np.unique(groups)), effective_count(groups)
+def objection_to(groups: np.ndarray, scorer: Scorer | None = None, targets: np.ndarray | None = None) -> str | None:
+    """Why test rows in these groups, and with these targets, can give no verdict."""
+    weights = None if scorer is None or targets is None else scorer.weights(targets)
+    if scorer and targets is not None and scorer.is_by_class and not np.ptp(targets):
+        return f"There is no verdict, since the test rows have one class, and {scorer.title} takes two. Add rows."
+    count, effective = len(np.unique(groups)), effective_count(groups, weights)
     if count >= FEWEST_GROUPS and effective >= FEWEST_GROUPS / 2:
         return None
     uneven = f", so uneven that they tell as much as {effective:.1f} of one size" if count >= FEWEST_GROUPS else ""
@@ -84,11 +116,13 @@ def objection_to(groups: np.ndarray) -> str | None:
     )
 
 
-def judge(trial: Trial, blind: Side, aware: Side, rival: Side | None = None) -> Judgement:
-    """A gain counts only if shuffling the rows costs the aware side. Otherwise it comes from something else."""
-    gain, cost = trial.interval(aware.scores, blind.scores), trial.interval(aware.scores, aware.shuffled)
-    if rival:  # where one learner wins both sides their gain is exactly zero, which alone would claim too much
-        gain = gain._replace(high=max(gain.high, trial.interval(rival.scores, blind.scores).high))
-    if gain.low > 0 and cost.low > 0:
-        return Judgement("helps", gain, cost)
-    return Judgement("hurts" if gain.high < 0 else "no_gain", gain, cost)
+def judge(looks: list[Look]) -> Judgement:
+    """A gain counts only if its winner sees order and shuffling costs it. Otherwise it comes from something else.
+
+    The looks share the one chance of error, and the first is the user's metric.
+    """
+    error = ERROR / len(looks)
+    for look in looks:
+        if not look.aware.is_blind and look.gain(error).low > 0 and look.shuffling_cost(error).low > 0:
+            return Judgement("helps", look)
+    return Judgement("hurts" if looks[0].gain().high < 0 else "no_gain")

@@ -3,10 +3,12 @@
 import numpy as np
 
 from permlab.data.rows import Rows
+from permlab.verdict import minirocket
 from permlab.verdict.standard_orders import by_channel
 
 _MOST_COLUMNS = 600  # of one kind of feature, over all channels
-_KERNEL_WIDTH, _MOST_KERNELS, _MOST_RESPONSES = 9, 400, 60_000_000
+_FEWEST_THRESHOLDS, _MOST_THRESHOLDS = 3, 30  # for each kernel
+_MOST_COMPARISONS, _MOST_CELLS = 3_000_000, 12_000  # for each kernel, over the training rows
 
 
 def _values(rows: Rows, known: int) -> np.ndarray:
@@ -76,28 +78,15 @@ def places(rows: Rows, known: int) -> np.ndarray:
     along = _resampled(rows, values, _usual_length(rows, known, min(128, _MOST_COLUMNS // values.shape[1])))
     inward = np.minimum(np.arange(1, 4), rows.lengths[:, None] - 1)
     edges = [rows.starts[:, None] + inward, rows.lasts[:, None] - inward]
-    near_ends = [values[edge].reshape(len(rows), -1) for edge in edges] if np.ptp(rows.lengths) else []
+    near_ends = [values[edge].reshape(len(rows), -1) for edge in edges] if np.ptp(rows.lengths[:known]) else []
     trend = _means(rows, values * ((rows.place + 0.5) / rows.lengths[rows.owner] - 0.5)[:, None])
     highest, lowest = along.argmax(1), along.argmin(1)
     return np.hstack([along.reshape(len(rows), -1), *near_ends, trend, highest, lowest, np.sign(highest - lowest)])
 
 
 def shapes(rows: Rows, known: int) -> np.ndarray:
-    """How often and how strongly the row matches each of many random, dilated patterns (as in ROCKET)."""
+    """How often the row matches each of many short, dilated patterns. Large files get fewer."""
     length = _usual_length(rows, known, 512)
     series = _resampled(rows, _values(rows, known), length).astype(np.float32)
-    source, channels = np.random.default_rng(0), series.shape[2]
-    dilations = np.unique(np.geomspace(1, max(1, (length - 1) / (_KERNEL_WIDTH - 1)), 6).astype(int))
-    kernels = max(4, min(_MOST_KERNELS, 10 * length, _MOST_RESPONSES // (len(rows) * length)) // len(dilations))
-    features = []
-    for dilation in dilations:
-        reach = dilation * (_KERNEL_WIDTH // 2)
-        padded = np.pad(series, ((0, 0), (reach, reach), (0, 0)), "edge")
-        weights = source.standard_normal((_KERNEL_WIDTH, channels, kernels), dtype=np.float32)
-        few_channels = source.random((channels, kernels)).argsort(0) < source.integers(1, 4, kernels)
-        weights = (weights - weights.mean(0)) * few_channels
-        windows = np.concatenate([padded[:, tap * dilation :][:, :length] for tap in range(_KERNEL_WIDTH)], 2)
-        responses = (windows.reshape(-1, windows.shape[2]) @ weights.reshape(-1, kernels)).reshape(-1, length, kernels)
-        samples = responses[source.integers(known, size=2), source.integers(length, size=2)]
-        features += [responses.max(1), *((responses > threshold).mean(1, dtype=np.float32) for threshold in samples)]
-    return np.hstack(features)
+    affordable = min(_MOST_COMPARISONS // (known * length), _MOST_CELLS // known, series[0].size // 2)
+    return minirocket.transform(series, known, int(np.clip(affordable, _FEWEST_THRESHOLDS, _MOST_THRESHOLDS)))

@@ -1,27 +1,39 @@
 """Features of rows of tokens. Each function takes the rows and how many of them, from the first, are for training."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 from scipy import sparse
 
 from permlab.data.rows import Rows
 
-_MOST_PAIRS = 3_000_000  # in all rows together
-_MOST_PLACES = 256  # from either end
+_MOST_PAIRS = 4_000_000  # in all training rows together, counted both ways round
+MOST_PLACES = 256  # from either end
 _TRACKED_TOKENS = 48
-_MIXER = 0x9E3779B97F4A7C15 - 2**64  # odd, so that products of codes seldom collide
 
 
 def _tally(rows: Rows, owners: np.ndarray, keys: np.ndarray) -> sparse.csr_array:
     """How often each row has each key. `keys` has a row, of one key or several, for each of `owners`."""
-    distinct, columns = np.unique(keys, return_inverse=True)
-    owners = np.repeat(owners, keys.shape[1] if keys.ndim > 1 else 1).astype(np.int32)
-    entries = np.ones(len(owners), dtype=np.float32), (owners, columns.ravel().astype(np.int32))
-    return sparse.csr_array(entries, shape=(len(rows), max(1, len(distinct))))
+    owners, columns = np.repeat(owners, keys.shape[1] if keys.ndim > 1 else 1), ranks_of(keys.ravel())
+    shape = len(rows), int(columns.max(initial=0)) + 1
+    if shape[0] * shape[1] <= len(columns):  # counting is far quicker than sorting
+        return sparse.csr_array(
+            np.bincount(owners * shape[1] + columns, minlength=math.prod(shape)).reshape(shape), dtype=np.float32
+        )
+    return sparse.csr_array((np.ones(len(owners), np.float32), (owners.astype(np.int32), columns)), shape=shape)
+
+
+def ranks_of(keys: np.ndarray) -> np.ndarray:
+    """Each key's rank among the different ones."""
+    if len(keys) and 0 <= keys.min() <= keys.max() < 4 * len(keys):
+        return (np.cumsum(np.bincount(keys) > 0, dtype=np.int32) - 1)[keys]
+    return np.unique(keys, return_inverse=True)[1].astype(np.int32)
 
 
 def _codes(rows: Rows) -> np.ndarray:
     assert rows.codes is not None
-    return rows.codes.astype(np.int64)
+    return rows.codes.astype(np.int64, copy=False)
 
 
 def counts(rows: Rows, known: int) -> sparse.csr_array:
@@ -43,6 +55,11 @@ def ends(rows: Rows, known: int) -> sparse.csr_array:
     return _tally(rows, np.arange(len(rows)), np.hstack([2 * first, 2 * last + 1]))
 
 
+def first(rows: Rows, known: int) -> sparse.csr_array:
+    """The first token."""
+    return _tally(rows, np.arange(len(rows)), _codes(rows)[rows.starts])
+
+
 def last(rows: Rows, known: int) -> sparse.csr_array:
     """The last token."""
     return _tally(rows, np.arange(len(rows)), _codes(rows)[rows.lasts])
@@ -53,12 +70,14 @@ def matching_ends(rows: Rows, known: int) -> np.ndarray:
     return (_codes(rows)[rows.starts] == _codes(rows)[rows.lasts]).astype(np.float32)
 
 
-def _runs(rows: Rows, size: int) -> sparse.csr_array:
-    codes, last = _codes(rows), np.flatnonzero(rows.place >= size - 1)
-    keys = codes[last]
+def _runs(rows: Rows, size: int, zones: int = 1) -> sparse.csr_array:
+    keys = codes = _codes(rows)
     for back in range(1, size):
-        keys = keys * _MIXER + codes[last - back]
-    return _tally(rows, rows.owner[last], keys)
+        keys = keys * (codes.max() + 1 | 1) + np.roll(codes, back, 0)  # odd, so that an overflow seldom makes two alike
+    if zones > 1:
+        keys = keys + (rows.place * zones // rows.lengths[rows.owner])[:, None] * (keys.max() + 1)
+    is_whole = rows.place >= size - 1
+    return _tally(rows, rows.owner[is_whole], keys[is_whole])
 
 
 def neighbours(rows: Rows, known: int) -> sparse.csr_array:
@@ -78,44 +97,64 @@ def triples(rows: Rows, known: int) -> sparse.csr_array:
     return _runs(rows, 3)
 
 
+def neighbours_by_zone(rows: Rows, known: int) -> sparse.csr_array:
+    """How often each token follows each other in each twelfth of the row, for a motif whose place varies a little."""
+    return _runs(rows, 2, zones=12)
+
+
 def places(rows: Rows, known: int) -> sparse.csr_array:
     """Which token is at each place from the start and, if lengths differ, from the end."""
-    counted = [rows.place, *([rows.lengths[rows.owner] - 1 - rows.place] if np.ptp(rows.lengths) else [])]
-    parts = []
+    counted = [rows.place, *([rows.lengths[rows.owner] - 1 - rows.place] if np.ptp(rows.lengths[:known]) else [])]
+    codes, parts = _codes(rows), []
     for place in counted:
-        near = place < _MOST_PLACES
-        parts.append(_tally(rows, rows.owner[near], _codes(rows)[near] * _MOST_PLACES + place[near, None]))
+        near = place < MOST_PLACES
+        parts.append(_tally(rows, rows.owner[near], place[near, None] * (codes.max() + 1) + codes[near]))
     return sparse.hstack(parts, format="csr")
 
 
-def _spans(rows: Rows, known: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """For each different token of each row: the row, the token's rank by commonness, and its first and last place."""
+class Occurrences(NamedTuple):
+    """For each different token of each row."""
+
+    owner: np.ndarray
+    rank: np.ndarray  # by commonness in the training rows
+    first: np.ndarray  # this and `last` are places
+    last: np.ndarray
+
+
+def occurrences_in(rows: Rows, known: int) -> Occurrences:
     codes = _codes(rows)
     rank = (-np.bincount(codes[rows.owner < known].ravel(), minlength=codes.max() + 1)).argsort(kind="stable").argsort()
     keys, place = (rows.owner[:, None] * len(rank) + rank[codes]).ravel(), np.repeat(rows.place, codes.shape[1])
-    distinct, first = np.unique(keys, return_index=True)
-    last = len(keys) - 1 - np.unique(keys[::-1], return_index=True)[1]
-    return distinct // len(rank), distinct % len(rank), place[first], place[last]
+    which = ranks_of(keys)
+    distinct, first, last = np.empty((3, which.max() + 1), np.int64)
+    distinct[which], first[which[::-1]], last[which] = keys, place[::-1], place  # the last to be written stays
+    return Occurrences(distinct // len(rank), distinct % len(rank), first, last)
 
 
-def precedence(rows: Rows, known: int) -> sparse.csr_array:
-    """Whether one token first occurs before another does, at any distance. Rare ones are left out if need be."""
-    owner, rank, first, _ = _spans(rows, known)
-    size = most = int(rank.max()) + 1
-    while most > 2 and (np.bincount(owner[rank < most]) ** 2).sum() > 2 * _MOST_PAIRS:
+def ordered_pairs(occurrences: Occurrences, known: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each two of a row, as indices of the one that occurs first and the other. Rare ones are left out if need be."""
+    owner, rank, first, _ = occurrences
+    most = int(rank[owner < known].max()) + 1
+    while most > 2 and (np.bincount(owner[(rank < most) & (owner < known)]) ** 2).sum() > _MOST_PAIRS:
         most = most * 3 // 4
     kept = np.flatnonzero(rank < most)
     kept = kept[np.lexsort((first[kept], owner[kept]))]
-    owner, rank = owner[kept], rank[kept]
-    earlier = np.arange(len(owner)) - np.searchsorted(owner, owner)  # how many come before each in its row
-    later = np.repeat(np.arange(len(owner)), earlier)
+    earlier = np.arange(len(kept)) - np.searchsorted(owner[kept], owner[kept])  # how many come before each in its row
+    later = np.repeat(np.arange(len(kept)), earlier)
     before = later - 1 - (np.arange(len(later)) - np.repeat(np.cumsum(earlier) - earlier, earlier))
-    return _tally(rows, owner[later], rank[before] * size + rank[later])
+    return kept[before], kept[later]
+
+
+def precedence(rows: Rows, known: int) -> sparse.csr_array:
+    """Whether one token first occurs before another does, at any distance."""
+    found = occurrences_in(rows, known)
+    earlier, later = ordered_pairs(found, known)
+    return _tally(rows, found.owner[later], found.rank[earlier] * (found.rank.max() + 1) + found.rank[later])
 
 
 def spans(rows: Rows, known: int) -> np.ndarray:
     """Where each of the commonest tokens first and last occurs, as shares of the row; past its ends if it does not."""
-    owner, rank, first, last = _spans(rows, known)
+    owner, rank, first, last = occurrences_in(rows, known)
     tracked, width = rank < _TRACKED_TOKENS, min(_TRACKED_TOKENS, rank.max() + 1)
     table = np.stack([np.full((len(rows), width), absent, dtype=np.float32) for absent in (1.2, -0.2)])
     table[:, owner[tracked], rank[tracked]] = (np.stack([first, last]) / rows.lengths[owner])[:, tracked]

@@ -1,0 +1,12 @@
+# Among the many columns of the other learners, a rare first token is lost.
+name: a table of the first element
+input: tokens
+sees: ends
+features:
+  - permlab.verdict.tokens.first
+most_columns: null
+estimators:
+  - {_target_: sklearn.linear_model.LogisticRegression, C: 10.0, tol: 0.001}
+  - {_target_: sklearn.linear_model.Ridge, alpha: 0.3}
+many_classes:
+  - {_target_: sklearn.linear_model.RidgeClassifier, alpha: 1.0}

@@ -1,0 +1,59 @@
+"""A trained setup as a side of the verdict, by any scorer."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from permlab.report.cells import Cell, Run
+from permlab.runs.folder import RunFolder
+from permlab.scorers import ACCURACY, LOG_LOSS, MAE, Scorer
+from permlab.verdict.calibration import Outputs, answers_for, best_tuning, merits_of
+from permlab.verdict.rule import Side
+
+_STORED = (ACCURACY, MAE)  # every release keeps these for each test row
+_OF_TEST_ROWS = ("outputs", "shuffled_outputs")
+
+
+class _Scored(NamedTuple):
+    scores: np.ndarray
+    shuffled: np.ndarray
+    merit: float
+
+
+def by_row(run: Run, name: str) -> np.ndarray:
+    with np.load(RunFolder(run.folder).test_rows) as file:
+        return file[name]
+
+
+def has_outputs(run: Run) -> bool:
+    """Runs before release 1.2.0 kept none."""
+    with np.load(RunFolder(run.folder).test_rows) as file:
+        return "outputs" in file
+
+
+def merit_of(cell: Cell, scorer: Scorer) -> tuple[float, ...]:
+    """On the validation rows, with higher being better. The loss breaks a tie."""
+    return cell.validation_merit if scorer in _STORED else (side_of(cell, "", scorer).merit, cell.validation_merit[1])
+
+
+def side_of(cell: Cell, label: str, scorer: Scorer) -> Side:
+    scores, shuffled, merits = zip(*(_scored(run, scorer) for run in cell.runs), strict=True)
+    return Side(label, np.stack(scores), np.stack(shuffled), float(np.nan_to_num(np.mean(merits))))
+
+
+def _scored(run: Run, scorer: Scorer) -> _Scored:
+    """It is tuned on its validation rows, as a quick learner is on held-out ones."""
+    if scorer in _STORED:
+        scores, shuffled = (by_row(run, name).astype(np.float64) for name in ("score", "shuffled"))
+        return _Scored(scores, shuffled, run.validation_merit[0])
+    targets, held_out = by_row(run, "target"), by_row(run, "validation_target")
+
+    def outputs(name: str) -> Outputs:
+        values = by_row(run, name).astype(np.float64)
+        return Outputs(values, np.bincount(held_out, minlength=values.shape[1]) if scorer.has_classes else np.empty(0))
+
+    needed = {scorer, LOG_LOSS} if scorer.has_classes else {scorer}
+    merits = {each: merits_of(each, outputs("validation_outputs"), held_out) for each in needed}
+    answers = (answers_for(scorer, outputs(name), best_tuning(scorer, merits), targets) for name in _OF_TEST_ROWS)
+    scores, shuffled = (scorer.by_row(each, targets) for each in answers)
+    return _Scored(scores, shuffled, merits[scorer].max())

@@ -1,0 +1,137 @@
+"""Metrics counted with NumPy and shared out among the rows, so that any of them gets an interval."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from permlab.errors import SettingError, suggestion
+from permlab.metric import BUILT_IN, Metric
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """`by_row(answers, targets)` gives numbers whose mean by `weights` is the metric.
+
+    Where the metric is no mean, a row's number is the metric plus how far that row pulls it (its influence).
+    """
+
+    metric: Metric
+    title: str
+    # What an answer is: a class, each class's chance, the true class's chance, or an amount.
+    reads: Literal["class", "chances", "chance", "amount"]
+    by_row: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    is_by_class: bool = False  # whether every class weighs the same
+    leanings: tuple[float, ...] = (0.0,)  # how far a choice of class may favour rare ones: from not at all to fully
+
+    @property
+    def name(self) -> str:
+        return self.metric.name
+
+    @property
+    def sign(self) -> int:
+        return self.metric.sign
+
+    @property
+    def has_classes(self) -> bool:
+        return self.reads != "amount"
+
+    def weights(self, targets: np.ndarray) -> np.ndarray | None:
+        return _class_weights(targets) if self.is_by_class else None
+
+    def score(self, answers: np.ndarray, targets: np.ndarray) -> float:
+        return float(np.average(self.by_row(answers, targets), weights=self.weights(targets)))
+
+    def chance(self, targets: np.ndarray) -> float:
+        """The score of the best constant answer."""
+        if self.reads == "amount":
+            scores = [self.score(np.full(len(targets), each(targets)), targets) for each in (np.median, np.mean)]
+            return min(scores)
+        counts = np.bincount(targets)
+        if self.reads == "class":
+            return self.score(np.full(len(targets), counts.argmax()), targets)
+        return 0.5 if self.reads == "chances" else self.score(counts[targets] / len(targets), targets)
+
+
+def _class_weights(targets: np.ndarray) -> np.ndarray:
+    counts = np.bincount(targets)
+    return 1 / (counts[targets] * np.count_nonzero(counts))
+
+
+def _is_right(answers: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    return (answers == targets).astype(np.float64)
+
+
+def _f1(answers: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The mean over the classes that are true or answered."""
+    right, size = answers == targets, max(answers.max(), targets.max()) + 1
+    mentions = np.bincount(targets, minlength=size) + np.bincount(answers, minlength=size)
+    each, classes = 2 * np.bincount(targets, right, size) / np.maximum(mentions, 1), np.count_nonzero(mentions)
+    pull = (2 * right - each[targets]) / mentions[targets] - each[answers] / mentions[answers]
+    return (each.sum() + pull / _class_weights(targets)) / classes
+
+
+def _auroc(chances: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Each class that occurs against the rest. A row's pull is as in DeLong et al. (1988)."""
+    present, total, pull = np.unique(targets), 0.0, np.zeros(len(targets))
+    if len(present) < 2:
+        return np.full(len(targets), np.nan)
+    for number in present:
+        is_own = targets == number
+        own, others = chances[is_own, number], chances[~is_own, number]
+        beats, is_beaten = _share_below(own, others), 1 - _share_below(others, own)
+        total += (area := beats.mean())
+        pull[is_own] += (beats - area) / len(own)
+        pull[~is_own] += (is_beaten - area) / len(others)
+    return (total + pull / _class_weights(targets)) / len(present)
+
+
+def _share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """A tie counts half."""
+    ascending = np.sort(others)
+    return (ascending.searchsorted(values, "left") + ascending.searchsorted(values, "right")) / (2 * len(others))
+
+
+def _surprise(chance: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    return -np.log2(chance)
+
+
+def _absolute_error(answers: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    return np.abs(answers - targets)
+
+
+def _rmse(answers: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    squares = (answers - targets) ** 2
+    root = np.sqrt(squares.mean())
+    return (root + squares / root) / 2 if root else squares
+
+
+ACCURACY = Scorer(BUILT_IN["accuracy"], "accuracy", "class", _is_right)
+BALANCED_ACCURACY = Scorer(BUILT_IN["balanced_accuracy"], "balanced accuracy", "class", _is_right, True, (1.0,))
+MAE = Scorer(BUILT_IN["mae"], "MAE", "amount", _absolute_error)
+LOG_LOSS = Scorer(BUILT_IN["bits"], "log loss", "chance", _surprise)
+_F1 = Scorer(Metric("f1", True), "F1", "class", _f1, True, (0.0, 0.25, 0.5, 0.75, 1.0))
+_AUROC = Scorer(Metric("auroc", True), "AUROC", "chances", _auroc, True)
+_RMSE = Scorer(Metric("rmse", False), "RMSE", "amount", _rmse)
+CHOOSABLE = {each.name: each for each in (ACCURACY, BALANCED_ACCURACY, _F1, _AUROC, MAE, _RMSE)}
+
+
+def scorer_named(name: object) -> Scorer:
+    if not isinstance(name, str) or name.lower() not in CHOOSABLE:
+        hint = suggestion(str(name), list(CHOOSABLE))
+        raise SettingError(f"metric={name} is not one of {', '.join(CHOOSABLE)}.{hint}")
+    return CHOOSABLE[name.lower()]
+
+
+def scorer_for(name: str | None, has_classes: bool) -> Scorer:
+    """With no name, the usual one for such targets."""
+    scorer = scorer_named(name) if name is not None else ACCURACY if has_classes else MAE
+    if scorer.has_classes != has_classes:
+        fitting = ", ".join(each.name for each in CHOOSABLE.values() if each.has_classes == has_classes)
+        kind, other = ("classes", "true") if has_classes else ("amounts", "false")
+        raise SettingError(
+            f"metric={name} does not fit these labels, which were read as {kind}. Choose one of {fitting}, or set "
+            f"task.regression={other}."
+        )
+    return scorer

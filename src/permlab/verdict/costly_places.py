@@ -1,0 +1,83 @@
+"""Where order matters: the stretches of places whose shuffling costs the aware winner most."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from permlab.scorers import Scorer
+from permlab.seeds import derive_seed
+from permlab.verdict.calibration import answers_for
+from permlab.verdict.choosing import Pick
+from permlab.verdict.contest import Contest
+from permlab.verdict.folds import Split
+from permlab.verdict.rule import ERROR, Trial
+from permlab.verdict.threads import in_threads
+
+_WINDOWS = 24  # about so many cover a row, each overlapping half of the next
+_MOST_SHOWN = 5
+_FEWEST_ROWS, _MOST_ROWS, _MOST_VALUES = 100, 2000, 2_500_000  # the values are those of all shuffled copies
+
+
+class Stretch(NamedTuple):
+    """Places are counted from 0, and `last` is among them."""
+
+    first: int
+    last: int
+    loss: float  # when it alone is shuffled: in bits a row, or for amounts in the metric
+
+
+def costly_places(contest: Contest, scorer: Scorer, picks: list[Pick], groups: np.ndarray) -> list[Stretch]:
+    """Those whose cost is clear and that do not overlap, the costliest first. `picks` are for each split that tests."""
+    windows = _windows(contest.rows.lengths)
+    jobs = _enough_rows(contest, picks, len(windows))
+    found = in_threads(partial(_answers, contest, scorer, windows), jobs, len(contest.rows.owner))
+    tested = np.concatenate([split.held_out for split, _ in jobs])
+    trial = Trial(scorer, groups[tested])
+    if trial.independent_groups < 2:
+        return []
+    kept, *shuffled = (scorer.by_row(each, contest.targets[tested])[None] for each in np.hstack(found))
+    losses = [trial.interval(kept, each, ERROR / len(windows)) for each in shuffled]
+    stretches: list[Stretch] = []
+    for loss, (first, last) in sorted(zip(losses, windows.tolist(), strict=True), reverse=True):
+        if loss.low > 0 and all(last < other.first or first > other.last for other in stretches):
+            stretches.append(Stretch(first, last, loss.mean))
+    return stretches[:_MOST_SHOWN]
+
+
+def _windows(lengths: np.ndarray) -> np.ndarray:
+    """(windows, first and last), over all but the ends of the longest rows."""
+    length = max(2, int(np.quantile(lengths, 0.99, method="higher")))
+    stride = max(1, int(length / _WINDOWS + 0.5))
+    firsts = np.arange(0, length - stride, stride)
+    return np.column_stack([firsts, np.minimum(firsts + 2 * stride, length) - 1])
+
+
+def _enough_rows(contest: Contest, picks: list[Pick], windows: int) -> list[tuple[Split, Pick]]:
+    """As few splits as give them, since each costs a fit."""
+    values = contest.rows.lengths.mean() * sum(contest.rows.widths) * (1 + windows)
+    wanted, jobs = int(np.clip(_MOST_VALUES / values, _FEWEST_ROWS, _MOST_ROWS)), list[tuple[Split, Pick]]()
+    source = np.random.default_rng(derive_seed(contest.seed, "where"))
+    for split, pick in zip(contest.folds.testing, picks, strict=True):
+        if not jobs or wanted > len(split.held_out) / 2:
+            jobs.append((split._replace(held_out=source.permutation(split.held_out)[:wanted]), pick))
+            wanted -= len(split.held_out)
+    return jobs
+
+
+def _answers(contest: Contest, scorer: Scorer, windows: np.ndarray, job: tuple[Split, Pick]) -> np.ndarray:
+    """(1 + windows, test rows): as they are, and with each window shuffled."""
+    (training, test), pick = job
+    repeated = np.tile(test, 1 + len(windows))
+    rows = contest.rows.take(np.concatenate([training, repeated]))
+    window = (np.arange(len(rows)) - len(training)) // len(test) - 1  # negative for the rows that stay as they are
+    first, last = windows[window.clip(0)].T
+    moving = np.flatnonzero(
+        (window >= 0)[rows.owner] & (first[rows.owner] <= rows.place) & (rows.place <= last[rows.owner])
+    )
+    source, order = np.random.default_rng(derive_seed(contest.seed, "where", int(test[0]))), np.arange(len(rows.owner))
+    order[moving] = moving[(rows.owner[moving] + source.random(len(moving))).argsort()]
+    rows = replace(rows.with_elements(order, rows.lengths), times=rows.times)
+    (outputs,) = contest.outputs([pick.entrant], training, rows)
+    return answers_for(scorer, outputs, pick.tuning, contest.targets[repeated]).reshape(-1, len(test))

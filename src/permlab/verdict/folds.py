@@ -1,0 +1,48 @@
+"""Which rows train, which choose a winner, and which test it."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from permlab.data.splitting import strata_of, stratified_sides
+from permlab.seeds import derive_seed
+
+FOLDS = 5
+_FEW_ROWS, _MANY_ROWS = 1500, 5000
+
+
+class Split(NamedTuple):
+    training: np.ndarray
+    held_out: np.ndarray
+
+
+class Folds(NamedTuple):
+    of_row: np.ndarray  # −1 for test rows that were given
+    choosing: list[Split]
+    testing: list[Split]
+
+
+def folds_of(targets: np.ndarray, groups: np.ndarray, is_test: np.ndarray | None, seed: int) -> Folds:
+    """With no test rows given, each fold in turn is the test rows, and a fit without two folds chooses for both."""
+    free = np.arange(len(targets)) if is_test is None else np.flatnonzero(~is_test)
+    units = groups[free] if len(np.unique(groups[free])) >= FOLDS else free
+    of_row = np.full(len(targets), -1)
+    of_row[free] = stratified_sides(
+        units, strata_of(targets[free]), [1 / FOLDS] * FOLDS, derive_seed(seed), are_folds=True
+    )
+
+    def without(*held: int) -> Split:
+        is_held = np.isin(of_row[free], held)
+        return Split(free[~is_held], free[is_held])
+
+    present = np.unique(of_row[free]).tolist()
+    singles = [without(fold) for fold in present]
+    if is_test is not None:
+        return Folds(of_row, singles[: 2 if len(free) > _MANY_ROWS else FOLDS], [Split(free, np.flatnonzero(is_test))])
+    if len(free) < _FEW_ROWS:
+        pairs = list(itertools.combinations(present, 2))
+    else:  # larger fits cost more and vary less, so fewer of them choose
+        ring = list(itertools.pairwise([*present, present[0]]))
+        pairs = ring[::2] if len(free) > _MANY_ROWS else ring
+    return Folds(of_row, [without(*pair) for pair in pairs], singles)

@@ -1,0 +1,171 @@
+"""Which order matters: patterns that tell what the blind side missed, found on some rows and measured on others."""
+
+import re
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from permlab.data.rows import Rows
+from permlab.phrases import figure
+from permlab.seeds import derive_seed
+from permlab.verdict.calibration import calibrated
+from permlab.verdict.choosing import Pick
+from permlab.verdict.contest import Contest
+from permlab.verdict.pattern_kinds import WORDS, candidates_in
+from permlab.verdict.threads import in_threads
+
+_FINDING_FOLDS = 3  # the others give the figures, unless test rows are given
+_MOST_ROWS, _MOST_ELEMENTS = 6000, 200_000  # that find, and again that give the figures
+_MOST_CLASSES, _SHORTLIST, _FEWEST_ROWS, _MOST_TRIED = 20, 60, 5, 5
+_FOUND, _CONFIRMED = 3.0, 2.33  # in standard errors; by chance, one pattern in a hundred is confirmed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pattern:
+    """Its figures are from the test rows that hold all its `elements`: those with the pattern, against the others."""
+
+    elements: tuple[str, ...]
+    label: Any  # the class that it makes likelier, or the mean amount of its rows
+    kind: str  # "before", "first_before", "start", "end", "run" or "place"
+    place: int | None  # for the kind "place", from 0
+    rows: int
+    rate: float  # the share of them that have the label, or their mean amount
+    other_rows: int
+    other_rate: float
+    text: str
+
+
+class _Entry(NamedTuple):
+    kind: str
+    field: int
+    elements: np.ndarray
+    place: int
+    has: np.ndarray  # for each row
+    could_have: np.ndarray  # whether its bag holds the elements
+
+
+def patterns_in(contest: Contest, rows: Rows, blind: Pick, labels: list[Any]) -> list[Pattern]:
+    """`rows` are the contest's, with their tokens. `labels` are the classes as the user wrote them."""
+    if rows.codes is None:
+        return []
+    finding, test = _parts(contest)
+    if len(np.unique(contest.folds.of_row[finding] % _FINDING_FOLDS)) < 2 or not len(test):
+        return []
+    rows, known = rows.take(np.concatenate([finding, test])), len(finding)
+    classes = _classes_to_explain(rows.targets[:known]) if contest.classes else None
+    outcomes = rows.targets[:, None] if classes is None else 1.0 * (rows.targets[:, None] == classes)
+    missed = outcomes - _blind_answers(contest, blind, finding, test, classes)
+    entries = [entry for field in range(rows.widths[0]) for entry in _shortlist(rows, field, missed[:known])]
+    if not entries:
+        return []
+    has, could_have = np.array([each.has for each in entries]), np.array([each.could_have for each in entries])
+    found = []
+    for _ in range(_MOST_TRIED):
+        leads, evidence = _contrasts(has[:, :known], could_have[:, :known], missed[:known])
+        evidence = np.abs(evidence) if classes is None else evidence
+        # Of equals, such as a pattern and its mirror image, the first class and the first kind are taken.
+        column, best = np.argwhere(evidence.max() - 1e-6 <= evidence.T)[0]
+        if evidence[best, column] < _FOUND:
+            break
+        # The figures that are shown must bear it out too, and not only what the blind side missed.
+        checks = (_contrasts(has[[best], known:], could_have[[best], known:], y[known:])[1] for y in (missed, outcomes))
+        if all(each[0, column] * np.sign(leads[best, column]) > _CONFIRMED for each in checks):
+            label = None if classes is None else labels[classes[column]]
+            found.append(_pattern(rows, entries[best], outcomes[known:, column], label))
+        share = has[best, :known].sum() / could_have[best, :known].sum()
+        missed = missed - np.outer(has[best] - share * could_have[best], leads[best])  # the next must tell more
+        has[(has == has[best]).all(1)] = False
+    return found
+
+
+def _parts(contest: Contest) -> tuple[np.ndarray, np.ndarray]:
+    fold = contest.folds.of_row
+    is_test = fold < 0 if fold.min() < 0 else fold >= _FINDING_FOLDS
+    most = min(_MOST_ROWS, max(500, int(_MOST_ELEMENTS / contest.rows.lengths.mean())))
+    source = np.random.default_rng(derive_seed(contest.seed, "patterns"))
+    finding, test = (source.permutation(np.flatnonzero(side))[:most] for side in (~is_test, is_test))
+    return finding, test
+
+
+def _classes_to_explain(targets: np.ndarray) -> np.ndarray:
+    """The commonest. First comes the likeliest to be of interest: a clearly rare one, or else the last, such as 1."""
+    counts = np.bincount(targets)
+    kept = (-counts).argsort(kind="stable")[: min(_MOST_CLASSES, np.count_nonzero(counts))]
+    return kept[np.lexsort((-kept, counts[kept] > 0.8 * counts[kept].mean()))]
+
+
+def _blind_answers(
+    contest: Contest, blind: Pick, finding: np.ndarray, test: np.ndarray, classes: np.ndarray | None
+) -> np.ndarray:
+    """For the rows that find and then the test rows, each from fits on other rows that find."""
+    part = contest.folds.of_row[finding] % _FINDING_FOLDS
+
+    def without(held: int) -> np.ndarray:
+        rows = contest.rows.take(np.concatenate([finding[part != held], finding[part == held], test]))
+        (outputs,) = contest.outputs([blind.entrant], finding[part != held], rows)
+        return outputs.values[:, None] if classes is None else calibrated(outputs, blind.tuning.strength)[:, classes]
+
+    found = in_threads(without, np.unique(part).tolist(), len(contest.rows.owner))
+    own = np.concatenate([each[: -len(test)] for each in found])[part.argsort(kind="stable").argsort()]
+    return np.concatenate([own, np.mean([each[-len(test) :] for each in found], axis=0)])
+
+
+def _shortlist(rows: Rows, field: int, missed: np.ndarray) -> list[_Entry]:
+    """Of each kind, those that go most with what was `missed` in the first rows."""
+    assert rows.codes is not None
+    codes, entries = rows.codes[:, field], list[_Entry]()
+    tally = sparse.csc_array((np.ones(len(codes), np.int32), (rows.owner, codes)))
+    standard = (missed - missed.mean(0)) / np.maximum(missed.std(0), 1e-12)
+    for kind, has, elements, places in candidates_in(Rows(rows.lengths, codes[:, None])):
+        finding = has[: len(missed)]
+        common = np.flatnonzero((sizes := finding.sum(0)) >= _FEWEST_ROWS)
+        variances = sizes[common] * (1 - sizes[common] / (len(missed) + 1))
+        promise = np.abs(finding[:, common].T @ standard).max(1) / np.sqrt(variances)
+        best = common[(-promise).argsort(kind="stable")[:_SHORTLIST]]
+        counts = tally[:, elements[best].ravel()].toarray().reshape(len(rows), *elements[best].shape)
+        needed = (elements[best, :, None] == elements[best, None]).sum(2)
+        each = (elements[best], places[best].tolist(), has[:, best].toarray().T > 0, (counts >= needed).all(2).T)
+        entries += map(partial(_Entry, kind, field), *each)
+    return entries
+
+
+def _contrasts(has: np.ndarray, could_have: np.ndarray, missed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(patterns, classes): how much more was missed with the pattern than without, as it is and in standard errors."""
+    inside, outside = has.sum(1, keepdims=True), (could_have & ~has).sum(1, keepdims=True)
+    is_telling, inside, outside = np.minimum(inside, outside) >= _FEWEST_ROWS, inside.clip(1), outside.clip(1)
+    own, (total, squares) = has @ missed, np.hsplit(could_have @ np.hstack([missed, missed**2]), 2)
+    lead = own / inside - (total - own) / outside
+    variance = (squares - total**2 / (inside + outside)) / (inside + outside) * (1 / inside + 1 / outside)
+    return lead, is_telling * lead / np.sqrt(np.maximum(variance, 1e-12 * (missed**2).mean() + 1e-300))
+
+
+def _pattern(rows: Rows, entry: _Entry, outcomes: np.ndarray, label: Any) -> Pattern:
+    """`outcomes` are those of the last rows. There is no `label` for amounts."""
+    has, could_have = entry.has[-len(outcomes) :], entry.could_have[-len(outcomes) :]
+    own, others = outcomes[has], outcomes[could_have & ~has]
+    elements = tuple((rows.tokens or [])[code] for code in entry.elements)
+    names, (words, otherwise) = list(map(_quoted, elements)), WORDS[entry.kind]
+    subject = words.format(*names, all=" ".join(names), place=entry.place)
+    subject += f" (category {entry.field + 1} of an element)" if rows.widths[0] > 1 else ""
+    if label is None:
+        figures = f"a mean of {figure(own.mean())} in {len(own):,} test rows, against {figure(others.mean())} in"
+    else:
+        figures = f"{_quoted(str(label))} in {own.mean():.0%} of {len(own):,} test rows, against {others.mean():.0%} of"
+    return Pattern(
+        elements=elements,
+        label=float(own.mean()) if label is None else label,
+        kind=entry.kind,
+        place=entry.place if entry.kind == "place" else None,
+        rows=len(own),
+        rate=float(own.mean()),
+        other_rows=len(others),
+        other_rate=float(others.mean()),
+        text=f"{subject}: {figures} {len(others):,} {otherwise}",
+    )
+
+
+def _quoted(text: str) -> str:
+    return text if re.fullmatch(r"\w[\w-]*", text) else repr(text)
