@@ -94,7 +94,8 @@ def ask(
     notes.append(f"Tested {len(tested):,} examples, {how}.")
     if many_classes := has_many_classes(len(used), classes):
         notes.append("With so many classes, the linear models are fitted by least squares on the commonest features.")
-    rows, folds = for_learners(every), folds_of(targets, groups, None if is_test is None else is_test[used], seed)
+    rows = for_learners(every, len(every))
+    folds = folds_of(targets, groups, None if is_test is None else is_test[used], seed)
     with importing_from([str(each) for each in (config_dir, Path.cwd()) if each]), _progress(progress) as on_progress:
         entrants = panel_for(rows, scorer.has_classes, config_dir, learners, many_classes)
         contest = Contest(rows.take(used), targets, classes, folds, entrants, seed)

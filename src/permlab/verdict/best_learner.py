@@ -46,8 +46,8 @@ class BestLearner:
 
     def _outputs(self, X: Any) -> tuple[Outputs, list[Any] | None]:
         known, (new, index) = self.dataset.rows, new_rows_in_memory(X, self.dataset)
-        rows = for_learners(Rows.joined([known, new]))
-        if (rows.widths[1] if self.entrant.input == "numbers" else np.inf) < for_learners(known).widths[1]:
+        rows = for_learners(Rows.joined([known, new]), len(known))
+        if (rows.widths[1] if self.entrant.input == "numbers" else np.inf) < for_learners(known, len(known)).widths[1]:
             raise SettingError("X holds a word where the training rows have only numbers: mend it.")
         if unknown := sorted(set(new.tokens or []) - set(known.tokens or [])):
             warnings.warn(f"X has tokens that training lacks: {len(unknown):,}, such as {unknown[0]!r}.", stacklevel=4)

@@ -10,7 +10,7 @@ from permlab.verdict.calibration import Tuning, best_tuning
 from permlab.verdict.panel import LADDER, Entrant
 
 BAG, EVERYTHING = LADDER.index("bag"), len(LADDER) - 1
-TIE = 1.0
+_HEAD_START = 3  # rows, for a favoured entrant: with few rows, the best of many scores is mostly luck
 
 
 class Place(NamedTuple):
@@ -69,10 +69,12 @@ class Standings:
         return Pick(best, best_tuning(scorer, own), float(own[scorer].max()))
 
     def _best(self, scorer: Scorer, among: np.ndarray) -> int:
-        """A count of right classes is noisy, so the log loss decides among those that it cannot tell apart."""
+        """A count of right classes is coarse, so the log loss breaks its ties."""
         merits = self._merits[scorer][among].max(1)
         if scorer.reads != "class":
             return int(among[merits.argmax()])
-        standard_error = np.sqrt(merits.max() * (1 - merits.max()) / self._rows)
-        close = among[merits >= merits.max() - TIE * standard_error - 1e-9]
-        return int(close[self._merits[LOG_LOSS][close].max(1).argmax()])
+        entrants = [self._entrants[index] for index in among]
+        are_blind = all(each.is_blind for each in entrants)  # a twin is favoured only over other blind learners
+        merits = merits + [(each.favoured and each.is_blind == are_blind) * _HEAD_START / self._rows for each in entrants]
+        tied = among[merits >= merits.max() - 1e-9]
+        return int(tied[self._merits[LOG_LOSS][tied].max(1).argmax()])

@@ -7,6 +7,7 @@ import numpy as np
 
 from permlab.data.cells.tokenising import SEPARATOR
 from permlab.data.rows import MISSING, Rows
+from permlab.verdict.standard_orders import numbered_as_listed
 
 _BANDS = 4  # that an amount falls into, for learners of tokens
 _MOST_INDICATORS, _MOST_PRODUCTS = 16, 24  # further channels, for learners of numbers
@@ -16,12 +17,13 @@ class MixedRows(Rows):
     """Their codes and values are different parts of an element, so a learner of either kind needs both."""
 
 
-def for_learners(rows: Rows) -> Rows:
-    """Fields whose tokens are all numbers are given as values too."""
+def for_learners(rows: Rows, known: int) -> Rows:
+    """Fields whose tokens are all numbers are given as values too. The first `known` rows are the user's file."""
     bare = Rows(rows.lengths, None, rows.values, times=rows.times, static=rows.static)
     if rows.codes is None or rows.tokens is None:
         return bare
     fields, amounts = _by_name(rows, rows.codes, rows.tokens), _as_amounts(rows.codes, rows.tokens)
+    fields = np.column_stack([numbered_as_listed(rows, known, field) for field in fields.T])
     if rows.values is None and len(amounts) in (0, fields.shape[1]):
         return replace(bare, codes=_distinct(fields), values=np.column_stack(amounts) if amounts else None)
     values = np.column_stack(amounts if rows.values is None else [rows.values, *amounts])

@@ -17,6 +17,7 @@ _STEPS_AT_ONCE = 8192
 def transform(series: np.ndarray, known: int, per_kernel: int) -> np.ndarray:
     """(rows, 84 × `per_kernel`) for `series` (rows, steps, channels). The first `known` rows give the thresholds."""
     source, (_, length, channels), features = np.random.default_rng(0), series.shape, []
+    series = _whole_numbers(series, known)
     levels = (np.arange(1, 1 + len(KERNELS) * per_kernel) * _GOLDEN_RATIO % 1).reshape(per_kernel, -1).T
     for index, (dilation, columns) in enumerate(_dilations(length, per_kernel)):
         most = (2 ** source.uniform(0, np.log2(min(channels, _TAPS) + 1), (len(KERNELS), 1))).astype(int)
@@ -27,6 +28,13 @@ def transform(series: np.ndarray, known: int, per_kernel: int) -> np.ndarray:
         thresholds = _quantiles(responses, levels[:, columns])
         features.append(shares_above(series, weights, dilation, thresholds, first_padded=index % 2))
     return np.hstack(features)
+
+
+def _whole_numbers(series: np.ndarray, known: int) -> np.ndarray:
+    """As large as float32 can sum exactly. Else rounding, which varies with a row's place, would decide ties."""
+    furthest = 2 * np.abs(series[:known]).max() or 1.0
+    largest = 2**24 // (np.abs(KERNELS[0]).sum() * min(series.shape[2], _TAPS))
+    return np.rint(np.clip(series / furthest, -1, 1) * largest).astype(np.float32)
 
 
 def _dilations(length: int, per_kernel: int) -> Iterator[tuple[int, slice]]:

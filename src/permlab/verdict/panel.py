@@ -39,6 +39,7 @@ class Entrant:
     features: list[Feature] = field(default_factory=list)  # by default counts or quantiles, neighbours and places
     sees: str = "everything"
     most_columns: int | None = 2000  # it gets a dense array of the commonest; with None, a sparse one of all
+    favoured: bool = False  # it usually does best, so it gets a head start of a few rows
     order: Order | None = None  # for a twin: the standard order that its rows are put in
     is_packaged: bool = False  # its options need no check at each fit
 
@@ -46,6 +47,7 @@ class Entrant:
         Limit(one_of=[*_USUAL_FEATURES, "static"]).check(f"{self.name}.input", self.input)
         Limit(one_of=LADDER).check(f"{self.name}.sees", self.sees)
         Limit(whole=(1, 10**6), one_of=[None]).check(f"{self.name}.most_columns", self.most_columns)
+        Limit(one_of=[True, False]).check(f"{self.name}.favoured", self.favoured)
         has_methods = hasattr(self.estimator, "fit") and hasattr(self.estimator, "predict")
         if not has_methods or isinstance(self.estimator, type):
             raise SettingError(f"{self.name}: give an instance of an estimator, which has `fit` and `predict`.")

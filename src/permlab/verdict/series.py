@@ -87,6 +87,6 @@ def places(rows: Rows, known: int) -> np.ndarray:
 def shapes(rows: Rows, known: int) -> np.ndarray:
     """How often the row matches each of many short, dilated patterns. Large files get fewer."""
     length = _usual_length(rows, known, 512)
-    series = _resampled(rows, _values(rows, known), length).astype(np.float32)
+    series = _resampled(rows, _values(rows, known), length)
     affordable = min(_MOST_COMPARISONS // (known * length), _MOST_CELLS // known, series[0].size // 2)
     return minirocket.transform(series, known, int(np.clip(affordable, _FEWEST_THRESHOLDS, _MOST_THRESHOLDS)))

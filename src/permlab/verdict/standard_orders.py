@@ -8,6 +8,7 @@ from permlab.data.rows import Rows
 from permlab.usual_order import habitual_ranks
 
 _SORTED = 0.25  # rows follow a key if it falls in a smaller share of its changes
+_ONE_ORDER, _IN_ORDER = 0.9, 0.8  # shares of rows: of a file that has one order, and of any training part of it
 # An order is found from the first `known` rows, which are the training rows, and is then applied to all.
 Order = Callable[[Rows, int], Rows]
 
@@ -19,12 +20,34 @@ def _disorder(rows: Rows, known: int, keys: np.ndarray) -> np.ndarray:
     return np.where(changes > 0, falls / np.maximum(changes, 1), 0.5)
 
 
+def _share_in_order(rows: Rows, known: int, key: np.ndarray) -> float:
+    """Of the training rows that could be out of order, the share along which `key` never falls."""
+    follows = np.flatnonzero((rows.place > 0) & (rows.owner < known))
+    steps, owners = key[follows] - key[follows - 1], rows.owner[follows]
+    falling, changing = (np.count_nonzero(np.bincount(owners[each])) for each in (steps < 0, steps != 0))
+    return 1 - falling / changing if changing else 0.0
+
+
+def numbered_as_listed(rows: Rows, known: int, codes: np.ndarray) -> np.ndarray:
+    """One field's `codes` in the order in which the first `known` rows list them, if nearly all follow one.
+
+    That order is then a fact about the tokens, like their prices, and a row's bag gives it. Test rows help to find it:
+    the training rows alone leave gaps, which an aware learner would fill from a test row's own order.
+    """
+    ranks = _habit(rows, known, codes)
+    return ranks if _share_in_order(rows, known, ranks) >= _ONE_ORDER else codes
+
+
+def _habit(rows: Rows, known: int, codes: np.ndarray) -> np.ndarray:
+    lengths = rows.lengths[:known]
+    return habitual_ranks(codes[: lengths.sum()], lengths, codes.max() + 1)[codes]
+
+
 def by_habit(rows: Rows, known: int) -> Rows:
     """Tokens as the training rows usually have them, by the field that those follow best, or commonest first."""
     assert rows.codes is not None
-    lengths = rows.lengths[:known]
     habits = np.column_stack(
-        [habitual_ranks(each[: lengths.sum()], lengths, each.max() + 1)[each] for each in rows.codes.T]
+        [each if _share_in_order(rows, known, each) >= _IN_ORDER else _habit(rows, known, each) for each in rows.codes.T]
     )
     disorder = _disorder(rows, known, habits)
     disorder[-1] += _SORTED / 10  # whole elements are rarer than their fields, so their order is less surely known
@@ -37,10 +60,10 @@ def by_habit(rows: Rows, known: int) -> Rows:
 
 
 def by_value(rows: Rows, known: int) -> Rows:
-    """Whole elements, by a channel, size, sum or norm that the training rows follow, or else by the first channel."""
+    """Whole elements, by a channel, size, sum, norm or token that the training rows follow, or else the first channel."""
     assert rows.values is not None
     keys = np.column_stack([rows.values, np.abs(rows.values), rows.values.sum(1), np.linalg.norm(rows.values, axis=1)])
-    keys = np.hstack([keys, -keys])
+    keys = np.hstack([keys, -keys, *([] if rows.codes is None else [rows.codes])])
     disorder = _disorder(rows, known, keys)
     return rows.sorted_by(keys[:, np.where(disorder < _SORTED, disorder, 1).argmin()], *rows.values.T)
 
