@@ -134,3 +134,7 @@ def public_data(name):
     if not path.exists():
         pytest.skip(f"{name} is public data that is not part of the project: set PERMLAB_DATA to its folder")
     return path
+
+
+def texts_of(rows):
+    return [" ".join(f"w{each}" for each in row) for row in rows]

@@ -9,34 +9,15 @@ import warnings
 import numpy as np
 import pandas
 import pytest
-from lab import ROOT, public_data
+from lab import ROOT, public_data, texts_of
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import permlab
-from permlab.packaged import PACKAGED
-from permlab.verdict import Entrant, tokens
+from permlab.verdict import Entrant, Rows, tokens
+from permlab.verdict.panel import panel_for
 
 CHASES = [ROOT / "examples/data/chases.csv", "task.label=chaser"]
-
-
-@pytest.fixture
-def source():
-    return np.random.default_rng(0)
-
-
-@pytest.fixture
-def few(lab):
-    """Arguments for a panel of two learners of tokens and two of numbers."""
-    kept = ("constant", "tokens_counts", "tokens_places", "numbers_values", "numbers_ends")
-    for file in (PACKAGED / "panel").glob("*.yaml"):
-        if file.stem not in kept:
-            lab.write(f"few/panel/{file.name}", "")
-    return {"config_dir": "few", "progress": False}
-
-
-def texts_of(rows):
-    return [" ".join(f"w{each}" for each in row) for row in rows]
 
 
 def test_the_command_needs_no_torch_and_shows_its_evidence(lab):
@@ -75,10 +56,27 @@ def test_amounts(source, few):
     assert permlab.order_matters(series, series.max(1), **few).verdict == "no_gain"
 
 
-def test_a_gain_for_the_rare_class_alone_is_said(source, few):
-    rows = source.integers(5, size=(1500, 6))
-    answer = permlab.order_matters(texts_of(rows), (rows[:, 0] == 0) & (source.random(1500) < 0.35), **few)
-    assert answer.verdict != "helps" and answer.sentence.startswith("Order helps only with the rarer classes")
+@pytest.mark.parametrize("as_numbers", [False, True])
+def test_rows_listed_by_a_hidden_rule_gain_nothing(source, as_numbers):
+    """Training rows alone cannot rank so many items, and a row's own order gives its cheapest away."""
+    prices = source.permutation(300)
+    rows = [row[prices[row].argsort()] for row in (source.choice(300, 5, replace=False) for _ in range(250))]
+    settings = (
+        {"X": [" ".join(map(str, row)) for row in rows], "tokens": "words"} if as_numbers else {"X": texts_of(rows)}
+    )
+    answer = permlab.order_matters(y=[row[0] > 150 for row in rows], progress=False, **settings)
+    assert (answer.verdict, answer.gain, answer.bits) == ("no_gain", 0, 0) and answer.blind_score > 0.75
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("end", "length"), [(0, 50), (-1, 50), (0, 500)])
+def test_a_property_of_one_rare_word_at_an_end_is_found(source, end, length):
+    rows = source.integers(1000, size=(2000, length))
+    answer = permlab.order_matters(
+        texts_of(rows[:1600]), rows[:1600, end] % 2, test=(texts_of(rows[1600:]), rows[1600:, end] % 2), progress=False
+    )
+    seen = np.isin(rows[1600:, end], rows[:1600, end]).mean()
+    assert answer.verdict == "helps" and answer.aware_score == pytest.approx((1 + seen) / 2, abs=0.04)
 
 
 def test_test_labels_choose_nothing(source, few):
@@ -155,9 +153,37 @@ def test_a_learner_that_cannot_do_its_part_is_named(source, few):
         ({"near": KNeighborsRegressor()}, "near does not suit these data"),
         ([KNeighborsClassifier], "give an instance"),
         (KNeighborsClassifier(10**6), "KNeighborsClassifier 1 failed"),
+        (KNeighborsClassifier(weights="far"), "The 'weights' parameter"),
     ]:
         with pytest.raises(permlab.SettingError, match=message):
             permlab.order_matters(*data, learners=learners, **few)
+
+
+def test_a_learners_yaml_is_read_as_hydra_reads_it(lab):
+    lab.write("mine/panel/own.yaml", "_target_: sklearn.linear_model.LogisticRegression\nC: 1e-1")
+    panel = panel_for(Rows(np.array([2]), np.array([[0], [1]])), True, lab.folder / "mine", None)
+    assert {each.estimator.C for each in panel if each.name.startswith("own")} == {0.1}
+
+
+class Greedy(KNeighborsClassifier):
+    def fit(self, X, y):
+        return np.empty(2**60, np.uint8)
+
+
+def test_too_little_memory_is_one_sentence(source, few):
+    with pytest.raises(permlab.PermlabError, match=r"too little memory.*task\.recent"):
+        permlab.order_matters(source.normal(size=(60, 4)), np.arange(60) % 2, learners=[Greedy()], **few)
+
+
+@pytest.mark.parametrize(
+    ("folder", "message"), [("out", "holds a sweep"), ("out/summary.json/in", "cannot be written")]
+)
+def test_a_folder_that_cannot_take_the_report_is_refused_before_the_work(lab, folder, message):
+    lab.write("out/run/result.json", "{}")
+    lab.write("out/summary.json", "the sweep's")
+    outcome = lab.command("ask", *CHASES, f"output_dir={folder}")
+    assert outcome.status == 2 and message in outcome.err and "Comparing" not in outcome.text
+    assert (lab.out / "summary.json").read_text() == "the sweep's"
 
 
 class Noisy(KNeighborsClassifier):
@@ -192,6 +218,9 @@ def test_the_same_seed_gives_the_same_answer(source):
         (["pe=rope"], "pe has no effect on the quick learners"),
         (["other.csv"], "other.csv is not a file"),
         (["task.labl=x"], "Did you mean"),
+        (["metric=auc"], "Did you mean auroc"),
+        (["metric=rmse"], "does not fit these labels, which were read as classes"),
+        (["metric=f1", "metrics=[auroc]", "--deep"], "metric= sets metrics itself"),
     ],
 )
 def test_bad_commands(lab, words, message):

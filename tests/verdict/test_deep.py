@@ -132,3 +132,16 @@ def test_the_verdict_is_about_the_file_as_it_is_now(lab):
     lab.train(*settings, "seed=0")
     assert sorted(each["seeds"] for each in lab.summary()["comparisons"]) == [[0], [1]]
     assert lab.summary()["verdict"] is not None
+
+
+def test_deep_obeys_the_metric(lab):
+    settings = ["pe=none,learned", "seed=0", "twin=false", "trainer.max_steps=60", "quick_learners=false", ON_CPU]
+    lab.command(
+        "ask", ROOT / "examples/data/chases.csv", CHASES[1], "metric=auroc", "--deep", *settings, "output_dir=out"
+    )
+    (found,) = lab.summary()["comparisons"]
+    (aware,) = (run for run in lab.results() if run["choices"]["pe"] == "learned")
+    assert found["metric"] == "test/auroc" and aware["config"]["trainer"]["monitor"] == "val/auroc"
+    assert (
+        found["aware"]["score"] == pytest.approx(aware["metrics"]["test/auroc"], abs=1e-4) and found["bits"] is not None
+    )

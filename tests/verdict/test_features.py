@@ -25,6 +25,11 @@ ROWS = Rows(LENGTHS, np.concatenate(LISTS)[:, None], SOURCE.integers(4, size=(LE
     [
         (tokens.neighbours, itertools.pairwise),
         (tokens.triples, lambda row: zip(row, row[1:], row[2:], strict=False)),
+        (tokens.first, lambda row: row[:1]),
+        (
+            tokens.neighbours_by_zone,
+            lambda row: [(12 * i // len(row), *row[i - 1 : i + 1]) for i in range(1, len(row))],
+        ),
         (tokens.ends, lambda row: [(0, row[0]), (1, row[-1])]),
         (tokens.places, lambda row: [*enumerate(row), *((place - len(row), each) for place, each in enumerate(row))]),
         (tokens.precedence, lambda row: itertools.combinations(dict.fromkeys(row), 2)),

@@ -102,7 +102,12 @@ def _compare(rivals: list[Cell]) -> dict[str, Any] | None:
         balanced=balanced,
         remarks=those_that_apply(remarks),
     )
-    found = comparison.to_json() | dict.fromkeys(["where", "patterns"]) | (panel.details if panel else {})
+    found: dict[str, Any] = {
+        **comparison.to_json(),
+        "where": None,
+        "patterns": None,
+        **(panel.details if panel else {}),
+    }
     if found["verdict"] != "helps":
         found |= {"where": [], "patterns": []}
     for side, cell in cells.items():

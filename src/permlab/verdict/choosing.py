@@ -75,6 +75,8 @@ class Standings:
             return int(among[merits.argmax()])
         entrants = [self._entrants[index] for index in among]
         are_blind = all(each.is_blind for each in entrants)  # a twin is favoured only over other blind learners
-        merits = merits + [(each.favoured and each.is_blind == are_blind) * _HEAD_START / self._rows for each in entrants]
+        merits = merits + [
+            (each.favoured and each.is_blind == are_blind) * _HEAD_START / self._rows for each in entrants
+        ]
         tied = among[merits >= merits.max() - 1e-9]
         return int(tied[self._merits[LOG_LOSS][tied].max(1).argmax()])

@@ -47,7 +47,10 @@ def by_habit(rows: Rows, known: int) -> Rows:
     """Tokens as the training rows usually have them, by the field that those follow best, or commonest first."""
     assert rows.codes is not None
     habits = np.column_stack(
-        [each if _share_in_order(rows, known, each) >= _IN_ORDER else _habit(rows, known, each) for each in rows.codes.T]
+        [
+            each if _share_in_order(rows, known, each) >= _IN_ORDER else _habit(rows, known, each)
+            for each in rows.codes.T
+        ]
     )
     disorder = _disorder(rows, known, habits)
     disorder[-1] += _SORTED / 10  # whole elements are rarer than their fields, so their order is less surely known
@@ -60,7 +63,7 @@ def by_habit(rows: Rows, known: int) -> Rows:
 
 
 def by_value(rows: Rows, known: int) -> Rows:
-    """Whole elements, by a channel, size, sum, norm or token that the training rows follow, or else the first channel."""
+    """Whole elements, by a channel, size, sum, norm or token that the training rows follow, or else by channel 0."""
     assert rows.values is not None
     keys = np.column_stack([rows.values, np.abs(rows.values), rows.values.sum(1), np.linalg.norm(rows.values, axis=1)])
     keys = np.hstack([keys, -keys, *([] if rows.codes is None else [rows.codes])])
