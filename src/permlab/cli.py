@@ -89,6 +89,8 @@ def _ask(options: argparse.Namespace, arguments: list[str], config_dir: Path | N
     if not files or any(word.lstrip("+").startswith("task.path=") for word in options.words):
         raise SettingError("Name a file or several, without task.path=. A file of test rows goes in task.test_path.")
     path = files[0] if len(files) == 1 else f"[{','.join(map(quote, files))}]"
+    if any(word.lstrip("+").startswith("task.metric=") for word in options.words):
+        raise SettingError("Write metric=, without task.")
     metrics = [word for word in options.words if word.lstrip("+").startswith("metric=") and word not in files]
     overrides = [f"task.path={path}", *(word for word in options.words if word not in (*files, *metrics))]
     metric = scorer_named(metrics[-1].partition("=")[2]).name if metrics else None

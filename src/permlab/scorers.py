@@ -12,16 +12,11 @@ from permlab.metric import BUILT_IN, Metric
 
 @dataclass(frozen=True)
 class Scorer:
-    """`by_row(answers, targets)` gives numbers whose mean by `weights` is the metric.
-
-    Where the metric is no mean, a row's number is the metric plus how far that row pulls it (its influence).
-    """
-
     metric: Metric
     title: str
     # What an answer is: a class, each class's chance, the true class's chance, or an amount.
     reads: Literal["class", "chances", "chance", "amount"]
-    by_row: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    formula: Callable[..., np.ndarray]
     is_by_class: bool = False  # whether every class weighs the same
     leanings: tuple[float, ...] = (0.0,)  # how far a choice of class may favour rare ones: from not at all to fully
 
@@ -37,21 +32,34 @@ class Scorer:
     def has_classes(self) -> bool:
         return self.reads != "amount"
 
+    @property
+    def is_share(self) -> bool:
+        """Whether it lies between 0 and 1."""
+        return self.reads in ("class", "chances")
+
     def weights(self, targets: np.ndarray) -> np.ndarray | None:
         return _class_weights(targets) if self.is_by_class else None
 
-    def score(self, answers: np.ndarray, targets: np.ndarray) -> float:
-        return float(np.average(self.by_row(answers, targets), weights=self.weights(targets)))
+    def by_row(self, answers: np.ndarray, targets: np.ndarray, folds: np.ndarray | None = None) -> np.ndarray:
+        """Numbers whose mean by `weights` is the metric. `folds` say which fit gave each answer, if several did.
+
+        Where the metric is no mean, a row's number is the metric plus how far that row pulls it (its influence).
+        """
+        if self.reads != "chances":
+            return self.formula(answers, targets)
+        return self.formula(answers, targets, np.zeros_like(targets) if folds is None else folds)
+
+    def score(self, answers: np.ndarray, targets: np.ndarray, folds: np.ndarray | None = None) -> float:
+        return float(np.average(self.by_row(answers, targets, folds), weights=self.weights(targets)))
 
     def chance(self, targets: np.ndarray) -> float:
         """The score of the best constant answer."""
         if self.reads == "amount":
             scores = [self.score(np.full(len(targets), each(targets)), targets) for each in (np.median, np.mean)]
             return min(scores)
-        counts = np.bincount(targets)
-        if self.reads == "class":
-            return self.score(np.full(len(targets), counts.argmax()), targets)
-        return 0.5 if self.reads == "chances" else self.score(counts[targets] / len(targets), targets)
+        return (
+            self.score(np.full(len(targets), np.bincount(targets).argmax()), targets) if self.reads == "class" else 0.5
+        )
 
 
 def _class_weights(targets: np.ndarray) -> np.ndarray:
@@ -72,19 +80,22 @@ def _f1(answers: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return (each.sum() + pull / _class_weights(targets)) / classes
 
 
-def _auroc(chances: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Each class that occurs against the rest. A row's pull is as in DeLong et al. (1988)."""
-    present, total, pull = np.unique(targets), 0.0, np.zeros(len(targets))
-    if len(present) < 2:
-        return np.full(len(targets), np.nan)
-    for number in present:
-        is_own = targets == number
-        own, others = chances[is_own, number], chances[~is_own, number]
-        beats, is_beaten = _share_below(own, others), 1 - _share_below(others, own)
-        total += (area := beats.mean())
-        pull[is_own] += (beats - area) / len(own)
-        pull[~is_own] += (is_beaten - area) / len(others)
-    return (total + pull / _class_weights(targets)) / len(present)
+def _auroc(chances: np.ndarray, targets: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Each class against the rest, with a row's pull as in DeLong et al. (1988).
+
+    Only rows of one fold are ranked against each other: a fold rich in a class leaves a fit that expects little of it.
+    """
+    areas, pull = [], np.zeros(len(targets))
+    for number in np.unique(targets):
+        is_own, won, pairs = targets == number, np.zeros(len(targets)), np.zeros(len(targets))
+        for fold in np.intersect1d(folds[is_own], folds[~is_own]):
+            own, others = is_own & (folds == fold), ~is_own & (folds == fold)
+            won[own], pairs[own] = _share_below(chances[own, number], chances[others, number]), others.sum()
+            won[others], pairs[others] = 1 - _share_below(chances[others, number], chances[own, number]), own.sum()
+        if pairs.any():
+            areas.append(np.average(won, weights=pairs))
+            pull += (won - areas[-1]) * pairs / pairs[is_own].sum()
+    return (sum(areas) + pull / _class_weights(targets)) / len(areas) if areas else np.full(len(targets), np.nan)
 
 
 def _share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -111,7 +122,7 @@ ACCURACY = Scorer(BUILT_IN["accuracy"], "accuracy", "class", _is_right)
 BALANCED_ACCURACY = Scorer(BUILT_IN["balanced_accuracy"], "balanced accuracy", "class", _is_right, True, (1.0,))
 MAE = Scorer(BUILT_IN["mae"], "MAE", "amount", _absolute_error)
 LOG_LOSS = Scorer(BUILT_IN["bits"], "log loss", "chance", _surprise)
-_F1 = Scorer(Metric("f1", True), "F1", "class", _f1, True, (0.0, 0.25, 0.5, 0.75, 1.0))
+_F1 = Scorer(Metric("f1", True), "macro F1", "class", _f1, True, (0.0, 0.25, 0.5, 0.75, 1.0))
 _AUROC = Scorer(Metric("auroc", True), "AUROC", "chances", _auroc, True)
 _RMSE = Scorer(Metric("rmse", False), "RMSE", "amount", _rmse)
 CHOOSABLE = {each.name: each for each in (ACCURACY, BALANCED_ACCURACY, _F1, _AUROC, MAE, _RMSE)}

@@ -75,6 +75,10 @@ def test_answers_for_amounts_do_not_depend_on_each_other(source, few):
         answer.predict_proba(series)
     with pytest.raises(permlab.PermlabError, match="elements have 2 values"):
         answer.predict(np.zeros((3, 5, 2)))
+    with pytest.raises(permlab.PermlabError, match="For one row, give"):
+        answer.predict(series[0])
+    with pytest.raises(permlab.PermlabError, match="in the form that was asked about"):
+        answer.predict(pandas.DataFrame(series, columns=list("abcde")))
 
 
 def test_answers_for_a_table_of_events_go_by_its_sequences(source, few):

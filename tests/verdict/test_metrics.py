@@ -37,6 +37,19 @@ def test_a_scorer_counts_what_training_does(source, name, classes):
     assert scorer.metric.higher_is_better == metric.higher_is_better
 
 
+def test_auroc_ranks_rows_within_their_folds(source):
+    chances, targets = drawn(source, CHOOSABLE["auroc"], 200, classes=2)
+    folds = np.where(source.random(200) < 0.5, targets, source.integers(3, size=200))
+    pairs = [(i, j) for i in np.flatnonzero(targets) for j in np.flatnonzero(1 - targets) if folds[i] == folds[j]]
+    area = np.mean([(1 + np.sign(chances[i, 1] - chances[j, 1])) / 2 for i, j in pairs])
+    assert CHOOSABLE["auroc"].score(chances + folds[:, None], targets, folds) == pytest.approx(area)
+
+
+def test_a_class_of_one_row_gives_no_auroc(source, few):
+    answer = permlab.order_matters(source.normal(size=(100, 4)), np.arange(100) == 7, metric="auroc", **few)
+    assert answer.verdict is None and "rarest class" in answer.sentence
+
+
 def test_the_log_loss_is_in_bits(source):
     chances, targets = drawn(source, CHOOSABLE["auroc"], 100)
     assert LOG_LOSS.score(chances[np.arange(100), targets], targets) == pytest.approx(
@@ -70,6 +83,9 @@ def test_a_risk_that_accuracy_cannot_see_is_found_in_bits(risky, few):
     assert answer.bits_interval[0] < truth / np.log(2) < answer.bits_interval[1]
     assert (answer.verdict, answer.metric) == ("helps", "accuracy") and abs(answer.gain) < 0.01
     assert "bits of information" in answer.sentence and "accuracy does not clearly rise" in answer.sentence
+    nothing, bag, everything = answer.bits_ladder.values()
+    assert nothing == pytest.approx(0.722, abs=0.03) and bag - everything == pytest.approx(answer.bits)
+    assert f"{everything:.3f}" in str(answer)
 
 
 def test_a_metric_that_is_named_decides_alone(risky, few):
@@ -78,6 +94,7 @@ def test_a_metric_that_is_named_decides_alone(risky, few):
     best = (0.35 / 0.4 + 0.95 / 1.6) / 2  # the mean of the true rates, at the one threshold that there is
     assert by_area.verdict == "helps" and by_area.interval[0] < best - 0.5 < by_area.interval[1]
     assert "AUROC from" in by_area.sentence and by_area.ladder["everything"] == by_area.aware_score
+    assert by_area.ladder["no input"] == pytest.approx(0.5, abs=1e-9)
 
 
 @pytest.mark.parametrize(("name", "best"), [("balanced_accuracy", 0.734), ("f1", 0.615)])

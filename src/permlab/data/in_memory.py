@@ -75,9 +75,13 @@ def _first_cells(texts: np.ndarray, cells: Any) -> dict[str, Any]:
 def new_rows_in_memory(X: Any, like: Dataset) -> tuple[Rows, list[Any] | None]:
     """A row for each of X, or for each sequence of a table of events. Those come with their names."""
     table, schema = table_of((X, None)), Schema.of_stored(like.schema.stored() | {"classes": like.rows.classes}, {})
+    if table.width > 1 and "input" in (schema.shape.names or []) and not table.named("input"):
+        raise SettingError("Give X in the form that was asked about: as an array or a list, and not with columns.")
     _, schema, (rows, *others), _ = apply_to_new_table(table, schema, {}, with_labels=False)
     if others:
         raise SettingError("X has both columns of a pair, and each has its own answer: give one at a time.")
+    if rows.lengths.max() == 1 < min(len(rows), like.rows.lengths.min()):
+        raise SettingError("Every row of X has one element, as no training row had. For one row, give [row].")
     if rows.widths != like.rows.widths:
         found, expected = sum(rows.widths), sum(like.rows.widths)
         raise SettingError(f"X's elements have {found} values, and those that were asked about had {expected}.")

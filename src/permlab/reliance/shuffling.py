@@ -133,5 +133,4 @@ def _reordering(name: str, columns: slice, answers: np.ndarray, scores: np.ndarr
     if sample.independent_groups < 2:
         return Reordering(name, changed, score, loss)
     _, low, high = sample.interval(plain[None], (plain + changes)[None])
-    most = 1.0 if sample.scorer.has_classes else np.inf
-    return Reordering(name, changed, score, loss, (max(low, -most), min(high, most)))
+    return Reordering(name, changed, score, loss, (low, high))

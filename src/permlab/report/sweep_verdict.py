@@ -78,13 +78,14 @@ def _compare(rivals: list[Cell]) -> dict[str, Any] | None:
     if objection := objection_to(groups, scorer, targets):
         raise _NoVerdictError(objection)
     main, cells = _look(rivals, Trial(scorer, groups, None if targets is None else scorer.weights(targets)), quick)
-    information = balanced = None
+    information, balanced, competing = None, None, list(cells.values())
     if scorer.has_classes and targets is not None:
-        information, _ = _look(rivals, Trial(LOG_LOSS, groups), _with_prefix("bits_", quick))
+        information, by_bits = _look(rivals, Trial(LOG_LOSS, groups), _with_prefix("bits_", quick))
+        competing += by_bits.values()
     if panel and "weights" in panel.details:
         evenly = Trial(BALANCED_ACCURACY, groups, np.array(panel.details.pop("weights")))
         balanced = Look(evenly, **_with_prefix("balanced_", quick))
-    runs = [run for cell in cells.values() for run in cell.runs]
+    runs = [run for cell in competing for run in cell.runs]
     converged = all(run.result.training.converged for cell in rivals for run in cell.runs)
     seeds = sorted({run.choices["seed"] for run in runs or [run for cell in rivals for run in cell.runs]})
     remarks = {

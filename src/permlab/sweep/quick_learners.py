@@ -72,6 +72,8 @@ def store_panel(plan: Plan, output_dir: Path, config_dir: Path | None, console: 
     tested = np.flatnonzero(is_test)
     as_in_runs = np.searchsorted(tested, np.concatenate(dataset.rows.by_length(tested)))
     details = answer.details() | {"examples": answer.examples, "remarks": comparison.remarks}
+    if answer.verdict != "helps":  # a Transformer may yet show a gain, for which nothing was searched
+        details |= {"where": None, "patterns": None}
     if (fair := comparison.balanced) and fair.trial.weights is not None:
         details["weights"] = fair.trial.weights[as_in_runs].tolist()
     reordered = {

@@ -38,18 +38,23 @@ class Answer:
     where: list[Stretch] = field(default_factory=list)  # this and `patterns` are empty unless order helps
     patterns: list[Pattern] = field(default_factory=list)
     ladder: dict[str, float] = field(default_factory=dict)  # the best score as more and more of a row is seen
+    bits_ladder: dict[str, float] = field(default_factory=dict)  # for classes: the log loss on three of those rungs
     evidence: dict[str, Any] = field(default_factory=dict)  # rows, as in summary.json
     comparison: Comparison | None = None
     learner: BestLearner | None = field(default=None, compare=False)
 
     def __repr__(self) -> str:
-        ladder = (f"  {rung:<26}{score:.3f}" for rung, score in self.ladder.items())
-        findings = lines_about(self.comparison.to_json() | self.details()) if self.comparison else []
-        return "\n".join([self.sentence, *ladder, *findings])
+        if not self.comparison:
+            return self.sentence
+        found = self.comparison.to_json() | self.details()
+        in_bits = found["shown_by"] == LOG_LOSS.name
+        ladder = (f"  {rung:<26}{score:.3f}" for rung, score in found["bits_ladder" if in_bits else "ladder"].items())
+        return "\n".join([self.sentence, *["Log loss, in bits a row:"] * in_bits, *ladder, *lines_about(found)])
 
     def details(self) -> dict[str, Any]:
         patterns = [asdict(each) | {"elements": list(each.elements)} for each in self.patterns]
-        return {"ladder": self.ladder, "where": list(map(list, self.where)), "patterns": patterns, **self.evidence}
+        ladders = {"ladder": self.ladder, "bits_ladder": self.bits_ladder}
+        return {**ladders, "where": list(map(list, self.where)), "patterns": patterns, **self.evidence}
 
     @property
     def classes(self) -> list[Any]:
@@ -85,8 +90,7 @@ def answer_from(
     """`used` are the rows of the dataset that the contest had."""
     main, (verdict, shown_by), scorer = comparison.main, comparison.judgement, comparison.main.trial.scorer
     gain, bits = main.gain(), comparison.information and comparison.information.gain()
-    tested = used[np.sort(np.concatenate([split.held_out for split in contest.folds.testing]))]
-    targets, ladder = dataset.rows.targets[tested], ladder_by(scorer)
+    tested = used[contest.folds.tested]
     blind, aware = (winners[place].answers[0] for place in Sides.by(scorer)[:2])
     deciding = (shown_by or main).trial.scorer
     best = winners[Sides.by(deciding).aware].overall
@@ -95,6 +99,11 @@ def answer_from(
         finest = Sides.by(LOG_LOSS if scorer.has_classes else scorer)
         where = costly_places(contest, finest.rival.scorer, winners[finest.rival].picks, dataset.rows.groups[used])
         patterns = patterns_in(contest, dataset.rows.take(used), winners[finest.blind].overall, dataset.labels)
+
+    def ladder(by: Scorer) -> dict[str, float]:
+        held = {name: winners[place] for name, place in ladder_by(by).items() if place in winners}
+        return {name: by.score(winner.answers[0], *contest.tested) for name, winner in held.items()}
+
     return Answer(
         sentence=" ".join([comparison.sentence, *comparison.caveats]),
         examples=len(dataset.rows),
@@ -109,7 +118,8 @@ def answer_from(
         bits_interval=bits[1:] if bits else None,
         where=where,
         patterns=patterns,
-        ladder={name: scorer.score(winners[place].answers[0], targets) for name, place in ladder.items()},
+        ladder=ladder(scorer),
+        bits_ladder=ladder(LOG_LOSS),
         evidence={"won_by_order": won_by_order(dataset, tested, blind, aware), "minimal_pairs": minimal_pairs(dataset)},
         comparison=comparison,
         learner=BestLearner(dataset, contest.entrants[best.entrant], best.tuning, deciding, contest.seed),

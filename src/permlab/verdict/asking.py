@@ -103,7 +103,7 @@ def ask(
         remarks = list(_remarks(every, used))
         if is_copy is not None and given_test_rows(every) is not None:
             remarks += _without_copies(winners, scorer, targets[tested], is_copy[used[tested]])
-        looks = {by: _look(winners, by, targets[tested], groups[tested]) for by in {each.scorer for each in winners}}
+        looks = {by: _look(contest, winners, by, groups[tested]) for by in {each.scorer for each in winners}}
         comparison = Comparison(
             main=looks[scorer],
             chance=scorer.chance(targets[tested]),
@@ -119,15 +119,17 @@ def _places(scorer: Scorer, test_targets: np.ndarray) -> list[Place]:
     """The titles to be won. With skewed classes, accuracy has balanced accuracy beside it."""
     places = [*ladder_by(scorer).values(), Sides.by(scorer).rival]
     if scorer.has_classes:
-        places += Sides.by(LOG_LOSS)
+        places += [*Sides.by(LOG_LOSS), Place(LOG_LOSS, 0, 0)]
     if scorer == ACCURACY and is_skewed(len(np.unique(test_targets)), scorer.chance(test_targets)):
         places += Sides.by(BALANCED_ACCURACY)[:2]
     return places
 
 
-def _look(winners: dict[Place, Winner], scorer: Scorer, targets: np.ndarray, groups: np.ndarray) -> Look:
+def _look(contest: Contest, winners: dict[Place, Winner], scorer: Scorer, groups: np.ndarray) -> Look:
+    targets, folds = contest.tested
+
     def side(winner: Winner) -> Side:
-        kept, *shuffled = (scorer.by_row(each, targets) for each in winner.answers)
+        kept, *shuffled = (scorer.by_row(each, targets, folds) for each in winner.answers)
         merit = float(np.mean([pick.merit for pick in winner.picks]))
         return Side(winner.usual.name, kept[None], np.mean(shuffled, 0)[None], merit, winner.usual.is_blind)
 

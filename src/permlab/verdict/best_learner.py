@@ -49,7 +49,7 @@ class BestLearner:
         rows = for_learners(Rows.joined([known, new]), len(known))
         if (rows.widths[1] if self.entrant.input == "numbers" else np.inf) < for_learners(known, len(known)).widths[1]:
             raise SettingError("X holds a word where the training rows have only numbers: mend it.")
-        if unknown := sorted(set(new.tokens or []) - set(known.tokens or [])):
+        if unknown := sorted(set(new.tokens or []) - {"", *(known.tokens or [])}):
             warnings.warn(f"X has tokens that training lacks: {len(unknown):,}, such as {unknown[0]!r}.", stacklevel=4)
 
         def fit(entrant: Entrant) -> Outputs:

@@ -7,9 +7,8 @@ import numpy as np
 from permlab.errors import SettingError
 from permlab.scorers import LOG_LOSS, Scorer
 from permlab.verdict.calibration import Tuning, best_tuning
-from permlab.verdict.panel import LADDER, Entrant
+from permlab.verdict.panel import BAG, EVERYTHING, LADDER, Entrant
 
-BAG, EVERYTHING = LADDER.index("bag"), len(LADDER) - 1
 _HEAD_START = 3  # rows, for a favoured entrant: with few rows, the best of many scores is mostly luck
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from permlab.phrases import figure
-from permlab.scorers import ACCURACY, MAE
+from permlab.scorers import MAE
 from permlab.verdict.rule import Judgement, Look, judge
 
 _MANY_GROUPS = 30
@@ -36,9 +36,10 @@ class Comparison:
             effect = "raises" if scorer.sign > 0 else "lowers"
             return f"Order helps: seeing it {effect} {title} from {blind} to {aware}."
         if shown_by:
+            too = "and accuracy may rise too" if self.main.gain().low > 0 else "though accuracy does not clearly rise"
             return (
                 f"Order helps: it adds {figure(shown_by.gain().mean)} bits of information a row about each class's "
-                "chance, though accuracy does not clearly rise."
+                f"chance, {too}."
             )
         if verdict == "hurts":
             return "No gain from order was found: the learners that see it do worse than the blind ones."
@@ -61,7 +62,8 @@ class Comparison:
                 )
             return "No gain from order was shown, though one is likely: the lead is too narrow to be sure. Add rows."
         most = f"{100 * gain.high:.1f} points of {title}" if scorer.has_classes else f"{figure(gain.high)} in {title}"
-        most += f", or {figure(bits.gain().high)} bits a row" if bits and bits.gain().high >= _LITTLE else ""
+        if bits and bits.gain().high >= _LITTLE:
+            most = f"{most}, or " * (gain.high >= _LITTLE) + f"{figure(bits.gain().high)} bits a row"
         return f"No gain from order was shown, but there are too few rows to rule out one of up to {most}."
 
     @property
@@ -88,8 +90,8 @@ class Comparison:
         scorer = self.main.trial.scorer
         is_no_better = all(scorer.sign * (score - self.chance) <= 1e-12 for score in self.main.scores)
         if is_no_better and self.judgement.verdict != "helps":
-            remedy = " Where one class is rare, metric=auroc says more." if scorer == ACCURACY and self.balanced else ""
-            found.append(f"Neither side beat the best constant answer, so this says little about the data.{remedy}")
+            remedy = ", and with a rare class metric=auroc says more" if self.balanced else ""
+            found.append(f"Neither side beat the best constant answer, so {scorer.title} says little here{remedy}.")
         return found
 
     def to_json(self) -> dict[str, Any]:

@@ -41,6 +41,11 @@ class Contest:
     entrants: list[Entrant]
     seed: int
 
+    @property
+    def tested(self) -> tuple[np.ndarray, np.ndarray]:
+        """The test rows' targets and folds."""
+        return self.targets[self.folds.tested], self.folds.of_row[self.folds.tested]
+
     def hold(self, places: list[Place], on_progress: Callable[[float], None]) -> dict[Place, Winner]:
         """For classes, one of the `places` must be by the log loss, which calibrates the others too."""
         folds, size = self.folds, len(self.rows.owner)

@@ -22,6 +22,10 @@ class Folds(NamedTuple):
     choosing: list[Split]
     testing: list[Split]
 
+    @property
+    def tested(self) -> np.ndarray:
+        return np.sort(np.concatenate([split.held_out for split in self.testing]))
+
 
 def folds_of(targets: np.ndarray, groups: np.ndarray, is_test: np.ndarray | None, seed: int) -> Folds:
     """With no test rows given, each fold in turn is the test rows, and a fit without two folds chooses for both."""

@@ -18,6 +18,7 @@ from permlab.verdict.learner_rows import MixedRows
 from permlab.verdict.standard_orders import Order, by_channel, by_habit, by_value
 
 LADDER = ("nothing", "bag", "ends", "neighbours", "everything")
+BAG, EVERYTHING = LADDER.index("bag"), len(LADDER) - 1
 _FEW_CLASSES, _MOST_ROWS_TIMES_CLASSES, _COLUMNS_FOR_MANY_CLASSES = 20, 100_000, 1000
 Feature = Callable[[Rows, int], Any]
 _USUAL_FEATURES: dict[str, list[Feature]] = {
@@ -58,7 +59,7 @@ class Entrant:
 
     @property
     def is_blind(self) -> bool:
-        return self.rung <= LADDER.index("bag")
+        return self.rung <= BAG
 
     def suits(self, rows: Rows, has_classes: bool) -> bool:
         is_for_other_labels = is_regressor if has_classes else is_classifier

@@ -19,7 +19,7 @@ from permlab.verdict.threads import in_threads
 
 _FINDING_FOLDS = 3  # the others give the figures, unless test rows are given
 _MOST_ROWS, _MOST_ELEMENTS = 6000, 200_000  # that find, and again that give the figures
-_MOST_CLASSES, _SHORTLIST, _FEWEST_ROWS, _MOST_TRIED = 20, 60, 5, 5
+_MOST_CLASSES, _SHORTLIST, _FEWEST_ROWS, _MOST_TRIED = 20, 60, 10, 5
 _FOUND, _CONFIRMED = 3.0, 2.33  # in standard errors; by chance, one pattern in a hundred is confirmed
 
 
@@ -136,9 +136,17 @@ def _contrasts(has: np.ndarray, could_have: np.ndarray, missed: np.ndarray) -> t
     """(patterns, classes): how much more was missed with the pattern than without, as it is and in standard errors."""
     inside, outside = has.sum(1, keepdims=True), (could_have & ~has).sum(1, keepdims=True)
     is_telling, inside, outside = np.minimum(inside, outside) >= _FEWEST_ROWS, inside.clip(1), outside.clip(1)
-    own, (total, squares) = has @ missed, np.hsplit(could_have @ np.hstack([missed, missed**2]), 2)
-    lead = own / inside - (total - own) / outside
-    variance = (squares - total**2 / (inside + outside)) / (inside + outside) * (1 / inside + 1 / outside)
+    powers = np.hstack([missed, missed**2])
+    own, total = has @ powers, could_have @ powers
+
+    def moments(sums: np.ndarray, count: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        mean, square = np.hsplit(sums / count, 2)
+        return mean, square - mean**2
+
+    (mean, spread), (other_mean, other_spread) = moments(own, inside), moments(total - own, outside)
+    pooled = moments(total, inside + outside)[1] * (1 / inside + 1 / outside)
+    # A few rows of a high risk vary far more than the many of a low one.
+    lead, variance = mean - other_mean, np.maximum(pooled, spread / inside + other_spread / outside)
     return lead, is_telling * lead / np.sqrt(np.maximum(variance, 1e-12 * (missed**2).mean() + 1e-300))
 
 
@@ -153,7 +161,8 @@ def _pattern(rows: Rows, entry: _Entry, outcomes: np.ndarray, label: Any) -> Pat
     if label is None:
         figures = f"a mean of {figure(own.mean())} in {len(own):,} test rows, against {figure(others.mean())} in"
     else:
-        figures = f"{_quoted(str(label))} in {own.mean():.0%} of {len(own):,} test rows, against {others.mean():.0%} of"
+        name = _quoted(str(label)) if str(label)[:1].isalpha() else f"label {_quoted(str(label))}"
+        figures = f"{name} in {own.mean():.0%} of {len(own):,} test rows, against {others.mean():.0%} of"
     return Pattern(
         elements=elements,
         label=float(own.mean()) if label is None else label,

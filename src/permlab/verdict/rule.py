@@ -67,7 +67,8 @@ class Trial:
         margin = (1 + _WIDENING / count) * stdtrit(count - 1, 1 - error) * np.sqrt(variance + 2 * one_row**2)
         if (seeds := len(differences)) > 1:
             margin = np.hypot(margin, stdtrit(seeds - 1, 1 - error) * (differences @ weights).std(ddof=1) / seeds**0.5)
-        return Interval(mean, mean - float(margin), mean + float(margin))
+        most = 1.0 if self.scorer.is_share else np.inf
+        return Interval(mean, max(mean - float(margin), -most), min(mean + float(margin), most))
 
 
 @dataclass(frozen=True)
@@ -107,9 +108,10 @@ def objection_to(groups: np.ndarray, scorer: Scorer | None = None, targets: np.n
     if scorer and targets is not None and scorer.is_by_class and not np.ptp(targets):
         return f"There is no verdict, since the test rows have one class, and {scorer.title} takes two. Add rows."
     count, effective = len(np.unique(groups)), effective_count(groups, weights)
-    if count >= FEWEST_GROUPS and effective >= FEWEST_GROUPS / 2:
+    if count >= FEWEST_GROUPS and effective >= FEWEST_GROUPS / (2 if weights is None else 1):
         return None
-    uneven = f", so uneven that they tell as much as {effective:.1f} of one size" if count >= FEWEST_GROUPS else ""
+    why = "so uneven" if weights is None else "so few of them in the rarest class"
+    uneven = f", {why} that they tell as much as {effective:.1f} of one size" if count >= FEWEST_GROUPS else ""
     return (
         f"There is no verdict, since the test rows form {counted(count, 'independent group')}{uneven}, and it "
         f"takes {FEWEST_GROUPS}. Add rows, or check the groups and the split."
