@@ -26,6 +26,9 @@ task:
   time_format: null  # a strptime pattern for that column, such as '%d.%m.%Y %H:%M'
   next: false  # each prefix is an example, labelled with what follows it
   recent: null  # keep only so many of an example's last elements; by default all, or 32 of a prefix
+  window: null  # cut a long series, with a line for each step, into windows of so many steps
+  horizon: 1  # a window's label is that of so many steps after its last
+  holdout: null  # random, latest or last_event; by default latest for windows, last_event for many items, else random
   ties: random  # or file: the order of events with equal times
   dates: auto  # or day_first, month_first, year_first
   missing: refuse  # or drop, fill
@@ -40,6 +43,9 @@ task:
     next: {one_of: [true, false]}
     exact_labels: {one_of: [true, false]}
     recent: {whole: [2, 8192], one_of: [null]}
+    window: {whole: [2, 8192], one_of: [null]}
+    horizon: {whole: [0, 1000000]}
+    holdout: {one_of: [null, random, latest, last_event]}
     ties: {one_of: [random, file]}
     dates: {one_of: [auto, day_first, month_first, year_first]}
     missing: {one_of: [refuse, drop, fill]}

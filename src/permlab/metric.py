@@ -26,9 +26,12 @@ class Metric:
         return self.name + {True: " ↑", False: " ↓", None: ""}[self.higher_is_better]
 
 
+TOP = 10  # the places of a ranking that count
 # The scores that tasks have without being asked.
 BUILT_IN = {
-    **{name: Metric(name, True) for name in ("accuracy", "balanced_accuracy", "exact_match")},
+    **{
+        name: Metric(name, True) for name in ("accuracy", "balanced_accuracy", "exact_match", "ndcg", "hit_rate", "mrr")
+    },
     **{name: Metric(name, False) for name in ("loss", "bits", "mae")},
 }
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 
 from permlab.errors import SettingError
+from permlab.metric import TOP
 from permlab.spec import UNSCORED
 
 if TYPE_CHECKING:
@@ -112,6 +113,42 @@ class Classes(Objective):
         return int(np.bincount(np.asarray(target)).max()) / len(target)
 
 
+class Ranking(Classes):
+    """Classes that are items, so many that a model is judged by how high it ranks the true one."""
+
+    metric, title, has_ceiling = "ndcg", f"NDCG@{TOP}", False
+    scores: ClassVar[tuple[str, ...]] = ("ndcg", "hit_rate", "mrr")
+    meaning = (
+        f"NDCG@{TOP} is the mean of 1 / log2(rank + 1) for the true item among all, and of 0 past rank {TOP}. The hit "
+        "rate is the share of ranks up to there, and MRR the mean of 1 / rank. Higher is better."
+    )
+
+    def marks(self, outputs: Tensor, target: Tensor) -> Marks:
+        """The signature is the rank, and the highest output."""
+        import torch
+
+        ranks = ranks_of(outputs, target).double()
+        signature = torch.stack([ranks, outputs.amax(1).double()], 1)
+        return super().marks(outputs, target)._replace(score=discounted_gain(ranks), signature=signature)
+
+    def chance(self, target: Tensor | np.ndarray) -> float:
+        commonest = np.sort(np.bincount(np.asarray(target)))[::-1][:TOP]
+        return float(commonest @ (1 / np.log2(2 + np.arange(len(commonest)))) / len(target))
+
+
+def ranks_of(outputs: Tensor, target: Tensor) -> Tensor:
+    """From 1. Ties go by a fixed scrambling of the classes' numbers, which cannot know the target."""
+    import torch
+
+    lots = torch.randperm(outputs.shape[1], generator=torch.Generator().manual_seed(0)).to(outputs.device)
+    own = outputs.gather(1, target[:, None])
+    return 1 + ((outputs > own) | ((outputs == own) & (lots < lots[target, None]))).sum(1)
+
+
+def discounted_gain(ranks: Tensor, top: int = TOP) -> Tensor:
+    return (ranks <= top) / (1 + ranks.double()).log2()
+
+
 class Elements(Classes):
     """Outputs (B, N, classes) are logits, and a target (B, N) is a class's number, or −100 where none is scored."""
 
@@ -206,10 +243,10 @@ def objective_of(spec: Spec) -> Objective:
         )
     if spec.per_element:
         return Language() if spec.by_loss else Elements()
-    return Amounts(spec.target_mean, spec.target_scale) if spec.regression else Classes()
+    return Amounts(spec.target_mean, spec.target_scale) if spec.regression else Ranking() if spec.ranking else Classes()
 
 
 def objective_behind(metrics: Mapping[str, Any]) -> Objective:
     """The kind of objective that gave a stored run's metrics, by one that only it reports."""
-    telling = {"mae": Amounts(), "bits": Language(), "exact_match": Elements()}
+    telling = {"mae": Amounts(), "bits": Language(), "exact_match": Elements(), "mrr": Ranking()}
     return next((each for name, each in telling.items() if metrics.get(f"test/{name}") is not None), Classes())

@@ -33,3 +33,8 @@ def figure(value: float, signed: bool = False) -> str:
 def those_that_apply(conditions: Mapping[str, object]) -> list[str]:
     """The texts whose condition is true, in their order."""
     return [text for text, applies in conditions.items() if applies]
+
+
+def with_interval(mean: float, low: float, high: float) -> str:
+    texts = [figure(each, signed=True) for each in (mean, low, high)]
+    return "{}, with a 95% interval from {} to {}".format(*texts)

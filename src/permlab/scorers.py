@@ -7,15 +7,15 @@ from typing import Literal
 import numpy as np
 
 from permlab.errors import SettingError, suggestion
-from permlab.metric import BUILT_IN, Metric
+from permlab.metric import BUILT_IN, TOP, Metric
 
 
 @dataclass(frozen=True)
 class Scorer:
     metric: Metric
     title: str
-    # What an answer is: a class, each class's chance, the true class's chance, or an amount.
-    reads: Literal["class", "chances", "chance", "amount"]
+    # What an answer is: a class, each class's chance, the true class's chance or rank, or an amount.
+    reads: Literal["class", "chances", "chance", "rank", "amount"]
     formula: Callable[..., np.ndarray]
     is_by_class: bool = False  # whether every class weighs the same
     leanings: tuple[float, ...] = (0.0,)  # how far a choice of class may favour rare ones: from not at all to fully
@@ -35,7 +35,7 @@ class Scorer:
     @property
     def is_share(self) -> bool:
         """Whether it lies between 0 and 1."""
-        return self.reads in ("class", "chances")
+        return self.reads in ("class", "chances", "rank")
 
     def weights(self, targets: np.ndarray) -> np.ndarray | None:
         return _class_weights(targets) if self.is_by_class else None
@@ -57,9 +57,10 @@ class Scorer:
         if self.reads == "amount":
             scores = [self.score(np.full(len(targets), each(targets)), targets) for each in (np.median, np.mean)]
             return min(scores)
-        return (
-            self.score(np.full(len(targets), np.bincount(targets).argmax()), targets) if self.reads == "class" else 0.5
-        )
+        counts = np.bincount(targets)
+        if self.reads == "rank":
+            return self.score(1 + (-counts).argsort().argsort()[targets], targets)
+        return self.score(np.full(len(targets), counts.argmax()), targets) if self.reads == "class" else 0.5
 
 
 def _class_weights(targets: np.ndarray) -> np.ndarray:
@@ -118,6 +119,14 @@ def _rmse(answers: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return (root + squares / root) / 2 if root else squares
 
 
+def _is_hit(ranks: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    return (ranks <= TOP).astype(np.float64)
+
+
+def _discounted_gain(ranks: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    return _is_hit(ranks, targets) / np.log2(1 + ranks)
+
+
 ACCURACY = Scorer(BUILT_IN["accuracy"], "accuracy", "class", _is_right)
 BALANCED_ACCURACY = Scorer(BUILT_IN["balanced_accuracy"], "balanced accuracy", "class", _is_right, True, (1.0,))
 MAE = Scorer(BUILT_IN["mae"], "MAE", "amount", _absolute_error)
@@ -125,7 +134,9 @@ LOG_LOSS = Scorer(BUILT_IN["bits"], "log loss", "chance", _surprise)
 _F1 = Scorer(Metric("f1", True), "macro F1", "class", _f1, True, (0.0, 0.25, 0.5, 0.75, 1.0))
 _AUROC = Scorer(Metric("auroc", True), "AUROC", "chances", _auroc, True)
 _RMSE = Scorer(Metric("rmse", False), "RMSE", "amount", _rmse)
-CHOOSABLE = {each.name: each for each in (ACCURACY, BALANCED_ACCURACY, _F1, _AUROC, MAE, _RMSE)}
+NDCG = Scorer(BUILT_IN["ndcg"], f"NDCG@{TOP}", "rank", _discounted_gain)
+HIT_RATE = Scorer(BUILT_IN["hit_rate"], "hit rate", "rank", _is_hit)
+CHOOSABLE = {each.name: each for each in (ACCURACY, BALANCED_ACCURACY, _F1, _AUROC, MAE, _RMSE, NDCG)}
 
 
 def scorer_named(name: object) -> Scorer:
@@ -139,7 +150,9 @@ def scorer_for(name: str | None, has_classes: bool) -> Scorer:
     """With no name, the usual one for such targets."""
     scorer = scorer_named(name) if name is not None else ACCURACY if has_classes else MAE
     if scorer.has_classes != has_classes:
-        fitting = ", ".join(each.name for each in CHOOSABLE.values() if each.has_classes == has_classes)
+        fitting = ", ".join(
+            each.name for each in CHOOSABLE.values() if each.has_classes == has_classes and each != NDCG
+        )
         kind, other = ("classes", "true") if has_classes else ("amounts", "false")
         raise SettingError(
             f"metric={name} does not fit these labels, which were read as {kind}. Choose one of {fitting}, or set "

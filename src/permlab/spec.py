@@ -45,6 +45,8 @@ class Spec:
     by_loss: bool = False  # the score is the loss, as for a language model
     coordinates: str | None = None  # "time" or "coupled": inputs have a last column with each element's position
     time_unit: float = 1.0  # what a model takes for one step in time
+    ranking: bool = False  # the classes are items, so many that the score is how high the true one ranks
+    level_channel: int | None = None  # in a forecast: this feature and the target are taken less its mean in the row
 
     @property
     def sizes(self) -> tuple[int, ...]:

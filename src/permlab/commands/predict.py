@@ -20,6 +20,7 @@ from permlab.data.new_file import NewFile, read_like
 from permlab.data.rows import Rows
 from permlab.errors import PermlabError, SettingError, TooLongError, describe
 from permlab.job.loading import load
+from permlab.metric import TOP
 from permlab.nn import Predictor
 from permlab.report.spreadsheets import write_csv
 from permlab.runs.atomic import write_text
@@ -84,7 +85,7 @@ def _labels(model: Predictor, encoding: dict[str, Any], file: Path, settings: di
     found = read_like(encoding, model.spec, file, settings)
     print(*found.account.notes, sep="\n", file=sys.stderr)
     outputs, text = [outputs_for(model, rows) for rows in found.lots], io.StringIO()
-    write_csv(text, _lines(found, outputs, encoding["classes"]))
+    write_csv(text, _lines(found, outputs, encoding["classes"], model.spec.ranking))
     return text.getvalue()
 
 
@@ -111,10 +112,10 @@ def _column(text: str) -> int | str | None:
 
 @torch.no_grad()
 def outputs_for(model: Predictor, rows: Rows) -> torch.Tensor:
-    """A line for each row, or for each element."""
+    """A line for each row, or for each element. Of ranked items it has the first few, and then their chances."""
     count = len(rows)
     owners = rows.owner if model.spec.per_element else np.arange(count)
-    outputs = torch.empty(len(owners), model.spec.outputs, dtype=torch.float64)
+    outputs = torch.empty(len(owners), 2 * TOP if model.spec.ranking else model.spec.outputs, dtype=torch.float64)
     rows = replace(rows, targets=owners.searchsorted(range(count)))  # they say where the outputs go
     for piece in reversed(rows.by_length(np.arange(count))):  # a row that is too long should fail at once
         try:
@@ -122,6 +123,8 @@ def outputs_for(model: Predictor, rows: Rows) -> torch.Tensor:
                 found = model(part.inputs, part.valid).double()
                 if model.spec.per_element:
                     outputs[(part.target[:, None] + torch.arange(found.shape[1]))[part.valid]] = found[part.valid]
+                elif model.spec.ranking:
+                    outputs[part.target] = torch.cat(found.softmax(1).topk(TOP)[::-1], 1)
                 else:
                     outputs[part.target] = found
         except Exception as error:
@@ -143,8 +146,8 @@ def outputs_for(model: Predictor, rows: Rows) -> torch.Tensor:
 def _keys(found: NewFile, lot: int) -> dict[Any, list[Any]]:
     """The columns that say which example or element a line of the output is for."""
     table, roles, rows = found.table, found.schema.roles, found.lots[lot]
-    keys: dict[Any, list[Any]] = {rows.lines.unit: rows.lines.numbers.tolist()} if roles.sequence is None else {}
-    if (naming := table.declared.row_names if roles.sequence is None else roles.sequence) is not None:
+    keys: dict[Any, list[Any]] = {rows.lines.unit: rows.lines.numbers.tolist()} if not found.schema.is_long else {}
+    if (naming := roles.sequence if found.schema.is_long else table.declared.row_names) is not None:
         keys[table.names[naming] if table.names else f"column {naming}"] = rows.names.tolist()
     column = roles.inputs[lot][0]
     if len(found.lots) > 1:
@@ -159,14 +162,25 @@ def _keys(found: NewFile, lot: int) -> dict[Any, list[Any]]:
     return keys
 
 
-def _lines(found: NewFile, outputs: list[torch.Tensor], classes: list[str] | None) -> Iterator[list[Any]]:
+def _lines(found: NewFile, outputs: list[torch.Tensor], classes: list[str] | None, ranks: bool) -> Iterator[list[Any]]:
     """One for each example or element. The two of a pair follow each other."""
     keys, lines = [_keys(found, lot) for lot in range(len(found.lots))], []
-    yield [*keys[0], "label", *(f"p({name})" for name in classes or [])]
+    places = range(1, 1 + TOP) if ranks else []
+    yield [
+        *keys[0],
+        "label",
+        *(f"item {place}" for place in places[1:]),
+        *(f"p({each})" for each in places or classes or []),
+    ]
     for rows, named, output in zip(found.lots, keys, outputs, strict=True):
-        values = (output.softmax(1) if classes else output).tolist()
+        values = (output.softmax(1) if classes and not ranks else output).tolist()
         origins = rows.owner if found.schema.layout.tagged else rows.origins
         for origin, numbers, *key in zip(origins, values, *named.values(), strict=True):
-            label = classes[numbers.index(max(numbers))] if classes else numbers[0]
-            lines.append((origin, [*key, label, *(float(f"{each:.7g}") for each in numbers if classes)]))
+            best, chances = (numbers[:TOP], numbers[TOP:]) if ranks else ([numbers.index(max(numbers))], numbers)
+            cells = (
+                [*(classes[int(each)] for each in best), *(float(f"{each:.7g}") for each in chances)]
+                if classes
+                else numbers
+            )
+            lines.append((origin, [*key, *cells]))
     yield from (line for _, line in sorted(lines, key=lambda each: each[0]))

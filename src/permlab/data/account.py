@@ -66,6 +66,7 @@ def _columns(table: Table, indices: list[int], kinds: list[str], rows: Rows, may
 def _label(table: Table, schema: Schema, rows: Rows) -> str:
     label, targets = schema.roles.label, rows.targets
     which = "for each element, " if rows.per_element else "the next value in " if schema.settings.next else ""
+    which = "a later value in " if schema.settings.window and schema.settings.horizon else which
     source = which + f"column {table.name(schema.roles.inputs[0][0] if label is None else label)}"
     source = "good for the first of each pair" if schema.settings.pair else source
     if rows.classes is None:

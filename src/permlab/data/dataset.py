@@ -7,9 +7,9 @@ import numpy as np
 
 from permlab.data.account import Account
 from permlab.data.examples import examples_in
-from permlab.data.grouping import groups_of
+from permlab.data.grouping import given_groups, groups_of
 from permlab.data.inference.log_signs import advice_on
-from permlab.data.labels import with_classes
+from permlab.data.labels import MAX_CLASSES, MAX_ITEMS, with_classes
 from permlab.data.matching import roles_in_test_file
 from permlab.data.rows import Rows
 from permlab.data.schema import Schema
@@ -28,6 +28,12 @@ class Dataset(NamedTuple):
     schema: Schema
     account: Account
     labels: list[Any]  # its classes; from memory, as the user wrote them
+    own_groups: np.ndarray | None  # those that the user named, before copies were joined to them
+
+    @property
+    def has_many_items(self) -> bool:
+        """Whether the next event is one of so many that they are ranked."""
+        return len(self.rows.classes or []) > MAX_CLASSES
 
 
 def apply_schema(tables: list[Table], schema: Schema) -> Dataset:
@@ -37,25 +43,26 @@ def apply_schema(tables: list[Table], schema: Schema) -> Dataset:
     for table in tables:
         is_test = table is not first
         own = schema.on(table, roles_in_test_file(table, schema.shape, schema.roles, settings)) if is_test else schema
-        for lot in examples_in(table, own, account, as_prefixes=settings.next):
+        for lot in examples_in(table, own, account, cuts=settings.cuts):
             parts.append(replace(lot, sides=_sides(lot, is_test), origins=2 * lot.origins + is_test))
             if (found := sum(lot.widths)) != (expected := sum(parts[0].widths)):
                 raise lot.lines.error(0, f"its elements have {found} values, not {expected} as before: match them.")
     rows = Rows.joined(parts)
     if rows.lengths.max() < 2:
-        advice = advice_on(first) if schema.roles.sequence is None else ""
+        advice = advice_on(first) if not schema.is_long else ""
         problem = "every sequence has one element, so there is no order. Check task.input and task.tokens."
         raise first.error(problem + advice)
     if not schema.regression:
-        rows, notes = with_classes(rows, settings.exact_labels)
+        rows, notes = with_classes(rows, settings.exact_labels, MAX_ITEMS if settings.next else MAX_CLASSES)
         account.say(*notes)
     _check_test_labels(tables[-1], rows)
     if (is_blank := rows.groups == "").any():
         raise rows.lines.error(is_blank.argmax(), "its group is missing. Fill it in, or remove the row.")
-    origins = rows.origins.tolist() if settings.next or settings.pair else []
-    rows = replace(rows, groups=groups_of(rows, [origins, rows.groups.tolist()], copies_are_natural=settings.next))
+    origins = rows.origins.tolist() if settings.cuts or settings.pair else []
+    own_groups = given_groups(len(rows), [origins, rows.groups.tolist()])
+    rows = replace(rows, groups=groups_of(rows, own_groups, copies_are_natural=settings.cuts))
     account.describe_schema(first, schema, rows)
-    return Dataset(rows, schema, account, rows.classes or [])
+    return Dataset(rows, schema, account, rows.classes or [], own_groups)
 
 
 def _sides(rows: Rows, is_test: bool) -> np.ndarray:

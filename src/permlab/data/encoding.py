@@ -9,24 +9,26 @@ from typing import Any
 import numpy as np
 
 from permlab.data.dataset import Dataset
+from permlab.data.holdouts import Holdout, Split
 from permlab.data.rows import Rows, stand_ins
-from permlab.data.splitting import TEST, TRAINING, VALIDATION, copied_test_rows, describe_groups
+from permlab.data.splitting import TEST, TRAINING, VALIDATION, copied_test_rows
 from permlab.data.tasks.protocol import DataSettings, Splits
 from permlab.errors import SettingError
 from permlab.seeds import derive_seed
 from permlab.spec import Batch, Spec
 
 MAX_VOCABULARY = 50_000
+_ROWS_FOR_SCALES = 2000
 _SPELLINGS = (str.lower, str.title, str.upper)  # of true and false, which each format writes in its own way
 
 
-def encode(dataset: Dataset, sides: np.ndarray, settings: DataSettings) -> Splits:
+def encode(dataset: Dataset, holdout: Holdout, sides: np.ndarray, settings: DataSettings) -> Splits:
     import torch
 
     earlier = settings.like.encoding if settings.like else {}
     rows = _with_classes_of(earlier.get("classes") or [], dataset.rows.with_static_columns())
     training, validation, test = (np.flatnonzero(sides == side) for side in (TRAINING, VALIDATION, TEST))
-    is_copy = copied_test_rows(rows, sides == TEST)
+    is_copy = copied_test_rows(rows, sides == TEST) if TEST in rows.sides else np.zeros(len(rows), bool)
     are_training = rows.are_of(training)
     fields, channels = rows.widths
     vocabulary = earlier.get("vocabulary") or []
@@ -37,6 +39,9 @@ def encode(dataset: Dataset, sides: np.ndarray, settings: DataSettings) -> Split
         means = stand_ins(rows.values[are_training])
     rows = encoded(rows, vocabulary, means, with_times=settings.coordinates == "time")
     spec, test_pieces = _spec_of(rows, training, vocabulary), rows.by_length(test)
+    spec = replace(spec, ranking=dataset.has_many_items)
+    if (channel := dataset.schema.forecast_channel) is not None:
+        spec = _about_its_level(spec, rows, training, channel)
     if settings.like and spec.coordinates == settings.like.spec.coordinates:
         spec = replace(spec, time_unit=settings.like.spec.time_unit)
     if dataset.schema.settings.next:  # `predict` reads a sequence whole, which is one longer than its last prefix
@@ -48,8 +53,8 @@ def encode(dataset: Dataset, sides: np.ndarray, settings: DataSettings) -> Split
         train_rows=len(training),
         validation=[batch_of(rows, piece) for piece in rows.by_length(validation)],
         test=[batch_of(rows, piece) for piece in test_pieces],
-        test_groups=torch.from_numpy(rows.groups[tested]),
-        test_copies=torch.from_numpy(is_copy[tested]) if TEST in rows.sides and is_copy.any() else None,
+        test_groups=torch.from_numpy(holdout.units(tested)),
+        test_copies=torch.from_numpy(is_copy[tested]) if is_copy.any() else None,
         details={
             "rows": len(sides),
             "dropped_rows": dataset.account.dropped_rows,
@@ -57,7 +62,13 @@ def encode(dataset: Dataset, sides: np.ndarray, settings: DataSettings) -> Split
             "tokens": dataset.schema.layout.tokens,
             "lengths": [int(rows.lengths.min()), int(rows.lengths.max())],
         },
-        notes=[*dataset.account.notes, *describe_groups(rows, sides == TEST, is_copy), *_describe(rows, sides, spec)],
+        notes=[
+            *dataset.account.notes,
+            *holdout.notes(rows, Split(np.union1d(training, validation), test)),
+            *([f"Warning: the scores may flatter, since {holdout.tangle}"] if holdout.tangle else []),
+            *_describe(rows, sides, spec),
+            holdout.describe(test),
+        ],
         encoding=dataset.schema.stored() | {"vocabulary": vocabulary or None, "classes": rows.classes},
     )
 
@@ -68,8 +79,6 @@ def encoded(rows: Rows, vocabulary: list[list[str]], means: np.ndarray, with_tim
         rows = replace(rows, times=None)
     elif rows.times is None:
         raise SettingError("positions=time needs task.time, with dates in every file or numbers in every file.")
-    else:  # subtracted in their own type, since nanoseconds since 1970 have too many digits for a float
-        rows = replace(rows, times=(rows.times - rows.times[rows.starts].repeat(rows.lengths)).astype(np.float64))
     if rows.codes is None:
         return rows.filled_with(means)
     ids = np.empty_like(rows.codes)
@@ -89,8 +98,10 @@ def batch_of(rows: Rows, chosen: np.ndarray) -> Batch:
     steps = np.arange(rows.lengths[chosen].max())
     valid = steps < rows.lengths[chosen, None]
     elements = np.where(valid, rows.starts[chosen, None] + steps, 0)
-    parts = (rows.codes, rows.values, None if rows.times is None else rows.times[:, None])
-    inputs = np.concatenate([part[elements] for part in parts if part is not None], -1)
+    parts = [part[elements] for part in (rows.codes, rows.values) if part is not None]
+    if rows.times is not None:  # subtracted in their own type: nanoseconds since 1970 have too many digits for a float
+        parts.append((rows.times[elements] - rows.times[elements[:, :1]]).astype(np.float64)[..., None])
+    inputs = np.concatenate(parts, -1)
     inputs[~valid] = 0
     if rows.values is None and rows.times is None:
         inputs = (inputs[..., 0] if inputs.shape[2] == 1 else inputs).astype(np.int64)
@@ -124,13 +135,24 @@ def _spec_of(rows: Rows, training: np.ndarray, vocabulary: list[list[str]]) -> S
         means, scales = _scaling(rows.values[rows.are_of(training)])
         shape |= {"features": len(means), "input_mean": means, "input_scale": scales}
     if rows.times is not None:
-        gaps = np.diff(rows.times, prepend=0)[rows.are_of(training) & (rows.place > 0)]
+        gaps = np.diff(rows.times, prepend=0)[rows.are_of(training, first=1)]
         shape |= {"coordinates": "time", "time_unit": float(np.median(gaps[gaps > 0])) if gaps.any() else 1.0}
     if rows.classes is None:
         (mean,), (scale,) = _scaling(rows.targets[training, None])
         shape |= {"regression": True, "target_mean": mean, "target_scale": scale}
     outputs, longest = len(rows.classes or [0]), int(rows.lengths.max())
     return Spec(outputs=outputs, max_length=longest, per_element=rows.per_element, **shape)
+
+
+def _about_its_level(spec: Spec, rows: Rows, training: np.ndarray, channel: int) -> Spec:
+    """A forecast's channel and target are scaled by how far they lie from their row's mean."""
+    some = rows.take(training[:: 1 + len(training) // _ROWS_FOR_SCALES])
+    values = np.asarray(some.values)[:, channel].reshape(len(some), -1)
+    level = values.mean(1, keepdims=True)
+    (_,), (scale,) = _scaling((values - level).reshape(-1, 1))
+    (mean,), (target_scale,) = _scaling(some.targets[:, None] - level)
+    scales = (*spec.input_scale[:channel], scale, *spec.input_scale[channel + 1 :])
+    return replace(spec, level_channel=channel, input_scale=scales, target_mean=mean, target_scale=target_scale)
 
 
 def _scaling(values: np.ndarray) -> tuple[tuple[float, ...], tuple[float, ...]]:

@@ -11,6 +11,7 @@ from permlab.data.account import Account
 from permlab.data.cells.times import NO_TIME, are_no_times, are_numbers, may_be_dates, stamps_of, times_of
 from permlab.data.cells.values import NOT_AVAILABLE, to_numbers, usual_form
 from permlab.data.elements import one_element_a_line
+from permlab.data.inference.roles import is_calendar_column
 from permlab.data.labels import keys_in, label_texts, labels_in
 from permlab.data.rows import Rows, factorised
 from permlab.data.schema import Schema, about_times
@@ -21,14 +22,13 @@ from permlab.seeds import derive_seed
 def gather(table: Table, schema: Schema, account: Account) -> tuple[Rows, Table]:
     """The sequences in the order of their names, and a table with a line for each.
 
-    For task.next, each event has its label. With a column of times, nothing depends on the order of the lines.
+    Where they are to be cut, each event has its label. With a column of times, nothing depends on the lines' order.
     """
     roles = schema.roles
-    assert roles.sequence is not None
     table, names = _placeable_lines(table, roles.sequence, schema, account)
     events = one_element_a_line(table, roles.inputs[0], schema.event_kinds, schema, account)
     lines = np.flatnonzero(events.lengths)
-    if schema.settings.next and roles.label is not None:
+    if schema.settings.cuts and roles.label is not None:
         labels = labels_in(table, roles.label, schema)[lines]
         events = replace(events, targets=labels, per_element=True, element_lines=table.lines[lines])
     if not len(lines):
@@ -43,9 +43,10 @@ def gather(table: Table, schema: Schema, account: Account) -> tuple[Rows, Table]
     lines = lines[order]
     _, starts, lengths = np.unique(owners[lines], return_index=True, return_counts=True)
     rows = replace(events.with_elements(order, lengths), names=names[lines[starts]], lines=table.lines[lines[starts]])
-    account.say(f"Gathered {len(lines):,} events into {len(rows):,} sequences by {table.name(roles.sequence)}.")
+    if roles.sequence is not None:
+        account.say(f"Gathered {len(lines):,} events into {len(rows):,} sequences by {table.name(roles.sequence)}.")
     account.drop(owners.max() + 1 - len(rows), "sequences, all of whose events were dropped")
-    for index in _clocks(rows, schema):
+    for index in _clocks(table, rows, schema):
         account.say(
             f"Warning: column {table.name(index)} tells when an event came, so even a bag of events holds their order. "
             "Leave it out of task.input."
@@ -58,9 +59,9 @@ def _ranks(keys: Iterable[Hashable]) -> np.ndarray:
     return np.argsort(sorted(range(len(distinct)), key=distinct.__getitem__))[codes]
 
 
-def _placeable_lines(table: Table, sequence: int, schema: Schema, account: Account) -> tuple[Table, np.ndarray]:
+def _placeable_lines(table: Table, sequence: int | None, schema: Schema, account: Account) -> tuple[Table, np.ndarray]:
     """Without those that lack their sequence or their time, which nothing could fill. With each one's sequence."""
-    names = keys_in(table, sequence)
+    names = np.full(len(table), "", object) if sequence is None else keys_in(table, sequence)
     for index, what in ((sequence, "sequence"), (schema.roles.time, "time")):
         if index is None:
             continue
@@ -114,6 +115,9 @@ def _in_time(
         contents.append(_ranks(label_texts(table, schema.roles.label or 0, schema.settings))[lines])
     order = np.lexsort((*(contents if at_random else []), times, owners))
     is_with_previous = np.append(False, (np.diff(owners[order]) == 0) & (times[order[1:]] == times[order[:-1]]))
+    if schema.settings.window and is_with_previous.any():
+        problem = "stands twice in one series. If the file holds several, name them with task.sequence."
+        raise about_times(table, index)(lines[order[is_with_previous.argmax()]], problem)
     if at_random:
         lots = np.random.default_rng(derive_seed(schema.seed, "ties")).random(len(order))
         order = order[np.lexsort((lots, np.cumsum(~is_with_previous)))]
@@ -134,13 +138,15 @@ def _in_time(
     return replace(events, times=times), order
 
 
-def _clocks(rows: Rows, schema: Schema) -> list[int]:
-    """The input columns that are the time, or that rise from each event to the next."""
+def _clocks(table: Table, rows: Rows, schema: Schema) -> list[int]:
+    """The input columns that are the time or part of it, or that rise from each event to the next."""
     inputs, follows = schema.roles.inputs[0], np.flatnonzero(rows.place > 0)
     numbers = [index for index, kind in zip(inputs, schema.event_kinds, strict=True) if kind == "numbers"]
     rising: list[int] = []
     if rows.values is not None and len(follows) > 20:
         rising = np.compress((rows.values[follows] > rows.values[follows - 1]).all(0), numbers).tolist()
+    if schema.settings.window:
+        rising += [index for index in inputs if is_calendar_column(table, index)]
     return [index for index in inputs if index == schema.roles.time or index in rising]
 
 
@@ -148,7 +154,7 @@ def _line_for_each(table: Table, rows: Rows, lines: np.ndarray, schema: Schema) 
     """With the one value that a sequence's `lines` have in each column that must have one. Some may lack it."""
     roles, columns = schema.roles, [list[Any]() for _ in table.columns]
     constant = dict.fromkeys(roles.static, "static value") | {roles.group: "group", roles.side: "split"}
-    for index, what in (constant | ({} if schema.settings.next else {roles.label: "label"})).items():
+    for index, what in (constant | ({} if schema.settings.cuts else {roles.label: "label"})).items():
         if index is None:
             continue
         texts = (label_texts(table, index, schema.settings) if what == "label" else keys_in(table, index))[lines]

@@ -23,6 +23,9 @@ _LIMITS = {
     "decimal": Limit(one_of=("auto", "point", "comma")),
     "next": Limit(one_of=(True, False)),
     "recent": Limit(whole=(2, MAX_LENGTH), one_of=[None]),
+    "window": Limit(whole=(2, MAX_LENGTH), one_of=[None]),
+    "horizon": Limit(whole=(0, 10**6)),
+    "holdout": Limit(one_of=(None, "random", "latest", "last_event")),
     "ties": Limit(one_of=("random", "file")),
     "dates": Limit(one_of=("auto", *DATE_ORDERS)),
     "missing": Limit(one_of=("refuse", "drop", "fill")),
@@ -58,6 +61,9 @@ class FileSettings:
     time_format: str | None = None
     next: bool = False
     recent: int | None = None
+    window: int | None = None
+    horizon: int = 1
+    holdout: str | None = None
     ties: str = "random"
     dates: str = "auto"
     missing: str = "refuse"
@@ -89,22 +95,41 @@ class FileSettings:
 
     def check_together(self) -> None:
         """Once the data have added the columns that they name themselves."""
-        is_log, has_times = self.sequence is not None, self.time is not None
+        is_log, has_times = self.is_long, self.time is not None
         orders_times = self.dates != "auto" or self.time_format or (self.ties != "random" and not is_log)
         divides_rows = self.per_step > 1 or self.channels != "auto" or self.tokens in ("words", "chars")
         conflicts = {
-            "task.time needs task.sequence, the column that says whose event a line is.": has_times and not is_log,
+            "task.time needs task.sequence, which says whose event a line is, or task.window.": has_times
+            and not is_log,
             "task.dates, task.time_format and task.ties need task.time.": orders_times and not has_times,
             "task.time_format says all that task.dates does: drop one.": self.time_format and self.dates != "auto",
             "task.pair goes with neither task.sequence nor task.next.": self.pair and (is_log or self.next),
             "With task.next each row labels itself, so drop task.label.": (
                 self.next and self.label is not None and not is_log
             ),
-            "With task.sequence each line is one element, whose values task.input names: drop task.per_step, "
-            "task.channels, and task.tokens=words or chars.": is_log and divides_rows,
+            "task.window goes with none of task.next, task.recent and task.pair.": (
+                self.window and (self.next or self.recent or self.pair)
+            ),
+            "task.horizon needs task.window.": self.horizon != 1 and not self.window,
+            "task.holdout=last_event needs task.next or task.window.": self.holdout == "last_event" and not self.cuts,
+            "task.holdout=last_event takes one event of each sequence, so drop the shares of task.split.": (
+                self.holdout == "last_event" and self.shares != USUAL_SHARES
+            ),
+            "With task.sequence or task.window each line is one element, whose values task.input names: drop "
+            "task.per_step, task.channels, and task.tokens=words or chars.": is_log and divides_rows,
         }
         if found := those_that_apply(conflicts):
             raise FileError(found[0])
+
+    @property
+    def is_long(self) -> bool:
+        """Whether a line is one element."""
+        return self.sequence is not None or self.window is not None
+
+    @property
+    def cuts(self) -> bool:
+        """Whether a sequence gives many examples."""
+        return self.next or self.window is not None
 
     @property
     def side(self) -> Column | None:
@@ -119,7 +144,7 @@ class FileSettings:
     @property
     def most_elements(self) -> int | None:
         """How many of an example's latest elements are kept, if not all."""
-        return self.recent or (_USUAL_RECENT if self.next else None)
+        return self.window or self.recent or (_USUAL_RECENT if self.next else None)
 
     @property
     def hints(self) -> Hints:

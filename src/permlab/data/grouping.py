@@ -8,32 +8,42 @@ from permlab.data.rows import Rows, numbered
 
 _USUAL_COPIES = 5  # where the typical row has more, repeats are the norm
 _ENOUGH_GROUPS = 30
+FEWEST_GROUPS = 6  # with fewer, a difference could not be significant even if none were against it
 
 
-def groups_of(rows: Rows, links: Sequence[Sequence[Hashable]], copies_are_natural: bool) -> np.ndarray:
-    """A number for each example. `links` are the user's own, and always hold.
+def given_groups(count: int, links: Sequence[Sequence[Hashable]]) -> np.ndarray | None:
+    """A number for each example, by the user's own `links`, if there are any."""
+    links = [keys for keys in links if keys]
+    return None if not links else numbered(links[0]) if len(links) == 1 else linked(count, links)
+
+
+def groups_of(rows: Rows, own: np.ndarray | None, copies_are_natural: bool) -> np.ndarray:
+    """A number for each example. The user's `own` groups always hold.
 
     Copies and reorderings of a row join it too, as long as they are occasional and do not chain the rows together.
     """
     count, targets = len(rows), np.zeros(len(rows)) if rows.per_element else rows.targets
-    links = [keys for keys in links if keys]
-    given = numbered(links[0]) if len(links) == 1 else _linked(count, links)
+    given = np.arange(count) if own is None else own
     if copies_are_natural:
         return given
     copies = rows.copies()
     sizes = np.bincount(copies)
-    are_common = np.median(sizes[copies]) > _USUAL_COPIES
+    are_common = repeats_are_usual(copies)
     # Copies that were made on purpose all have one label, and leave few rows without a copy.
     seem_natural = (sizes == 1).mean() > 0.2 or numbered(zip(copies, targets, strict=True)).max() >= len(sizes)
-    if (are_common and seem_natural) or (links and given.max() < _ENOUGH_GROUPS):
+    if (are_common and seem_natural) or (own is not None and given.max() < _ENOUGH_GROUPS):
         return given
     few = [copies if are_common else _where_occasional(copies), _where_occasional(rows.copies(in_any_order=True))]
     for related in (few, few[:1]):
-        groups = _linked(count, [keys.tolist() for keys in (given, *related) if keys.max() + 1 < count])
+        groups = linked(count, [keys.tolist() for keys in (given, *related) if keys.max() + 1 < count])
         still_many = effective_count(groups) >= min(_ENOUGH_GROUPS, effective_count(given) / 2)
         if still_many and np.bincount(groups).max() <= max(count / 10, 2 * np.bincount(given).max()):
             return groups
     return given
+
+
+def repeats_are_usual(copies: np.ndarray) -> bool:
+    return bool(np.median(np.bincount(copies)[copies]) > _USUAL_COPIES)
 
 
 def effective_count(groups: np.ndarray, weights: np.ndarray | None = None) -> float:
@@ -48,7 +58,7 @@ def _where_occasional(keys: np.ndarray) -> np.ndarray:
     return np.unique(np.where(is_common, -1 - np.arange(len(keys)), keys), return_inverse=True)[1]
 
 
-def _linked(count: int, links: Iterable[Iterable[Hashable]]) -> np.ndarray:
+def linked(count: int, links: Iterable[Iterable[Hashable]]) -> np.ndarray:
     """A number for each example. Those with an equal key in any of `links` share it, also by way of others."""
     parents = list(range(count))
 

@@ -25,11 +25,13 @@ _NAME_COLUMNS = ("label", "input", "static", "pair", "group", "sequence")
 def dataset_in_memory(data: Any, test: Any, groups: Any, given: dict[str, Any], seed: int) -> Dataset:
     if unknown := sorted(given.keys() - _SETTINGS):
         raise SettingError(f"order_matters has no argument {unknown[0]}.{suggestion(unknown[0], _SETTINGS)}")
+    if given.get("window"):
+        data, test = _as_series(data), test if test is None else _as_series(test)
     settings, tables = FileSettings(**given), [first := table_of(data)]
     label, names = first.declared.label, (first.names or [])[: first.width]
     if label is not None and (settings.next or settings.label is not None or settings.pair is not None):
         raise SettingError("y does not go with label=, pair= or next=True, which say what the label is: drop either.")
-    if label is None and len(names) == 1 and not settings.next:
+    if label is None and len(names) == 1 and not settings.cuts:
         raise SettingError("y is missing: give a label or an amount for each row, or next=True.")
     if test is not None:
         other = table_of(test)
@@ -38,7 +40,11 @@ def dataset_in_memory(data: Any, test: Any, groups: Any, given: dict[str, Any], 
         own = other.names or []
         own = own if sorted(own[: other.width]) == sorted(names) else names + own[other.width :]
         tables.append(replace(other, names=own, lines=Lines.of(Path("test"), range(len(other)), "row")))
-    if all(given.get(name) is None for name in _NAME_COLUMNS) and (label is not None or len(names) == 1):
+    if (
+        not settings.window
+        and all(given.get(name) is None for name in _NAME_COLUMNS)
+        and (label is not None or len(names) == 1)
+    ):
         settings = replace(settings, input=list(names[:label]))  # all of X, with no guess at what is meant
     if groups is not None:
         if settings.group is not None:
@@ -51,6 +57,16 @@ def dataset_in_memory(data: Any, test: Any, groups: Any, given: dict[str, Any], 
         settings = replace(settings, group=(tables[0].names or [])[-1])
     dataset = apply_schema(tables, infer_schema(tables, settings, seed))
     return dataset._replace(labels=_labels_as_written(tables, dataset))
+
+
+def _as_series(data: Any) -> tuple[Any, Any]:
+    """(X, y), where an array of (steps, channels) has become columns."""
+    X, y = data if isinstance(data, tuple) else (data, None)
+    if isinstance(X, np.ndarray) and X.ndim == 2:
+        import pandas
+
+        X = pandas.DataFrame(X)
+    return X, y
 
 
 def _labels_as_written(tables: list[Table], dataset: Dataset) -> list[Any]:
@@ -74,7 +90,8 @@ def _first_cells(texts: np.ndarray, cells: Any) -> dict[str, Any]:
 
 def new_rows_in_memory(X: Any, like: Dataset) -> tuple[Rows, list[Any] | None]:
     """A row for each of X, or for each sequence of a table of events. Those come with their names."""
-    table, schema = table_of((X, None)), Schema.of_stored(like.schema.stored() | {"classes": like.rows.classes}, {})
+    table = table_of(_as_series((X, None)) if like.schema.settings.window else (X, None))
+    schema = Schema.of_stored(like.schema.stored() | {"classes": like.rows.classes}, {})
     if table.width > 1 and "input" in (schema.shape.names or []) and not table.named("input"):
         raise SettingError("Give X in the form that was asked about: as an array or a list, and not with columns.")
     _, schema, (rows, *others), _ = apply_to_new_table(table, schema, {}, with_labels=False)
@@ -86,7 +103,7 @@ def new_rows_in_memory(X: Any, like: Dataset) -> tuple[Rows, list[Any] | None]:
         found, expected = sum(rows.widths), sum(like.rows.widths)
         raise SettingError(f"X's elements have {found} values, and those that were asked about had {expected}.")
     if (column := schema.roles.sequence) is None:
-        names, wanted, order = None, len(table), np.arange(len(rows))
+        names, wanted, order = None, 1 if schema.is_long else len(table), np.arange(len(rows))
     else:
         cells = _first_cells(keys_in(table, column), table.columns[column])
         places = {name: place for place, name in enumerate(rows.names)}

@@ -17,7 +17,7 @@ from permlab.data.table import FileError, Table, folded
 from permlab.phrases import NAMES_AS_LABELS, those_that_apply
 from permlab.spec import UNSCORED
 
-MAX_CLASSES = 1000
+MAX_CLASSES, MAX_ITEMS = 1000, 500_000  # the second is for the next event
 _FEW_CLASSES = 20
 _NO_LABEL = {*NOT_AVAILABLE, "\\n", "<na>", "."}
 _MAY_BE_A_CLASS = {"none", "-"}  # as written, and among a few numbered classes
@@ -117,7 +117,7 @@ def tags_in(table: Table, index: int, rows: Rows, settings: FileSettings) -> np.
     return texts
 
 
-def with_classes(rows: Rows, exact: bool) -> tuple[Rows, list[str]]:
+def with_classes(rows: Rows, exact: bool, most: int) -> tuple[Rows, list[str]]:
     """With each class's index in the place of its name, and notes on names that may be typing mistakes."""
     spellings = {} if exact else _common_spellings(set(rows.targets))
     labels: list[str] = [spellings.get(label) or label for label in rows.targets]
@@ -125,9 +125,9 @@ def with_classes(rows: Rows, exact: bool) -> tuple[Rows, list[str]]:
     if len(counts) == 1:
         problem = f"this and every other row have the label {min(counts)!r}. Give two or more, or change task.label."
         raise rows.lines.error(0, problem)
-    if len(counts) > MAX_CLASSES:
+    if len(counts) > most:
         raise FileError(
-            f"{rows.lines.source} has {len(counts):,} classes, past the limit of {MAX_CLASSES:,}: check task.label, "
+            f"{rows.lines.source} has {len(counts):,} classes, past the limit of {most:,}: check task.label, "
             "merge the rare ones, or pick the class out of a longer name with task.label_pattern."
         )
     are_whole = all(name.removeprefix("-").isdecimal() and len(name) < 20 for name in counts)
@@ -139,7 +139,9 @@ def with_classes(rows: Rows, exact: bool) -> tuple[Rows, list[str]]:
         for text, usual in sorted(spellings.items())
     ]
     targets = np.array([numbers[label] for label in labels], dtype=np.int64)
-    return replace(rows, targets=targets, classes=classes), merges[:5] + _doubts(counts)[-5:]
+    return replace(rows, targets=targets, classes=classes), merges[:5] + (
+        _doubts(counts)[-5:] if len(counts) <= MAX_CLASSES else []
+    )
 
 
 def _common_spellings(texts: set[str]) -> dict[str, str]:

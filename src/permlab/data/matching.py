@@ -33,7 +33,7 @@ def roles_in_test_file(table: Table, like: Precedent, roles: Roles, settings: Fi
     """Where the steps are all the columns that have no other role, its rows may be longer or shorter."""
     steps, more = roles.inputs[0], table.width - like.width
     found, inputs = _matches(table, like, roles.used), None
-    is_wide = settings.input is None and len(steps) > 1 and roles.sequence is None
+    is_wide = settings.input is None and len(steps) > 1 and not settings.is_long
     if is_wide and more and more > -len(steps):
         own = [*steps, *range(steps[-1] + 1, steps[-1] + 1 + more)][: len(steps) + more]
         own_names = (table.names or [])[steps[0] : own[-1] + 1]
@@ -49,7 +49,7 @@ def roles_in_test_file(table: Table, like: Precedent, roles: Roles, settings: Fi
 def roles_in_new_file(table: Table, schema: Schema, with_labels: bool) -> Roles:
     """It may lack the label, the group and one of a pair. The user's settings come before the schema."""
     like, roles, settings = schema.shape, schema.roles, schema.settings
-    found = _matches(table, like, roles.used, left_out=None if settings.next else roles.label)
+    found = _matches(table, like, roles.used, left_out=None if settings.cuts else roles.label)
     if not found and table.width == len(roles.inputs[0]):  # the input alone
         found = {index: place for place, index in enumerate(roles.inputs[0])}
     place = partial(_required, table, like, found)
@@ -57,7 +57,7 @@ def roles_in_new_file(table: Table, schema: Schema, with_labels: bool) -> Roles:
     def named(setting: str, trained: list[int]) -> list[int]:
         """The very columns of training keep its order, in whichever they are named."""
         given, known = table.find_all(getattr(settings, setting), f"task.{setting}"), list(map(found.get, trained))
-        is_same = bool(table.names) and set(given) == set(known) and (setting == "static" or roles.sequence is not None)
+        is_same = bool(table.names) and set(given) == set(known) and (setting == "static" or schema.is_long)
         return list(map(place, trained)) if is_same or not given else given
 
     if settings.input is not None:

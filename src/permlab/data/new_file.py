@@ -32,7 +32,7 @@ def read_like(
     """`encoding` is the run's, and `given` are the user's settings. With labels, examples are made as for training."""
     schema = Schema.of_stored(encoding, given)
     settings, stored = schema.settings, schema.roles
-    if settings.sequence is not None and stored.sequence is None:
+    if settings.sequence is not None and not schema.is_long:
         raise FileError("task.sequence is for a run that was trained on a long table: give one sequence a row.")
     has_one_input = len(stored.inputs[0]) == 1 and settings.input in (None, 0)
     is_alone = has_one_input and not stored.static and stored.sequence is None
@@ -48,7 +48,7 @@ def apply_to_new_table(table: Table, schema: Schema, given: dict[str, Any], with
     if "time" in given and given["time"] is None:  # the lines' order is to count
         roles = roles._replace(time=None)
     replace(settings, sequence=roles.sequence, time=roles.time).check_together()
-    events_differ = roles.sequence is not None and len(roles.inputs[0]) != len(stored.inputs[0])
+    events_differ = schema.is_long and len(roles.inputs[0]) != len(stored.inputs[0])
     if events_differ or len(roles.static) != len(stored.static):
         raise FileError("task.input and task.static must name as many columns as they did in training.")
     if settings.channels != "auto":
@@ -56,7 +56,7 @@ def apply_to_new_table(table: Table, schema: Schema, given: dict[str, Any], with
         schema = replace(schema, layout=replace(schema.layout, channels_first=channels_first))
     schema = schema.on(table, roles)
     has_next_label = roles.label is not None or stored.label is None
-    lots = examples_in(table, schema, account, as_prefixes=with_labels and settings.next and has_next_label)
+    lots = examples_in(table, schema, account, cuts=with_labels and settings.cuts and has_next_label)
     unread = [index for index in range(len(table.columns)) if index not in roles.used]
     rest = f"; not read: {table.listing(unread)}" if unread else ""
     account.say(f"Input: {table.listing(roles.every_input + roles.static)}{rest}.")

@@ -16,7 +16,7 @@ from permlab.data.table import Lines
 MISSING = "<missing>"  # the token that fills a gap
 _ELEMENTS_PER_BATCH = 2**18
 _BY_ELEMENT = ("codes", "values", "times", "element_lines")
-_BY_ROW = ("origins", "names", "groups", "sides", "lines")
+_BY_ROW = ("origins", "names", "groups", "sides", "lines", "moments")
 
 
 def _unknown() -> np.ndarray:
@@ -46,6 +46,9 @@ class Rows:
     sides: np.ndarray = field(default_factory=_unknown)  # where the source puts each row
     lines: Lines = field(default_factory=lambda: Lines([], _unknown(), _unknown()))
     element_lines: Lines | None = None  # of a log's events, until its prefixes take them as their own
+    # Where each row begins, if rows share their elements as windows do. `take` gives rows that have their own.
+    offsets: np.ndarray | None = None
+    moments: np.ndarray = field(default_factory=_unknown)  # of such a row's label: its time, or share of its sequence
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -53,7 +56,7 @@ class Rows:
     @cached_property
     def starts(self) -> np.ndarray:
         """Where each row's elements begin."""
-        return np.cumsum(self.lengths) - self.lengths
+        return np.cumsum(self.lengths) - self.lengths if self.offsets is None else self.offsets
 
     @cached_property
     def lasts(self) -> np.ndarray:
@@ -62,13 +65,21 @@ class Rows:
 
     @cached_property
     def owner(self) -> np.ndarray:
-        """Each element's row."""
+        """Each element's row, or one of its sequence if rows share it."""
+        if self.offsets is not None:
+            return (self.offsets.searchsorted(np.arange(self.size), "right") - 1).clip(0)
         return np.repeat(np.arange(len(self)), self.lengths)
 
     @cached_property
     def place(self) -> np.ndarray:
         """Each element's place in its row, from 0."""
         return np.arange(len(self.owner)) - self.starts[self.owner]
+
+    @property
+    def size(self) -> int:
+        """How many elements are held."""
+        held = self.codes if self.values is None else self.values
+        return int(self.lengths.sum()) if held is None else len(held)
 
     @property
     def widths(self) -> tuple[int, int]:
@@ -78,7 +89,7 @@ class Rows:
 
     def with_elements(self, elements: np.ndarray, lengths: np.ndarray) -> Rows:
         """The same rows, made of these elements."""
-        return replace(self, lengths=lengths, **self._parts(_BY_ELEMENT, elements, self.per_element))
+        return replace(self, lengths=lengths, offsets=None, **self._parts(_BY_ELEMENT, elements, self.per_element))
 
     def stretches(self, rows: np.ndarray, ends: np.ndarray, lengths: np.ndarray) -> Rows:
         """A new row for each of `rows`, of the `lengths` elements before each of `ends`."""
@@ -86,6 +97,11 @@ class Rows:
         elements += np.arange(len(elements), dtype=np.int32)
         by_row = self._parts(_BY_ROW, rows, not self.per_element)
         return replace(self.with_elements(elements, lengths), static=self.static and self.static.take(rows), **by_row)
+
+    def views(self, rows: np.ndarray, ends: np.ndarray, lengths: np.ndarray) -> Rows:
+        """As `stretches`, with no element copied. The `ends` must ascend."""
+        by_row, static = self._parts(_BY_ROW, rows, True), self.static and self.static.take(rows)
+        return replace(self, lengths=lengths, offsets=ends - lengths, static=static, **by_row)
 
     def _parts(self, names: tuple[str, ...], chosen: np.ndarray, with_targets: bool) -> dict[str, Any]:
         parts = {name: getattr(self, name) for name in names + ("targets",) * with_targets}
@@ -113,9 +129,12 @@ class Rows:
             return self
         return replace(self, values=np.where(gaps, values, self.values))
 
-    def are_of(self, rows: np.ndarray) -> np.ndarray:
-        """Whether each element belongs to one of these rows."""
-        return np.repeat(np.isin(np.arange(len(self)), rows), self.lengths)
+    def are_of(self, rows: np.ndarray, first: int = 0) -> np.ndarray:
+        """Whether each element belongs to one of these rows, at its place `first` or later."""
+        starts, ends = (
+            np.bincount(each, minlength=self.size + 1) for each in (self.starts[rows] + first, self.lasts[rows] + 1)
+        )
+        return np.cumsum(starts - ends)[:-1] > 0
 
     def with_static_columns(self) -> Rows:
         """With a row's static values as further fields and channels of each of its elements."""
@@ -129,16 +148,20 @@ class Rows:
 
     def copies(self, in_any_order: bool = False) -> np.ndarray:
         """A number for each row, which is equal for those with the same elements and static values."""
-        bare = Rows(self.lengths, self.codes, self.values, static=self.static)
+        bare = Rows(self.lengths, self.codes, self.values, static=self.static, offsets=self.offsets)
         batches = min(len(self), 1 + self.lengths.sum() // _ELEMENTS_PER_BATCH)
         hashes = []
         for piece in np.array_split(np.arange(len(self)), batches):
             rows = bare.take(piece).with_static_columns()
-            keys = (rows.place * (not in_any_order)).astype(np.uint64)
-            for column in _side_by_side(rows.codes, rows.values).T:
-                keys = _mixed(_mixed(keys) ^ (column + 0.0).view(np.uint64))  # + 0.0 drops the sign of −0.0
-            hashes.append(np.add.reduceat(keys, rows.starts))
+            hashes.append(np.add.reduceat(rows.element_keys(with_places=not in_any_order), rows.starts))
         return np.unique(np.concatenate(hashes), return_inverse=True)[1]
+
+    def element_keys(self, with_places: bool = False) -> np.ndarray:
+        """A hash of each element."""
+        keys = (self.place * with_places).astype(np.uint64)
+        for column in _side_by_side(self.codes, self.values).T:
+            keys = mixed(mixed(keys) ^ (column + 0.0).view(np.uint64))  # + 0.0 drops the sign of −0.0
+        return keys
 
     def by_length(self, rows: np.ndarray) -> list[np.ndarray]:
         """`rows` in pieces of nearly equal length."""
@@ -163,6 +186,9 @@ class Rows:
             pieces = [getattr(part, name) for part in parts]
             unknown = [piece for piece in pieces if piece is None or not len(piece)]
             joined[name] = unknown[0] if unknown else getattr(pieces[0], "joined", np.concatenate)(pieces)
+        if first.offsets is not None:
+            before = itertools.accumulate((part.size for part in parts), initial=0)
+            joined["offsets"] = np.concatenate([part.starts + size for part, size in zip(parts, before, strict=False)])
         return replace(first, tokens=tokens or None, **joined)
 
     def _coded_by(self, tokens: list[str]) -> Rows:
@@ -177,7 +203,7 @@ def _side_by_side(first: np.ndarray | None, second: np.ndarray | None) -> Any:
     return first if second is None else second if first is None else np.hstack([first, second])
 
 
-def _mixed(keys: np.ndarray) -> np.ndarray:
+def mixed(keys: np.ndarray) -> np.ndarray:
     """SplitMix64, after which sums of keys are equal only by a chance of 2⁻⁶⁴."""
     keys = keys + np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):

@@ -9,7 +9,18 @@ from permlab.data.file_settings import FileSettings
 from permlab.data.formats.hints import CONLL, Precedent
 from permlab.data.table import Table
 
-_FOR_PREDICT = ("next", "recent", "ties", "missing", "time_format", "label_pattern", "exact_labels")
+_FOR_PREDICT = (
+    "next",
+    "recent",
+    "ties",
+    "missing",
+    "time_format",
+    "label_pattern",
+    "exact_labels",
+    "window",
+    "horizon",
+    "holdout",
+)
 _PLAIN_FIELDS = ("event_kinds", "static_kinds", "regression", "seed", "decimal", "dates", "time_kind", "remarks")
 
 
@@ -62,6 +73,20 @@ class Schema:
     time_kind: str | None = None  # "dates" or "numbers"
     remarks: list[str] = field(default_factory=list)  # what was left out and why, and warnings
     is_for_training: bool = False  # whether a word among numbered categories is a mistake, and not just unknown
+
+    @property
+    def is_long(self) -> bool:
+        """Whether a line is one element."""
+        return self.roles.sequence is not None or self.settings.window is not None
+
+    @property
+    def forecast_channel(self) -> int | None:
+        """Among an element's numbers, the one whose later value is the label."""
+        numbers = [
+            index for index, kind in zip(self.roles.inputs[0], self.event_kinds, strict=False) if kind == "numbers"
+        ]
+        is_forecast = self.settings.window and self.regression and self.roles.label in numbers
+        return numbers.index(self.roles.label or 0) if is_forecast else None
 
     def on(self, table: Table, roles: Roles) -> "Schema":
         """For a table with these roles. How it writes numbers and dates is its own; this schema's way settles doubt."""

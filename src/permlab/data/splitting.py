@@ -5,34 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from permlab.data.rows import Rows
-from permlab.errors import SettingError
-from permlab.seeds import derive_seed
 
-TRAINING, VALIDATION, TEST = range(3)
+LEFT_OUT, TRAINING, VALIDATION, TEST = range(-1, 3)
 OVERLAP = "Overlap:"  # starts a note on test rows that are not new
-
-
-def given_test_rows(rows: Rows) -> np.ndarray | None:
-    """Whether the source sets each row aside for testing, or failing that for validation. None if it sets none."""
-    return rows.sides == rows.sides.max() if rows.sides.max() > TRAINING else None
-
-
-def sides_of(rows: Rows, shares: Sequence[float], seed: int) -> np.ndarray:
-    """The side of each example. Those that the source gives are kept, and the others cut from its training rows."""
-    sides, groups = rows.sides.copy(), rows.groups
-    free = np.flatnonzero(sides == TRAINING)
-    lacking = np.array([share * (side == TRAINING or side not in sides) for side, share in enumerate(shares)])
-    if len(free):
-        strata = np.zeros_like(free) if rows.per_element else strata_of(rows.targets[free])
-        fractions = (lacking / lacking.sum()).tolist()
-        sides[free] = stratified_sides(groups[free], strata, fractions, derive_seed(seed, "split"))
-    for side, name in ((TRAINING, "training"), (VALIDATION, "validation"), (TEST, "test")):
-        if side not in sides:
-            raise SettingError(
-                f"{rows.lines.source} leaves no {name} rows, as it has {groups.max() + 1} different sequences or "
-                "groups: add rows, or check task.group, task.split and task.test_path."
-            )
-    return sides
 
 
 def copied_test_rows(rows: Rows, is_test: np.ndarray) -> np.ndarray:
@@ -41,12 +16,13 @@ def copied_test_rows(rows: Rows, is_test: np.ndarray) -> np.ndarray:
     return is_test & np.isin(copies, copies[~is_test])
 
 
-def describe_groups(rows: Rows, is_test: np.ndarray | None, is_copy: np.ndarray | None) -> Iterator[str]:
+def describe_groups(rows: Rows, is_test: np.ndarray | None) -> Iterator[str]:
     """What was kept together, and what the test rows share with the others all the same."""
     if related := len(rows) - rows.groups.max() - 1:
         yield f"{related:,} examples go with another in a random split, as its copy, reordering, pair or group."
-    if is_test is None or is_copy is None:
+    if is_test is None:
         return
+    is_copy = copied_test_rows(rows, is_test)
     is_related = is_test & np.isin(rows.groups, rows.groups[~is_test]) & ~is_copy
     if is_copy.any() or is_related.any():
         yield (

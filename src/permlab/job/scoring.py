@@ -72,7 +72,7 @@ class Tester:
             "score": marks.score,
             "shuffled": mixed.marks().score if mixed else [],
         }
-        if with_outputs and mixed and not splits.spec.per_element:
+        if with_outputs and mixed and not (splits.spec.per_element or splits.spec.ranking):
             validation = self.tally(splits.validation).marks()
             by_row |= {"target": marks.target, "validation_target": validation.target}
             for part, each in (("", marks), ("shuffled_", mixed.marks()), ("validation_", validation)):

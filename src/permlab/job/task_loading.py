@@ -92,6 +92,7 @@ def _scaled_like(earlier: Spec, spec: Spec) -> Spec:
         spec = replace(spec, input_mean=earlier.input_mean, input_scale=earlier.input_scale)
     if spec.regression and earlier.regression:
         spec = replace(spec, target_mean=earlier.target_mean, target_scale=earlier.target_scale)
+        spec = replace(spec, level_channel=earlier.level_channel if spec.features == earlier.features else None)
     return spec
 
 

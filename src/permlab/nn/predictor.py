@@ -54,6 +54,7 @@ class Predictor(nn.Module):
         if valid is None:
             valid = torch.ones(inputs.shape[:2], dtype=torch.bool, device=inputs.device)
         inputs, coordinates = split_coordinates(inputs, self.spec)
+        inputs, level = self.less_level(inputs, valid)
         inputs = self.standardise(inputs)
         if coordinates is not None:
             coordinates = in_units(coordinates, valid.to(coordinates.device, torch.bool), self.spec)
@@ -70,7 +71,17 @@ class Predictor(nn.Module):
                 f"model: {type(self.model).__name__}.forward returned {found}; "
                 f"return a tensor of shape ({', '.join(axes)}, spec.outputs), here {expected}."
             )
-        return objective_of(self.spec).in_units(output)
+        output = objective_of(self.spec).in_units(output)
+        return output if level is None else output + level.to(output)
+
+    def less_level(self, inputs: Tensor, valid: Tensor) -> tuple[Tensor, Tensor | None]:
+        """So that a forecast follows a level that drifts. A mean is blind to order, as the last value would not be."""
+        if (channel := self.spec.level_channel) is None:
+            return inputs, None
+        column, real = len(self.spec.fields or ()) + channel, valid.to(inputs.device, torch.bool)
+        level = inputs[..., column].masked_fill(~real, 0).sum(1, keepdim=True) / real.sum(1, keepdim=True)
+        is_own = torch.arange(inputs.shape[-1], device=inputs.device) == column
+        return inputs - is_own * (level[..., None] - self.spec.input_mean[channel]), level
 
     def standardise(self, inputs: Tensor) -> Tensor:
         """The inputs as the model gets them: on its device, ids unchanged, real features scaled and in its type."""

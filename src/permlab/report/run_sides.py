@@ -6,11 +6,10 @@ import numpy as np
 
 from permlab.report.cells import Cell, Run
 from permlab.runs.folder import RunFolder
-from permlab.scorers import ACCURACY, LOG_LOSS, MAE, Scorer
+from permlab.scorers import LOG_LOSS, Scorer
 from permlab.verdict.calibration import Outputs, answers_for, best_tuning, merits_of
 from permlab.verdict.rule import Side
 
-_STORED = (ACCURACY, MAE)  # every release keeps these for each test row
 _OF_TEST_ROWS = ("outputs", "shuffled_outputs")
 
 
@@ -33,7 +32,11 @@ def has_outputs(run: Run) -> bool:
 
 def merit_of(cell: Cell, scorer: Scorer) -> tuple[float, ...]:
     """On the validation rows, with higher being better. The loss breaks a tie."""
-    return cell.validation_merit if scorer in _STORED else (side_of(cell, "", scorer).merit, cell.validation_merit[1])
+    return (
+        cell.validation_merit
+        if scorer.name == cell.objective.metric
+        else (side_of(cell, "", scorer).merit, cell.validation_merit[1])
+    )
 
 
 def side_of(cell: Cell, label: str, scorer: Scorer) -> Side:
@@ -43,7 +46,7 @@ def side_of(cell: Cell, label: str, scorer: Scorer) -> Side:
 
 def _scored(run: Run, scorer: Scorer) -> _Scored:
     """It is tuned on its validation rows, as a quick learner is on held-out ones."""
-    if scorer in _STORED:
+    if scorer.name == run.result.objective.metric:  # every release keeps this for each test row
         scores, shuffled = (by_row(run, name).astype(np.float64) for name in ("score", "shuffled"))
         return _Scored(scores, shuffled, run.validation_merit[0])
     targets, held_out = by_row(run, "target"), by_row(run, "validation_target")

@@ -14,7 +14,7 @@ from permlab.report.cells import Cell, varying
 from permlab.report.results import by_test_set
 from permlab.report.run_sides import by_row, has_outputs, merit_of, side_of
 from permlab.runs.result import Symmetry
-from permlab.scorers import BALANCED_ACCURACY, LOG_LOSS, Scorer, scorer_for
+from permlab.scorers import BALANCED_ACCURACY, LOG_LOSS, NDCG, Scorer, scorer_for
 from permlab.verdict.comparison import Comparison
 from permlab.verdict.rule import Look, Side, Trial, objection_to
 from permlab.verdict.stored_panel import StoredPanel, key_of_test_rows, metric_of
@@ -68,8 +68,10 @@ def _compare(rivals: list[Cell]) -> dict[str, Any] | None:
     first = rivals[0].runs[0]
     stored = StoredPanel.path(first.folder.parent, first.result.plan)
     panel = StoredPanel.read(stored) if stored.exists() else None
+    if panel and "objection" in panel.details:
+        raise _NoVerdictError(panel.details["objection"])
     metric, quick = metric_of(first.result.plan), panel.sides if panel else {}
-    scorer = scorer_for(metric, rivals[0].objective.has_classes)
+    scorer = scorer_for(metric or rivals[0].objective.metric, rivals[0].objective.has_classes)
     if not panel and len(cells := _best_cells(rivals, scorer)) < 2:
         if len(rivals) > 1 and "blind" not in cells:
             raise _NoVerdictError(_NONE_BLIND)
@@ -79,7 +81,7 @@ def _compare(rivals: list[Cell]) -> dict[str, Any] | None:
         raise _NoVerdictError(objection)
     main, cells = _look(rivals, Trial(scorer, groups, None if targets is None else scorer.weights(targets)), quick)
     information, balanced, competing = None, None, list(cells.values())
-    if scorer.has_classes and targets is not None:
+    if scorer.has_classes and scorer != NDCG and targets is not None:
         information, by_bits = _look(rivals, Trial(LOG_LOSS, groups), _with_prefix("bits_", quick))
         competing += by_bits.values()
     if panel and "weights" in panel.details:

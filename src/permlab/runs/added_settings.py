@@ -8,8 +8,8 @@ from typing import Any
 
 PARTS = ("pe", "positions", "mask", "pool")  # the groups that a model may use or ignore
 
-FILE_SETTINGS_AFTER_1_1: dict[str, Any] = {"exact_labels": False} | dict.fromkeys(
-    ["static", "numbers", "categories", "time_format", "label_pattern"]
+FILE_SETTINGS_AFTER_1_1: dict[str, Any] = {"exact_labels": False, "horizon": 1} | dict.fromkeys(
+    ["static", "numbers", "categories", "time_format", "label_pattern", "window", "holdout"]
 )
 # By group, and by the packaged class that takes them.
 _ARGUMENTS: dict[str, dict[str, dict[str, Any]]] = {

@@ -7,7 +7,8 @@ import numpy as np
 from rich.console import Console
 
 from permlab.data.file_settings import USUAL_SHARES
-from permlab.data.splitting import TEST, given_test_rows, sides_of
+from permlab.data.holdouts import holdout_of
+from permlab.data.splitting import TEST
 from permlab.data.tasks.file_task import FileTask
 from permlab.errors import SettingError, too_little_memory
 from permlab.job.targets import build
@@ -44,8 +45,7 @@ def ask_about_file(overrides: list[str], metric: str | None, config_dir: Path | 
     has_own_shares = (
         any(line.lstrip("+").startswith("task.split=[") for line in overrides) or task.shares != USUAL_SHARES
     )
-    is_test = sides_of(dataset.rows, task.shares, seed) == TEST if has_own_shares else given_test_rows(dataset.rows)
-    return ask(dataset, is_test, seed, metric, config_dir), sweep.output_dir
+    return ask(dataset, task.shares if has_own_shares else None, seed, metric, config_dir), sweep.output_dir
 
 
 def with_metric(overrides: list[str], metric: str) -> list[str]:
@@ -65,11 +65,11 @@ def store_panel(plan: Plan, output_dir: Path, config_dir: Path | None, console: 
         console.print(f"The quick learners need task=file, so they are left out of task={plan.choices['task']}.")
         return
     dataset = task.read(seed)
-    is_test = sides_of(dataset.rows, task.shares, seed) == TEST
-    answer = ask(dataset, is_test, seed, metric_of(plan), config_dir, progress=not console.quiet, every_test_row=True)
+    answer = ask(dataset, task.shares, seed, metric_of(plan), config_dir, progress=not console.quiet, beside_runs=True)
     if not (comparison := answer.comparison):
+        StoredPanel({}, {"objection": answer.sentence}).write(StoredPanel.path(output_dir, plan))
         return
-    tested = np.flatnonzero(is_test)
+    tested = np.flatnonzero(holdout_of(dataset, dataset.has_many_items).sides(task.shares, seed) == TEST)
     as_in_runs = np.searchsorted(tested, np.concatenate(dataset.rows.by_length(tested)))
     details = answer.details() | {"examples": answer.examples, "remarks": comparison.remarks}
     if answer.verdict != "helps":  # a Transformer may yet show a gain, for which nothing was searched

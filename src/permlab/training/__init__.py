@@ -2,13 +2,15 @@
 
 from permlab.training.learner import Learner
 from permlab.training.losses import BalancedCrossEntropy
-from permlab.training.metrics import BalancedAccuracy, MeanAUROC
+from permlab.training.metrics import NDCG, BalancedAccuracy, HitRate, MeanAUROC
 from permlab.training.schedules import WarmupConstant, WarmupCosine, WarmupDecay, WarmupLinear
 from permlab.training.task_data import TaskData
 
 __all__ = [
+    "NDCG",
     "BalancedAccuracy",
     "BalancedCrossEntropy",
+    "HitRate",
     "Learner",
     "MeanAUROC",
     "TaskData",

@@ -52,7 +52,7 @@ def settled_outputs_for(predictor: Predictor, batch: Batch) -> Tensor:
 def pieces_of(predictor: Predictor, batch: Batch, settled: bool = False) -> Iterator[tuple[Tensor, Tensor]]:
     """Outputs and targets on the CPU, for as many rows at a time as can be held."""
     spec, evaluate = predictor.spec, settled_outputs_for if settled else outputs_for
-    step = max(1, _MOST_OUTPUTS // (spec.outputs * batch.valid.shape[1])) if spec.per_element else batch.rows
+    step = max(1, _MOST_OUTPUTS // (spec.outputs * (batch.valid.shape[1] if spec.per_element else 1)))
     for first in range(0, batch.rows, step):
         piece = batch.select(slice(first, first + step)).masked()
         yield evaluate(predictor, piece), piece.target.cpu()

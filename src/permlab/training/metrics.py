@@ -13,6 +13,8 @@ from torchmetrics.functional.classification import multiclass_auroc
 from torchmetrics.utilities import dim_zero_cat
 
 from permlab.errors import SettingError
+from permlab.metric import TOP
+from permlab.objective import discounted_gain, ranks_of
 from permlab.spec import Spec
 
 _NAME = re.compile(r"[A-Za-z][\w-]*")
@@ -54,6 +56,37 @@ class MeanAUROC(MulticlassAUROC):
         if len(present) < 2:
             return torch.tensor(math.nan)
         return multiclass_auroc(dim_zero_cat(self.preds)[:, present], target, len(present), validate_args=False)
+
+
+class NDCG(torchmetrics.Metric):
+    """The mean of 1 / log2(rank + 1) for the true class among all, and of 0 past rank `top`."""
+
+    higher_is_better, full_state_update = True, False
+    total: Tensor
+    count: Tensor
+
+    def __init__(self, num_classes: int, top: int = TOP, **options: Any) -> None:
+        super().__init__(**options)
+        self.num_classes, self.top = num_classes, top
+        for name in ("total", "count"):
+            self.add_state(name, torch.zeros((), dtype=torch.float64), "sum")
+
+    def _gains(self, ranks: Tensor) -> Tensor:
+        return discounted_gain(ranks, self.top)
+
+    def update(self, predictions: Tensor, target: Tensor) -> None:
+        self.total += self._gains(ranks_of(predictions, target)).sum()
+        self.count += len(target)
+
+    def compute(self) -> Tensor:
+        return self.total / self.count
+
+
+class HitRate(NDCG):
+    """The share of rows whose true class is among the first `top`."""
+
+    def _gains(self, ranks: Tensor) -> Tensor:
+        return ranks <= self.top
 
 
 def is_binary(metric: torchmetrics.Metric) -> bool:

@@ -33,7 +33,10 @@ def position_probe(predictor: Predictor, batches: list[Batch]) -> Probe:
     rows = shuffled(Batch(inputs, torch.ones(inputs.shape[:2], dtype=torch.bool), torch.zeros(len(inputs))))
     with torch.no_grad():
         parts = [
-            [state[:, :length] for state, _ in trace(predictor.standardise(part.inputs), part.valid)]
+            [
+                state[:, :length]
+                for state, _ in trace(predictor.standardise(predictor.less_level(*part[:2])[0]), part.valid)
+            ]
             for part in rows.passes()
         ]
     return Probe([_read_out(torch.cat(layer)) for layer in zip(*parts, strict=True)], 1 / length)

@@ -40,6 +40,9 @@ _COUNTERS: dict[str, tuple[Callable[[int], torchmetrics.Metric], Callable[[Marks
         lambda marks: (marks.answer, marks.target),
     ),
     "balanced_accuracy": (BalancedAccuracy, lambda marks: (marks.answer, marks.target)),
+    "ndcg": (lambda _: new_mean(), lambda marks: (marks.score,)),
+    "hit_rate": (lambda _: new_mean(), lambda marks: (marks.score > 0,)),
+    "mrr": (lambda _: new_mean(), lambda marks: (1 / marks.signature[:, 0],)),
     "mae": (lambda _: torchmetrics.MeanAbsoluteError(), lambda marks: (marks.answer, marks.target)),
 }
 
@@ -132,7 +135,11 @@ def check_metrics(metrics: Metrics, spec: Spec) -> None:
             counter.update(*_as_exact(told(objective.marks(*rows))))
             is_free = math.isclose(counter.compute(), score, rel_tol=1e-4)
         else:
-            is_free = name not in BUILT_IN or name == "balanced_accuracy"
+            is_free = (
+                name not in BUILT_IN
+                or name in ("balanced_accuracy", "ndcg", "hit_rate")
+                or (spec.ranking and name == "accuracy")
+            )
         if not is_free:
             raise SettingError(f"metrics.{name}: permlab stores another score under that name. Give this one its own.")
 

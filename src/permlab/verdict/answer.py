@@ -1,21 +1,17 @@
-"""What `permlab.order_matters` returns, and how it is made from a contest's winners."""
+"""What `permlab.order_matters` returns."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-import numpy as np
-
-from permlab.data.dataset import Dataset
 from permlab.errors import PermlabError
-from permlab.scorers import LOG_LOSS, Scorer
-from permlab.verdict.best_learner import BestLearner
-from permlab.verdict.choosing import Place, Sides
+from permlab.limits import Limit
+from permlab.scorers import CHOOSABLE, LOG_LOSS, Scorer
+from permlab.verdict.choosing import Place
 from permlab.verdict.comparison import Comparison
-from permlab.verdict.contest import Contest, Winner
-from permlab.verdict.costly_places import Stretch, costly_places
-from permlab.verdict.evidence import minimal_pairs, won_by_order
+from permlab.verdict.costly_places import Stretch
 from permlab.verdict.findings_in_words import lines_about
-from permlab.verdict.patterns import Pattern, patterns_in
+from permlab.verdict.patterns import Pattern
+from permlab.verdict.timing import Timing
 
 _RUNGS = ("no input", "the bag of elements", "with the first and last", "with neighbouring pairs", "everything")
 
@@ -37,11 +33,13 @@ class Answer:
     bits_interval: tuple[float, float] | None = None
     where: list[Stretch] = field(default_factory=list)  # this and `patterns` are empty unless order helps
     patterns: list[Pattern] = field(default_factory=list)
+    timing: Timing | None = None  # where rows have times
+    hit_rates: dict[str, float] | None = None  # where items are ranked: of the "blind" and the "aware" side
     ladder: dict[str, float] = field(default_factory=dict)  # the best score as more and more of a row is seen
     bits_ladder: dict[str, float] = field(default_factory=dict)  # for classes: the log loss on three of those rungs
     evidence: dict[str, Any] = field(default_factory=dict)  # rows, as in summary.json
     comparison: Comparison | None = None
-    learner: BestLearner | None = field(default=None, compare=False)
+    learner: Any = field(default=None, compare=False)
 
     def __repr__(self) -> str:
         if not self.comparison:
@@ -54,24 +52,33 @@ class Answer:
     def details(self) -> dict[str, Any]:
         patterns = [asdict(each) | {"elements": list(each.elements)} for each in self.patterns]
         ladders = {"ladder": self.ladder, "bits_ladder": self.bits_ladder}
-        return {**ladders, "where": list(map(list, self.where)), "patterns": patterns, **self.evidence}
+        found = {**ladders, "where": list(map(list, self.where)), "patterns": patterns, **self.evidence}
+        ranked = {"hit_rates": self.hit_rates, "where": None, "patterns": None} if self.hit_rates else {}
+        return found | ranked | {"timing": self.timing and self.timing.to_json(CHOOSABLE[self.metric or ""].title)}
 
     @property
     def classes(self) -> list[Any]:
         """As the user wrote them, in the order of `predict_proba`'s columns."""
-        return self._learner().dataset.labels
+        return self._learner("predict").dataset.labels
 
     def predict(self, X: Any) -> Any:
         """The best learner's answers for rows of the kind that it was asked about. Each call trains it on all rows."""
-        return self._learner().predict(X)
+        return self._learner("predict").predict(X)
 
     def predict_proba(self, X: Any) -> Any:
         """Its calibrated chance of each of `classes`."""
-        return self._learner().predict_proba(X)
+        return self._learner("predict_proba").predict_proba(X)
 
-    def _learner(self) -> BestLearner:
+    def rank(self, X: Any, count: int = 10) -> Any:
+        """Where items are ranked: the best `count` for each row, the best first."""
+        Limit(whole=(1, 10**6)).check("count", count)
+        return self._learner("rank").rank(X, count)
+
+    def _learner(self, method: str) -> Any:
         if self.learner is None:
             raise PermlabError(f"No learner was chosen. {self.sentence}")
+        if not hasattr(self.learner, method):
+            raise PermlabError("With metric=ndcg there is `rank` and no `predict_proba`, and otherwise the reverse.")
         return self.learner
 
 
@@ -79,48 +86,20 @@ def ladder_by(scorer: Scorer) -> dict[str, Place]:
     return {name: Place(scorer, 0, rung) for rung, name in enumerate(_RUNGS)}
 
 
-def answer_from(
-    comparison: Comparison,
-    contest: Contest,
-    winners: dict[Place, Winner],
-    dataset: Dataset,
-    used: np.ndarray,
-    notes: list[str],
-) -> Answer:
-    """`used` are the rows of the dataset that the contest had."""
-    main, (verdict, shown_by), scorer = comparison.main, comparison.judgement, comparison.main.trial.scorer
-    gain, bits = main.gain(), comparison.information and comparison.information.gain()
-    tested = used[contest.folds.tested]
-    blind, aware = (winners[place].answers[0] for place in Sides.by(scorer)[:2])
-    deciding = (shown_by or main).trial.scorer
-    best = winners[Sides.by(deciding).aware].overall
-    where, patterns = list[Stretch](), list[Pattern]()
-    if verdict == "helps":
-        finest = Sides.by(LOG_LOSS if scorer.has_classes else scorer)
-        where = costly_places(contest, finest.rival.scorer, winners[finest.rival].picks, dataset.rows.groups[used])
-        patterns = patterns_in(contest, dataset.rows.take(used), winners[finest.blind].overall, dataset.labels)
-
-    def ladder(by: Scorer) -> dict[str, float]:
-        held = {name: winners[place] for name, place in ladder_by(by).items() if place in winners}
-        return {name: by.score(winner.answers[0], *contest.tested) for name, winner in held.items()}
-
+def answer_by(comparison: Comparison, examples: int) -> Answer:
+    """With all that the comparison holds."""
+    main, bits = comparison.main, comparison.information and comparison.information.gain()
     return Answer(
         sentence=" ".join([comparison.sentence, *comparison.caveats]),
-        examples=len(dataset.rows),
-        notes=notes,
-        verdict=verdict,
-        metric=scorer.name,
-        gain=gain.mean,
-        interval=gain[1:],
+        examples=examples,
+        notes=[],
+        verdict=comparison.judgement.verdict,
+        metric=main.trial.scorer.name,
+        gain=main.gain().mean,
+        interval=main.gain()[1:],
         blind_score=main.scores[0],
         aware_score=main.scores[1],
         bits=bits.mean if bits else None,
         bits_interval=bits[1:] if bits else None,
-        where=where,
-        patterns=patterns,
-        ladder=ladder(scorer),
-        bits_ladder=ladder(LOG_LOSS),
-        evidence={"won_by_order": won_by_order(dataset, tested, blind, aware), "minimal_pairs": minimal_pairs(dataset)},
         comparison=comparison,
-        learner=BestLearner(dataset, contest.entrants[best.entrant], best.tuning, deciding, contest.seed),
     )

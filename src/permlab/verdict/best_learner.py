@@ -17,6 +17,8 @@ from permlab.verdict.learner_rows import for_learners
 from permlab.verdict.panel import Entrant
 from permlab.verdict.threads import in_threads
 
+_MOST_VALUES = 5_000_000
+
 
 @dataclass(frozen=True)
 class BestLearner:
@@ -34,18 +36,22 @@ class BestLearner:
             answers = answers_for(self.scorer, outputs, self.tuning)
         else:
             answers = calibrated(outputs, self.tuning.strength).argmax(1)
-        if labels := self.dataset.labels:
-            answers = np.array(labels, object if len(set(map(type, labels))) > 1 else None)[answers]
-        return _indexed(answers, index)
+        return indexed(as_labels(self.dataset.labels, answers) if self.dataset.labels else answers, index)
 
     def predict_proba(self, X: Any) -> Any:
         if not self.dataset.labels:
             raise SettingError("These labels are amounts, which have no probabilities: use predict.")
         outputs, index = self._outputs(X)
-        return _indexed(calibrated(outputs, self.tuning.strength), index, self.dataset.labels)
+        return indexed(calibrated(outputs, self.tuning.strength), index, self.dataset.labels)
+
+    def _training_rows(self) -> Rows:
+        """All, or of windows and prefixes as many as can be held, evenly spread and with the last."""
+        rows = self.dataset.rows
+        step = 1 if rows.offsets is None else 1 + rows.lengths.sum() * sum(rows.widths) // _MOST_VALUES
+        return rows.take(np.arange(len(rows))[::-step][::-1])
 
     def _outputs(self, X: Any) -> tuple[Outputs, list[Any] | None]:
-        known, (new, index) = self.dataset.rows, new_rows_in_memory(X, self.dataset)
+        known, (new, index) = self._training_rows(), new_rows_in_memory(X, self.dataset)
         rows = for_learners(Rows.joined([known, new]), len(known))
         if (rows.widths[1] if self.entrant.input == "numbers" else np.inf) < for_learners(known, len(known)).widths[1]:
             raise SettingError("X holds a word where the training rows have only numbers: mend it.")
@@ -58,7 +64,11 @@ class BestLearner:
         return in_threads(fit, [self.entrant], len(rows.owner))[0], index
 
 
-def _indexed(values: np.ndarray, index: list[Any] | None, columns: list[Any] | None = None) -> Any:
+def as_labels(labels: list[Any], numbers: np.ndarray) -> np.ndarray:
+    return np.array(labels, object if len(set(map(type, labels))) > 1 else None)[numbers]
+
+
+def indexed(values: np.ndarray, index: list[Any] | None, columns: list[Any] | None = None) -> Any:
     """A table of events has no line for each answer, so its answers go by the names of its sequences."""
     if index is None:
         return values

@@ -43,19 +43,22 @@ def _calibrated(outputs: Outputs, strengths: np.ndarray) -> np.ndarray:
 
 
 def answers_for(scorer: Scorer, outputs: Outputs, tuning: Tuning, targets: np.ndarray | None = None) -> np.ndarray:
-    """Only the log loss needs `targets`, to keep the one chance that it reads."""
+    """`targets` are needed for the true class's chance or rank."""
     if scorer.reads == "amount":
         return outputs.values
     if scorer.reads == "class":
         return (outputs.values / outputs.shares**tuning.leaning).argmax(1)
     chances = calibrated(outputs, tuning.strength)
-    return chances if scorer.reads == "chances" else chances[np.arange(len(chances)), targets]
+    if scorer.reads == "chances":
+        return chances
+    own = chances[np.arange(len(chances)), targets]
+    return (chances >= own[:, None]).sum(1) if scorer.reads == "rank" else own
 
 
 def merits_of(scorer: Scorer, outputs: Outputs, targets: np.ndarray) -> np.ndarray:
     """The score, with higher being better, for each strength if it is the log loss, and else for each leaning."""
     if scorer != LOG_LOSS:
-        answers = (answers_for(scorer, outputs, Tuning(leaning=each)) for each in scorer.leanings)
+        answers = (answers_for(scorer, outputs, Tuning(leaning=each), targets) for each in scorer.leanings)
         return np.array([scorer.sign * scorer.score(each, targets) for each in answers])
     few = slice(None, None, 1 + outputs.values.size // _MOST_CHANCES)
     chances = _calibrated(outputs.take(few), np.array(_STRENGTHS, np.float32))

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from permlab.phrases import figure
+from permlab.phrases import figure, with_interval
 from permlab.scorers import MAE
 from permlab.verdict.rule import Judgement, Look, judge
 
 _MANY_GROUPS = 30
 _LITTLE = 0.01  # in a metric of classes, in bits, or as a share of the constant answer's error
+_SLIGHT = 0.1  # as a share of the blind score; a larger gain is never called little
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,9 +49,10 @@ class Comparison:
     def _why_no_gain(self, title: str) -> str:
         scorer, gain = self.main.trial.scorer, self.main.gain()
         bits = self.information if not self.is_metric_named else None
-        if scorer.has_classes and gain.high < _LITTLE and (not bits or bits.gain().high < _LITTLE):
+        is_slight = gain.high < _SLIGHT * self.main.scores[0]
+        if scorer.has_classes and is_slight and gain.high < _LITTLE and (not bits or bits.gain().high < _LITTLE):
             return f"No gain: for these learners, order adds under a point of {title}."
-        if not scorer.has_classes and gain.high < _LITTLE * self.chance:
+        if not scorer.has_classes and is_slight and gain.high < _LITTLE * self.chance:
             return f"No gain: for these learners, order lowers {title} by under 1% of the constant answer's."
         if leading := [look for look in (self.main, bits) if look and look.gain().low > 0]:
             if all(look.aware.is_blind for look in leading):
@@ -71,14 +73,14 @@ class Comparison:
         main, (blind, aware) = self.main, map(figure, self.main.scores)
         return (
             f"{self.headline} Test {main.trial.scorer.title} is {blind} blind ({main.blind.label}) and {aware} with "
-            f"order allowed ({main.aware.label}): a gain of {_with_interval(main)}."
+            f"order allowed ({main.aware.label}): a gain of {with_interval(*main.gain())}."
         )
 
     @property
     def caveats(self) -> list[str]:
         found, groups = [], len(np.unique(self.main.trial.groups))
         if bits := self.information:
-            found.append(f"The gain in information, in bits a row, is {_with_interval(bits)}.")
+            found.append(f"The gain in information, in bits a row, is {with_interval(*bits.gain())}.")
             if self.is_metric_named and self.judgement.verdict != "helps" and judge([bits]).verdict == "helps":
                 found.append(f"So order tells something that {self.main.trial.scorer.title} does not show.")
         found += self.remarks
@@ -114,11 +116,6 @@ class Comparison:
             "test_groups": len(np.unique(self.main.trial.groups)),
             "balanced": self.balanced and {"verdict": judge([self.balanced]).verdict, **_as_json(self.balanced)},
         }
-
-
-def _with_interval(look: Look) -> str:
-    mean, low, high = (figure(each, signed=True) for each in look.gain())
-    return f"{mean}, with a 95% interval from {low} to {high}"
 
 
 def _as_json(look: Look) -> dict[str, Any]:

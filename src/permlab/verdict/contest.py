@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from permlab.data.holdouts import Split
 from permlab.data.rows import Rows
 from permlab.errors import SettingError
 from permlab.scorers import Scorer
@@ -15,11 +16,10 @@ from permlab.seeds import derive_seed
 from permlab.verdict.calibration import Outputs, answers_for, merits_of
 from permlab.verdict.choosing import Heat, Pick, Place, Standings
 from permlab.verdict.entrant_outputs import outputs_of
-from permlab.verdict.folds import Folds, Split
+from permlab.verdict.folds import Folds
 from permlab.verdict.panel import Entrant
 from permlab.verdict.threads import in_threads
 
-_SHUFFLES = 3  # of each test row; one alone would add its own luck to what shuffling costs
 _ROWS_TO_CHOOSE_BY = 5000  # the most training rows, and the most held-out ones, of one fit that only chooses
 
 
@@ -40,6 +40,7 @@ class Contest:
     folds: Folds
     entrants: list[Entrant]
     seed: int
+    shuffles: int = 3  # of each test row; one alone would add its own luck to what shuffling costs
 
     @property
     def tested(self) -> tuple[np.ndarray, np.ndarray]:
@@ -100,16 +101,16 @@ class Contest:
     def _test(self, final: tuple[Split, dict[Place, Pick]]) -> dict[Place, np.ndarray]:
         (training, test), picks = final
         source = np.random.default_rng(derive_seed(self.seed, "shuffling", int(test[0])))
-        repeated = np.tile(test, 1 + _SHUFFLES)
+        repeated = np.tile(test, 1 + self.shuffles)
         rows = self.rows.take(np.concatenate([training, repeated])).shuffled(source, len(training) + len(test))
         chosen, answers = sorted({pick.entrant for pick in picks.values()}), {}
         for index, outputs in zip(chosen, self.outputs(chosen, training, rows), strict=True):
             if self.entrants[index].is_blind:
-                self._check_blind(self.entrants[index], *np.split(outputs.values, 1 + _SHUFFLES)[:2])
+                self._check_blind(self.entrants[index], *np.split(outputs.values, 1 + self.shuffles)[:2])
             for place, pick in picks.items():
                 if pick.entrant == index:
                     found = answers_for(place.scorer, outputs, pick.tuning, self.targets[repeated])
-                    answers[place] = found.reshape(1 + _SHUFFLES, len(test), *found.shape[1:])
+                    answers[place] = found.reshape(1 + self.shuffles, len(test), *found.shape[1:])
         return answers
 
     def _check_blind(self, entrant: Entrant, kept: np.ndarray, shuffled: np.ndarray) -> None:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from permlab.data.holdouts import Split
 from permlab.scorers import Scorer
 from permlab.seeds import derive_seed
 from permlab.verdict.calibration import answers_for
 from permlab.verdict.choosing import Pick
 from permlab.verdict.contest import Contest
-from permlab.verdict.folds import Split
 from permlab.verdict.rule import ERROR, Trial
 from permlab.verdict.threads import in_threads
 
@@ -28,13 +28,13 @@ class Stretch(NamedTuple):
     loss: float  # when it alone is shuffled: in bits a row, or for amounts in the metric
 
 
-def costly_places(contest: Contest, scorer: Scorer, picks: list[Pick], groups: np.ndarray) -> list[Stretch]:
+def costly_places(contest: Contest, scorer: Scorer, picks: list[Pick], units: np.ndarray) -> list[Stretch]:
     """Those whose cost is clear and that do not overlap, the costliest first. `picks` are for each split that tests."""
     windows = _windows(contest.rows.lengths)
     jobs = _enough_rows(contest, picks, len(windows))
     found = in_threads(partial(_answers, contest, scorer, windows), jobs, len(contest.rows.owner))
     tested = np.concatenate([split.held_out for split, _ in jobs])
-    trial = Trial(scorer, groups[tested])
+    trial = Trial(scorer, units[contest.folds.tested.searchsorted(tested)])
     if trial.independent_groups < 2:
         return []
     kept, *shuffled = (scorer.by_row(each, contest.targets[tested])[None] for each in np.hstack(found))

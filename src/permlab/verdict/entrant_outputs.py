@@ -14,6 +14,7 @@ from permlab.errors import PermlabError, SettingError, describe
 from permlab.verdict import tokens
 from permlab.verdict.calibration import Outputs
 from permlab.verdict.learner_rows import prepared
+from permlab.verdict.levels import less_level
 from permlab.verdict.panel import Entrant, Feature
 from permlab.verdict.standard_orders import Order
 
@@ -28,25 +29,35 @@ def outputs_of(entrants: list[Entrant], rows: Rows, targets: np.ndarray, classes
     rows, static = prepared(rows, known), _static_columns(rows.static, known)
 
     @cache
-    def view(order: Order | None) -> Rows:
-        return order(rows, known) if order else rows
+    def view(order: Order | None, level: str | None) -> tuple[Rows, np.ndarray | None]:
+        if level:
+            return less_level(view(order, None)[0], targets, level)
+        return order(rows, known) if order else rows, None
 
     @cache
-    def block(order: Order | None, feature: Feature) -> Any:
-        return _scaled(feature(view(order), known), known)
+    def block(order: Order | None, level: str | None, feature: Feature) -> Any:
+        return _scaled(feature(view(order, level)[0], known), known)
 
     @lru_cache(maxsize=3)  # a file's estimators follow each other, each with its twins
-    def matrices(order: Order | None, features: tuple[Feature, ...], most: int | None, with_static: bool) -> Any:
-        matrix = _joined([block(order, each) for each in features], known, most) if features else static
+    def matrices(
+        order: Order | None, level: str | None, features: tuple[Feature, ...], most: int | None, with_static: bool
+    ) -> Any:
+        matrix = _joined([block(order, level, each) for each in features], known, most) if features else static
         if features and static is not None and with_static:
             matrix = _joined([matrix, static], known, None)
         return matrix[:known], matrix[known:]
 
     for entrant in entrants:
         try:
-            parts = matrices(entrant.order, tuple(entrant.features), entrant.most_columns, entrant.rung > 0)
+            form = entrant.order, entrant.relative_to
+            parts = matrices(*form, tuple(entrant.features), entrant.most_columns, entrant.rung > 0)
             training, others = parts if entrant.is_packaged else (part.copy() for part in parts)  # it may change them
-            yield Outputs(_fit(entrant, training, targets, others, classes, seed), counts)
+            if (levels := view(*form)[1]) is None:
+                yield Outputs(_fit(entrant, training, targets, others, classes, seed), counts)
+            else:
+                yield Outputs(
+                    levels[known:] + _fit(entrant, training, targets - levels[:known], others, 0, seed), counts
+                )
         except (PermlabError, MemoryError):
             raise
         except Exception as error:
@@ -107,7 +118,7 @@ def _fit(entrant: Entrant, training: Any, targets: np.ndarray, others: Any, clas
             found = np.zeros((others.shape[0], classes))
             found[:, present] = _chances(estimator, others, len(present))
         else:
-            centre, spread = np.median(targets), targets.std()
+            centre, spread = 0 if entrant.relative_to else np.median(targets), targets.std()
             estimator.fit(training, (targets - centre) / spread)
             found = np.ravel(estimator.predict(others)).astype(np.float64) * spread + centre
     if not np.isfinite(found).all():

@@ -15,10 +15,11 @@ from permlab.packaged import PACKAGED
 from permlab.runs.plugins import locate
 from permlab.verdict import series, tokens
 from permlab.verdict.learner_rows import MixedRows
+from permlab.verdict.levels import LEVELS
 from permlab.verdict.standard_orders import Order, by_channel, by_habit, by_value
 
-LADDER = ("nothing", "bag", "ends", "neighbours", "everything")
-BAG, EVERYTHING = LADDER.index("bag"), len(LADDER) - 1
+LADDER = ("nothing", "bag", "ends", "neighbours", "everything", "timing")
+BAG, EVERYTHING, TIMING = map(LADDER.index, ("bag", "everything", "timing"))
 _FEW_CLASSES, _MOST_ROWS_TIMES_CLASSES, _COLUMNS_FOR_MANY_CLASSES = 20, 100_000, 1000
 Feature = Callable[[Rows, int], Any]
 _USUAL_FEATURES: dict[str, list[Feature]] = {
@@ -40,6 +41,7 @@ class Entrant:
     features: list[Feature] = field(default_factory=list)  # by default counts or quantiles, neighbours and places
     sees: str = "everything"
     most_columns: int | None = 2000  # it gets a dense array of the commonest; with None, a sparse one of all
+    relative_to: str | None = None  # "last" or "mean": it learns an amount, and reads its row, less that value
     favoured: bool = False  # it usually does best, so it gets a head start of a few rows
     order: Order | None = None  # for a twin: the standard order that its rows are put in
     is_packaged: bool = False  # its options need no check at each fit
@@ -49,6 +51,7 @@ class Entrant:
         Limit(one_of=LADDER).check(f"{self.name}.sees", self.sees)
         Limit(whole=(1, 10**6), one_of=[None]).check(f"{self.name}.most_columns", self.most_columns)
         Limit(one_of=[True, False]).check(f"{self.name}.favoured", self.favoured)
+        Limit(one_of=[None, *LEVELS]).check(f"{self.name}.relative_to", self.relative_to)
         has_methods = hasattr(self.estimator, "fit") and hasattr(self.estimator, "predict")
         if not has_methods or isinstance(self.estimator, type):
             raise SettingError(f"{self.name}: give an instance of an estimator, which has `fit` and `predict`.")
@@ -76,7 +79,7 @@ class Entrant:
         twins = (
             replace(whole, name=f"{self.name}, {words}", sees="bag", order=order) for words, order in orders.items()
         )
-        return [whole, *([] if self.is_blind else twins)]
+        return [whole, *([] if self.is_blind or self.rung == TIMING else twins)]
 
 
 def has_many_classes(rows: int, classes: int) -> bool:

@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from permlab.data.grouping import effective_count
+from permlab.data.grouping import FEWEST_GROUPS, effective_count
 from permlab.phrases import counted
 from permlab.scorers import Scorer
 
 ERROR = 0.025  # the chance of "helps" that is allowed where order adds nothing
-FEWEST_GROUPS = 6  # with fewer, a difference could not be significant even if none were against it
 _WIDENING = 1.5  # divided by the number of groups: in simulation, Student's t alone is too narrow for a few uneven ones
 
 

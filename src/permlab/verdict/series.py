@@ -7,6 +7,7 @@ from permlab.verdict import minirocket
 from permlab.verdict.standard_orders import by_channel
 
 _MOST_COLUMNS = 600  # of one kind of feature, over all channels
+_LATEST = 3
 _FEWEST_THRESHOLDS, _MOST_THRESHOLDS = 3, 30  # for each kernel
 _MOST_COMPARISONS, _MOST_CELLS = 3_000_000, 12_000  # for each kernel, over the training rows
 
@@ -61,6 +62,12 @@ def ends(rows: Rows, known: int) -> np.ndarray:
     values = _values(rows, known)
     first, last = values[rows.starts], values[rows.lasts]
     return np.hstack([first, last, last - first])
+
+
+def latest(rows: Rows, known: int) -> np.ndarray:
+    """The last few changes between neighbours."""
+    back = np.minimum(np.arange(_LATEST + 1), rows.lengths[:, None] - 1)
+    return np.diff(_values(rows, known)[rows.lasts[:, None] - back], axis=1).reshape(len(rows), -1)
 
 
 def steps(rows: Rows, known: int) -> np.ndarray:

@@ -24,7 +24,7 @@ def infer_schema(tables: list[Table], settings: FileSettings, seed: int) -> Sche
     try:
         schema = _without_labels(table, settings, seed)
     except FileError as error:
-        raise FileError(f"{error}{advice_on(table) if settings.sequence is None else ''}") from error
+        raise FileError(f"{error}{advice_on(table) if not settings.is_long else ''}") from error
     return replace(schema, regression=not schema.layout.tagged and _is_regression(tables, schema))
 
 
@@ -47,7 +47,7 @@ def _without_labels(table: Table, settings: FileSettings, seed: int) -> Schema:
     remarks = remarks_on(table, roles, settings)
     given = _given_kinds(table, roles, settings)
     event_kinds: list[str] = []
-    if roles.sequence is None:
+    if not settings.is_long:
         remarks += doubts_on(table, roles, settings)
         tagged = kinds.has_tags(table, roles)
         as_read = with_tags_as_lists(table, roles, settings) if tagged else table
@@ -74,7 +74,7 @@ def _given_kinds(table: Table, roles: Roles, settings: FileSettings) -> dict[int
     given: dict[int, str] = {}
     for kind in ("numbers", "categories"):
         for index in table.find_all(getattr(settings, kind), f"task.{kind}"):
-            if index in given or index not in (*roles.static, *(roles.inputs[0] if roles.sequence is not None else ())):
+            if index in given or index not in (*roles.static, *(roles.inputs[0] if settings.is_long else ())):
                 raise table.error(
                     f"task.{kind} cannot have column {table.name(index)}. It gives one kind to a static column or to a "
                     "long table's input, and task.tokens gives it to any other."
@@ -99,7 +99,7 @@ def _is_regression(tables: list[Table], schema: Schema) -> bool:
     for table in tables:
         own = roles if table is first else roles_in_test_file(table, schema.shape, roles, settings)
         texts = label_texts(table, own.label or 0, settings)
-        if own.sequence is not None and not settings.next:  # a sequence counts once
+        if own.sequence is not None and not settings.cuts:  # a sequence counts once
             texts = np.array([label for _, label in set(zip(table.texts(own.sequence), texts, strict=True))])
         labels += filter(None, texts.tolist())
     return kinds.are_amounts(first, labels)

@@ -56,11 +56,17 @@ def layout_of_events(
         # Different values, in order, so that the order of the lines has no say.
         distinct = sorted(set(table.texts(index)))
         numeric.append(mostly_numeric(distinct[:: len(distinct) // 2000 + 1]))
-        if settings.tokens == "auto" and index not in given:
+        if settings.tokens == "auto" and index not in given and settings.window:
+            kinds[index] = _kind_in_series(
+                table, index, distinct, numeric[-1], settings.regression if index == roles.label else True
+            )
+        elif settings.tokens == "auto" and index not in given:
             stands_alone = len(inputs) == 1 or index == roles.label
             kinds[index] = _kind_of_events(table, index, distinct, numeric[-1], stands_alone)
     has_names = not all(numeric) or any(_is_named_as_category(table, index) for index in inputs)
-    if "numbers" in kinds.values() and not has_names:  # a flag among measurements is one more channel
+    if (
+        "numbers" in kinds.values() and not has_names and not settings.window
+    ):  # a flag among measurements is one more channel
         kinds = dict.fromkeys(kinds, "numbers")
     chosen = [(kinds | given).get(index, settings.tokens) for index in inputs]
     tokens = chosen[0] if len(set(chosen)) == 1 else "mixed"
@@ -102,6 +108,13 @@ def _kind_of_events(table: Table, index: int, distinct: list[str], numeric: bool
         return table.declared_kind(index) or ("numbers" if have_units else "categories")
     repeated = len(distinct) <= max(_FEW_NUMBERS, len(table) / 4)
     return _kind_of_values(table, index, set(filter(looks_numeric, distinct)), repeated, True, may_ask=stands_alone)
+
+
+def _kind_in_series(table: Table, index: int, distinct: list[str], numeric: bool, is_amount: bool | str) -> str:
+    """Numbers are measurements, but for a label with a few whole ones."""
+    if not numeric or _is_named_as_category(table, index):
+        return _kind_of_events(table, index, distinct, numeric, stands_alone=False)
+    return kind_of_static(table, index) if is_amount == "auto" else "numbers" if is_amount else "categories"
 
 
 def _kind_of_text(table: Table, index: int, texts: list[str]) -> str:

@@ -18,6 +18,7 @@ _ID_NAME = re.compile(r"(.*[ _])?u?id|index|idx|unnamed: 0|subject|patient|parti
 _INDEX_NAME = re.compile(r"__index_level_\d+__|unnamed: 0\.\d+")  # as pandas writes its index
 _TIME_NAME = re.compile(r"(.*[ _:])?(time_?stamp|time_?points?|date_?time|time|date)|.*_at|ts|t|step")
 _ENDS_IN_ID = re.compile(r"(?i:(^|[ _:])(u?id|code)|(case|user|item|movie|product|page)id)$|[a-z](I[dD]|Code)$")
+_CALENDAR_NAME = re.compile(r"(year|quarter|month|week|day|hour|minute|second|weekday)(_?of_?(year|month|week|day))?")
 _FEWEST_COUNTED = 10
 
 
@@ -32,6 +33,8 @@ def roles_of(table: Table, settings: FileSettings) -> Roles:
         if len(pair) != 2 or pair[0] == pair[1] or settings.label is not None or settings.input is not None:
             raise FileError("task.pair takes two columns, as in [good,bad], and neither task.label nor task.input.")
         return roles._replace(inputs=[[index] for index in pair])
+    if settings.window:
+        return _roles_in_series(table, settings, roles)
     label = None if settings.next and settings.label is None else _label(table, settings)
     inputs = table.find_all(table.declared.input if settings.input is None else settings.input, "task.input")
     if settings.input is None and not inputs:
@@ -40,21 +43,52 @@ def roles_of(table: Table, settings: FileSettings) -> Roles:
     if not inputs or (label in inputs and not settings.next):
         refused = "" if label is None else f", and not the label, {table.name(label)}"
         raise table.error(f"no column is left for the input. Check task.delimiter, or name it in task.input{refused}.")
-    if clashing := [index for index in roles.static if index in (*inputs, label)]:
-        raise table.error(f"task.static names column {table.name(clashing[0])}, which is an input or the label.")
+    _check_static(table, roles, [*inputs, label])
     return roles._replace(inputs=[inputs], label=inputs[0] if label is None and roles.sequence is not None else label)
+
+
+def _roles_in_series(table: Table, settings: FileSettings, roles: Roles) -> Roles:
+    """By default all columns are inputs, but those that tell when a step came: they would give a bag its order."""
+    free = _free_columns(table, roles.used)
+    named = table.find_all(settings.input, "task.input")
+    table.check_readable(named or free)
+    measured = [index for index in free if not (is_calendar_column(table, index) or _counts_rows(table, index))]
+    if settings.label is None and len(named or measured) == 1 and not table.likely_labels():
+        (label,) = named or measured
+    else:
+        label = _label(table, settings)
+    if times := [index for index in measured if not named and roles.time is None and is_time_column(table, index)]:
+        raise table.error(f"column {table.name(times[0])} seems to hold times. Set task.time to it, or task.input.")
+    others = [index for index in measured if index != label and not is_time_column(table, index)]
+    if not named and (keys := [index for index in others if is_named_as_id(table, index)]) and roles.sequence is None:
+        raise table.error(f"column {table.name(keys[0])} seems to name series. Set task.sequence to it, or task.input.")
+    inputs = named or [label] * bool(settings.horizon) + others
+    if not inputs or (label in inputs and not settings.horizon):
+        raise table.error("with task.horizon=0 the label cannot be an input. Name other columns in task.input.")
+    _check_static(table, roles, [*inputs, label])
+    return roles._replace(inputs=[inputs], label=label)
+
+
+def _check_static(table: Table, roles: Roles, taken: list[int | None]) -> None:
+    if clashing := [index for index in roles.static if index in taken]:
+        raise table.error(f"task.static names column {table.name(clashing[0])}, which is an input or the label.")
+
+
+def is_calendar_column(table: Table, index: int) -> bool:
+    return bool(table.names and _CALENDAR_NAME.fullmatch(folded(table.names[index])))
 
 
 def remarks_on(table: Table, roles: Roles, settings: FileSettings) -> list[str]:
     """What was left out and why, and a warning of inputs that only count the rows."""
     unused = [index for index in _free_columns(table, roles.used) if index not in table.faults]
     is_chosen = settings.input is not None or settings.pair is not None or table.declared.input is not None
+    purpose = "which only tells when a step came" if settings.window else "which only names the rows"
     reasons = {
-        "which task.input does not name" if is_chosen else "which only names the rows": unused,
+        "which task.input does not name" if is_chosen else purpose: unused,
         "which is pandas' index": [index for index in _pandas_index(table) if index not in roles.used],
     }
     remarks = [f"Left out: column {table.listing(indices)}, {why}." for why, indices in reasons.items() if indices]
-    steps = roles.inputs[0] if roles.sequence is None and len(roles.inputs[0]) > 1 else []
+    steps = roles.inputs[0] if not settings.is_long and len(roles.inputs[0]) > 1 else []
     return remarks + [
         f"Warning: column {table.name(index)} seems only to count the rows, and may give the label away. If it is no "
         "step of the sequence, leave it out with task.input."

@@ -9,8 +9,8 @@ from permlab.data.dataset import Dataset, apply_schema
 from permlab.data.encoding import encode
 from permlab.data.file_settings import FileSettings
 from permlab.data.formats.joined_files import read_tables
+from permlab.data.holdouts import holdout_of
 from permlab.data.inference.inferring import infer_schema
-from permlab.data.splitting import sides_of
 from permlab.data.tasks.protocol import DataSettings, Splits
 from permlab.errors import SettingError
 
@@ -39,12 +39,14 @@ class FileTask(FileSettings):
     def splits(self, settings: DataSettings) -> Splits:
         """From the path to batches. The vocabulary and the scaling come from the training rows alone."""
         self.dataset = self.dataset or self.read(settings.seed)
-        sides = sides_of(self.dataset.rows, self.shares, settings.seed)
-        return encode(self.dataset, sides, settings)
+        # Weights from before release 1.2.0 are scored on the split that they were trained on.
+        is_recent = not settings.like or "holdout" in settings.like.encoding.get("selection", {})
+        holdout = holdout_of(self.dataset, self.dataset.has_many_items, finds_relatives=is_recent)
+        return encode(self.dataset, holdout, holdout.all_sides(self.shares, settings.seed), settings)
 
     @property
     def _labels_itself(self) -> bool:
-        return bool(self.pair or self.next or self.label_pattern)
+        return bool(self.pair or self.cuts or self.label_pattern)
 
 
 def _as_paths(given: Paths) -> list[Path]:

@@ -1,0 +1,2 @@
+hit_rate:
+  _target_: permlab.training.HitRate

@@ -1,0 +1,2 @@
+ndcg:
+  _target_: permlab.training.NDCG

@@ -1,0 +1,10 @@
+name: a linear model of the change from the mean
+input: numbers
+sees: bag
+relative_to: mean
+features:
+  - permlab.verdict.series.distribution
+most_columns: null
+estimators:
+  - {_target_: sklearn.linear_model.RidgeCV, alphas: [1.0, 10.0, 100.0, 1000.0, 10000.0]}
+  - {_target_: sklearn.dummy.DummyRegressor, strategy: median}

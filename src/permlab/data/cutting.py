@@ -1,0 +1,111 @@
+"""Cutting sequences into examples: their ends, their prefixes or their windows. The last two share their elements."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from permlab.data.account import Account
+from permlab.data.labels import labels_in
+from permlab.data.rows import MISSING, Rows
+from permlab.data.schema import Schema
+from permlab.data.table import FileError, Table
+from permlab.spec import MAX_LENGTH
+
+_LONG_STEP = 1.5  # times the usual one
+
+
+def ends_of(rows: Rows, most: int | None, account: Account) -> Rows:
+    """Each sequence's last `most` elements."""
+    if most is None and rows.lengths.max() > MAX_LENGTH:
+        problem = f"its sequence is longer than the limit of {MAX_LENGTH:,} elements"
+        row = (rows.lengths > MAX_LENGTH).argmax()
+        remedy = "shorten it, keep the end of each with task.recent, or cut it with task.window"
+        raise rows.lines.error(row, f"{problem}: {remedy}.")
+    if most is None or rows.lengths.max() <= most:
+        return rows
+    account.say(f"{(rows.lengths > most).sum():,} sequences are cut to their last {most:,} elements (task.recent).")
+    return rows.stretches(np.arange(len(rows)), rows.lasts + 1, np.minimum(rows.lengths, most))
+
+
+def prefixes_of(rows: Rows, schema: Schema, account: Account) -> Rows:
+    """An example for each element but a sequence's first: those before it, and itself as the label."""
+    following, most = np.flatnonzero(rows.place > 0), schema.settings.most_elements or MAX_LENGTH
+    if not len(following):
+        raise FileError(f"{rows.lines.source}: no sequence has a second element to predict. Check task.sequence.")
+    account.say(
+        f"Each of {len(following):,} prefixes is an example. It keeps its last {most:,} elements (task.recent), which "
+        f"cuts {(rows.place[following] > most).mean():.1%} of them."
+    )
+    labels = rows.targets if rows.per_element else _elements_as_labels(rows, schema)
+    return _examples(rows, following, np.minimum(rows.place[following], most), labels, following)
+
+
+def windows_of(rows: Rows, schema: Schema, account: Account) -> Rows:
+    """An example for each run of steps that has a label, and no gap unless gaps are filled."""
+    size, horizon = schema.settings.most_elements or 0, schema.settings.horizon
+    ends = 1 + np.flatnonzero((rows.place >= size - 1) & (rows.place + horizon < rows.lengths[rows.owner]))
+    if not len(ends):
+        raise FileError(
+            f"{rows.lines.source}: its longest series has {rows.lengths.max():,} steps, and a window with its label "
+            f"takes {size + horizon:,}. Lower task.window, or check task.sequence."
+        )
+    labelled, gaps = ends - 1 + horizon, np.append(0, np.cumsum(_has_gap(rows)))
+    has_label = ~lacks_label(rows.targets)[labelled]
+    is_kept = has_label & ((gaps[ends] == gaps[ends - size]) | (schema.settings.missing == "fill"))
+    if not is_kept.any():
+        raise FileError(
+            f"{rows.lines.source}: every window has a gap or no label. Set task.missing=fill, or check task.input."
+        )
+    account.say(f"Cut {len(ends):,} windows of {size:,} steps, each labelled {horizon:,} after its last.")
+    account.drop((~has_label).sum(), "windows with no label")
+    account.drop((has_label & ~is_kept).sum(), "windows with a gap, which task.missing=fill would keep")
+    account.drop((rows.lengths < size + horizon).sum(), "series that are too short for a window")
+    if rows.times is not None:
+        steps = np.diff(rows.times)[rows.place[1:] > 0]
+        if long := (steps > _LONG_STEP * np.median(steps)).sum():
+            account.say(f"A step is a line, though {long:,} of them are longer in time than the usual one.")
+    return _examples(rows, ends[is_kept], np.full(is_kept.sum(), size), rows.targets, labelled[is_kept])
+
+
+def last_windows_of(rows: Rows, schema: Schema) -> Rows:
+    """Each series' last, for a forecast."""
+    size = schema.settings.most_elements or 0
+    if (is_short := rows.lengths < size).any():
+        problem = f"its series has {rows.lengths[is_short][0]:,} steps, and a window takes {size:,}. Add earlier ones."
+        raise rows.lines.error(is_short.argmax(), problem)
+    windows = rows.stretches(np.arange(len(rows)), rows.lasts + 1, np.full(len(rows), size))
+    if schema.settings.missing != "fill" and (has_gap := _has_gap(windows)).any():
+        problem = f"the last {size:,} steps of its series have a gap. Fill it in, or set task.missing=fill."
+        raise rows.lines.error(windows.owner[has_gap.argmax()], problem)
+    return windows
+
+
+def lacks_label(targets: np.ndarray) -> np.ndarray:
+    return np.isnan(targets) if targets.dtype.kind == "f" else targets == ""
+
+
+def _has_gap(rows: Rows) -> np.ndarray:
+    """For each element."""
+    found = np.zeros(len(rows.owner), bool) if rows.values is None else np.isnan(rows.values).any(1)
+    if rows.codes is not None and rows.tokens and MISSING in rows.tokens:
+        found |= (rows.codes == rows.tokens.index(MISSING)).any(1)
+    return found
+
+
+def _examples(rows: Rows, ends: np.ndarray, lengths: np.ndarray, labels: np.ndarray, labelled: np.ndarray) -> Rows:
+    """Of the `lengths` elements before each of `ends`, with the label of each element of `labelled`."""
+    owners = rows.owner[labelled]
+    lines = rows.lines[owners] if rows.element_lines is None else rows.element_lines[labelled]
+    moments = (rows.place[labelled] + 1) / rows.lengths[owners] if rows.times is None else rows.times[labelled]
+    bare = replace(rows, targets=np.empty(0), per_element=False, element_lines=None)
+    return replace(bare.views(owners, ends, lengths), targets=labels[labelled], lines=lines, moments=moments)
+
+
+def _elements_as_labels(rows: Rows, schema: Schema) -> np.ndarray:
+    """By their first value. A label is never filled in."""
+    if rows.codes is None:
+        cells = rows.values[:, 0].tolist() if rows.values is not None else []
+    else:
+        names = ["" if token == MISSING else token for token in rows.tokens or []]
+        cells = np.array(names, object)[rows.codes[:, 0]].tolist()
+    return labels_in(Table(names=None, columns=[cells], lines=rows.lines[rows.owner]), 0, schema)

@@ -1,0 +1,36 @@
+"""Amounts relative to a value in their row, so that a learner can follow a level beyond those that it has seen."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from permlab.data.rows import Rows
+
+LEVELS = ("last", "mean")
+
+
+def _levels(rows: Rows, level: str) -> np.ndarray:
+    """(rows, channels). A mean is taken of sorted values, so that order cannot change its rounding."""
+    values = np.asarray(rows.values)
+    if level == "last":
+        return values[rows.lasts]
+    sums = [np.add.reduceat(each[np.lexsort((each, rows.owner))], rows.starts) for each in values.T]
+    return np.column_stack(sums) / rows.lengths[:, None]
+
+
+def less_level(rows: Rows, targets: np.ndarray, level: str) -> tuple[Rows, np.ndarray]:
+    """The rows less their `level` in the channel that lies nearest the first rows' `targets`, and each row's level."""
+    values, known = np.array(rows.values), rows.owner < len(targets)
+    means = np.add.reduceat(values[known], rows.starts[: len(targets)]) / rows.lengths[: len(targets), None]
+    channel = np.abs(means - targets[:, None]).mean(0).argmin()
+    levels = _levels(replace(rows, values=values[:, [channel]]), level)[:, 0]
+    values[:, channel] -= levels[rows.owner]
+    return replace(rows, values=values), levels
+
+
+def follows_a_level(rows: Rows, targets: np.ndarray) -> bool:
+    """Whether some value of a row, as it is, comes nearer its target than a constant does."""
+    if rows.values is None or targets.dtype.kind != "f":
+        return False
+    nearest = min((targets - less_level(rows.filled(len(rows)), targets, each)[1]).std() for each in LEVELS)
+    return bool(nearest < targets.std())
