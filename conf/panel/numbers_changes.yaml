@@ -9,6 +9,7 @@ features:
   - permlab.verdict.series.places
 most_columns: null
 estimators:
-  - {_target_: sklearn.linear_model.RidgeCV, alphas: [1.0, 10.0, 100.0, 1000.0, 10000.0]}
+  - {_target_: sklearn.linear_model.Ridge, alpha: 1.0}
+  - {_target_: sklearn.linear_model.Ridge, alpha: 300.0}
   - _target_: sklearn.pipeline.make_pipeline
     _args_: [{_target_: permlab.verdict.Screening}, {_target_: sklearn.linear_model.Ridge}]

@@ -17,10 +17,12 @@ from permlab.verdict.calibration import Outputs, answers_for, merits_of
 from permlab.verdict.choosing import Heat, Pick, Place, Standings
 from permlab.verdict.entrant_outputs import outputs_of
 from permlab.verdict.folds import Folds
+from permlab.verdict.learner_rows import values_a_row
 from permlab.verdict.panel import Entrant
 from permlab.verdict.threads import in_threads
 
-_ROWS_TO_CHOOSE_BY = 5000  # the most training rows, and the most held-out ones, of one fit that only chooses
+# The most that a fit which only chooses is trained on, and again that it is tried on.
+_ROWS_TO_CHOOSE_BY, _VALUES_TO_CHOOSE_BY = 5000, 1_500_000
 
 
 class Winner(NamedTuple):
@@ -72,7 +74,8 @@ class Contest:
 
     def _heats(self, scorers: set[Scorer], split: Split) -> list[Heat]:
         source = np.random.default_rng(derive_seed(self.seed, "choosing"))
-        training, held_out = (np.sort(source.permutation(part)[:_ROWS_TO_CHOOSE_BY]) for part in split)
+        most = int(np.clip(_VALUES_TO_CHOOSE_BY / values_a_row(self.rows), 500, _ROWS_TO_CHOOSE_BY))
+        training, held_out = (np.sort(source.permutation(part)[:most]) for part in split)
         rows, fold_of = self.rows.take(np.concatenate([training, held_out])), self.folds.of_row[held_out]
         members = {fold: np.flatnonzero(fold_of == fold) for fold in np.unique(fold_of).tolist()}
         merits: dict[int, dict[Scorer, list[np.ndarray]]] = {fold: {each: [] for each in scorers} for fold in members}

@@ -45,6 +45,12 @@ def prepared(rows: Rows, known: int) -> Rows:
     return Rows(rows.lengths, _distinct(np.hstack([rows.codes, bands])), values, times=rows.times, static=rows.static)
 
 
+def values_a_row(rows: Rows) -> float:
+    """On average, in the wider of the forms that learners get."""
+    some = rows.take(np.arange(len(rows))[:: 1 + len(rows) // 100])
+    return float(rows.lengths.mean() * max(prepared(some, len(some)).widths))
+
+
 def _indicators(codes: np.ndarray, are_known: np.ndarray) -> np.ndarray:
     """A column of 0 and 1 for each of the commonest tokens of any field."""
     keys = codes + (codes.max() + 1) * np.arange(codes.shape[1])
