@@ -23,6 +23,7 @@ from permlab.verdict.threads import in_threads
 
 # The most that a fit which only chooses is trained on, and again that it is tried on.
 _ROWS_TO_CHOOSE_BY, _VALUES_TO_CHOOSE_BY = 5000, 1_500_000
+_COST_OF_AMOUNTS = 3  # against classes, since their trees grow deeper and try more columns
 
 
 class Winner(NamedTuple):
@@ -42,7 +43,7 @@ class Contest:
     folds: Folds
     entrants: list[Entrant]
     seed: int
-    shuffles: int = 3  # of each test row; one alone would add its own luck to what shuffling costs
+    shuffles: int  # of each test row; with few rows, one alone would add its own luck to what shuffling costs
 
     @property
     def tested(self) -> tuple[np.ndarray, np.ndarray]:
@@ -74,7 +75,8 @@ class Contest:
 
     def _heats(self, scorers: set[Scorer], split: Split) -> list[Heat]:
         source = np.random.default_rng(derive_seed(self.seed, "choosing"))
-        most = int(np.clip(_VALUES_TO_CHOOSE_BY / values_a_row(self.rows), 500, _ROWS_TO_CHOOSE_BY))
+        cost = values_a_row(self.rows) * (1 if self.classes else _COST_OF_AMOUNTS)
+        most = int(np.clip(_VALUES_TO_CHOOSE_BY / cost, 500, _ROWS_TO_CHOOSE_BY))
         training, held_out = (np.sort(source.permutation(part)[:most]) for part in split)
         rows, fold_of = self.rows.take(np.concatenate([training, held_out])), self.folds.of_row[held_out]
         members = {fold: np.flatnonzero(fold_of == fold) for fold in np.unique(fold_of).tolist()}

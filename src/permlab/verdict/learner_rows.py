@@ -11,6 +11,7 @@ from permlab.verdict.standard_orders import numbered_as_listed
 
 _BANDS = 4  # that an amount falls into, for learners of tokens
 _MOST_INDICATORS, _MOST_PRODUCTS = 16, 24  # further channels, for learners of numbers
+_FEW_AMOUNTS = 4  # in an element; more are readings of their own, and not what an event is about
 
 
 class MixedRows(Rows):
@@ -35,9 +36,11 @@ def prepared(rows: Rows, known: int) -> Rows:
     filled, are_known = rows.filled(known), rows.owner < known
     if not isinstance(rows, MixedRows) or rows.codes is None or rows.values is None or filled.values is None:
         return filled
+    indicators = _indicators(rows.codes, are_known)
+    if rows.widths[1] > _FEW_AMOUNTS:
+        return replace(filled, codes=_distinct(rows.codes), values=np.hstack([filled.values, indicators]))
     edges = np.quantile(filled.values[are_known], np.arange(1, _BANDS) / _BANDS, axis=0)
     bands = np.where(np.isnan(rows.values), _BANDS, (filled.values[:, None] > edges).sum(1))
-    indicators = _indicators(rows.codes, are_known)
     centred = filled.values - np.sort(filled.values[are_known], axis=0).mean(0)
     # An amount means something else for each kind of event.
     products = indicators[:, : _MOST_PRODUCTS // centred.shape[1], None] * centred[:, None]

@@ -32,6 +32,7 @@ from permlab.verdict.patterns import patterns_in
 from permlab.verdict.rule import Look, Side, Trial, objection_to
 
 _MOST_ROWS, _MOST_VALUES = 40_000, 1_500_000  # of the training rows, and again of test rows that are set aside
+_MANY_TESTED = 5000  # rows, over which the luck of one shuffle evens out
 _FEWEST_NEW = 0.2  # of the test rows; fewer may be just those whose relatives were missed
 _RELATED = (
     "There is no verdict, since the gain rests on test rows that overlap or nearly copy training rows. In place of "
@@ -71,7 +72,8 @@ def panel_answer(
     has_level = not classes and follows_a_level(rows.take(known), targets[known])
     panel = panel_for(rows, scorer.has_classes, question.config_dir, question.learners, many_classes)
     panel = [each for each in panel if has_level or not each.relative_to]
-    contest = Contest(rows, targets, classes, folds, [each for each in panel if each.rung < TIMING], seed)
+    untimed = [each for each in panel if each.rung < TIMING]
+    contest = Contest(rows, targets, classes, folds, untimed, seed, shuffles=3 if len(tested) < _MANY_TESTED else 1)
     winners = contest.hold(_places(scorer, targets[tested]), on_progress)
     looks = {by: _look(contest, winners, by, units) for by in {each.scorer for each in winners}}
     remarks = [holdout.describe(np.arange(len(every)) if split is None else split.held_out)]
@@ -139,9 +141,10 @@ def _with_findings(
         return answer
     finest = Sides.by(LOG_LOSS if scorer.has_classes else scorer)
     where = costly_places(contest, finest.rival.scorer, winners[finest.rival].picks, comparison.main.trial.groups)
-    return replace(
-        answer, where=where, patterns=patterns_in(contest, sample.rows, winners[finest.blind].overall, sample.labels)
-    )
+    if contest.entrants[winners[finest.rival].overall.entrant].relative_to:  # a level carries the gain, not tokens
+        return replace(answer, where=where)
+    patterns = patterns_in(contest, sample.rows, winners[finest.blind].overall, sample.labels)
+    return replace(answer, where=where, patterns=patterns)
 
 
 def _timing(contest: Contest, timed: list[Entrant], winners: Winners, comparison: Comparison) -> timing.Timing | None:
