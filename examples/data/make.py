@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import math
 import random
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -51,8 +52,49 @@ def tickets() -> list[list[str]]:
     return sorted(rows)
 
 
+def sensors() -> list[list[str]]:
+    """A machine that works loads slowly and lets go at once, and a faulty one the reverse. Their values are alike."""
+    rows = []
+    for number in range(24):
+        state, period, phase = ("works", "faulty")[number % 2], SOURCE.uniform(5, 9), SOURCE.random()
+        for step in range(50):
+            load = (phase + step / period * (1 if state == "works" else -1)) % 1
+            rows.append([f"M{number:02}", f"{load + SOURCE.gauss(0, 0.1):.2f}", state])
+    return rows
+
+
+def demand() -> list[list[str]]:
+    """A level that drifts upwards, with a weekly round."""
+    rows, level = [], 100.0
+    for day in range(700):
+        level += SOURCE.gauss(0.3, 1)
+        units = level + 8 * math.sin(2 * math.pi * day / 7) + SOURCE.gauss(0, 1)
+        rows.append([f"{datetime(2023, 1, 1) + timedelta(days=day):%Y-%m-%d}", f"{units:.0f}"])
+    return rows
+
+
+def purchases() -> list[list[str]]:
+    """Each reader keeps to a few of 300 series of books, and often goes on to a series' next volume."""
+    rows = []
+    for reader in range(600):
+        shelf, books = SOURCE.randrange(10), []
+        while len(books) < 6:
+            goes_on = books and books[-1][1] < 4 and SOURCE.random() < 0.3
+            book = (
+                (books[-1][0], books[-1][1] + 1)
+                if goes_on
+                else (30 * shelf + SOURCE.randrange(30), SOURCE.randint(1, 4))
+            )
+            books += [book] * (book not in books)
+        rows += [[f"R{reader}", f"S{series}-{volume}"] for series, volume in books]
+    return rows
+
+
 if __name__ == "__main__":
     write("chases.csv", [["sentence", "chaser"], *chases()])
     write("baskets.csv", [["items", "meal"], *baskets()])
     write("new_chases.csv", [["sentence"], ["The fox chased the cat."], ["The dog followed the wolf yesterday."]])
     write("tickets.csv", [["time", "ticket", "event", "outcome"], *tickets()])
+    write("sensors.csv", [["machine", "load", "state"], *sensors()])
+    write("demand.csv", [["date", "units"], *demand()])
+    write("purchases.csv", [["reader", "book"], *purchases()])

@@ -201,7 +201,7 @@ def test_the_learners_warnings_stay_out_of_the_output_and_the_callers_still_show
 
 
 def test_a_large_file_is_sampled_and_says_so(source, few, monkeypatch):
-    monkeypatch.setattr("permlab.verdict.asking._MOST_ROWS", 100)
+    monkeypatch.setattr("permlab.verdict.panel_verdict._MOST_ROWS", 100)
     answer = permlab.order_matters(source.normal(size=(300, 4)), np.arange(300) % 2, **few)
     assert answer.examples == 300 and "a random 100 of 300" in answer.sentence
 

@@ -15,6 +15,8 @@ from permlab.scorers import CHOOSABLE, LOG_LOSS
 from permlab.verdict.calibration import Outputs, best_tuning, calibrated, merits_of
 from permlab.verdict.rule import Trial
 
+OF_LABELS = [name for name in CHOOSABLE if name != "ndcg"]
+
 
 def drawn(source, scorer, count, classes=3):
     """Answers of some skill, and their targets."""
@@ -26,7 +28,7 @@ def drawn(source, scorer, count, classes=3):
 
 
 @pytest.mark.parametrize("classes", [2, 4])
-@pytest.mark.parametrize("name", CHOOSABLE)
+@pytest.mark.parametrize("name", OF_LABELS)
 def test_a_scorer_counts_what_training_does(source, name, classes):
     scorer, node = CHOOSABLE[name], OmegaConf.load(PACKAGED / "metrics" / f"{name}.yaml")[name]
     answers, targets = drawn(source, scorer, 300, classes)
@@ -57,7 +59,7 @@ def test_the_log_loss_is_in_bits(source):
     )
 
 
-@pytest.mark.parametrize("name", CHOOSABLE)
+@pytest.mark.parametrize("name", OF_LABELS)
 def test_an_interval_is_as_wide_as_its_metric_varies(source, name):
     scorer, gains, widths = CHOOSABLE[name], [], []
     for _ in range(400):

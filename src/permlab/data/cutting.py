@@ -9,6 +9,7 @@ from permlab.data.labels import labels_in
 from permlab.data.rows import MISSING, Rows
 from permlab.data.schema import Schema
 from permlab.data.table import FileError, Table
+from permlab.phrases import counted
 from permlab.spec import MAX_LENGTH
 
 _LONG_STEP = 1.5  # times the usual one
@@ -56,7 +57,8 @@ def windows_of(rows: Rows, schema: Schema, account: Account) -> Rows:
         raise FileError(
             f"{rows.lines.source}: every window has a gap or no label. Set task.missing=fill, or check task.input."
         )
-    account.say(f"Cut {len(ends):,} windows of {size:,} steps, each labelled {horizon:,} after its last.")
+    when = f"{counted(horizon, 'step')} after its last" if horizon else "at its last"
+    account.say(f"Cut {len(ends):,} windows of {size:,} steps, each with the label {when}.")
     account.drop((~has_label).sum(), "windows with no label")
     account.drop((has_label & ~is_kept).sum(), "windows with a gap, which task.missing=fill would keep")
     account.drop((rows.lengths < size + horizon).sum(), "series that are too short for a window")

@@ -11,6 +11,7 @@ from permlab.verdict.rule import Look
 from permlab.verdict.tokens import occurrences_in
 
 _TRACKED, _PAIRED = 16, 8  # of the commonest tokens
+_EVEN = "The events are evenly spaced, so their timing adds nothing to their order."
 
 
 class Timing(NamedTuple):
@@ -31,9 +32,8 @@ class Timing(NamedTuple):
         gains = [f"in {title} of {with_interval(self.gain, *self.interval)}"]
         if self.bits is not None and self.bits_interval:
             gains.append(f"in bits of {with_interval(self.bits, *self.bits_interval)}")
-        return self._asdict() | {
-            "sentence": f"Beyond the events' order, their timing gives a gain {', and '.join(gains)}."
-        }
+        sentence = f"Beyond the events' order, their timing gives a gain {', and '.join(gains)}."
+        return self._asdict() | {"sentence": sentence if any(self.interval) else _EVEN}
 
 
 def gaps_vary(rows: Rows) -> bool:

@@ -1,0 +1,78 @@
+"""Verdicts on data from time: related rows, forecasts and timing."""
+
+import csv
+import io
+
+import numpy as np
+import pandas
+import pytest
+from lab import ROOT
+from numpy.lib.stride_tricks import sliding_window_view
+
+import permlab
+
+
+def windows_of_noise(source, recordings, each):
+    X = sliding_window_view(source.normal(size=(recordings, 38 + 2 * each)), 40, axis=1)[:, ::2].reshape(-1, 40)
+    return X, (np.arange(recordings) % 2).repeat(each)
+
+
+def test_windows_of_noise_do_not_help(source):
+    answer = permlab.order_matters(*windows_of_noise(source, 30, 10), progress=False)
+    assert answer.verdict != "helps" and answer.aware_score < 0.75 and "overlap" in " ".join(answer.notes)
+
+
+def test_windows_of_two_recordings_get_no_verdict(source, few):
+    answer = permlab.order_matters(*windows_of_noise(source, 2, 100), **few)
+    assert answer.verdict is None and "task.group" in answer.sentence and "task.holdout" in answer.sentence
+
+
+def test_near_copies_do_not_help(source):
+    X = source.normal(size=(60, 20)).repeat(5, 0) + source.normal(0, 0.2, (300, 20))
+    answer = permlab.order_matters(X, source.integers(2, size=60).repeat(5), progress=False)
+    assert answer.verdict != "helps" and answer.aware_score < 0.7
+
+
+def test_a_gain_that_rests_on_relatives_in_the_users_split_is_no_verdict(source):
+    X, y = source.normal(size=(200, 20)), source.integers(2, size=200)
+    answer = permlab.order_matters(X, y, test=(X + source.normal(0, 0.2, X.shape), y), progress=False)
+    assert answer.verdict is None and "nearly copy" in answer.sentence
+
+
+def test_later_windows_of_a_drifting_walk_are_followed(source):
+    windows = sliding_window_view(source.normal(0.2, 1, 700).cumsum(), 13)
+    X, y = windows[:, :-1], windows[:, -1]
+    answer = permlab.order_matters(X[:450], y[:450], test=(X[450:], y[450:]), progress=False)
+    assert answer.verdict == "helps" and answer.aware_score < 1.05 * np.abs(X[450:, -1] - y[450:]).mean()
+
+
+def test_a_forecast_is_of_the_latest_rows_and_gives_the_next_value(source):
+    series = 0.5 * np.arange(600) + np.tile([0, 10, -10], 200) + source.normal(0, 0.3, 600)
+    answer = permlab.order_matters(series, window=9, progress=False)
+    assert answer.verdict == "helps" and "the latest 118 rows" in answer.sentence
+    assert f"{np.abs(np.diff(series))[-118:].mean():.3f}" in answer.sentence
+    assert answer.predict(series) == pytest.approx([300], abs=1.5)
+
+
+def test_a_forecast_of_noise_does_not_help(source, few):
+    assert permlab.order_matters(source.normal(size=600), window=8, **few).verdict != "helps"
+
+
+def test_timing_is_told_apart_from_order(source):
+    case, is_slow = np.arange(200).repeat(6), (np.arange(200) % 2).repeat(6)
+    times = source.exponential(1 + 9 * is_slow).reshape(200, 6).cumsum(1).ravel()
+    log = pandas.DataFrame({"case": case, "time": times, "event": source.choice(list("abcd"), 1200), "y": is_slow})
+    reading = {"sequence": "case", "input": "event", "label": "y", "progress": False}
+    answer = permlab.order_matters(log, time="time", **reading)
+    assert answer.verdict != "helps" and answer.timing.interval[0] > 0.3 and "timing" in repr(answer)
+    even = permlab.order_matters(log.assign(time=np.arange(1200)), time="time", **reading)
+    assert even.timing.gain == 0
+
+
+def test_a_trained_forecast_follows_the_level_and_predicts_the_next_value(lab):
+    path = ROOT / "examples" / "data" / "demand.csv"
+    lab.train("task=file", f"task.path={path}", "task.time=date", "task.window=14", "seed=0")
+    units = pandas.read_csv(path)["units"]
+    assert lab.results()[0]["metrics"]["test/mae"] < 10 < units[-100:].mean() - units[:500].max()
+    (line,) = csv.DictReader(io.StringIO(lab.command("predict", "out", path).out))
+    assert float(line["label"]) == pytest.approx(units[-14:].mean(), abs=10)
