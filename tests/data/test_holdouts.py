@@ -36,6 +36,11 @@ def test_windows_stay_within_their_series_and_skip_gaps(tmp_path, horizon):
     assert len(rows.values) <= sum(lengths)  # the windows share their steps
 
 
+def test_a_gap_is_filled_from_its_own_series(tmp_path):
+    path = steps_file(tmp_path, [5, 5], {(1, 2)})
+    assert examples_of(path, sequence="station", window=3, missing="fill")[-1] == ((1001.5, 1001.5, 1003.5), 1004.5)
+
+
 def test_the_latest_rows_share_no_step_with_earlier_ones(tmp_path):
     sides = sides_of(splits_of(steps_file(tmp_path, [400]), input="value", window=10, horizon=3))
     steps = [[each for window, label in side for each in (*window, label)] for side in sides]
@@ -59,11 +64,32 @@ def test_last_events_test_and_those_before_them_validate(tmp_path):
     assert len(training) == len(rows) - 3 * 12 and len(set(splits.test_groups.tolist())) == 12
 
 
+def test_without_times_the_latest_go_by_their_lines(tmp_path):
+    log = saved(
+        tmp_path,
+        as_csv([["case", "x", "label"], *([f"c{k}", k + j / 4, "ab"[k % 2]] for k in range(100) for j in range(2))]),
+    )
+    test = sides_of(splits_of(log, sequence="case", input="x", holdout="latest"))[2]
+    assert [row[0] for row, _ in test] == [*range(85, 100)]
+    pairs = saved(tmp_path, as_csv([["good", "bad"], *([f"a w{k}", f"w{k} a"] for k in range(100))]))
+    test = sides_of(splits_of(pairs, pair=["good", "bad"], holdout="latest"))[2]
+    assert sorted(label for _, label in test) == ["bad"] * 15 + ["good"] * 15
+
+
+def test_groups_and_shares_are_not_ignored(tmp_path):
+    path = steps_file(tmp_path, [80, 80])
+    assert "holdout=random" in " ".join(splits_of(path, sequence="station", group="station", window=4).notes)
+    path = saved(tmp_path, as_csv([["user", "item"], *([f"u{k // 5}", f"i{k}"] for k in range(2000))]))
+    splits = splits_of(path, sequence="user", input="item", next=True, split=[0.4, 0.3, 0.3])
+    assert splits.spec.ranking and splits.train_rows == 640
+
+
 @pytest.mark.parametrize(
     "settings, message",
     [
         ({"horizon": 2}, "task.horizon needs task.window"),
         ({"holdout": "last_event"}, "needs task.next or task.window"),
+        ({"holdout": "last_event", "window": 5, "horizon": 3}, "with task.horizon=1"),
         ({"window": 5, "next": True}, "none of task.next"),
         ({"window": 5}, "task.sequence"),
         ({"window": 50, "sequence": "station"}, "Lower task.window"),
@@ -105,3 +131,4 @@ def test_near_copies_are_found_and_ordinary_rows_have_none():
         list(map("".join, source.choice(list("ACGT"), (300, 40)))),
     ):
         assert relatives_in(rows_in(X)) is None
+    assert relatives_in(rows_in(list(map(" ".join, source.choice(list("abcd"), (250, 6)))))) is None

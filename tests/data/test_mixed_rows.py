@@ -49,7 +49,7 @@ def test_a_row_keeps_its_parts_its_times_and_its_static_values(tmp_path):
     assert (rows.times - 1704067200).tolist() == [43200, 172800, 0, 86400]
     longer = saved(tmp_path, as_csv([*VISITS, ["b", "2024-01-05", "pay", 9.5, "", "", ""]]))
     prefixes = FileTask(longer, **LOG, static="sex", next=True).read().rows
-    assert (prefixes.times - 1704067200).tolist() == [43200, 0, 0, 86400]
+    assert (prefixes.take(np.arange(3)).times - 1704067200).tolist() == [43200, 0, 0, 86400]
     assert elements_of(prefixes.static) == [("m",), ("f",), ("f",)]
 
 

@@ -44,6 +44,7 @@ def examples_of(path, seed=0, **settings):
 
 def elements_of(rows):
     """Each row as a tuple of elements, each of its tokens and then its numbers."""
+    rows = rows.take(np.arange(len(rows)))  # windows and prefixes share their elements
     parts = [] if rows.codes is None else [np.array(rows.tokens, dtype=object)[rows.codes]]
     parts += [] if rows.values is None else [rows.values.astype(object)]
     return [

@@ -105,7 +105,7 @@ class Watcher(ClassifierMixin, BaseEstimator):
 
 def test_groups_are_never_split(source, few):
     groups = np.repeat(np.arange(40), 5)
-    series = np.column_stack([groups + 10.0, source.random(200)])
+    series = np.column_stack([groups + 10.0, source.uniform(0, 1000, 200)])
     by_first = Entrant(
         name="w", estimator=Watcher(), input="numbers", features=[lambda rows, _: rows.values[rows.starts]]
     )

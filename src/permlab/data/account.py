@@ -1,5 +1,6 @@
 """Saying what was understood of a file."""
 
+import warnings
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -24,6 +25,12 @@ class Account:
     def drop(self, count: int | np.integer, what: str) -> None:
         self.dropped_rows += int(count)
         self.notes += [f"Dropped {count:,} {what}."] if count else []
+
+    def warn(self, stacklevel: int) -> None:
+        """In Python, where nothing prints the notes."""
+        for note in self.notes:
+            if note.startswith("Warning: "):
+                warnings.warn(note.removeprefix("Warning: "), stacklevel=stacklevel)
 
     def describe_table(self, table: Table) -> None:
         how = table.description + ("" if table.names else ", no header")

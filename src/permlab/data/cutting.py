@@ -50,6 +50,7 @@ def windows_of(rows: Rows, schema: Schema, account: Account) -> Rows:
             f"{rows.lines.source}: its longest series has {rows.lengths.max():,} steps, and a window with its label "
             f"takes {size + horizon:,}. Lower task.window, or check task.sequence."
         )
+    rows = _carried_forward(rows, account) if schema.settings.missing == "fill" else rows
     labelled, gaps = ends - 1 + horizon, np.append(0, np.cumsum(_has_gap(rows)))
     has_label = ~lacks_label(rows.targets)[labelled]
     is_kept = has_label & ((gaps[ends] == gaps[ends - size]) | (schema.settings.missing == "fill"))
@@ -62,24 +63,46 @@ def windows_of(rows: Rows, schema: Schema, account: Account) -> Rows:
     account.drop((~has_label).sum(), "windows with no label")
     account.drop((has_label & ~is_kept).sum(), "windows with a gap, which task.missing=fill would keep")
     account.drop((rows.lengths < size + horizon).sum(), "series that are too short for a window")
-    if rows.times is not None:
-        steps = np.diff(rows.times)[rows.place[1:] > 0]
-        if long := (steps > _LONG_STEP * np.median(steps)).sum():
-            account.say(f"A step is a line, though {long:,} of them are longer in time than the usual one.")
+    _describe_long_steps(rows, account)
     return _examples(rows, ends[is_kept], np.full(is_kept.sum(), size), rows.targets, labelled[is_kept])
 
 
-def last_windows_of(rows: Rows, schema: Schema) -> Rows:
+def last_windows_of(rows: Rows, schema: Schema, account: Account) -> Rows:
     """Each series' last, for a forecast."""
     size = schema.settings.most_elements or 0
     if (is_short := rows.lengths < size).any():
         problem = f"its series has {rows.lengths[is_short][0]:,} steps, and a window takes {size:,}. Add earlier ones."
         raise rows.lines.error(is_short.argmax(), problem)
+    if horizon := schema.settings.horizon:
+        account.say(f"Each answer is for {counted(horizon, 'step')} after the last line of its series.")
+    if schema.settings.missing == "fill":
+        if horizon and _has_gap(rows)[rows.lasts].any():
+            account.say("Warning: a series' last line has a gap, and counts as a step. Leave out lines of the future.")
+        rows = _carried_forward(rows, account)
     windows = rows.stretches(np.arange(len(rows)), rows.lasts + 1, np.full(len(rows), size))
+    _describe_long_steps(windows, account)
     if schema.settings.missing != "fill" and (has_gap := _has_gap(windows)).any():
-        problem = f"the last {size:,} steps of its series have a gap. Fill it in, or set task.missing=fill."
+        problem = f"the last {size:,} steps of its series have a gap. Fill it in, or end the series before it."
         raise rows.lines.error(windows.owner[has_gap.argmax()], problem)
     return windows
+
+
+def _carried_forward(rows: Rows, account: Account) -> Rows:
+    """A missing number is its series' last known one. A mean over other times and series could be far from it."""
+    if gaps := _has_gap(rows).sum():
+        account.say(f"Filled the gaps of {counted(gaps, 'step')}: a number with the last, and a token with {MISSING}.")
+    if rows.values is None or not gaps:
+        return rows
+    import pandas
+
+    return replace(rows, values=pandas.DataFrame(rows.values).groupby(rows.owner).ffill().to_numpy(copy=True))
+
+
+def _describe_long_steps(rows: Rows, account: Account) -> None:
+    if rows.times is not None:
+        steps = np.diff(rows.times)[rows.place[1:] > 0]
+        if long := (steps > _LONG_STEP * np.median(steps)).sum():
+            account.say(f"Warning: each line counts as one step, though {long:,} come later than is usual.")
 
 
 def lacks_label(targets: np.ndarray) -> np.ndarray:

@@ -50,7 +50,7 @@ def one_element_a_line(table: Table, indices: list[int], kinds: list[str], schem
         )
         codes, tokens = _coded(itertools.chain.from_iterable(columns), schema, about(names))
         rows = replace(rows, codes=np.ascontiguousarray(codes.reshape(len(names), -1).T), tokens=tokens)
-    if schema.settings.window and schema.settings.missing != "fill":  # a gap keeps its step, and costs its windows
+    if schema.settings.window:  # a gap keeps its step, and is dealt with when the windows are cut
         return replace(rows, tokens=rows.tokens and [token or MISSING for token in rows.tokens])
     return _mended(rows, schema.settings.missing, account, list(map(table.name, names + numbers)))
 

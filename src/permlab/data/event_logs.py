@@ -147,7 +147,8 @@ def _clocks(table: Table, rows: Rows, schema: Schema) -> list[int]:
         rising = np.compress((rows.values[follows] > rows.values[follows - 1]).all(0), numbers).tolist()
     if schema.settings.window:
         rising += [index for index in inputs if is_calendar_column(table, index)]
-    return [index for index in inputs if index == schema.roles.time or index in rising]
+    forecast = schema.roles.label if schema.settings.window else None
+    return [index for index in inputs if index == schema.roles.time or (index in rising and index != forecast)]
 
 
 def _line_for_each(table: Table, rows: Rows, lines: np.ndarray, schema: Schema) -> Table:

@@ -35,7 +35,7 @@ def examples_in(table: Table, schema: Schema, account: Account, cuts: bool) -> l
             rows = replace(rows, targets=np.full(len(rows), pair_label, dtype=object))
         rows = _without_empty_rows(rows, settings.missing, account)
         if settings.window:
-            rows = windows_of(rows, schema, account) if cuts else last_windows_of(rows, schema)
+            rows = windows_of(rows, schema, account) if cuts else last_windows_of(rows, schema, account)
         else:
             rows = prefixes_of(rows, schema, account) if cuts else ends_of(rows, settings.most_elements, account)
         lots.append(rows if schema.layout.tagged else _labelled(rows, table, schema, account))

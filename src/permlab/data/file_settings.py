@@ -111,7 +111,9 @@ class FileSettings:
                 self.window and (self.next or self.recent or self.pair)
             ),
             "task.horizon needs task.window.": self.horizon != 1 and not self.window,
-            "task.holdout=last_event needs task.next or task.window.": self.holdout == "last_event" and not self.cuts,
+            "task.holdout=last_event needs task.next or task.window, with task.horizon=1.": (
+                self.holdout == "last_event" and (not self.cuts or self.horizon != 1)
+            ),
             "task.holdout=last_event takes one event of each sequence, so drop the shares of task.split.": (
                 self.holdout == "last_event" and self.shares != USUAL_SHARES
             ),

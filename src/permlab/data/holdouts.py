@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from permlab.data.dataset import Dataset
+from permlab.data.file_settings import USUAL_SHARES
 from permlab.data.grouping import FEWEST_GROUPS, effective_count, linked
 from permlab.data.relatives import Relatives, relatives_in
 from permlab.data.rows import Rows
@@ -45,6 +46,7 @@ class Holdout(ABC):
     relatives: Relatives | None
     horizon: int
     source: str
+    has_named_groups: bool
     tangle: str | None = None  # why related rows cannot be kept on one side
     trial_count: ClassVar[int] = 0  # with none, random folds choose a learner
 
@@ -132,6 +134,8 @@ class Holdout(ABC):
         if isinstance(self, RandomGroups):
             is_test = None if split is None else np.isin(np.arange(len(rows)), split.held_out)
             yield from describe_groups(rows, is_test)
+        elif self.has_named_groups:
+            yield "Warning: a group's earlier rows train and its later ones test. For new groups, set task.holdout=random."
         if self.relatives and self.relatives.kind:
             related = (np.bincount(self.relatives.families)[self.relatives.families] > 1).sum()
             yield f"{related:,} examples {self.relatives.kind}. They count as related."
@@ -167,6 +171,11 @@ class LatestRows(Holdout):
 
     def _what(self, test: np.ndarray) -> str:
         return f"the latest {len(test):,} rows, with nothing learned from their time or from rows that overlap them"
+
+    def notes(self, rows: Rows, split: Split | None) -> Iterator[str]:
+        yield from super().notes(rows, split)
+        if split and len(np.unique(self.units(split.held_out))) < FEWEST_GROUPS:
+            yield "Test groups are blocks of time of twice task.horizon or more, so a longer series would give more."
 
     def units(self, test: np.ndarray) -> np.ndarray:
         """Sequences, if there are many. Else blocks of time, since errors that are near in time go together."""
@@ -211,40 +220,48 @@ class LastEvents(Holdout):
 def holdout_of(dataset: Dataset, ranks: bool = False, finds_relatives: bool = True) -> Holdout:
     """That of task.holdout, or the usual one for such rows."""
     rows, settings = dataset.rows, dataset.schema.settings
-    name = settings.holdout or ("latest" if settings.window else "last_event" if ranks else "random")
+    by_last_event = ranks and settings.shares == USUAL_SHARES
+    name = settings.holdout or ("latest" if settings.window else "last_event" if by_last_event else "random")
     if rows.offsets is not None:
         relatives: Relatives | None = Relatives(rows.starts, rows.lasts + settings.horizon, rows.origins)
     else:
         relatives = relatives_in(rows) if finds_relatives else None
-    moments = (
-        rows.moments if len(rows.moments) else np.arange(len(rows)) if rows.times is None else rows.times[rows.lasts]
-    )
     kinds: dict[str, type[Holdout]] = {"random": RandomGroups, "latest": LatestRows, "last_event": LastEvents}
     holdout = kinds[name](
         given=rows.sides,
         groups=rows.groups,
         strata=np.zeros(len(rows), np.int64) if rows.per_element else rows.targets,
         sequences=rows.origins,
-        moments=moments,
+        moments=_moments(rows),
         relatives=relatives,
         horizon=settings.horizon,
         source=rows.lines.source,
+        has_named_groups=dataset.schema.roles.group is not None,
     )
     if relatives and relatives.kind:
         return _with_families(holdout, relatives, dataset)
     return holdout
 
 
+def _moments(rows: Rows) -> np.ndarray:
+    if len(rows.moments):
+        return rows.moments
+    if rows.times is not None:
+        return rows.times[rows.lasts]
+    return rows.lines.files.astype(np.int64) * (1 + int(rows.lines.numbers.max())) + rows.lines.numbers
+
+
 def _with_families(holdout: Holdout, relatives: Relatives, dataset: Dataset) -> Holdout:
     """Relatives that were found share a group, if that leaves enough. Else the user must say what is new."""
-    count, is_test, is_named = len(holdout.groups), holdout.given > TRAINING, dataset.schema.roles.group is not None
+    count, is_test, is_named = len(holdout.groups), holdout.given > TRAINING, holdout.has_named_groups
     own = [] if dataset.own_groups is None else [dataset.own_groups.tolist()]
     groups, fewer = (linked(count, [relatives.families.tolist(), *each]) for each in (own, [holdout.groups.tolist()]))
     groups = fewer if effective_count(fewer) > effective_count(groups) / 2 else groups  # reorderings may chain them
     training, test = np.flatnonzero(~is_test), np.flatnonzero(is_test)
     are_enough = all(effective_count(groups[part]) > FEWEST_GROUPS - 1 for part in (training, test) if len(part))
     is_one_series = not (are_enough or is_named) and (relatives.last > relatives.first).any()
-    if len(test) and is_one_series and relatives.among(training, test).mean() < 0.5:  # the test rows are its end
+    is_its_end = is_one_series and len(test) and relatives.among(training, test).mean() < 0.5
+    if is_its_end and not dataset.schema.settings.holdout:
         return LatestRows(**vars(replace(holdout, moments=relatives.last)))
     if are_enough or is_named or len(test) or isinstance(holdout, LatestRows):
         return replace(holdout, groups=groups) if are_enough else holdout

@@ -94,7 +94,8 @@ def new_rows_in_memory(X: Any, like: Dataset) -> tuple[Rows, list[Any] | None]:
     schema = Schema.of_stored(like.schema.stored() | {"classes": like.rows.classes}, {})
     if table.width > 1 and "input" in (schema.shape.names or []) and not table.named("input"):
         raise SettingError("Give X in the form that was asked about: as an array or a list, and not with columns.")
-    _, schema, (rows, *others), _ = apply_to_new_table(table, schema, {}, with_labels=False)
+    _, schema, (rows, *others), account = apply_to_new_table(table, schema, {}, with_labels=False)
+    account.warn(stacklevel=6)
     if others:
         raise SettingError("X has both columns of a pair, and each has its own answer: give one at a time.")
     if rows.lengths.max() == 1 < min(len(rows), like.rows.lengths.min()):

@@ -26,7 +26,7 @@ def predecessors(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
 
 def _by_symbols(rows: Rows, symbols: np.ndarray, fewest_bits: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
     parents, shifts = np.arange(len(rows)), np.zeros(len(rows), np.int64)
-    bits, needed = _surprise(rows, symbols), np.log2(_ODDS * len(symbols))
+    bits, needed = surprise(rows, symbols), np.log2(_ODDS * len(symbols))
     size = max(3, int(np.ceil(needed / max(bits.mean(), 1e-3))))
     if bits.mean() < fewest_bits or size >= rows.lengths.max():
         return parents, shifts
@@ -42,7 +42,7 @@ def _by_symbols(rows: Rows, symbols: np.ndarray, fewest_bits: float = 0.0) -> tu
     return parents, shifts
 
 
-def _surprise(rows: Rows, symbols: np.ndarray) -> np.ndarray:
+def surprise(rows: Rows, symbols: np.ndarray) -> np.ndarray:
     """Of each element, in bits. One that repeats the last is only as surprising as its repeats are rare."""
     buckets = (symbols % np.uint64(_BUCKETS)).astype(np.int32)
     repeats = (symbols == np.roll(symbols, 1)) & (rows.place > 0)

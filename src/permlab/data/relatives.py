@@ -6,7 +6,7 @@ import numpy as np
 
 from permlab.data.grouping import repeats_are_usual
 from permlab.data.near_copies import families_of, sketches_of
-from permlab.data.overlaps import predecessors, series_of
+from permlab.data.overlaps import predecessors, series_of, surprise
 from permlab.data.rows import Rows
 
 _NOTABLE = 0.05  # a smaller share of related rows is left alone
@@ -58,7 +58,10 @@ def _share_related(families: np.ndarray) -> float:
 
 
 def _near_copies(rows: Rows) -> np.ndarray:
-    every, sketches = np.arange(len(rows)), sketches_of(rows)[:_MOST_COMPARED]
+    every, bits_a_row = np.arange(len(rows)), surprise(rows, rows.element_keys()).sum() / len(rows)
+    if bits_a_row / 2 < np.log2(_STRICT * len(rows)):  # half of so short a row meets another's by chance
+        return every
+    sketches = sketches_of(rows)[:_MOST_COMPARED]
     probes = np.random.default_rng(0).permutation(len(sketches))[:_PROBES]
     families = families_of(sketches, probes, _STRICT)
     if (share := (np.bincount(families)[families[probes]] > 1).mean()) < _NOTABLE:

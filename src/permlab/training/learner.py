@@ -238,8 +238,8 @@ class Learner(LightningModule):
         if marks.loss.isnan().any():
             raise_at_first_nan(partial(outputs_for, self.predictor, batch))
         found = {"loss": torch.tensor(marks.mean(marks.loss)), "answers": marks.answer, "targets": marks.target}
-        has_outputs = not (self.predictor.spec.per_element or self.predictor.spec.ranking)
-        return found if not has_outputs else found | {"outputs": marks.signature}
+        spec = self.predictor.spec
+        return found if spec.per_element or spec.ranking else found | {"outputs": marks.signature}
 
     def _scores(self, stage: str) -> dict[str, float]:
         return {f"{stage}/{name}": value for name, value in self.tally.scores().items()}

@@ -54,7 +54,7 @@ class Answer:
         ladders = {"ladder": self.ladder, "bits_ladder": self.bits_ladder}
         found = {**ladders, "where": list(map(list, self.where)), "patterns": patterns, **self.evidence}
         ranked = {"hit_rates": self.hit_rates, "where": None, "patterns": None} if self.hit_rates else {}
-        return found | ranked | {"timing": self.timing and self.timing.to_json(CHOOSABLE[self.metric or ""].title)}
+        return found | ranked | {"timing": self.timing and self.timing.to_json(CHOOSABLE[self.metric or ""])}
 
     @property
     def classes(self) -> list[Any]:

@@ -4,7 +4,6 @@ import os
 import shlex
 import sys
 import time
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -53,9 +52,7 @@ def order_matters(
     Limit(whole=(0, 2**32 - 1)).check("seed", int(seed) if isinstance(seed, np.integer) else seed)
     with too_little_memory(LESS_MEMORY):
         dataset = dataset_in_memory((X, y), test, groups, reading, int(seed))
-        for note in dataset.account.notes:
-            if note.startswith("Warning: "):
-                warnings.warn(note.removeprefix("Warning: "), stacklevel=2)
+        dataset.account.warn(stacklevel=3)
         return ask(dataset, None, int(seed), metric, config_folder(config_dir), learners, progress)
 
 

@@ -11,6 +11,7 @@ from permlab.data.in_memory import new_rows_in_memory
 from permlab.data.rows import Rows
 from permlab.errors import SettingError
 from permlab.scorers import Scorer
+from permlab.seeds import derive_seed
 from permlab.verdict.calibration import Outputs, Tuning, answers_for, calibrated
 from permlab.verdict.entrant_outputs import outputs_of
 from permlab.verdict.learner_rows import for_learners
@@ -45,10 +46,11 @@ class BestLearner:
         return indexed(calibrated(outputs, self.tuning.strength), index, self.dataset.labels)
 
     def _training_rows(self) -> Rows:
-        """All, or of windows and prefixes as many as can be held, evenly spread and with the last."""
+        """All, or of windows and prefixes as many as can be held: at even steps they could all be Mondays."""
         rows = self.dataset.rows
-        step = 1 if rows.offsets is None else 1 + rows.lengths.sum() * sum(rows.widths) // _MOST_VALUES
-        return rows.take(np.arange(len(rows))[::-step][::-1])
+        share = 1 if rows.offsets is None else _MOST_VALUES / (rows.lengths.sum() * sum(rows.widths))
+        lots = np.random.default_rng(derive_seed(self.seed, "predict")).random(len(rows))
+        return rows.take(np.flatnonzero(lots < share))
 
     def _outputs(self, X: Any) -> tuple[Outputs, list[Any] | None]:
         known, (new, index) = self._training_rows(), new_rows_in_memory(X, self.dataset)

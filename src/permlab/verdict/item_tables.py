@@ -20,7 +20,7 @@ def item_tables(log: Rows, training: np.ndarray) -> dict[str, sparse.csr_array]:
     follows = sparse.csr_array((count, count), dtype=np.float32)
     for distance in range(1, _REACH + 1):
         later = log.lasts[training[log.lengths[training] >= distance]] + 1
-        follows += _tally(items[later - distance], items[later], count, count) * np.float32(distance**-0.5)
+        follows += tally(items[later - distance], items[later], count, count) * np.float32(distance**-0.5)
     sets = _sets(log, training)
     together = sparse.csr_array(sets.T @ sets)
     sizes = together.diagonal()
@@ -36,7 +36,7 @@ def item_tables(log: Rows, training: np.ndarray) -> dict[str, sparse.csr_array]:
     }
 
 
-def _tally(lines: np.ndarray, columns: np.ndarray, height: int, width: int) -> sparse.csr_array:
+def tally(lines: np.ndarray, columns: np.ndarray, height: int, width: int) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(lines), np.float32), (lines, columns)), shape=(height, width))
 
 
@@ -50,7 +50,7 @@ def _sets(log: Rows, training: np.ndarray) -> sparse.csr_array:
     while most > 2 and sequences.lengths @ np.minimum(sequences.lengths, most) > pairs:
         most //= 2
     numbers = np.cumsum(sequences.place % most == 0) - 1
-    return _tally(numbers, np.asarray(log.codes)[events, 0], numbers[-1] + 1, len(log.tokens or [])).sign()
+    return tally(numbers, np.asarray(log.codes)[events, 0], numbers[-1] + 1, len(log.tokens or [])).sign()
 
 
 def _strongest(table: sparse.csr_array, kept: int = _KEPT) -> sparse.csr_array:

@@ -9,21 +9,16 @@ from permlab.data.rows import Rows
 LEVELS = ("last", "mean")
 
 
-def _levels(rows: Rows, level: str) -> np.ndarray:
-    """(rows, channels). A mean is taken of sorted values, so that order cannot change its rounding."""
-    values = np.asarray(rows.values)
-    if level == "last":
-        return values[rows.lasts]
-    sums = [np.add.reduceat(each[np.lexsort((each, rows.owner))], rows.starts) for each in values.T]
-    return np.column_stack(sums) / rows.lengths[:, None]
-
-
 def less_level(rows: Rows, targets: np.ndarray, level: str) -> tuple[Rows, np.ndarray]:
     """The rows less their `level` in the channel that lies nearest the first rows' `targets`, and each row's level."""
     values, known = np.array(rows.values), rows.owner < len(targets)
     means = np.add.reduceat(values[known], rows.starts[: len(targets)]) / rows.lengths[: len(targets), None]
     channel = np.abs(means - targets[:, None]).mean(0).argmin()
-    levels = _levels(replace(rows, values=values[:, [channel]]), level)[:, 0]
+    own = values[:, channel]
+    if level == "last":
+        levels = own[rows.lasts]
+    else:  # of sorted values, so that order cannot change its rounding
+        levels = np.add.reduceat(own[np.lexsort((own, rows.owner))], rows.starts) / rows.lengths
     values[:, channel] -= levels[rows.owner]
     return replace(rows, values=values), levels
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -153,20 +152,22 @@ def _timing(contest: Contest, timed: list[Entrant], winners: Winners, comparison
     if contest.rows.times is None:
         return None
     if not timing.gaps_vary(contest.rows):
-        return timing.Timing(0.0, (0.0, 0.0), 0.0, (0.0, 0.0)) if contest.classes else timing.Timing(0.0, (0.0, 0.0))
+        return timing.Timing.of_even_gaps(bool(contest.classes))
     best = [
         contest.entrants[index]
         for index in {winners[Sides.by(each.trial.scorer).rival].overall.entrant for each in looks}
     ]
     timed = [*(replace(each, features=[*each.features, timing.gaps], sees="timing") for each in best), *timed]
     places = [Place(look.trial.scorer, TIMING, TIMING) for look in looks]
-    won, side = replace(contest, entrants=timed, shuffles=0).hold(places, lambda share: None), partial(_side, contest)
-    return timing.Timing.of(
-        *(
-            Look(look.trial, look.aware, side(place.scorer, won[place]))
-            for look, place in zip(looks, places, strict=True)
-        )
-    )
+    won, found = replace(contest, entrants=timed, shuffles=0).hold(places, lambda share: None), []
+    for look, place in zip(looks, places, strict=True):
+        with_gaps, without = won[place], winners[Sides.by(place.scorer).aware]
+        # As the aware side may be a blind learner, this one may do without the gaps in a fold where they lose.
+        leads = np.array([own.merit > other.merit for own, other in zip(with_gaps.picks, without.picks, strict=True)])
+        rival, fold = _side(contest, place.scorer, with_gaps), np.unique(contest.tested[1], return_inverse=True)[1]
+        better = replace(rival, scores=np.where(leads[fold], rival.scores, look.aware.scores))
+        found.append(Look(look.trial, look.aware, better, rival))
+    return timing.Timing.of(*found)
 
 
 def _rests_on_relatives(look: Look | None, is_new: np.ndarray) -> bool:

@@ -19,10 +19,11 @@ from permlab.verdict.answer import Answer, answer_by, ladder_by
 from permlab.verdict.best_learner import as_labels, indexed
 from permlab.verdict.choosing import Place, Sides
 from permlab.verdict.comparison import Comparison
+from permlab.verdict.item_tables import tally
 from permlab.verdict.panel import BAG, LADDER, TIMING
 from permlab.verdict.rankers import RANKERS, Counts, Histories, Ranker
 from permlab.verdict.rule import Look, Side, Trial
-from permlab.verdict.timing import Timing
+from permlab.verdict.timing import Timing, gaps_vary
 
 _MOST_CHOOSING, _MOST_TESTED = 20_000, 40_000
 _MOST_HAD = 1000  # of a sequence's latest events, that count as had
@@ -58,8 +59,7 @@ def _histories(log: Rows, chosen: np.ndarray) -> tuple[Histories, np.ndarray]:
 
 
 def _had(rows: Rows, items: int) -> sparse.csr_array:
-    cells = rows.owner, np.asarray(rows.codes)[:, 0]
-    return sparse.csr_array((np.ones(rows.size, np.float32), cells), (len(rows), items)).sign()
+    return tally(rows.owner, np.asarray(rows.codes)[:, 0], len(rows), items).sign()
 
 
 def ranking_answer(
@@ -71,14 +71,13 @@ def ranking_answer(
     every_test_row: bool,
 ) -> Answer:
     log, source = dataset.rows, np.random.default_rng(derive_seed(seed, "ranking"))
-    rankers = [each for each in RANKERS if each.sees != "timing" or log.times is not None]
+    has_timing = gaps_vary(log.take(split.held_out[:_MOST_TESTED]))
+    rankers = [each for each in RANKERS if each.sees != "timing" or has_timing]
     training, validation = holdout.validated(split.training, seed)
     if not len(training) or not len(validation):
         raise SettingError(f"{holdout.source} leaves no events to learn from beside those that are held out: add rows.")
-    counts, choosing = (
-        Counts.of(log, training, source),
-        _histories(log, source.permutation(validation)[:_MOST_CHOOSING]),
-    )
+    counts = Counts.of(log, training, source)
+    choosing = _histories(log, source.permutation(validation)[:_MOST_CHOOSING])
     on_progress(0.1)
     weights = dict(zip(rankers, counts.fit(rankers, *choosing), strict=True))
     on_progress(0.4)
@@ -95,7 +94,7 @@ def ranking_answer(
         )
         for place in places
     }
-    ranks = {each: counts.ranks(each, weights[each], histories, targets) for each in set(winners.values())}
+    ranks = {each: counts.ranks(each, weights[each], histories, targets) for each in {*winners.values(), rankers[-1]}}
     on_progress(0.9)
     shuffled = histories._replace(rows=histories.rows.shuffled(source))
     blind, aware, rival = (winners[place] for place in Sides.by(NDCG))
@@ -106,10 +105,8 @@ def ranking_answer(
         )
         return Side(ranker.name, next(scores), next(scores), merits[ranker], LADDER.index(ranker.sees) <= BAG)
 
-    trial, sighted = (
-        Trial(NDCG, holdout.units(test)),
-        side(aware, counts.ranks(aware, weights[aware], shuffled, targets)),
-    )
+    trial = Trial(NDCG, holdout.units(test))
+    sighted = side(aware, counts.ranks(aware, weights[aware], shuffled, targets))
     hit_rates = {name: HIT_RATE.score(ranks[each], targets) for name, each in (("blind", blind), ("aware", aware))}
     among = "all" if counts.has_repeats else "all but those that the sequence has had, of"
     remarks = [
@@ -122,12 +119,14 @@ def ranking_answer(
     comparison = Comparison(
         main=Look(trial, side(blind), sighted, side(rival)), chance=ladder["no input"], remarks=remarks
     )
-    timed = None if log.times is None else Look(trial, side(aware), side(winners[places[-1]]), None)
+    timing = None if log.times is None else Timing.of_even_gaps(has_classes=False)
+    if has_timing:
+        timing = Timing.of(Look(trial, side(aware), side(winners[places[-1]]), side(rankers[-1])))
     return replace(
         answer_by(comparison, len(log)),
         ladder=ladder,
         hit_rates=hit_rates,
-        timing=Timing.of(timed) if timed else None,
+        timing=timing,
         learner=BestRanker(dataset, aware, weights[aware], seed),
     )
 

@@ -7,11 +7,13 @@ import numpy as np
 
 from permlab.data.rows import Rows
 from permlab.phrases import with_interval
+from permlab.scorers import NDCG, Scorer
 from permlab.verdict.rule import Look
 from permlab.verdict.tokens import occurrences_in
 
 _TRACKED, _PAIRED = 16, 8  # of the commonest tokens
 _EVEN = "The events are evenly spaced, so their timing adds nothing to their order."
+_ONLY_RECENCY = " The rankers use it only to count recent items more, and can miss other kinds."
 
 
 class Timing(NamedTuple):
@@ -28,11 +30,16 @@ class Timing(NamedTuple):
         gain, bits = main.gain(), information and information.gain()
         return cls(gain.mean, gain[1:], bits.mean if bits else None, bits[1:] if bits else None)
 
-    def to_json(self, title: str) -> dict[str, Any]:
-        gains = [f"in {title} of {with_interval(self.gain, *self.interval)}"]
+    @classmethod
+    def of_even_gaps(cls, has_classes: bool) -> "Timing":
+        return cls(0.0, (0.0, 0.0), 0.0, (0.0, 0.0)) if has_classes else cls(0.0, (0.0, 0.0))
+
+    def to_json(self, scorer: Scorer) -> dict[str, Any]:
+        gains = [f"in {scorer.title} of {with_interval(self.gain, *self.interval)}"]
         if self.bits is not None and self.bits_interval:
             gains.append(f"in bits of {with_interval(self.bits, *self.bits_interval)}")
         sentence = f"Beyond the events' order, their timing gives a gain {', and '.join(gains)}."
+        sentence += _ONLY_RECENCY * (scorer == NDCG)
         return self._asdict() | {"sentence": sentence if any(self.interval) else _EVEN}
 
 
