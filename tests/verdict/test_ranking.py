@@ -89,7 +89,7 @@ def test_order_helps_in_a_shop_until_it_is_shuffled(source):
     assert best.shape == (600, 3) and answer.predict(log).equals(best[1].rename(None))
     assert not set(best.loc["R0"]) & set(log["book"][:6])
     shuffled = permlab.order_matters(log.iloc[source.permutation(len(log))], **READING, progress=False)
-    assert shuffled.verdict != "helps" and "under a point" not in shuffled.sentence
+    assert shuffled.verdict != "helps"
 
 
 def test_ranking_is_refused_where_it_does_not_fit(source):

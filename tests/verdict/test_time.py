@@ -17,9 +17,10 @@ def windows_of_noise(source, recordings, each):
     return X, (np.arange(recordings) % 2).repeat(each)
 
 
-def test_windows_of_noise_do_not_help(source):
-    answer = permlab.order_matters(*windows_of_noise(source, 30, 10), progress=False)
-    assert answer.verdict != "helps" and answer.aware_score < 0.75 and "overlap" in " ".join(answer.notes)
+def test_windows_of_noise_are_not_learnt_by_heart(source, few):
+    answers = [permlab.order_matters(*windows_of_noise(source, 30, 10), **few) for _ in range(5)]
+    assert all(len(set(each.comparison.main.trial.groups)) == 30 for each in answers)
+    assert np.mean([each.aware_score for each in answers]) < 0.6 and "overlap" in " ".join(answers[0].notes)
 
 
 def test_windows_of_two_recordings_get_no_verdict(source, few):

@@ -49,7 +49,7 @@ def repeats_are_usual(copies: np.ndarray) -> bool:
 def effective_count(groups: np.ndarray, weights: np.ndarray | None = None) -> float:
     """How many groups of one size would tell as much as these."""
     sizes = np.bincount(np.unique(groups, return_inverse=True)[1], weights)
-    return float(sizes.sum() ** 2 / (sizes**2).sum())
+    return float(sizes.sum() ** 2 / (sizes**2).sum()) if len(sizes) else 0.0
 
 
 def _where_occasional(keys: np.ndarray) -> np.ndarray:

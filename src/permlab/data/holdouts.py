@@ -135,7 +135,7 @@ class Holdout(ABC):
             is_test = None if split is None else np.isin(np.arange(len(rows)), split.held_out)
             yield from describe_groups(rows, is_test)
         elif self.has_named_groups:
-            yield "Warning: a group's earlier rows train and its later ones test. For new groups, set task.holdout=random."
+            yield "Warning: groups are divided by time. To test on new ones, set task.holdout=random."
         if self.relatives and self.relatives.kind:
             related = (np.bincount(self.relatives.families)[self.relatives.families] > 1).sum()
             yield f"{related:,} examples {self.relatives.kind}. They count as related."
@@ -230,7 +230,7 @@ def holdout_of(dataset: Dataset, ranks: bool = False, finds_relatives: bool = Tr
     holdout = kinds[name](
         given=rows.sides,
         groups=rows.groups,
-        strata=np.zeros(len(rows), np.int64) if rows.per_element else rows.targets,
+        strata=np.zeros(len(rows), np.int64) if rows.per_element or ranks else rows.targets,
         sequences=rows.origins,
         moments=_moments(rows),
         relatives=relatives,
