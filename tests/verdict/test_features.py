@@ -7,11 +7,15 @@ import numpy as np
 import pytest
 import torch
 from catalogue import lively, model_of
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 
 import permlab
 from permlab.nn.twin import Twin
 from permlab.usual_order import habitual_ranks
-from permlab.verdict import Rows, series, tokens
+from permlab.verdict import Rows, Screening, series, tokens
+from permlab.verdict.entrant_outputs import _fit_distinct
 from permlab.verdict.standard_orders import by_channel, by_habit, by_value
 
 SOURCE = np.random.default_rng(0)
@@ -94,3 +98,13 @@ def test_a_twin_keeps_words_in_their_column():
     twin.model.forward = lambda inputs, valid: inputs
     twin.separator.fill_(3)
     assert twin(torch.tensor([[5, 1, 3, 4, 2, 0]]), torch.arange(6)[None] < 5).tolist() == [[1, 5, 3, 2, 4, 0]]
+
+
+@pytest.mark.parametrize("is_screened", [False, True])
+def test_fitting_equal_rows_once_is_fitting_them_all(is_screened):
+    source = np.random.default_rng(0)
+    matrix = sparse.csr_array(source.integers(2, size=(400, 4)).astype(float))
+    classes = (matrix.toarray()[:, :2].sum(1) + (source.random(400) < 0.3)).astype(int)
+    once, whole = (make_pipeline(*[Screening()] * is_screened, LogisticRegression(tol=1e-9)) for _ in range(2))
+    _fit_distinct(once if is_screened else once[0], matrix, classes)
+    np.testing.assert_allclose(once.predict_proba(matrix), whole.fit(matrix, classes).predict_proba(matrix), atol=1e-5)

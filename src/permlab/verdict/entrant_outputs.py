@@ -8,6 +8,8 @@ import numpy as np
 from scipy import sparse
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline
 
 from permlab.data.rows import Rows
 from permlab.errors import PermlabError, SettingError, describe
@@ -114,7 +116,10 @@ def _fit(entrant: Entrant, training: Any, targets: np.ndarray, others: Any, clas
     with config_context(assume_finite=True, skip_parameter_validation=entrant.is_packaged):
         if classes:
             present, numbers = np.unique(targets, return_inverse=True)
-            estimator.fit(training, numbers)
+            if entrant.is_packaged:
+                _fit_distinct(estimator, training, numbers)
+            else:
+                estimator.fit(training, numbers)
             found = np.zeros((others.shape[0], classes))
             found[:, present] = _chances(estimator, others, len(present))
         else:
@@ -124,6 +129,18 @@ def _fit(entrant: Entrant, training: Any, targets: np.ndarray, others: Any, clas
     if not np.isfinite(found).all():
         raise ValueError("some of its outputs are NaN or infinite")
     return found
+
+
+def _fit_distinct(estimator: Any, matrix: Any, classes: np.ndarray) -> None:
+    """A logistic regression takes equal rows once, with a weight. That is the same fit, and logs repeat most rows."""
+    if isinstance(estimator, Pipeline) and len(estimator) > 1:
+        matrix, estimator = estimator[:-1].fit_transform(matrix, classes), estimator[-1]
+    if not isinstance(estimator, LogisticRegression):
+        estimator.fit(matrix, classes)
+        return
+    fingerprints = matrix @ np.random.default_rng(0).random(matrix.shape[1]) + 1j * classes
+    _, firsts, copies = np.unique(fingerprints, return_index=True, return_counts=True)
+    estimator.fit(matrix[firsts], classes[firsts], sample_weight=copies)
 
 
 def _chances(estimator: Any, matrix: Any, classes: int) -> np.ndarray:

@@ -17,7 +17,9 @@ def in_threads(
     work: Callable[[Job], Found], jobs: Sequence[Job], elements: int, on_progress: Callable[[float], None] | None = None
 ) -> list[Found]:
     """Each job holds about so many `elements`. The learners' warnings are dropped."""
-    threads = max(1, min(cpu_count(), _MOST_PARALLEL_ELEMENTS // elements))
+    cores = cpu_count()
+    would_run_alone = len(jobs) % cores == 1  # the last job, as the fifth fold on two cores
+    threads = max(1, min(cores + would_run_alone, _MOST_PARALLEL_ELEMENTS // elements))
     libraries = ThreadpoolController()
     # OpenMP keeps a limit for each thread.
     pool = ThreadPoolExecutor(threads, initializer=lambda: libraries.limit(limits=1, user_api="openmp"))
