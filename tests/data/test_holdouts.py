@@ -5,6 +5,7 @@ import pytest
 from files import as_csv, examples_of, saved, sides_of, splits_of
 from numpy.lib.stride_tricks import sliding_window_view
 
+from permlab import SettingError
 from permlab.data import FileTask
 from permlab.data.in_memory import dataset_in_memory
 from permlab.data.relatives import relatives_in
@@ -34,6 +35,15 @@ def test_windows_stay_within_their_series_and_skip_gaps(tmp_path, horizon):
     found = rows.take(np.arange(len(rows)))
     assert list(zip(map(tuple, found.values.reshape(-1, 5).tolist()), found.targets, strict=True)) == expected
     assert len(rows.values) <= sum(lengths)  # the windows share their steps
+
+
+@pytest.mark.parametrize(("sparse", "cell"), [("note", "rain"), ("wind", 2.5)])
+def test_the_column_whose_gaps_cost_every_window_is_named(tmp_path, sparse, cell):
+    steps = [{"sky": "ab"[n % 2], "note": "dry", "value": n * n % 7 + 0.5, "wind": n % 5 + 0.5} for n in range(40)]
+    rows = [list((step | {sparse: "" if n % 3 else cell}).values()) for n, step in enumerate(steps)]
+    path = saved(tmp_path, as_csv([list(steps[0]), *rows]))
+    with pytest.raises(SettingError, match=f"every window has a gap, most often in column '{sparse}'"):
+        examples_of(path, label="value", input=list(steps[0]), window=4)
 
 
 def test_a_gap_is_filled_from_its_own_series(tmp_path):

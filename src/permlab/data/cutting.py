@@ -54,14 +54,20 @@ def windows_of(rows: Rows, schema: Schema, account: Account) -> Rows:
     labelled, gaps = ends - 1 + horizon, np.append(0, np.cumsum(_has_gap(rows)))
     has_label = ~lacks_label(rows.targets)[labelled]
     is_kept = has_label & ((gaps[ends] == gaps[ends - size]) | (schema.settings.missing == "fill"))
+    if not has_label.any():
+        raise FileError(f"{rows.lines.source}: no window has a label. Check task.label.")
+    gappiest = _gappiest_column(rows, schema)
     if not is_kept.any():
         raise FileError(
-            f"{rows.lines.source}: every window has a gap or no label. Set task.missing=fill, or check task.input."
+            f"{rows.lines.source}: every window has a gap, most often in column {gappiest}. Leave it out of "
+            "task.input, or set task.missing=fill."
         )
     when = f"{counted(horizon, 'step')} after its last" if horizon else "at its last"
     account.say(f"Cut {len(ends):,} windows of {size:,} steps, each with the label {when}.")
     account.drop((~has_label).sum(), "windows with no label")
-    account.drop((has_label & ~is_kept).sum(), "windows with a gap, which task.missing=fill would keep")
+    account.drop(
+        (has_label & ~is_kept).sum(), f"windows with a gap (mostly in {gappiest}), which task.missing=fill would keep"
+    )
     account.drop((rows.lengths < size + horizon).sum(), "series that are too short for a window")
     _describe_long_steps(rows, account)
     return _examples(rows, ends[is_kept], np.full(is_kept.sum(), size), rows.targets, labelled[is_kept])
@@ -109,12 +115,24 @@ def lacks_label(targets: np.ndarray) -> np.ndarray:
     return np.isnan(targets) if targets.dtype.kind == "f" else targets == ""
 
 
+def _gaps_by_kind(rows: Rows) -> dict[str, np.ndarray]:
+    """(elements, the columns of that kind)"""
+    found = {} if rows.values is None else {"numbers": np.isnan(rows.values)}
+    if rows.codes is not None and rows.tokens and MISSING in rows.tokens:
+        found["categories"] = rows.codes == rows.tokens.index(MISSING)
+    return found
+
+
 def _has_gap(rows: Rows) -> np.ndarray:
     """For each element."""
-    found = np.zeros(len(rows.owner), bool) if rows.values is None else np.isnan(rows.values).any(1)
-    if rows.codes is not None and rows.tokens and MISSING in rows.tokens:
-        found |= (rows.codes == rows.tokens.index(MISSING)).any(1)
-    return found
+    return np.any([np.zeros(rows.size, bool), *(gaps.any(1) for gaps in _gaps_by_kind(rows).values())], axis=0)
+
+
+def _gappiest_column(rows: Rows, schema: Schema) -> str:
+    counts = {kind: iter(gaps.sum(0)) for kind, gaps in _gaps_by_kind(rows).items()}
+    by_input = [next(counts[kind]) if kind in counts else 0 for kind in schema.event_kinds]
+    index = schema.roles.inputs[0][np.argmax(by_input)]
+    return repr(schema.shape.names[index]) if schema.shape.names else str(index)
 
 
 def _examples(rows: Rows, ends: np.ndarray, lengths: np.ndarray, labels: np.ndarray, labelled: np.ndarray) -> Rows:
