@@ -10,7 +10,7 @@ import numpy as np
 from permlab.data.dataset import Dataset
 from permlab.data.file_settings import USUAL_SHARES
 from permlab.data.grouping import FEWEST_GROUPS, effective_count, linked
-from permlab.data.relatives import Relatives, relatives_in
+from permlab.data.relatives import NOTABLE, Relatives, relatives_in
 from permlab.data.rows import Rows
 from permlab.data.splitting import (
     LEFT_OUT,
@@ -93,6 +93,14 @@ class Holdout(ABC):
         """Without the training rows that are related to held-out ones."""
         is_related = self.relatives.among(training, held_out) if self.relatives else np.zeros(len(training), bool)
         return Split(training[~is_related], held_out)
+
+    def for_choosing(self, plain_groups: np.ndarray) -> Self:
+        """A learner is chosen as it will be tested. So where the user's split divides near-copies, folds do too."""
+        test, training = np.flatnonzero(self.given > TRAINING), np.flatnonzero(self.given == TRAINING)
+        if not (self.relatives and self.relatives.kind and len(test)) or self.relatives.are_windows:
+            return self
+        is_divided = self.relatives.among(test, training).mean() >= NOTABLE
+        return replace(self, groups=plain_groups, relatives=None) if is_divided else self
 
     def take(self, rows: np.ndarray) -> Self:
         arrays = {name: each[rows] for name, each in vars(self).items() if isinstance(each, np.ndarray)}
@@ -259,7 +267,7 @@ def _with_families(holdout: Holdout, relatives: Relatives, dataset: Dataset) -> 
     groups = fewer if effective_count(fewer) > effective_count(groups) / 2 else groups  # reorderings may chain them
     training, test = np.flatnonzero(~is_test), np.flatnonzero(is_test)
     are_enough = all(effective_count(groups[part]) > FEWEST_GROUPS - 1 for part in (training, test) if len(part))
-    is_one_series = not (are_enough or is_named) and (relatives.last > relatives.first).any()
+    is_one_series = not (are_enough or is_named) and relatives.are_windows
     is_its_end = is_one_series and len(test) and relatives.among(training, test).mean() < 0.5
     if is_its_end and not dataset.schema.settings.holdout:
         return LatestRows(**vars(replace(holdout, moments=relatives.last)))

@@ -9,7 +9,7 @@ from permlab.data.near_copies import families_of, sketches_of
 from permlab.data.overlaps import predecessors, series_of, surprise
 from permlab.data.rows import Rows
 
-_NOTABLE = 0.05  # a smaller share of related rows is left alone
+NOTABLE = 0.05  # a smaller share of related rows is left alone
 _STRICT, _LENIENT, _COMMON = 1000, 10, 0.25  # odds against chance; where near-copies are common, less will do
 _PROBES, _MOST_COMPARED, _MOST_VALUES = 300, 50_000, 20_000_000
 
@@ -21,6 +21,10 @@ class Relatives(NamedTuple):
     last: np.ndarray
     families: np.ndarray  # equal for rows that are related, also by way of others
     kind: str = ""  # what related rows do, in words, if they were found and not made
+
+    @property
+    def are_windows(self) -> bool:
+        return bool((self.last > self.first).any())
 
     def take(self, rows: np.ndarray) -> "Relatives":
         return Relatives(self.first[rows], self.last[rows], self.families[rows], self.kind)
@@ -41,9 +45,9 @@ def relatives_in(rows: Rows) -> Relatives | None:
     searched = rows.take(distinct)
     families, first = series_of(*predecessors(searched))
     last, kind = first + searched.lengths - 1, "overlap another window of their series"
-    if _share_related(families) < _NOTABLE:
+    if _share_related(families) < NOTABLE:
         families, first, last, kind = _near_copies(searched), 0 * first, 0 * last, "are near-copies of another"
-    if _share_related(families) < _NOTABLE:
+    if _share_related(families) < NOTABLE:
         return None
     # Any other row is a family of its own, with its copies.
     whole = np.column_stack([len(rows) + np.arange(copies.max() + 1), np.zeros((copies.max() + 1, 2), np.int64)])
@@ -64,7 +68,7 @@ def _near_copies(rows: Rows) -> np.ndarray:
     sketches = sketches_of(rows)[:_MOST_COMPARED]
     probes = np.random.default_rng(0).permutation(len(sketches))[:_PROBES]
     families = families_of(sketches, probes, _STRICT)
-    if (share := (np.bincount(families)[families[probes]] > 1).mean()) < _NOTABLE:
+    if (share := (np.bincount(families)[families[probes]] > 1).mean()) < NOTABLE:
         return every
     found = families_of(sketches, every[: len(sketches)], _STRICT if share < _COMMON else _LENIENT)
     families = np.append(found, every[len(sketches) :])

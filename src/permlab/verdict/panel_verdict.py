@@ -60,7 +60,7 @@ def panel_answer(
     tested = np.arange(len(used)) if is_test is None else np.flatnonzero(is_test)
     units = held.units(tested)
     objection = objection_to(units, scorer, targets[tested]) or _objection_to_training(targets, tested)
-    if objection or not (folds := folds_of(targets, held, is_test, seed)).choosing:
+    if objection or not (folds := folds_of(targets, held.for_choosing(sample.rows.groups), is_test, seed)).choosing:
         too_few = "There is no verdict, since too few training rows are left beside those that overlap: add rows."
         return Answer(sentence=objection or too_few, examples=len(every), notes=[])
     how = f"each once, in {FOLDS} folds" if is_test is None else f"after training on {len(used) - len(tested):,}"
