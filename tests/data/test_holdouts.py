@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from permlab import SettingError
 from permlab.data import FileTask
+from permlab.data.holdouts import holdout_of
 from permlab.data.in_memory import dataset_in_memory
 from permlab.data.relatives import relatives_in
 from permlab.errors import PermlabError
@@ -142,3 +143,14 @@ def test_near_copies_are_found_and_ordinary_rows_have_none():
     ):
         assert relatives_in(rows_in(X)) is None
     assert relatives_in(rows_in(list(map(" ".join, source.choice(list("abcd"), (250, 6)))))) is None
+
+
+@pytest.mark.parametrize("is_divided", [False, True])
+def test_folds_divide_near_copies_only_where_the_given_split_does(is_divided):
+    source = np.random.default_rng(0)
+    original = np.arange(300) // 5
+    X, y = source.normal(size=(60, 30))[original] + source.normal(0, 0.2, (300, 30)), original % 2
+    is_test = np.arange(300) % 5 == 0 if is_divided else original < 12
+    dataset = dataset_in_memory((X[~is_test], y[~is_test]), (X[is_test], y[is_test]), None, {}, 0)
+    groups = holdout_of(dataset).for_choosing(dataset.rows.groups).groups[:240]
+    assert len(set(groups.tolist())) == (240 if is_divided else 48)
