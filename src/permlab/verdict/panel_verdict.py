@@ -86,9 +86,10 @@ def panel_answer(
         balanced=looks.get(BALANCED_ACCURACY) if scorer == ACCURACY else None,
         remarks=[*remarks, *_remarks(sample, tested, winners, scorer)],
     )
-    if is_test is not None and held.relatives and held.relatives.kind:
+    if is_test is not None and held.relatives and held.relatives.kind and (look := comparison.judgement.shown_by):
         is_new = ~held.relatives.among(tested, np.flatnonzero(~is_test))
-        if _rests_on_relatives(comparison.judgement.shown_by, is_new):
+        no_input = _side(contest, look.trial.scorer, winners[Place(look.trial.scorer, 0, 0)])
+        if _rests_on_relatives(look, no_input, is_new):
             return Answer(sentence=_RELATED, examples=len(every), notes=notes)
     answer = _with_findings(answer_by(comparison, len(every)), comparison, contest, winners, sample)
     best = winners[Sides.by(deciding := (comparison.judgement.shown_by or comparison.main).trial.scorer).aware].overall
@@ -170,15 +171,18 @@ def _timing(contest: Contest, timed: list[Entrant], winners: Winners, comparison
     return timing.Timing.of(*found)
 
 
-def _rests_on_relatives(look: Look | None, is_new: np.ndarray) -> bool:
-    """Whether half the gain goes, and the rest is not clear, without the test rows that have relatives in training."""
-    if look is None or is_new.all():
+def _rests_on_relatives(look: Look, no_input: Side, is_new: np.ndarray) -> bool:
+    """Whether half the gain goes, and the rest is not clear, without the test rows that have relatives in training.
+
+    A blind side that learned its relatives by heart is too sure of new rows, and can do worse there than no input.
+    """
+    if is_new.all():
         return False
     if objection_to(groups := look.trial.groups[is_new]) or is_new.mean() < _FEWEST_NEW:
         return True
     trial = Trial(look.trial.scorer, groups, None if look.trial.weights is None else look.trial.weights[is_new])
-    gain = trial.interval(look.aware.scores[:, is_new], look.blind.scores[:, is_new])
-    return gain.low <= 0 and gain.mean < look.gain().mean / 2
+    gains = (trial.interval(look.aware.scores[:, is_new], side.scores[:, is_new]) for side in (look.blind, no_input))
+    return any(gain.low <= 0 and gain.mean < look.gain().mean / 2 for gain in gains)
 
 
 def _objection_to_training(targets: np.ndarray, tested: np.ndarray) -> str | None:
