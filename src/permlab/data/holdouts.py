@@ -50,6 +50,11 @@ class Holdout(ABC):
     tangle: str | None = None  # why related rows cannot be kept on one side
     trial_count: ClassVar[int] = 0  # with none, random folds choose a learner
 
+    @property
+    def found_relatives(self) -> Relatives | None:
+        """Those that a search found. Not the windows that permlab cut itself."""
+        return self.relatives if self.relatives and self.relatives.kind else None
+
     @abstractmethod
     def _cut(self, free: np.ndarray, shares: np.ndarray, seed: int) -> np.ndarray:
         """The side of each `free` row. A side that the source gives has no share."""
@@ -97,9 +102,9 @@ class Holdout(ABC):
     def for_choosing(self, plain_groups: np.ndarray) -> Self:
         """A learner is chosen as it will be tested. So where the user's split divides near-copies, folds do too."""
         test, training = np.flatnonzero(self.given > TRAINING), np.flatnonzero(self.given == TRAINING)
-        if not (self.relatives and self.relatives.kind and len(test)) or self.relatives.are_windows:
+        if not (found := self.found_relatives) or found.are_windows or not len(test):
             return self
-        is_divided = self.relatives.among(test, training).mean() >= NOTABLE
+        is_divided = found.among(test, training).mean() >= NOTABLE
         return replace(self, groups=plain_groups, relatives=None) if is_divided else self
 
     def take(self, rows: np.ndarray) -> Self:
@@ -144,10 +149,10 @@ class Holdout(ABC):
             yield from describe_groups(rows, is_test)
         elif self.has_named_groups:
             yield "Warning: groups are divided by time. To test on new ones, set task.holdout=random."
-        if self.relatives and self.relatives.kind:
-            related = (np.bincount(self.relatives.families)[self.relatives.families] > 1).sum()
-            yield f"{related:,} examples {self.relatives.kind}. They count as related."
-            if split and (shared := self.relatives.among(split.held_out, split.training).sum()):
+        if found := self.found_relatives:
+            related = (np.bincount(found.families)[found.families] > 1).sum()
+            yield f"{related:,} examples {found.kind}. They count as related."
+            if split and (shared := found.among(split.held_out, split.training).sum()):
                 yield f"{OVERLAP} {shared:,} test rows have such a relative among the other rows. All are kept."
         if split and (left_out := len(rows) - sum(map(len, split))):
             yield f"Left out: {left_out:,} examples that are related to held-out ones."
@@ -246,8 +251,8 @@ def holdout_of(dataset: Dataset, ranks: bool = False, finds_relatives: bool = Tr
         source=rows.lines.source,
         has_named_groups=dataset.schema.roles.group is not None,
     )
-    if relatives and relatives.kind:
-        return _with_families(holdout, relatives, dataset)
+    if found := holdout.found_relatives:
+        return _with_families(holdout, found, dataset)
     return holdout
 
 

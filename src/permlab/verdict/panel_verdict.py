@@ -86,8 +86,8 @@ def panel_answer(
         balanced=looks.get(BALANCED_ACCURACY) if scorer == ACCURACY else None,
         remarks=[*remarks, *_remarks(sample, tested, winners, scorer)],
     )
-    if is_test is not None and held.relatives and held.relatives.kind and (look := comparison.judgement.shown_by):
-        is_new = ~held.relatives.among(tested, np.flatnonzero(~is_test))
+    if is_test is not None and (found := held.found_relatives) and (look := comparison.judgement.shown_by):
+        is_new = ~found.among(tested, np.flatnonzero(~is_test))
         no_input = _side(contest, look.trial.scorer, winners[Place(look.trial.scorer, 0, 0)])
         if _rests_on_relatives(look, no_input, is_new):
             return Answer(sentence=_RELATED, examples=len(every), notes=notes)
