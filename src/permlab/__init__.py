@@ -8,10 +8,12 @@ from permlab.spec import Batch, Spec
 
 if TYPE_CHECKING:
     from permlab import data, nn, reorder, testing, training, verdict
+    from permlab.adapters.adapter import Adapter
+    from permlab.adapters.parts import Elements
     from permlab.job.loading import load
-    from permlab.reliance.outcome import ShuffleTest
-    from permlab.reliance.shuffling import shuffle_test
     from permlab.report.results import Results, read_results
+    from permlab.shuffle.outcome import ShuffleTest
+    from permlab.shuffle.shuffling import shuffle_test
     from permlab.sweep.evaluating import evaluate
     from permlab.sweep.running import train
     from permlab.symmetry.audit_report import AuditReport
@@ -22,9 +24,11 @@ if TYPE_CHECKING:
 
 __version__ = "1.1.0"
 __all__ = [
+    "Adapter",
     "Answer",
     "AuditReport",
     "Batch",
+    "Elements",
     "Group",
     "PermlabError",
     "Results",
@@ -50,9 +54,11 @@ __getattr__ = lazy_names(
     __name__,
     {
         "": ["data", "nn", "reorder", "testing", "training", "verdict"],
+        "adapters.adapter": ["Adapter"],
+        "adapters.parts": ["Elements"],
         "job.loading": ["load"],
-        "reliance.outcome": ["ShuffleTest"],
-        "reliance.shuffling": ["shuffle_test"],
+        "shuffle.outcome": ["ShuffleTest"],
+        "shuffle.shuffling": ["shuffle_test"],
         "report.results": ["Results", "read_results"],
         "sweep.evaluating": ["evaluate"],
         "sweep.running": ["train"],

@@ -65,6 +65,7 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         "--data", type=user_path, metavar="FILE", help="for a run: do a shuffle test on this file's rows"
     )
     audit.add_argument("-o", "--output", type=user_path, metavar="PAGE", help="with --data: also save a page")
+    audit.add_argument("--metric", help="with --data: as for permlab ask")
     audit.add_argument("--json", action="store_true", help="print JSON")
     audit.add_argument("--kind", choices=["invariant", "equivariant"], help="by default it is measured")
     audit.add_argument("--axes", action="append", metavar="[NAME=]A[,B]", help="what moves; once for each input")
@@ -72,6 +73,7 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     audit.add_argument("--mask", metavar="NAME", help="the input that marks padding")
     audit.add_argument("--reorder", metavar="MODULE:FUNCTION", help="f(example, permutation) -> example")
     audit.add_argument("--length", type=int, help="how many things --reorder moves; for a run, the length to audit")
+    audit.add_argument("--grid", type=_positions, metavar="H,W", help="also try this grid's mirrors, turns and shifts")
     audit.add_argument("--seconds", type=float, help="a budget")
     audit.add_argument("--max-calls", type=int, help="a budget of calls of the model")
     audit.add_argument("--seed", type=int, help="0 by default")

@@ -30,10 +30,10 @@ def _given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
 
 def _audit(options: argparse.Namespace, config_dir: Path | None) -> None:
     shared = _given(options, "fixed", "seconds", "max_calls", "seed")
-    for_search = _given(options, "kind", "axes", "mask", "reorder", "length")
+    for_search = _given(options, "kind", "axes", "mask", "reorder", "length", "grid")
     if options.data is None:
-        if options.overrides or options.output:
-            raise SettingError("task.* settings and --output go with --data FILE.")
+        if options.overrides or options.output or options.metric:
+            raise SettingError("task.* settings, --metric and --output go with --data FILE.")
         from permlab.commands.audit import audit_target
 
         return audit_target(options.target, config_dir, shared | for_search, options.json)
@@ -42,6 +42,7 @@ def _audit(options: argparse.Namespace, config_dir: Path | None) -> None:
     from permlab.commands.shuffle import shuffle_file
     from permlab.report.best_run import chosen_run
 
+    shared |= _given(options, "metric")
     test = shuffle_file(chosen_run(user_path(options.target)), options.data, options.overrides, config_dir, shared)
     print(json.dumps(test.to_dict(), indent=1) if options.json else test)
     if options.output:

@@ -18,6 +18,10 @@ class TooLongError(SettingError):
     """A row is longer than a model can take, such as one past the end of a learned table."""
 
 
+class PredictError(SettingError):
+    """A model raised on rows of the shuffle test, or gave no finite output for them."""
+
+
 class OutOfMemoryError(PermlabError, MemoryError):
     """The data need more memory than there is."""
 

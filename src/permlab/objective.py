@@ -82,10 +82,6 @@ class Objective(ABC):
     def marks(self, outputs: Tensor, target: Tensor) -> Marks: ...
 
     @abstractmethod
-    def score_answers(self, answers: np.ndarray, target: np.ndarray) -> np.ndarray:
-        """The metric of each row, for answers that are of the targets' own kind."""
-
-    @abstractmethod
     def chance(self, target: Tensor | np.ndarray) -> float:
         """The metric of the best constant answer for these scored targets."""
 
@@ -105,9 +101,6 @@ class Classes(Objective):
     def marks(self, outputs: Tensor, target: Tensor) -> Marks:
         answer, loss = outputs.argmax(1), -outputs.log_softmax(1).gather(1, target[:, None])[:, 0]
         return Marks((answer == target).float(), loss, target.new_ones(len(target)), target, answer, outputs)
-
-    def score_answers(self, answers: np.ndarray, target: np.ndarray) -> np.ndarray:
-        return (answers == target).astype(np.float64)
 
     def chance(self, target: Tensor | np.ndarray) -> float:
         return int(np.bincount(np.asarray(target)).max()) / len(target)
@@ -222,9 +215,6 @@ class Amounts(Objective):
     def marks(self, outputs: Tensor, target: Tensor) -> Marks:
         errors = (outputs[:, 0] - target).abs()
         return Marks(errors, errors / self.unit, errors.new_ones(len(target)), target, outputs[:, 0], outputs)
-
-    def score_answers(self, answers: np.ndarray, target: np.ndarray) -> np.ndarray:
-        return np.abs(answers - target)
 
     def chance(self, target: Tensor | np.ndarray) -> float:
         amounts = np.asarray(target).astype(np.float64)

@@ -132,11 +132,11 @@ BALANCED_ACCURACY = Scorer(BUILT_IN["balanced_accuracy"], "balanced accuracy", "
 MAE = Scorer(BUILT_IN["mae"], "MAE", "amount", _absolute_error)
 LOG_LOSS = Scorer(BUILT_IN["bits"], "log loss", "chance", _surprise)
 _F1 = Scorer(Metric("f1", True), "macro F1", "class", _f1, True, (0.0, 0.25, 0.5, 0.75, 1.0))
-_AUROC = Scorer(Metric("auroc", True), "AUROC", "chances", _auroc, True)
+AUROC = Scorer(Metric("auroc", True), "AUROC", "chances", _auroc, True)
 _RMSE = Scorer(Metric("rmse", False), "RMSE", "amount", _rmse)
 NDCG = Scorer(BUILT_IN["ndcg"], f"NDCG@{TOP}", "rank", _discounted_gain)
 HIT_RATE = Scorer(BUILT_IN["hit_rate"], "hit rate", "rank", _is_hit)
-CHOOSABLE = {each.name: each for each in (ACCURACY, BALANCED_ACCURACY, _F1, _AUROC, MAE, _RMSE, NDCG)}
+CHOOSABLE = {each.name: each for each in (ACCURACY, BALANCED_ACCURACY, _F1, AUROC, MAE, _RMSE, NDCG)}
 
 
 def scorer_named(name: object) -> Scorer:
@@ -146,7 +146,7 @@ def scorer_named(name: object) -> Scorer:
     return CHOOSABLE[name.lower()]
 
 
-def scorer_for(name: str | None, has_classes: bool) -> Scorer:
+def scorer_for(name: str | None, has_classes: bool, setting: str = "task.regression") -> Scorer:
     """With no name, the usual one for such targets."""
     scorer = scorer_named(name) if name is not None else ACCURACY if has_classes else MAE
     if scorer.has_classes != has_classes:
@@ -156,6 +156,6 @@ def scorer_for(name: str | None, has_classes: bool) -> Scorer:
         kind, other = ("classes", "true") if has_classes else ("amounts", "false")
         raise SettingError(
             f"metric={name} does not fit these labels, which were read as {kind}. Choose one of {fitting}, or set "
-            f"task.regression={other}."
+            f"{setting}={other}."
         )
     return scorer

@@ -1,38 +1,45 @@
 """Assertions about order, for your own tests. Each takes the options of `permlab.audit`, and returns its report."""
 
+from contextlib import suppress
 from typing import Any
 
+from permlab.adapters.special_tokens import ASSUMED
+from permlab.errors import SettingError
 from permlab.symmetry.audit_report import AuditReport, short_list
-from permlab.symmetry.auditing import Model, audit
+from permlab.symmetry.auditing import audit
 from permlab.symmetry.groups import exchange
 
 __all__ = ["assert_equivariant", "assert_invariant", "assert_order_sensitive"]
 
 
-def assert_invariant(model: Model, example: Any, *, seed: int = 0, **options: Any) -> AuditReport:
+def assert_invariant(model: Any, example: Any, *, seed: int = 0, **options: Any) -> AuditReport:
     """Fail unless reordering the inputs leaves the outputs as they are."""
     __tracebackhide__ = True
     return _assert_blind(audit(model, example, kind="invariant", seed=seed, **options))
 
 
-def assert_equivariant(model: Model, example: Any, *, seed: int = 0, **options: Any) -> AuditReport:
+def assert_equivariant(model: Any, example: Any, *, seed: int = 0, **options: Any) -> AuditReport:
     """Fail unless reordering the inputs only reorders the outputs."""
     __tracebackhide__ = True
     return _assert_blind(audit(model, example, kind="equivariant", seed=seed, **options))
 
 
 def assert_order_sensitive(
-    model: Model, example: Any, *, strict: bool = False, seed: int = 0, **options: Any
+    model: Any, example: Any, *, strict: bool = False, seed: int = 0, **options: Any
 ) -> AuditReport:
     """Fail unless the model sees some reordering, or with `strict`, every one that is tried."""
     __tracebackhide__ = True
     report = audit(model, example, seed=seed, **options)
-    group = report.group
-    if group.order > 1 and (strict or report.counterexample is None) and report.decided:
+    if report.sees_order is False and ASSUMED in report.notes and "separators" not in options:
+        with suppress(SettingError):  # it may need them where they are
+            report = audit(model, example, seed=seed, separators=[], **options)
+            report.notes.append("Tokens that all rows share at their ends were assumed to be elements, and moved too.")
+    group, is_searched = report.group, report.outcome in ("decided", "at least")
+    if group.order > 1 and (strict or report.counterexample is None) and is_searched:
         block = max(group.blocks, key=len)
         unseen = group.generators[0] if group.generators else exchange(group.length, block[:1], block[-1:])
         raise AssertionError(f"The model does not see the permutation {short_list(unseen)}.\n{report}")
-    if not report.sees_order or (strict and not report.decided):
+    if not report.sees_order or (strict and not is_searched):
         raise AssertionError(f"The audit could not show that the model sees order.\n{report}")
     return report
 

@@ -179,3 +179,13 @@ def test_commands_take_a_sweeps_best_run_on_validation(lab):
         assert lab.folders()[best].name in lab.command("audit", "out").err
     lab.train("task=sorted")
     assert "different data" in lab.command("predict", "out", "a.csv").err
+
+
+def test_the_shuffle_test_of_a_run_keeps_words_in_their_column(lab):
+    lines = [f"a{row % 7} a{row % 5} a{row % 3},b{row % 4} b{row % 9},{row % 7 > 2}\n" for row in range(200)]
+    lab.write("pairs.csv", "one,other,label\n" + "".join(lines))
+    lab.train("task=file", "task.path=pairs.csv", "task.label=label", "task.input=[one,other]", "pe=learned")
+    test = json.loads(lab.command("audit", lab.folders()[0], "--data=pairs.csv", "--metric=auroc", "--json").out)
+    assert test["metric"] == "AUROC" and test["bits"] is not None and "separators" in test["moved"]
+    assert all(re.fullmatch(r"(a\d ){3}<sep>( b\d){2}", flip["reordered"]) for flip in test["flips"])
+    assert test["drift"] > 0 and "--data" in lab.command("audit", lab.folders()[0], "--metric=auroc").err

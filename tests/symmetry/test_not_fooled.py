@@ -49,7 +49,7 @@ FINISHES = {
 @pytest.mark.parametrize(("strength", "name"), [(0.0, "all"), (1.0, "trivial")])
 def test_scales_precisions_and_poolings(length, finish, strength, name):
     report = permlab.audit(Bag(strength, FINISHES[finish]), torch.randint(20, (2, length)))
-    assert (report.group.name, report.decided, report.faults) == (name, finish != "rows joined" or not strength, [])
+    assert (report.group.name, report.decided, report.faults) == (name, True, [])
 
 
 @pytest.mark.parametrize("token", [0, 7, 19])
@@ -273,7 +273,7 @@ def test_model_example_and_random_state_are_left_alone(wrap):
     assert torch.get_default_dtype() == torch.float32
 
 
-@pytest.mark.parametrize("example", [torch.zeros(5), torch.zeros(3, 1), {}, [[1, 2]], torch.zeros(2, 3, 4)])
+@pytest.mark.parametrize("example", [torch.zeros(5), torch.zeros(3, 1), {}, [[1, "b"]], torch.zeros(2, 3, 4)])
 def test_errors_say_what_to_pass(example):
     with pytest.raises(ValueError, match=r"Pass a \(batch, length, ...\) tensor"):
         permlab.audit(Bag(), example)

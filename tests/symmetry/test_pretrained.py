@@ -138,3 +138,105 @@ def test_labels_and_special_tokens(rows):
         report = permlab.audit(model, {name: value[:rows] for name, value in example.items()})
         assert (report.group.name, report.decided, report.faults) == ("trivial", True, [])
     assert report.positions == list(range(1, 8))
+
+
+class GraphClassifier(torch.nn.Module):
+    def __init__(self, attends, strength):
+        super().__init__()
+        self.layers, self.strength = pytest.importorskip("torch_geometric.nn"), strength
+        self.layer = self.layers.GATConv(4, 3, heads=2) if attends else self.layers.GCNConv(4, 6)
+
+    def forward(self, x, edge_index, batch):
+        x = x + self.strength * (torch.arange(len(x)) - torch.searchsorted(batch, batch))[:, None].sin()
+        attends = isinstance(self.layer, self.layers.GATConv)
+        hidden, weights = (
+            self.layer(x, edge_index, return_attention_weights=True) if attends else (self.layer(x, edge_index), None)
+        )
+        dense, _ = pytest.importorskip("torch_geometric.utils").to_dense_batch(
+            hidden.tanh(), batch
+        )  # it needs them sorted
+        return dense.sum(1), weights
+
+
+@pytest.mark.parametrize("attends", [False, True])
+@pytest.mark.parametrize("strength", [0, 2])
+@pytest.mark.parametrize("whole", [False, True])
+def test_graph_networks_on_a_batch(attends, strength, whole):
+    data, network = pytest.importorskip("torch_geometric.data"), GraphClassifier(attends, strength)
+    graphs = [data.Data(torch.randn(size, 4), torch.randint(size, (2, 2 * size))) for size in [3, 4, 9] * 30]
+
+    def given(count):
+        batch = data.Batch.from_data_list(graphs[:count])
+        return batch if whole else {name: batch[name] for name in ("x", "edge_index", "batch")}
+
+    def of_batch(batch):
+        assert batch.num_graphs == batch.batch.max() + 1
+        return network(batch.x, batch.edge_index, batch.batch)
+
+    model = of_batch if whole else network
+    for count in (2, 3):
+        report = permlab.audit(model, given(count), reorder=reorder.edges())
+        assert (report.group.name, report.decided) == ("trivial" if strength else "all", True)
+    labels = of_batch(data.Batch.from_data_list(graphs))[0].argmax(1)
+    test = permlab.shuffle_test(model, given(90), labels, reorder=reorder.edges())
+    assert test.score == 1 and (test.interval[0] > 0 if strength else (test.loss, test.flips, test.drift) == (0, [], 0))
+
+
+def test_a_layer_with_its_attention_weights():
+    layer = pytest.importorskip("torch_geometric.nn").GATConv(4, 8)
+    example = {"x": torch.randn(9, 4), "edge_index": torch.randint(9, (2, 20)), "return_attention_weights": True}
+    assert assert_equivariant(layer, example, reorder=reorder.edges()).sees_order is False
+
+
+QUESTIONS = ["who wrote it", "where otters live", "when war ended", "why so blue"]
+ANSWERS = ["she wrote it", "in cold rivers", "in the spring", "air scatters light"]
+
+
+@pytest.mark.parametrize("form", ["tensors", "dicts", "texts"])
+def test_a_classifier_of_sentence_pairs(form):
+    name = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    classify = transformers.pipeline("text-classification", name, function_to_apply="none")
+    model, rows = {
+        "tensors": (classify.model, classify.tokenizer(QUESTIONS, ANSWERS, padding=True, return_tensors="pt")),
+        "dicts": (classify, [{"text": one, "text_pair": other} for one, other in zip(QUESTIONS, ANSWERS, strict=True)]),
+        "texts": (classify, list(map(" [SEP] ".join, zip(QUESTIONS, ANSWERS, strict=True)))),
+    }[form]
+    report, test = permlab.audit(model, rows, max_calls=60), permlab.shuffle_test(model, rows)
+    assert report.sees_order and len(report.group.parts) == 2 and len(test.flips) == 4 and report.kept in test.moved
+    # Without its table it has a bag of words for each sentence, which only the segments tell apart.
+    torch.nn.init.zeros_(classify.model.bert.embeddings.position_embeddings.weight)
+    report = permlab.audit(model, rows)
+    assert (report.group.name, report.decided, report.faults) == ("all", True, [])
+    assert not permlab.shuffle_test(model, rows).flips
+
+
+def test_pipelines_as_they_are_built():
+    name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    usual = transformers.pipeline("text-classification", name)
+    texts, labels = ["not dull but great", "not great but dull", "a fine film"], ["POSITIVE", "NEGATIVE", "POSITIVE"]
+    by_hand = transformers.TextClassificationPipeline(model=usual.model, tokenizer=usual.tokenizer, top_k=None)
+    expected, test = (permlab.shuffle_test(each, texts, labels) for each in (usual, by_hand))
+    assert test.reorderings == expected.reorderings and test.bits == expected.bits > 0
+    assert set(permlab.audit(by_hand, texts).wins[0]) == set(labels)
+    with pytest.raises(permlab.SettingError, match=r"602 tokens, and the model takes 512.* on row 3"):
+        permlab.shuffle_test(usual, [*texts, "so good " * 300])
+
+
+@pytest.mark.parametrize("pads", [False, True])
+def test_a_pipeline_whose_model_has_no_pad_token(pads):
+    tokenizer = transformers.AutoTokenizer.from_pretrained("distilbert/distilgpt2")
+    tokenizer.pad_token = tokenizer.eos_token if pads else None
+    config = transformers.GPT2Config(n_embd=16, n_layer=1, n_head=2, num_labels=1)
+    score = transformers.TextClassificationPipeline(
+        model=transformers.GPT2ForSequenceClassification(config).eval(), tokenizer=tokenizer
+    )
+    assert permlab.shuffle_test(score, QUESTIONS, [score(each)[0]["score"] for each in QUESTIONS]).score < 1e-6
+
+
+def test_xlnet_closes_with_two_tokens():
+    model = transformers.XLNetForSequenceClassification(
+        transformers.XLNetConfig(vocab_size=40, d_model=16, n_layer=1, n_head=2, d_inner=16)
+    )
+    example = {"input_ids": torch.tensor([[17, 9, 30, 11, 4, 3]])}
+    assert permlab.audit(model, example).positions == [0, 1, 2, 3]
+    assert "[3, 4]" in permlab.shuffle_test(model, example).moved

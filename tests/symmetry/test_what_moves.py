@@ -163,7 +163,7 @@ def test_a_model_that_refuses_drawn_rows_gets_only_reordered_ones():
         return (x[:, 1:] * x[:, :-1]).sum((1, 2)) + (x[:, 1:].argmax(2) + x[:, :-1].argmax(2)).sin().sum(1)
 
     report = audit(of_one_hot, torch.eye(12)[torch.randperm(12)[None, :9]])
-    assert found(report) == ("reversal", True, []) and "only reordered" in str(report)
+    assert (report.group.name, report.outcome) == ("reversal", "at least") and "only reordered" in str(report)
 
 
 @pytest.mark.parametrize(
@@ -267,7 +267,7 @@ def test_a_function_that_writes_to_its_example():
     example = torch.randn(2, 9)
     kept = example.clone()
     report = audit(lambda x: (x[:, 1:] * x[:, :-1]).sum(1), example, reorder=in_place, length=9)
-    assert found(report) == ("reversal", True, []) and example.equal(kept)
+    assert (report.group.name, report.outcome) == ("reversal", "at least") and example.equal(kept)
 
 
 def test_far_blocks_are_found_without_screening():
@@ -389,3 +389,14 @@ X = {"x": torch.zeros(2, 5, 3), "y": torch.zeros(2, 4)}
 def test_options_are_obeyed_or_refused(options, message):
     with pytest.raises(SettingError, match=message):
         permlab.audit(lambda x, y: x.sum(1), X, **options)
+
+
+def test_a_row_of_conditions_before_the_sequence_is_read_as_release_1_0_did():
+    report = audit(lambda c, x: x.sum(1) + c, {"c": torch.randn(2, 4), "x": torch.randn(2, 6, 4)})
+    assert (*found(report), report.group.length) == ("trivial", True, [], 4) and "assumed" in report.notes[0]
+
+
+def test_a_model_may_see_order_by_a_first_token_that_all_rows_share():
+    example = {"input_ids": torch.tensor([[1, 5, 7, 9, 2], [1, 8, 4, 6, 2]])}
+    report = assert_order_sensitive(lambda input_ids: input_ids[:, 0].sin(), example)
+    assert (report.group.name, report.group.order) == ("blocks", 24) and "assumed" in report.notes[-1]

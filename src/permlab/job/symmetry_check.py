@@ -19,7 +19,7 @@ from permlab.runs.plan import known_fields
 from permlab.runs.result import BLIND_TO, Symmetry
 from permlab.spec import UNSCORED, Batch
 from permlab.symmetry.audit_report import AuditReport
-from permlab.symmetry.auditing import audit_within, holds, holds_untrained
+from permlab.symmetry.auditing import AS_GIVEN, audit_within, holds, holds_untrained
 from permlab.symmetry.ceiling import Answers, Ceiling, ceiling
 from permlab.symmetry.groups import Group
 from permlab.training.evaluation import residuals_of
@@ -81,9 +81,10 @@ def _audit(predictor: Predictor, test: list[Batch], effort: Effort) -> _Finding:
     attempts = {fitting[0]: _FIRST_SHARE + _SECOND_SHARE}
     if len(fitting) > 1:
         attempts = {fitting[0]: _FIRST_SHARE, fitting[:3][-1]: _SECOND_SHARE}
+    options = AS_GIVEN._replace(axes={"inputs": 1}, mask="valid" if predictor.takes_valid else None)
     for length, share in attempts.items():
         budget = WorkBudget(prices, length, share * allowance)
-        report, left = audit_within(budget, predictor, example(length), kind), left - budget.spent
+        report, left = audit_within(budget, predictor, example(length), kind, options), left - budget.spent
         if report.decided or not budget.ran_out:
             break
     group, rows, fails_at = report.group, example(length), None
@@ -163,7 +164,9 @@ def _reading(
     report: AuditReport, architectural: bool | None, limit: Ceiling | None, up_to: int | None, score: float
 ) -> str:
     if not report.decided:
-        return "The audit could not decide which reorderings this model sees."
+        is_bound = report.outcome == "at least" and report.group.order > 1
+        at_least = f" It is blind at least to {BLIND_TO[report.group.name]}." if is_bound else ""
+        return f"The audit could not decide which reorderings this model sees.{at_least}"
     if report.group.order == 1:
         return "Sees every reordering that was tried" + (
             f", among the first {up_to} elements of a row." if up_to else "."

@@ -12,7 +12,7 @@ from permlab.report.cells import Cell, varying
 from permlab.report.exports import results_csv, run_rows
 from permlab.report.findings import findings
 from permlab.report.generalisation import generalisation_table
-from permlab.report.ranking import contests_among, ranking, ranking_table
+from permlab.report.pe_ranking import contests_among, ranking, ranking_table
 from permlab.report.report_page import EXPORTS, ReportPage
 from permlab.report.results import Results, by_test_set
 from permlab.report.results_table import table_of

@@ -12,7 +12,7 @@ from permlab.report.figures import pictures
 from permlab.report.generalisation import generalisation_table
 from permlab.report.heat_maps import heat_maps
 from permlab.report.pages import render
-from permlab.report.ranking import length_table, ranking_table
+from permlab.report.pe_ranking import length_table, ranking_table
 from permlab.report.results import Results, by_task, by_test_rows
 from permlab.report.results_table import Table, table_of
 

@@ -23,14 +23,15 @@ class AuditReport:
 
     kind: str  # "equivariant" or "invariant"
     group: Group  # the permutations that the model cannot tell apart
-    decided: bool  # false if noise, a budget or an unclear reading leaves the group in doubt
-    exhaustive: bool  # whether every permutation was tried
-    counterexample: list[int] | None  # the model sees `inputs[:, counterexample]`
-    broken_at: str | None  # the first submodule that sees order
-    faults: list[str]
-    residual: float  # the largest change within the group; if that is trivial, the smallest change seen
-    residuals: dict[str, float]  # the largest change for a "swap", the "reversal", a "rotation" and "shuffles"
-    noise_floor: float
+    outcome: str = "cut short"  # or "decided", "at least", "unread", "noisy" or "not finite"
+    decided: bool = False  # whether it was shown that there is no larger group
+    exhaustive: bool = False  # whether every permutation was tried
+    counterexample: list[int] | None = None  # the model sees `inputs[:, counterexample]`
+    broken_at: str | None = None  # the first submodule that sees order
+    faults: list[str] = field(default_factory=list)
+    residual: float = 0.0  # the largest change within the group; if that is trivial, the smallest change seen
+    residuals: dict[str, float] = field(default_factory=dict)  # for a "swap", "reversal", "rotation" and "shuffles"
+    noise_floor: float = 0.0
     forward_passes: int
     notes: list[str]
     moved: str = ""  # what was reordered
@@ -59,8 +60,7 @@ class AuditReport:
         blocks = [[positions[at] for at in block] for block in group.blocks if 1 < len(block) < group.length]
         residuals = ", ".join(f"{name} {value:.1e}" for name, value in self.residuals.items())
         lines = [
-            ("Reordered", self.moved),
-            ("Kept in place", self.kept),
+            ("Reordered", self.moved + (self.kept and f". Kept in place: {self.kept}")),
             ("Compared as", self.kind),
             ("Group", self._found()),
             ("Blocks", "; ".join(map(short_list, blocks))),
@@ -83,7 +83,9 @@ class AuditReport:
         if not group.known:
             return "undecided, but it sees order" if self.sees_order else "undecided"
         found = f"{group.name} ({short_number(group.order)} at length {group.length}): {_MEANINGS[group.name]}"
-        return found if self.decided else f"{found}, as far as the audit got"
+        return {"at least": f"at least {found}", "cut short": f"{found}, as far as the audit got"}.get(
+            self.outcome, found
+        )
 
     def _searched(self) -> str:
         return "exhaustive, every permutation was tried" if self.exhaustive else "not exhaustive"

@@ -1,7 +1,7 @@
 """`permlab.audit`."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -9,99 +9,90 @@ import numpy as np
 import torch
 from torch import Generator, Tensor, nn
 
-from permlab.budget import Budget, Spent
+from permlab.adapters.parts import AxesOption, Options, Reorder
+from permlab.adapters.reading import PlainCall, read
+from permlab.budget import Budget
 from permlab.errors import SettingError, describe
+from permlab.limits import Limit
 from permlab.symmetry.audit_report import AuditReport
 from permlab.symmetry.audit_steps import Examination
 from permlab.symmetry.audited_model import Subject
 from permlab.symmetry.conclusion import conclude
 from permlab.symmetry.example import Example
 from permlab.symmetry.groups import Group
-from permlab.symmetry.item_examples import Items, Reorder, Reordered
-from permlab.symmetry.layout import AxesOption, Call, Inputs, MaskOption, layout_of
-from permlab.symmetry.layout_check import Guess, checked, one_sequence, special_ids, without_false_rows
-from permlab.symmetry.order_effects import USUAL_CASES, Changes, Meter, meter_for
+from permlab.symmetry.item_examples import example_of
+from permlab.symmetry.order_effects import USUAL_CASES, Changes, Meter
 from permlab.symmetry.sandbox import Sandbox
 
-Model = Callable[..., Any]
-
+AS_GIVEN = Options(pad=None, separators=())  # for a run's own rows, of which nothing need be guessed
 _FEWEST_CASES, _PAIRS_TO_CHECK = 3, 2**19  # longer rows get fewer cases, since attention costs the length squared
 
 
 def audit(
-    model: Model,
+    model: Any,
     example: Any,
     *,
     kind: str | None = None,
     seed: int = 0,
     axes: AxesOption = None,
     fixed: Sequence[int] | None = None,
-    mask: MaskOption = None,
+    mask: Any = None,
+    pad: Any = "auto",
+    separators: Sequence[Any] | None = None,
+    tokens: str = "words",
     reorder: Reorder | None = None,
     length: int | None = None,
+    grid: Sequence[int] | None = None,
     seconds: float | None = None,
     max_calls: int | None = None,
     progress: bool = True,
 ) -> AuditReport:
     """Measure which reorderings of its input `model` cannot see.
 
-    `model` is a module or any function. It is left as it was, and so is the random state. `example` is a (batch,
-    length, ...) tensor or array, or a dict of keyword inputs; further rows are drawn from its range of values, using
-    `seed`. Or it is a list of rows of any items, which are only reordered.
+    `model` is a module, a function, an estimator, a pipeline or an `Adapter`. It is left as it was, and so is the
+    random state. `example` is a (batch, length, ...) tensor or array, or a dict of keyword inputs; further rows are
+    drawn from its range of values, using `seed`. Or it is a list of rows of any items, which are only reordered.
 
     - `kind`: whether outputs should stay the same ("invariant") or follow the inputs ("equivariant"); else measured.
     - `axes`: the axis or axes to reorder together, or a dict of those by input. Other inputs stay still.
-    - `fixed`: positions that stay. The group is over the others.
-    - `mask`: the name of the input that marks padding, or False for none.
+    - `fixed`: all the positions that stay. The group is over the others.
+    - `mask`, `pad`, `separators`, `tokens`: what pads, divides and moves, as for `shuffle_test`.
     - `reorder`: f(example, permutation) -> example, which moves `length` things. See `permlab.reorder`.
+    - `grid`: the shape in which the elements lie, whose mirrors, turns and shifts are then tried too.
     - `seconds`, `max_calls`: a budget. The report says what it left untried.
     """
     if kind not in (None, "invariant", "equivariant"):
         raise SettingError(f'kind={kind!r} is not allowed: use "invariant" or "equivariant", or leave it out.')
-    if length is not None and reorder is None:
-        raise SettingError("length= goes with reorder=. Otherwise the example sets the length itself.")
+    seed = int(seed) if isinstance(seed, np.integer) else seed
     if isinstance(example, np.ndarray) and example.dtype.kind in "OU" and reorder is None:
         example = example.tolist()
-    is_opaque = reorder is not None or isinstance(example, list | tuple)
-    if is_opaque and (axes is not None or mask is not None):
-        raise SettingError("axes= and mask= are for a tensor or a dict of tensors, and do not go with reorder=.")
-    with Budget(seconds, max_calls, "Auditing" if progress else None) as budget, _sandbox(model, budget) as sandbox:
-        if is_opaque:
-            guess = Guess(Reordered(model, example, reorder, length, fixed) if reorder else Items(example, fixed))
-        else:
-            guess = _read(sandbox, Inputs(example, mask), axes, fixed, mask)
-        return _examine(sandbox, guess, kind, seed)
+    separators = () if separators is None and fixed is not None and reorder is None else separators
+    options = Options(axes, mask, pad, tokens, separators, reorder, length)
+    with Budget(seconds, max_calls, "Auditing" if progress else None) as budget:
+        return audit_within(budget, model, example, kind, options, fixed, seed, grid)
 
 
-def audit_within(budget: Budget, model: nn.Module, example: dict[str, Tensor], kind: str) -> AuditReport:
-    """Of a run's model, whose example has `inputs`, and `valid` if it takes that."""
-    mask = "valid" if "valid" in example else None
-    with _sandbox(model, budget) as sandbox:
-        return _examine(sandbox, _read(sandbox, Inputs(example, mask), {"inputs": 1}, [], mask), kind, 0)
-
-
-def _examine(sandbox: Sandbox, guess: Guess, kind: str | None, seed: int) -> AuditReport:
-    examination = Examination(sandbox, guess, kind, seed)
-    examination.run()
-    return conclude(examination)
-
-
-def _read(sandbox: Sandbox, inputs: Inputs, axes: AxesOption, fixed: Sequence[int] | None, mask: MaskOption) -> Guess:
-    def takes(call: Call) -> bool:
-        try:
-            sandbox.call(*call)
-        except Exception:
-            return False
-        return True
-
-    layout = layout_of(inputs, axes, mask)
-    try:
-        layout = without_false_rows(inputs, layout, takes)
-        example = Example(inputs, layout, fixed, special_ids(Example(inputs, layout), sandbox.names))
-        guess = Guess(example) if isinstance(axes, Mapping) else one_sequence(example, takes)
-        return checked(guess, takes) if axes is None else guess
-    except Spent:  # the examination finds that out again, and reports it
-        return Guess(Example(inputs, layout, fixed))
+def audit_within(
+    budget: Budget,
+    model: Any,
+    example: Any,
+    kind: str | None,
+    options: Options,
+    fixed: Sequence[int] | None = None,
+    seed: int = 0,
+    grid: Sequence[int] | None = None,
+) -> AuditReport:
+    call = PlainCall(model, has_rows=False)
+    with _sandbox(call, budget) as sandbox:
+        varied = example_of(read(call, example, options, fixed, sandbox.call))
+        if grid is not None:
+            Limit(whole=(1, 2**16), count=(1, 4)).check("grid", grid)
+            if np.prod(grid) != len(varied.slots):
+                raise SettingError(f"grid={grid} has {np.prod(grid)} places, but what moves is {varied.moved}.")
+        kind = kind or ("invariant" if call.adapter.gives in ("amounts", "scores", "choices") else None)
+        examination = Examination(sandbox, call.adapter, varied, kind, seed, grid or ())
+        examination.run()
+        return conclude(examination)
 
 
 def cases_to_check(length: int) -> int:
@@ -131,17 +122,15 @@ def holds_untrained(model: nn.Module, example: Any, group: Group, kind: str = "i
 def _try_members(
     model: nn.Module, example: Any, group: Group, kind: str, seed: int, weights: Mapping[Tensor, Tensor] | None = None
 ) -> tuple[Meter, Changes]:
-    inputs, cases = Inputs(example), cases_to_check(group.length)
-    with _sandbox(model, Budget(), weights) as sandbox:
-        subject = Subject(sandbox, Example(inputs, layout_of(inputs, None, None)), seed, frugal=cases < USUAL_CASES)
-        meter = meter_for(subject, kind, seed)
+    call, cases = PlainCall(model, has_rows=False), cases_to_check(group.length)
+    with _sandbox(call, Budget(), weights) as sandbox:
+        subject = Subject(sandbox, Example(call.adapter.elements(example, AS_GIVEN)), seed, frugal=cases < USUAL_CASES)
+        meter = Meter(subject, kind, seed)
         return meter, meter.within(group, cases)
 
 
 @contextmanager
-def _sandbox(model: Model, budget: Budget, weights: Mapping[Tensor, Tensor] | None = None) -> Iterator[Sandbox]:
-    if not callable(model):
-        raise SettingError(f"The model is a {type(model).__name__}. Pass a module or a function, then the example.")
+def _sandbox(model: PlainCall, budget: Budget, weights: Mapping[Tensor, Tensor] | None = None) -> Iterator[Sandbox]:
     try:
         with warnings.catch_warnings(action="ignore"), Sandbox(model, weights, budget) as sandbox:
             yield sandbox

@@ -2,11 +2,15 @@
 
 from contextlib import suppress
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from permlab.adapters import input_names
+from permlab.adapters.parts import PADDING
+from permlab.adapters.tensors import Named, Tensors, gathered
 from permlab.symmetry.audited_model import Subject
-from permlab.symmetry.example import Example, Rows
+from permlab.symmetry.example import Example
 from permlab.symmetry.noise import Noise
 from permlab.symmetry.order_effects import Meter
 from permlab.symmetry.sandbox import Conditions
@@ -39,7 +43,7 @@ def leaks_across_batch(subject: Subject, noise: Noise, random: bool) -> bool:
     kept = [index for index, axes in enumerate(subject.axes) if axes.batch is not None]
     batch = subject.small_batch
 
-    def differ(these: Rows, those: Rows, places: tuple[int, int], slots: Tensor | None = None) -> bool:
+    def differ(these: Named, those: Named, places: tuple[int, int], slots: Tensor | None = None) -> bool:
         this, that = (subject.per_row(rows, slots) for rows in (these, those))
         return _differ([this[at][places[0]] for at in kept], [that[at][places[1]] for at in kept], noise.seen[kept])
 
@@ -51,13 +55,13 @@ def leaks_across_batch(subject: Subject, noise: Noise, random: bool) -> bool:
     for rows in (batch, [0, 1, 2, 3]):  # the caller's own rows come first, and may be unlike the drawn ones
         if any(differ(subject.rows(rows), subject.rows([rows[at]] * 2), (at, 0)) for at in (0, 1, 3)):
             return True
-    if not subject.example.masks:
+    example, tensors = subject.example, subject.example.tensors
+    if not tensors or not tensors.layout.masks:
         return False
     # Rows of different lengths, against the same rows among their like.
-    example = subject.example
-    patterns = torch.stack([example.real[example.longest], _shorter(example)])
+    patterns = torch.stack([example.real, _shorter(example)])
     for kinds, at in (([0, 1, 1, 1], 1), ([0, 1, 1, 1], 0), ([1, 0, 0, 0], 0), ([1, 0, 0, 0], 1)):
-        mixed, alike = (example.padded(usual, patterns[each]) for each in (kinds, [kinds[at]] * 4))
+        mixed, alike = (_padded(example, tensors, usual, patterns[each]) for each in (kinds, [kinds[at]] * 4))
         with suppress(Exception):  # some models want their rows sorted by length
             if differ(mixed, alike, (at, at), patterns[kinds[at]].nonzero()[:, 0]):
                 return True
@@ -66,20 +70,37 @@ def leaks_across_batch(subject: Subject, noise: Noise, random: bool) -> bool:
 
 def _shorter(example: Example) -> Tensor:
     """The real positions of the example's shortest row, or if no row is padded, the first half."""
-    lengths = example.real.sum(1)
-    real = example.real[lengths.masked_fill(lengths == 0, example.width + 1).argmin()]
+    real = torch.tensor(min((each != PADDING for each in example.elements.parts if each.max() > PADDING), key=sum))
     half = max(len(example.pinned), (example.width + 1) // 2)
     return torch.arange(example.width) < half if real.all() else real
 
 
+def _padded(example: Example, tensors: Tensors, rows: Named, real: Tensor) -> Named:
+    """`rows`, which are like the longest, as shorter ones with only `real` (rows, width) real.
+
+    Pinned elements move up, as a closing token would. Labels and pairs get what the example has in its padding.
+    """
+    index, is_padding = torch.arange(example.width).repeat(len(real), 1), np.stack(tensors.parts) == PADDING
+    for row, pattern in enumerate(real if len(example.pinned) else []):
+        is_kept = torch.isin(index[row], torch.cat([example.pinned, example.slots])[: int(pattern.sum())])
+        index[row, pattern], index[row, ~pattern] = is_kept.nonzero()[:, 0], (~is_kept).nonzero()[:, 0]
+    rows = gathered(rows, index, example.axes)
+    for name in example.axes.keys() - example.drawn:
+        given = example.rows[name]
+        blank = input_names.IGNORED_LABEL if given.dtype == torch.int64 and input_names.is_labels(name, given) else 0
+        for axis in range(1, 1 + len(example.axes[name])):
+            rows[name].movedim(axis, 1)[~real] = given[is_padding].flatten()[0] if is_padding.any() else blank
+    return rows | {name: mask.written(real) for name, mask in tensors.layout.masks.items()}
+
+
 def leaks_padding(meter: Meter, random: bool) -> bool | None:
     """Whether outputs change with what lies in the padding, or with how much there is. None if that cannot be tried."""
-    subject, example = meter.subject, meter.subject.example
-    if not example.masks:
+    subject, example, tensors = meter.subject, meter.subject.example, meter.subject.example.tensors
+    if not tensors or not tensors.layout.masks:
         return False
     real, batch = _shorter(example), subject.small_batch
     places = real.nonzero()[:, 0]
-    rows = example.padded(subject.rows(batch), real.repeat(len(batch), 1))
+    rows = _padded(example, tensors, subject.rows(batch), real.repeat(len(batch), 1))
     junk, donors = {name: rows[name].clone() for name in example.drawn}, subject.rows([row + 8 for row in batch])
     for name, values in junk.items():
         values[:, ~real] = donors[name][:, example.slots[torch.arange(int((~real).sum())) % len(example.slots)]]
@@ -90,7 +111,7 @@ def leaks_padding(meter: Meter, random: bool) -> bool | None:
     if _differ(usual, with_junk, meter.noise.seen):
         return True
     # Only padding at the end can be cut without moving anything, and random draws depend on the shape.
-    cut = example.cut(rows, places)
+    cut = tensors.cut(rows, places)
     if random or not real[: len(places)].all() or not subject.takes_any_length or subject.attempt(cut) is None:
         return False
     pairs = zip(usual, subject.per_row(cut, places), meter.noise.seen, strict=True)

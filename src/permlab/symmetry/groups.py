@@ -1,12 +1,16 @@
 """Groups of reorderings. A permutation `p` reorders a row `x` as `x[p]`."""
 
+import itertools
 import math
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 
 Permutation = tuple[int, ...]
 
@@ -27,6 +31,31 @@ def exchange(length: int, these: Sequence[int], those: Sequence[int]) -> Permuta
     return tuple(order)
 
 
+def moved_by(permutation: Permutation) -> list[int]:
+    return [place for place, source in enumerate(permutation) if place != source]
+
+
+def moving(places: Sequence[Sequence[int]], sources: Sequence[Sequence[int]]) -> Permutation:
+    """The permutation that fills each of some runs of places from its sources."""
+    return tuple(source for _, source in sorted(zip(itertools.chain(*places), itertools.chain(*sources), strict=True)))
+
+
+def every_move(kinds: list[list[tuple[int, ...]]]) -> list[Permutation]:
+    """Of blocks among those of their kind."""
+    ways = itertools.product(*map(itertools.permutations, kinds))
+    return [moving([*itertools.chain(*kinds)], [*itertools.chain(*way)]) for way in ways]
+
+
+def grid_moves(shape: Sequence[int]) -> list[Permutation]:
+    """The mirrors and turns of a grid that is numbered line by line, and its shifts that wrap round."""
+    grid, axes = np.arange(math.prod(shape)).reshape(shape), range(len(shape))
+    turned = [each for each in map(grid.transpose, itertools.permutations(axes)) if each.shape == grid.shape]
+    flips = [flipped for count in range(len(shape) + 1) for flipped in itertools.combinations(axes, count)]
+    moves = [np.flip(each, flipped) for each in turned for flipped in flips]
+    moves += [np.roll(grid, by, axis) for axis in axes for by in range(1, shape[axis]) if shape[axis] % by == 0]
+    return list(dict.fromkeys(tuple(each.ravel().tolist()) for each in moves))[1:]
+
+
 @dataclass(frozen=True, repr=False)
 class Group:
     """Any reordering within each of `blocks`, combined with `generators`, which move whole blocks."""
@@ -34,6 +63,7 @@ class Group:
     blocks: tuple[tuple[int, ...], ...]  # every position is in exactly one
     generators: tuple[Permutation, ...] = ()
     known: bool = True  # false stands for a group that the audit could not determine
+    parts: tuple[tuple[int, ...], ...] = field(default=(), compare=False)  # that no element was let out of
 
     @classmethod
     def named(cls, name: str, length: int) -> "Group":
@@ -61,7 +91,7 @@ class Group:
             return "other"
         flips, turns = reversal(self.length) in self, rotation(self.length) in self
         for name, fits, order in [
-            ("all", True, math.factorial(self.length)),
+            ("all", True, Group(self.parts).order if self.parts else math.factorial(self.length)),
             ("trivial", True, 1),
             ("reversal", flips, 2),
             ("cyclic", turns, self.length),
@@ -72,7 +102,7 @@ class Group:
         return "other" if self.generators else "blocks"
 
     def __contains__(self, permutation: Sequence[int]) -> bool:
-        move = self.block_move(permutation)
+        move = self.block_move(permutation) if sorted(permutation) == list(range(self.length)) else None
         if move is None:
             return False
         return move == sorted(move) or (bool(self.generators) and _sympy().Permutation(move) in self._moves)
@@ -93,9 +123,30 @@ class Group:
         )
         return move if whole and len(set(move)) == len(move) else None
 
-    def extended(self, generator: Permutation) -> "Group":
-        """This group with one more generator."""
-        return replace(self, generators=(*self.generators, generator))
+    def extended(self, members: Sequence[Permutation]) -> "Group":
+        """The smallest group that also holds these. A swap joins two blocks, and so does each image of it."""
+        if not members:
+            return self
+        generators = (*self.generators, *(each for each in members if len(moved_by(each)) > 2))
+        swaps = [places for places in map(moved_by, members) if len(places) == 2]
+        swaps += [[block[0], at] for block in self.blocks for at in block[1:]]
+        blocks = DisjointSet(range(self.length))
+        while swaps:
+            first, second = swaps.pop()
+            if blocks.merge(first, second):
+                swaps += [[each[first], each[second]] for each in generators]
+        group = replace(self, blocks=tuple(sorted(tuple(sorted(each)) for each in blocks.subsets())), generators=())
+        return replace(group, generators=tuple(each for each in generators if each not in group))
+
+    def within_blocks(self) -> list[Permutation]:
+        """Every reordering that keeps each block in its place."""
+        return every_move([[(at,) for at in block] for block in self.blocks])
+
+    def simple_moves(self) -> list[Permutation]:
+        """A swap, and the reversal and a rotation of each block."""
+        first, second = max(self.blocks, key=len)[:2]
+        turns = [[block[::-1] for block in self.blocks], [block[1:] + block[:1] for block in self.blocks]]
+        return [exchange(self.length, [first], [second]), *(moving(self.blocks, each) for each in turns)]
 
     @property
     def block_move_count(self) -> int:
@@ -108,13 +159,10 @@ class Group:
 
     def random_member(self, source: random.Random) -> Permutation:
         """A member that moves as much as chance has it."""
-        order = [0] * self.length
-        for block in self.blocks:
-            for position, moved in zip(block, source.sample(block, len(block)), strict=True):
-                order[position] = moved
+        order = moving(self.blocks, [source.sample(block, len(block)) for block in self.blocks])
         for _ in range(source.randint(1, 12) if self.generators else 0):
-            order = [order[position] for position in source.choice(self.generators)]
-        return tuple(order)
+            order = tuple(order[position] for position in source.choice(self.generators))
+        return order
 
     @cached_property
     def _moves(self) -> Any:

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from permlab.adapters.nested_outputs import tensors_in
 from permlab.symmetry.order_effects import Meter, Witness
-from permlab.symmetry.outputs import tensors_in
 
 _Event = tuple[str, bool, list[Tensor]]  # a module's name, whether it is returning, and the values that pass
 
@@ -19,7 +19,7 @@ def first_to_see_order(meter: Meter, witness: Witness) -> str | None:
     """
     orders = torch.tensor([range(meter.length), witness.permutation])
     plain, permuted = (_record(meter, witness.case, order) for order in orders)
-    tolerance = min(float((meter.noise.seen / meter.noise.scale).max()), witness.residual / 8)
+    tolerance = min(float((meter.noise.seen / meter.noise.scale).nan_to_num(posinf=0).max()), witness.residual / 8)
     running: list[str] = []
     for (name, returning, these), other in zip(plain, permuted, strict=False):
         if (name, returning) != other[:2] or _differ(these, other[2], tolerance):

@@ -19,6 +19,7 @@ class Noise:
     signal: Tensor  # how far outputs differ between inputs
     floor: Tensor
     least_margin: float
+    is_evidence: Tensor
 
     @property
     def _margin(self) -> Tensor:
@@ -32,7 +33,7 @@ class Noise:
 
     @property
     def seen(self) -> Tensor:
-        return self.floor * self._margin**2
+        return (self.floor * self._margin**2).where(self.is_evidence, torch.inf)
 
     @property
     def relative_floor(self) -> float:
@@ -57,7 +58,7 @@ def measure_noise(subject: Subject, outputs: list[Tensor]) -> Noise:
     """
     cases, conditions = torch.arange(1 if subject.frugal else 16), subject.sandbox.conditions
     rounding = torch.finfo(subject.sandbox.narrowest).eps
-    if subject.example.is_opaque and not subject.sandbox.names:  # there may be nothing to scale
+    if not subject.example.tensors and not subject.sandbox.names:  # there may be nothing to scale
         rounding = max(rounding, _FLOAT32_STEP)
     steps = [subject.outputs(cases)]  # afresh: in another batch, a model that leaks would look noisy
     for step in (1, 2, 3):
@@ -74,7 +75,8 @@ def measure_noise(subject: Subject, outputs: list[Tensor]) -> Noise:
         signals.append(scale if subject.only_reorders or not subject.example.drawn else spread)
         floors.append(max(measured, max(_grain(output), rounding) * scale))
     scale_of, signal_of, floor_of = torch.tensor([scales, signals, floors], dtype=torch.float64)
-    return Noise(scale_of, signal_of, floor_of, least_margin=3.0 if rounding > _FLOAT32_STEP else 8.0)
+    is_evidence = torch.tensor([axes.is_evidence for axes in subject.axes])
+    return Noise(scale_of, signal_of, floor_of, 3.0 if rounding > _FLOAT32_STEP else 8.0, is_evidence)
 
 
 def _grain(output: Tensor) -> float:

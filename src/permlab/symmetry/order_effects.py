@@ -3,13 +3,14 @@
 import itertools
 import random
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from permlab.symmetry.audited_model import MOST_CASES, Subject
-from permlab.symmetry.groups import Group, Permutation
+from permlab.symmetry.groups import Group, Permutation, moved_by
 from permlab.symmetry.noise import measure_noise
 from permlab.symmetry.output_axes import settle_axes
 from permlab.symmetry.outputs import largest, reordered
@@ -36,9 +37,11 @@ class Changes(NamedTuple):
 class Meter:
     """Compares outputs for reordered cases with the outputs for the cases as they are."""
 
-    def __init__(self, subject: Subject, seed: int) -> None:
-        self.subject = subject
-        self.length = subject.length
+    def __init__(self, subject: Subject, kind: str | None, seed: int, hints: Sequence[Permutation] = ()) -> None:
+        settle_axes(subject, kind, hints)
+        self.subject, self.length, self.everything = subject, subject.length, subject.everything
+        self.nothing = replace(Group.named("trivial", self.length), parts=self.everything.parts)
+        self.group, self.cases = self.nothing, 8  # what the model was found blind to, and on how many cases
         self.random = random.Random(seed)
         self.references = subject.outputs(torch.arange(2 if subject.frugal else USUAL_CASES))
         self.noise = measure_noise(subject, self.references)
@@ -47,9 +50,13 @@ class Meter:
         self.witness: Witness | None = None
         self.least_seen = float("inf")
         self.unclear = False  # whether a change fell between rounding and real, and left a permutation in doubt
-        self.has_faint_change = False  # whether any did
+        self.faint: list[Permutation] = []  # the first whose change did
         self.tried: dict[int, bool] = {}  # by each permutation's hash, whether it was ever seen
-        self.untried: list[str] = []
+
+    @property
+    def was_only_rearranged(self) -> bool:
+        """Whether the outputs changed, but only as they might if they followed the elements in an unknown way."""
+        return bool(self.faint) and not self.witness and not self.noise.is_evidence.all()
 
     def changes(self, permutations: Sequence[Permutation], cases: Tensor) -> Changes:
         """Try permutation k on case k."""
@@ -71,7 +78,7 @@ class Meter:
         moves = (orders != torch.arange(self.length)).any(1).tolist()
         for key, is_seen in itertools.compress(zip(map(hash, permutations), found.seen.tolist(), strict=True), moves):
             self.tried[key] = is_seen or self.tried.get(key, False)
-        self.has_faint_change |= bool((~found.blind & ~found.seen).any())
+        self.faint = self.faint or [*itertools.compress(permutations, ~found.blind & ~found.seen)][:1]
         if found.seen.any():
             best = int((found.residual * found.seen).argmax())
             self.witness = self.witness or Witness(permutations[best], int(cases[best]), float(found.residual[best]))
@@ -97,15 +104,20 @@ class Meter:
         self.unclear |= not unclear.isdisjoint(left)
         return [each for each in left if each not in unclear]
 
+    def add_unseen(self, candidates: Sequence[Permutation]) -> bool:
+        """Add to `group` those that change nothing, and say if any did. Blocks are confirmed later, on more cases."""
+        are_swaps = all(len(moved_by(each)) == 2 for each in candidates)
+        unseen = self.blind_to(candidates, self.cases if are_swaps else max(self.cases, USUAL_CASES))
+        self.group = self.group.extended(unseen)
+        return bool(unseen)
+
     def within(self, group: Group, cases: int) -> Changes:
-        """The changes that random members of `group` make, two on each case."""
+        """The changes that random members of `group` make, two on each case. One that was ever seen is not blind."""
         members = [group.random_member(self.random) for _ in range(2 * cases)]
-        return self.changes(members, torch.arange(cases).repeat(2))
+        changes = self.changes(members, torch.arange(cases).repeat(2))
+        return changes._replace(
+            blind=changes.blind & ~torch.tensor([self.tried.get(hash(each), False) for each in members])
+        )
 
     def shuffles(self, count: int) -> list[Permutation]:
-        return [tuple(self.random.sample(range(self.length), self.length)) for _ in range(count)]
-
-
-def meter_for(subject: Subject, kind: str | None, seed: int) -> Meter:
-    settle_axes(subject, kind)
-    return Meter(subject, seed)
+        return [self.everything.random_member(self.random) for _ in range(count)]

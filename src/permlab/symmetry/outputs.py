@@ -1,54 +1,31 @@
 """Bringing whatever a model returns into one comparable form."""
 
-import dataclasses
 import math
-from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 
 _MOST_FEATURES = 256
 
 
-def tensors_in(output: Any) -> list[Tensor]:
-    """The tensors in an output, however they are nested."""
-    if isinstance(output, Tensor):
-        return [output.to_padded_tensor(0.0) if output.is_nested else output] if output.numel() else []
-    if isinstance(output, PackedSequence):
-        return [pad_packed_sequence(output, batch_first=True)[0]]
-    if isinstance(output, np.ndarray | np.number | np.bool_ | float | int) or _is_list_of_numbers(output):
-        array = np.array(output)
-        return [torch.as_tensor(array)] if array.dtype.kind in "biufc" and array.size else []
-    if hasattr(output, "to_numpy"):
-        return tensors_in(output.to_numpy())
-    if isinstance(output, Mapping):
-        output = list(output.values())
-    elif dataclasses.is_dataclass(output):
-        output = [getattr(output, field.name) for field in dataclasses.fields(output)]
-    return [tensor for part in output for tensor in tensors_in(part)] if isinstance(output, list | tuple) else []
-
-
-def _is_list_of_numbers(output: Any) -> bool:
-    """As `tolist` gives them."""
-    if not isinstance(output, list) or not output:
-        return False
-    if all(isinstance(each, float | int | np.number) for each in output):
-        return True
-    return all(map(_is_list_of_numbers, output)) and len({np.shape(each) for each in output}) == 1
-
-
 class Axes(NamedTuple):
-    """Which axes of an output tensor run over rows and over positions."""
+    """A way to read an output tensor: which of its axes run over rows and over positions."""
 
+    output: int  # its number among the model's
     batch: int | None
     sequence: tuple[int, ...] = ()
     leading: int = 0  # how many class tokens stand before the positions
     joined: bool = False  # whether rows and positions come as one axis, which is then split in two
     points: bool = False  # whether its values are positions
+    sorts: bool = False  # whether only its values count, and not their places
+    is_odd: bool = False  # whether its shape follows the length in a way that a wrong reading could also fit
+    is_evidence: bool = True  # whether a change shows that the model sees order
+
+    @property
+    def sorted(self) -> "Axes":
+        return self._replace(sequence=(), sorts=True)
 
     @property
     def follows(self) -> bool:
@@ -61,16 +38,17 @@ def axes_that_follow(before: Tensor, after: Tensor, sizes: tuple[int, int]) -> t
     return tuple(axis for axis, pair in enumerate(zip(before.shape, after.shape, strict=False)) if pair == sizes)
 
 
-def axes_of(usual: Tensor, shortened: Tensor, batch: int | None, size: int, width: int) -> Axes:
+def axes_of(plain: Axes, usual: Tensor, shortened: Tensor, size: int, width: int) -> Axes:
     """An output's axes, by how its shape changes when `size` rows of `width` lose one position."""
     if sequence := axes_that_follow(usual, shortened, (width, width - 1)):
-        return Axes(batch, sequence)
+        return plain._replace(sequence=sequence)
+    odd = plain._replace(is_odd=usual.shape != shortened.shape)
     if joined := axes_that_follow(usual, shortened, (size * width, size * (width - 1))):
-        return Axes(joined[0], (joined[0] + 1,), joined=True)
+        return odd._replace(batch=joined[0], sequence=(joined[0] + 1,), joined=True)
     for longer in (each for each in usual.shape if each > width):
         if sequence := axes_that_follow(usual, shortened, (longer, longer - 1)):
-            return Axes(batch, sequence, longer - width)
-    return Axes(batch)
+            return odd._replace(sequence=sequence, leading=longer - width)
+    return odd
 
 
 def usual_size(output: Tensor) -> float:
@@ -89,6 +67,7 @@ def comparable(output: Tensor, axes: Axes, places: Tensor, usual: float) -> Tens
     first = axes.sequence if axes.batch is None else (axes.batch, *axes.sequence)
     output = output.movedim(first, tuple(range(len(first))))
     output = output.reshape(*output.shape[: len(first)], -1).double().nan_to_num(0, 0, 0)
+    output = output.sort().values if axes.sorts else output
     if (knee := 32 * usual) and output.abs().max() > knee:
         # A few huge values, such as masked logits, must not drown the rest, so they go on a log scale.
         logarithmic = output.sign() * knee * (1 + output.abs().log() - math.log(knee))

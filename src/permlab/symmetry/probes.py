@@ -6,30 +6,37 @@ drawn, such as labels, comes from the caller's rows in random orders.
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Generator, Tensor
 
-from permlab.symmetry.example import Example, Rows, take
+from permlab.adapters.parts import sorted_within
+from permlab.adapters.tensors import Named, Tensors, take
+from permlab.symmetry.example import Example
 
 _FEW_TOKENS = 8
 
 
-def shuffled_rows(example: Example, count: int, generator: Generator) -> Rows:
+def shuffled_rows(example: Example, count: int, generator: Generator) -> Named:
     """`count` rows with the padding of the example's longest: the caller's own, and then those in random orders."""
     own = example.own_rows
-    orders = torch.rand(count, len(example.slots), generator=generator).argsort(1)
+    keys = torch.rand(count, len(example.slots), generator=generator)
+    orders = torch.tensor(sorted_within(example.part_of, keys.numpy()))
     orders[: len(own)] = torch.arange(len(example.slots))
     return example.rearranged(take(example.rows, [own[row % len(own)] for row in range(count)]), orders)
 
 
-def drawn_rows(example: Example, rows: Rows, generator: Generator, accepts: Callable[[Rows], bool]) -> Rows:
+def drawn_rows(
+    example: Example, tensors: Tensors, rows: Named, generator: Generator, accepts: Callable[[Named], bool]
+) -> Named:
     """`rows` with random values after the caller's own. `accepts` says whether the model takes some rows."""
     first, rows = len(example.own_rows), rows | {name: rows[name].clone() for name in example.drawn}
-    shape = (len(rows[example.moving[0]]) - first, len(example.slots))
-    may_move = example.real.index_fill(1, example.pinned, False)
+    shape = (len(rows[example.main]) - first, len(example.slots))
+    may_move = torch.tensor(np.stack(tensors.parts) >= 0)
+    reserved = [*tensors.special, *(tensors.options.separators or ()), *[tensors.pad] * (tensors.pad is not None)]
     for name in example.drawn:
-        values, is_main = example.rows[name].cpu()[may_move], name == example.moving[0]
-        special = torch.tensor(example.special if is_main else [])
+        values, is_main = example.rows[name].cpu()[may_move], name == example.main
+        special = torch.tensor(reserved if is_main else [])
         if values.is_floating_point():
             drawn = _reals(values.double(), shape, generator, vary=is_main)
         else:
@@ -54,10 +61,10 @@ def _reals(values: Tensor, shape: tuple[int, int], generator: Generator, vary: b
 
 
 def _wider_range(
-    example: Example, rows: Rows, low: Tensor, high: Tensor, accepts: Callable[[Rows], bool]
+    example: Example, rows: Named, low: Tensor, high: Tensor, accepts: Callable[[Named], bool]
 ) -> tuple[Tensor, Tensor]:
     """More token ids than a repetitive example shows, as far as the model takes them."""
-    name = example.moving[0]
+    name = example.main
 
     def takes(token: Tensor) -> bool:
         tokens = rows[name].clone()

@@ -1,7 +1,5 @@
 """Calling someone's model under controlled conditions, and leaving it as it was."""
 
-import functools
-import inspect
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
@@ -12,12 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from permlab.adapters.adapter import modules_behind
+from permlab.adapters.reading import PlainCall
 from permlab.budget import Budget
 from permlab.errors import SettingError
 from permlab.seeds import keeping_random_state, seed_all
-from permlab.symmetry.dropout import WithoutDropout, zero_dropout_rates
-from permlab.symmetry.precision import HALF_TYPES, Watching, widened
 from permlab.symmetry.snapshot import ModuleSnapshot
+from permlab.symmetry.torch_modes import HALF_TYPES, Watching, WithoutDropout, widened, zero_dropout_rates
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,8 @@ class Sandbox:
         with ExitStack() as stack:
             stack.enter_context(keeping_random_state())
             stack.callback(self._restore)
-            for module in _modules_behind(self._model):
+            model = self._model
+            for module in model.adapter.modules if isinstance(model, PlainCall) else modules_behind(model):
                 if module not in self.names:
                     self._adopt(module)
             # A function may also reach modules in ways that show only when it calls them.
@@ -102,10 +102,9 @@ class Sandbox:
         if self._types:
             self._types |= {tensor.dtype for tensor in tensors if tensor.dtype in HALF_TYPES}
 
-    def call(self, arguments: tuple[Any, ...], keywords: dict[str, Any], seed: int = 0, rows: int = 1) -> Any:
+    def call(self, *arguments: Any, seed: int = 0, rows: int = 1) -> Any:
         """`rows` is for the budget."""
-        arguments = tuple(map(self._convert_input, arguments))
-        keywords = {name: self._convert_input(value) for name, value in keywords.items()}
+        arguments = tuple(map(self._convert_inputs, arguments))
         seed_all(seed)
         for snapshot in self._snapshots:
             snapshot.rewind_generators(seed)
@@ -116,7 +115,14 @@ class Sandbox:
             widened(self.conditions.wide) if self.conditions.wide else nullcontext(),
             nullcontext() if self.conditions.dropout else WithoutDropout(),
         ):
-            return self._model(*arguments, **keywords)
+            return self._model(*arguments)
+
+    def _convert_inputs(self, batch: Any) -> Any:
+        if isinstance(batch, Mapping):
+            return {name: self._convert_input(value) for name, value in batch.items()}
+        return (
+            type(batch)(map(self._convert_input, batch)) if type(batch) in (list, tuple) else self._convert_input(batch)
+        )
 
     def _convert_input(self, value: Any) -> Any:
         if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
@@ -175,21 +181,9 @@ class Sandbox:
             snapshot.restore()
 
 
-def _modules_behind(model: Any) -> list[nn.Module]:
-    """The module itself, a method's owner, or those that a function refers to."""
-    while isinstance(model, functools.partial):
-        model = model.func
-    found = [getattr(model, "__self__", model)]
-    if inspect.isfunction(model):
-        with suppress(ValueError):  # a variable that has no value yet
-            variables = inspect.getclosurevars(model)
-            found = [*variables.nonlocals.values(), *variables.globals.values()]
-    return [each for each in found if isinstance(each, nn.Module)]
-
-
 @contextmanager
 def precisely(model: nn.Module, *example: Tensor) -> Iterator[Callable[..., Tensor]]:
     """A function that calls `model` in evaluation mode, in float64 if it can take `example` that way."""
     with Sandbox(model) as sandbox:
-        sandbox.use_float64_if(lambda: sandbox.call(example, {}))
-        yield lambda *arguments: sandbox.call(arguments, {})
+        sandbox.use_float64_if(lambda: sandbox.call(*example))
+        yield sandbox.call

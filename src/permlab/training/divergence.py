@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from permlab.errors import PermlabError
-from permlab.symmetry.precision import Watching
+from permlab.symmetry.torch_modes import Watching
 
 
 def diverged(what: str, loss: float, steps: int, first_gradient_is_nan: bool) -> PermlabError:

@@ -29,7 +29,7 @@ def check_look_ahead(predictor: Predictor, batch: Batch, untrained: bool = False
         each: each.detach() + 0.1 * torch.randn(each.shape, generator=generator).to(each) for each in weights
     }
     with torch.inference_mode(False), Sandbox(predictor, disturbed) as sandbox:
-        sandbox.use_float64_if(lambda: sandbox.call(batch.select(slice(1))[:2], {}))
+        sandbox.use_float64_if(lambda: sandbox.call(*batch.select(slice(1))[:2]))
         for trials in _trials(batch, generator):
             for part in trials.passes():
                 _compare(sandbox, part, _others(part.inputs, predictor.spec, generator))
@@ -59,7 +59,7 @@ def _compare(sandbox: Sandbox, trials: Batch, others: Tensor) -> None:
     is_late = valid & (valid.cumsum(1) > cuts[:, None])
     changed = rows.clone()
     changed[is_late] = others[is_late]
-    before, after = (sandbox.call((each, valid), {}).cpu().nan_to_num(0, 0, 0) for each in (rows, changed))
+    before, after = (sandbox.call(each, valid).cpu().nan_to_num(0, 0, 0) for each in (rows, changed))
     sizes = before.abs().median().clamp(min=1) + before.abs()
     seeing = ((after - before).abs() > rounding * sizes).any(-1) & valid & ~is_late
     if seeing.any():

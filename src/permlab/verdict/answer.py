@@ -8,9 +8,9 @@ from permlab.limits import Limit
 from permlab.scorers import CHOOSABLE, LOG_LOSS, Scorer
 from permlab.verdict.choosing import Place
 from permlab.verdict.comparison import Comparison
-from permlab.verdict.costly_places import Stretch
 from permlab.verdict.findings_in_words import lines_about
 from permlab.verdict.patterns import Pattern
+from permlab.verdict.stretches import Stretch
 from permlab.verdict.timing import Timing
 
 _RUNGS = ("no input", "the bag of elements", "with the first and last", "with neighbouring pairs", "everything")

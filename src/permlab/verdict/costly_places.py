@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,46 +11,23 @@ from permlab.seeds import derive_seed
 from permlab.verdict.calibration import answers_for
 from permlab.verdict.choosing import Pick
 from permlab.verdict.contest import Contest
-from permlab.verdict.rule import ERROR, Trial
+from permlab.verdict.rule import Trial
+from permlab.verdict.stretches import Stretch, costliest, windows_over
 from permlab.verdict.threads import in_threads
 
-_WINDOWS = 24  # about so many cover a row, each overlapping half of the next
-_MOST_SHOWN = 5
 _FEWEST_ROWS, _MOST_ROWS, _MOST_VALUES = 100, 2000, 2_500_000  # the values are those of all shuffled copies
-
-
-class Stretch(NamedTuple):
-    """Places are counted from 0, and `last` is among them."""
-
-    first: int
-    last: int
-    loss: float  # when it alone is shuffled: in bits a row, or for amounts in the metric
 
 
 def costly_places(contest: Contest, scorer: Scorer, picks: list[Pick], units: np.ndarray) -> list[Stretch]:
     """Those whose cost is clear and that do not overlap, the costliest first. `picks` are for each split that tests."""
-    windows = _windows(contest.rows.lengths)
+    windows = windows_over(contest.rows.lengths)
     jobs = _enough_rows(contest, picks, len(windows))
     found = in_threads(partial(_answers, contest, scorer, windows), jobs, len(contest.rows.owner))
     tested = np.concatenate([split.held_out for split, _ in jobs])
     trial = Trial(scorer, units[contest.folds.tested.searchsorted(tested)])
-    if trial.independent_groups < 2:
-        return []
-    kept, *shuffled = (scorer.by_row(each, contest.targets[tested])[None] for each in np.hstack(found))
-    losses = [trial.interval(kept, each, ERROR / len(windows)) for each in shuffled]
-    stretches: list[Stretch] = []
-    for loss, (first, last) in sorted(zip(losses, windows.tolist(), strict=True), reverse=True):
-        if loss.low > 0 and all(last < other.first or first > other.last for other in stretches):
-            stretches.append(Stretch(first, last, loss.mean))
-    return stretches[:_MOST_SHOWN]
-
-
-def _windows(lengths: np.ndarray) -> np.ndarray:
-    """(windows, first and last), over all but the ends of the longest rows."""
-    length = max(2, int(np.quantile(lengths, 0.99, method="higher")))
-    stride = max(1, int(length / _WINDOWS + 0.5))
-    firsts = np.arange(0, length - stride, stride)
-    return np.column_stack([firsts, np.minimum(firsts + 2 * stride, length) - 1])
+    return costliest(
+        trial, np.array([scorer.by_row(each, contest.targets[tested]) for each in np.hstack(found)]), windows
+    )
 
 
 def _enough_rows(contest: Contest, picks: list[Pick], windows: int) -> list[tuple[Split, Pick]]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from permlab.phrases import figure
+from permlab.verdict.stretches import stretch_lines
 
 _NOWHERE = "The quick learners found no stretch of places that stands out."
 
@@ -12,8 +12,6 @@ def lines_about(comparison: dict[str, Any]) -> list[str]:
     timing = [found["sentence"]] if (found := comparison.get("timing")) else []
     if comparison["verdict"] != "helps" or comparison["where"] is None:
         return timing
-    unit = "bits a row" if comparison["has_classes"] else f"in {comparison['metric_title']}"
-    where = [f"  places {first} to {last}: {figure(loss)} {unit}" for first, last, loss in comparison["where"]]
+    where = stretch_lines(comparison["where"], None if comparison["has_classes"] else comparison["metric_title"])
     patterns = [f"  {each['text']}" for each in comparison["patterns"]]
-    heading = "Where shuffling costs most, counting from 0:" if where else _NOWHERE
-    return [heading, *where, *["Patterns:"] * bool(patterns), *patterns, *timing]
+    return [*(where or [_NOWHERE]), *["Patterns:"] * bool(patterns), *patterns, *timing]

@@ -1,43 +1,23 @@
 """What a shuffle test found."""
 
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from permlab.phrases import with_interval
 from permlab.report.cells import number
 from permlab.report.pages import render
 from permlab.runs.atomic import write_text
+from permlab.shuffle.flips import Flip, as_text
+from permlab.verdict.stretches import Stretch, stretch_lines
 
-_PRINTED_FLIPS, _LONGEST_LINE = 5, 200
+_PRINTED_FLIPS = 5
 _SCOPE = (
-    "This measures what the model relies on. A model may rely on order where the data do not need it, since shuffled "
-    "rows are unlike those it learned from. `permlab ask` measures what the data hold."
+    "Relying on order is not the same as the data needing it: shuffled rows are unlike those that a model learned "
+    "from, so it may lose much where a blind model would do as well. To learn whether the data need order, run "
+    "`permlab ask FILE` or `permlab.order_matters(X, y)`."
 )
-
-
-@dataclass(frozen=True)
-class Flip:
-    """A row whose answer changes. Place k of `reordered` holds what is in place `permutation[k]` of `original`."""
-
-    row: int
-    permutation: list[int]
-    original: Any
-    reordered: Any
-    answer: Any
-    new_answer: Any
-    label: Any = None
-
-    def __str__(self) -> str:
-        label = "" if self.label is None else f" (its label is {self.label})"
-        lines = [(self.answer, self.original), (self.new_answer, self.reordered)]
-        shown = (f"  {_short(answer)}: {_text(row)[:_LONGEST_LINE]}" for answer, row in lines)
-        return "\n".join([f"Row {self.row}{label}, {self.change}:", *shown])
-
-    @property
-    def change(self) -> str:
-        moved = [place for place, source in enumerate(self.permutation) if place != source]
-        return f"swapping places {moved[0]} and {moved[1]}" if len(moved) == 2 else f"moving {len(moved)} elements"
 
 
 @dataclass(frozen=True)
@@ -58,13 +38,17 @@ class ShuffleTest:
     rows: int
     moved: str
     reading: str  # how the outputs were read
-    metric: str | None  # "accuracy" or "MAE"
-    score: float | None
-    chance: float | None  # the score of the best constant answer
+    metric: str | None = None  # as in "accuracy", "AUROC" and "MAE"
+    score: float | None = None
+    chance: float | None = None  # the score of the best constant answer
     reorderings: list[Reordering]  # the whole shuffle, the reversal, and then shuffles within 1, 2, 4 ... places
-    flips: list[Flip]
+    bits: float | None = None  # for probabilities: how far shuffling raises the log loss, in bits a row
+    bits_interval: tuple[float, float] | None = None
+    drift: float | None = None  # for scores: the mean share of probability that shuffling moves to other classes
+    where: list[Stretch] = field(default_factory=list)  # the costliest to shuffle first: in bits if known
+    flips: list[Flip] = field(default_factory=list)
     is_steady: bool  # false if a row got another answer when asked again in the same order
-    calls: int
+    calls: int = 0
     notes: list[str]
 
     @property
@@ -85,20 +69,27 @@ class ShuffleTest:
 
     @property
     def sentence(self) -> str:
+        parts = [f"Shuffling changes {self.changed:.1%} of the answers on these {self.rows:,} rows."]
         if not self.flips:
-            scored = f" The {self.metric} is {_figure(self.score)} in every order." if self.metric else ""
-            return f"No reordering that was tried changed an answer on these {self.rows:,} rows.{scored}"
-        changed = f"Shuffling changes {self.changed:.1%} of the answers on these {self.rows:,} rows."
-        if not self.is_steady:
-            changed += " But the model also changes its answers by itself."
-        if not self.metric:
-            return changed
+            but = ", but the model's probabilities move: it does see order" if self.drift else ""
+            parts = [f"No reordering that was tried changed an answer on these {self.rows:,} rows{but}."]
+        parts += ["But the model also changes its answers by itself."] * (not self.is_steady)
         low, high = self.interval or (0, 0)
-        reading = "The score rests on order" if low > 0 else "It scores better shuffled" if high < 0 else ""
-        return (
-            f"{changed} The {self.metric} goes from {_figure(self.score)} to {_figure(self.shuffled_score)}, and a "
-            f"constant answer gets {_figure(self.chance)}. {reading or 'That is no clear loss'}."
+        reading = (
+            "The score rests on order"
+            if low > 0
+            else "It scores better shuffled"
+            if high < 0
+            else "That is no clear loss"
         )
+        if self.metric and (self.flips or self.loss):
+            parts += [f"The {self.metric} goes from {_figure(self.score)} to {_figure(self.shuffled_score)}, and a"]
+            parts += [f"constant answer gets {_figure(self.chance)}. {reading}."]
+        elif self.metric:
+            parts += [f"The {self.metric} is {_figure(self.score)} in every order."]
+        if self.bits and self.bits_interval:
+            parts += [f"The log loss changes by {with_interval(self.bits, *self.bits_interval)}, in bits a row."]
+        return " ".join(parts)
 
     def table(self) -> list[list[str]]:
         """A line of names, and one for each kind of reordering."""
@@ -118,13 +109,14 @@ class ShuffleTest:
         parts = [
             [f"Reordered: {self.moved}. {self.reading}".strip(), self.sentence],
             lines,
+            stretch_lines(self.where, self.metric if self.bits is None else None),
             flips if self.flips else [],
             [*self.notes, _SCOPE],
         ]
         return "\n\n".join("\n".join(part) for part in parts if part)
 
     def _rendered(self, template: str, most_flips: int) -> str:
-        return render(template, test=self, flips=self.flips[:most_flips], text=_text, short=_short, scope=_SCOPE)
+        return render(template, test=self, flips=self.flips[:most_flips], text=as_text, scope=_SCOPE)
 
     def _repr_html_(self) -> str:
         return self._rendered("shuffle_findings.html", _PRINTED_FLIPS)
@@ -140,21 +132,11 @@ class ShuffleTest:
         """As plain data for JSON, with the rows of flips as texts."""
         plain = {name: getattr(self, name) for name in ("shuffled_score", "loss", "interval", "changed")}
         flips = [
-            vars(flip) | {"original": _text(flip.original), "reordered": _text(flip.reordered)} for flip in self.flips
+            vars(flip) | {"original": as_text(flip.original), "reordered": as_text(flip.reordered)}
+            for flip in self.flips
         ]
         return vars(self) | plain | {"reorderings": list(map(asdict, self.reorderings)), "flips": flips}
 
 
 def _figure(value: float | None) -> str:
     return "" if value is None else number(value)
-
-
-def _short(value: Any) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
-
-
-def _text(row: Any) -> str:
-    if isinstance(row, str):
-        return row
-    items = row.tolist() if hasattr(row, "tolist") else row
-    return " ".join(f"[{_text(item)}]" if isinstance(item, list) else _short(item) for item in items)

@@ -5,7 +5,6 @@ import re
 import torch
 from torch import Tensor
 
-BERT_ENDS = (101, 102)  # its config does not name [CLS] and [SEP]
 IGNORED_LABEL = -100  # torch's losses pass over it
 
 
@@ -26,6 +25,16 @@ def is_lengths(name: str, value: Tensor) -> bool:
 def is_mask(name: str, value: Tensor) -> bool:
     """Zeros and ones, or zeros and what is added to scores to rule a place out."""
     return _has_word(name, ".*masks?|valid") and bool(((value == 0) | (value == 1) | (value < -1e3)).all())
+
+
+def says_padding(name: str) -> bool:
+    """Other masks may flag elements, as one for the loss does."""
+    return bool(re.search("attention|pad|valid|len|^mask$", name))
+
+
+def is_segments(name: str, value: Tensor) -> bool:
+    """Which text of a pair each token belongs to."""
+    return name in ("token_type_ids", "segment_ids") and value.ndim == 2 and not value.is_floating_point()
 
 
 def is_positions(name: str, value: Tensor) -> bool:

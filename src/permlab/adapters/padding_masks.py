@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 @dataclass(frozen=True)
-class Padding:
+class Mask:
     """`given` holds a length for each row, flags with any spare axes of size 1, or what is added to scores."""
 
     given: Tensor
@@ -15,7 +15,7 @@ class Padding:
     inverted: bool  # whether a value other than 0 means padding
 
     @classmethod
-    def of(cls, name: str, given: Tensor, width: int) -> "Padding":
+    def of(cls, name: str, given: Tensor, width: int) -> "Mask":
         """The name gives the polarity, unless a row would then have no real element and otherwise would."""
         if given.ndim == 1 or (given < 0).any():
             return cls(given, width, given.ndim > 1)
@@ -30,6 +30,10 @@ class Padding:
         if given.ndim == 1:
             return torch.arange(self.width) < given[:, None]
         return (given.flatten(1) != 0) ^ self.inverted
+
+    @property
+    def is_in_one_piece(self) -> bool:
+        return bool((self.real.diff(dim=1).sum(1) <= 1).all() and self.real.any(1).all())
 
     def written(self, real: Tensor) -> Tensor:
         """The value that calls only `real` (rows, any width) real."""

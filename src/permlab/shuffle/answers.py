@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import log_softmax
 
-from permlab.errors import SettingError
-from permlab.objective import Amounts, Classes, Objective
-from permlab.reliance.user_rows import as_array
+from permlab.adapters.adapter import Adapter
+from permlab.adapters.parts import as_array
+from permlab.errors import PredictError, SettingError
 
 _WHAT_TO_RETURN = "Make it return a label, an amount or a score for each class, for each row."
 _ROUNDING = {"float16": 2 * 2.0**-10, "bfloat16": 2 * 2.0**-7, "float32": 8 * 2.0**-23, "float64": 1e-12}
@@ -25,6 +26,8 @@ def _label_in(output: Any) -> Any:
 
 def outputs_of(returned: Any, rows: int) -> tuple[np.ndarray, float]:
     """As (rows,) or (rows, classes), with the share of their size that may be rounding."""
+    if isinstance(returned, tuple) and len(getattr(returned[0], "shape", ())) == 2 and len(returned[0]) == rows:
+        returned = returned[0]  # attention weights, say, come after the scores
     returned = returned["logits"] if isinstance(returned, Mapping) and "logits" in returned else returned
     kind = str(getattr(returned, "dtype", "")).removeprefix("torch.")
     try:
@@ -44,7 +47,7 @@ def outputs_of(returned: Any, rows: int) -> tuple[np.ndarray, float]:
     if outputs.dtype.kind != "f":
         return outputs, 0.0
     if not np.isfinite(outputs if outputs.ndim == 1 else outputs.max(1)).all():
-        raise SettingError("predict gave NaN or an infinite value for some row or its reordering, so it has no score.")
+        raise PredictError("predict gave NaN or an infinite value for some row or its reordering, so it has no score.")
     if kind not in _ROUNDING or kind == "float64":
         kind = "float32" if (outputs == outputs.astype(np.float32)).all() else "float64"
     return outputs.astype(np.float64), _ROUNDING[kind]
@@ -71,6 +74,10 @@ def _are_shares(outputs: np.ndarray) -> bool:
     return outputs.dtype.kind == "f" and bool(outputs.min() >= 0 and outputs.max() <= 1)
 
 
+def _sum_to_one(scores: np.ndarray) -> bool:
+    return bool(np.allclose(scores.sum(1), 1, atol=0.01))
+
+
 def _listed(values: Any) -> str:
     distinct = list(dict.fromkeys(np.asarray(values).tolist()))
     return ", ".join(map(repr, distinct[:5])) + (", ..." if len(distinct) > 5 else "")
@@ -80,52 +87,82 @@ def _listed(values: Any) -> str:
 class Reading:
     """How outputs become answers that are of the labels' kind."""
 
-    objective: Objective
     note: str
+    has_classes: bool = True
     classes: Sequence[Any] | None = None  # by the number of a score, or by the side of the threshold
+    scale: str | None = None  # of the scores: "chances", "logits", or "scores" that only rank
     threshold: float | None = None
+    has_choice: bool = False  # whether the model's own follows its scores
     renamed: Mapping[Any, Any] | None = None
 
+    @property
+    def has_chances(self) -> bool:
+        return self.scale in ("chances", "logits")
+
     def answers(self, outputs: np.ndarray) -> np.ndarray:
-        if outputs.ndim > 1 or self.threshold is not None:
-            numbers = outputs.argmax(1) if outputs.ndim > 1 else (outputs > self.threshold).astype(int)
-            return numbers if self.classes is None else np.array(self.classes)[numbers]
+        if self.classes is not None:
+            numbers = outputs > self.threshold if outputs.ndim == 1 else outputs.argmax(1)
+            return np.array(self.classes)[(outputs[:, -1] if self.has_choice else numbers).astype(int)]
         if self.renamed is None:
             return outputs
         return np.array([self.renamed.get(str(each).lower(), each) for each in outputs.tolist()], object)
 
+    def log_chances(self, outputs: np.ndarray) -> np.ndarray:
+        """(rows, classes)"""
+        scores = outputs[:, :-1] if self.has_choice else outputs
+        if outputs.ndim == 1:
+            scores = np.column_stack([1 - outputs if self.scale == "chances" else 0 * outputs, outputs])
+        return np.log(scores.clip(1e-300)) if self.scale == "chances" else log_softmax(scores.astype(float), 1)
+
+    def drift(self, plain: np.ndarray, others: np.ndarray) -> float | None:
+        """The mean share of probability that moves to other classes, from (rows, ...) to (rows, orders, ...)."""
+        if self.scale is None:
+            return None
+        before, *after = (np.exp(self.log_chances(each)) for each in (plain, *others.swapaxes(0, 1)))
+        return float(np.abs(after - before).sum(2).mean() / 2)
+
 
 def reading_of(
-    outputs: np.ndarray, labels: np.ndarray | None, classes: Sequence[Any] | None, regression: bool | None
+    outputs: np.ndarray,
+    labels: np.ndarray | None,
+    model: Adapter,
+    classes: Any,
+    regression: bool | None,
+    threshold: float | None,
 ) -> Reading:
     """`outputs` are those for the rows as they are."""
-    are_numbers = [values.dtype.kind in "biuf" for values in (outputs, *([] if labels is None else [labels]))]
+    classes = model.classes if classes is None else np.asarray(classes).tolist()
+    are_numbers = all(values.dtype.kind in "biuf" for values in (outputs, *([] if labels is None else [labels])))
     are_fractions = outputs.dtype.kind == "f" and not _are_whole(outputs)
-    is_binary = (
-        labels is not None and labels.dtype.kind in "biuf" and _two_classes(outputs, labels, classes) is not None
-    )
-    if regression is None:
-        labels_are_amounts = labels is not None and all(are_numbers) and not _are_whole(labels) and not classes
-        regression = (
-            outputs.ndim == 1 and all(are_numbers) and (labels_are_amounts or (are_fractions and not is_binary))
-        )
+    if threshold is not None and (outputs.ndim > 1 or outputs.dtype.kind not in "iuf" or regression):
+        raise SettingError("threshold= is for one score a row, which stands for two classes.")
+    if regression is None and threshold is None:
+        is_binary = labels is not None and _two_classes(outputs, labels, classes) is not None
+        labels_are_amounts = labels is not None and not _are_whole(labels) and not classes
+        are_amounts = outputs.ndim == 1 and are_numbers and (labels_are_amounts or (are_fractions and not is_binary))
+        regression = model.gives == "amounts" or are_amounts
     if regression:
-        if outputs.ndim > 1 or not all(are_numbers):
+        if outputs.ndim > 1 or not are_numbers:
             raise SettingError("regression=True needs one number for each row, from predict and in y.")
-        return Reading(Amounts(), "Outputs were read as amounts. If they are classes, pass regression=False.")
+        return Reading("Outputs were read as amounts. If they are classes, pass regression=False.", has_classes=False)
     if outputs.ndim > 1:
-        names = _names_of_scores(outputs, labels, classes)
-        return Reading(Classes(), f"Outputs were read as scores for {outputs.shape[1]} classes.", names)
-    if are_fractions and not (labels is not None and np.isin(outputs, labels).all()):
+        scores = outputs[:, :-1] if model.gives == "choices" else outputs
+        are_logits = model.gives == "logits" or _sum_to_one(np.exp(scores.clip(max=1)))
+        scale = "logits" if are_logits else "chances" if _are_shares(scores) and _sum_to_one(scores) else "scores"
+        note = f"Outputs were read as {scale} for {scores.shape[1]} classes."
+        names = _names_of_scores(scores, labels, classes)
+        return Reading(note, classes=names, scale=scale, has_choice=model.gives == "choices")
+    if threshold is not None or (are_fractions and not (labels is not None and np.isin(outputs, labels).all())):
         if (pair := _two_classes(outputs, labels, classes)) is None:
-            raise SettingError("predict gives one fraction for each row. Name its two classes in order with classes=.")
-        # A line that was fitted to zeros and ones passes them a little, where logits lie on both sides of zero.
-        is_fitted = pair[0] == 0 and 0.2 < outputs.mean() < 0.8 and np.abs(outputs - 0.5).max() < 1.5
-        threshold = 0.5 if _are_shares(outputs) or is_fitted else 0.0
-        note = f"Outputs above {threshold} were read as the class {pair[1]!r}. For amounts, pass regression=True."
-        return Reading(Classes(), note, pair, threshold)
-    note = "Outputs were read as labels." + (" If they are amounts, pass regression=True." if all(are_numbers) else "")
-    return Reading(Classes(), note, renamed=None if labels is None else _renaming(outputs, labels, classes))
+            raise SettingError("predict gives one score for each row. Name its two classes in order with classes=.")
+        # A line that was fitted to zeros and ones passes them a little, but lies nearer to them than their mean does.
+        estimates = labels is not None and pair == (0, 1) and ((outputs - labels) ** 2).mean() < labels.var()
+        are_chances = _are_shares(outputs) and threshold != 0
+        threshold = (0.5 if are_chances or estimates else 0.0) if threshold is None else threshold
+        note = f"Outputs above threshold={threshold} were read as {pair[1]!r}. For amounts, pass regression=True."
+        return Reading(note, classes=pair, scale="chances" if are_chances else "scores", threshold=threshold)
+    note = "Outputs were read as labels." + (" If they are amounts, pass regression=True." if are_numbers else "")
+    return Reading(note, renamed=None if labels is None else _renaming(outputs, labels, classes))
 
 
 def _two_classes(outputs: np.ndarray, labels: np.ndarray | None, classes: Sequence[Any] | None) -> Sequence[Any] | None:
@@ -136,14 +173,12 @@ def _two_classes(outputs: np.ndarray, labels: np.ndarray | None, classes: Sequen
     return next((pair for pair in pairs if len(pair) == 2 and found <= set(pair)), None)
 
 
-def _names_of_scores(
-    outputs: np.ndarray, labels: np.ndarray | None, classes: Sequence[Any] | None
-) -> Sequence[Any] | None:
+def _names_of_scores(outputs: np.ndarray, labels: np.ndarray | None, classes: Sequence[Any] | None) -> Sequence[Any]:
     count, best = outputs.shape[1], outputs.argmax(1)
     if classes is not None and len(classes) != count:
         raise SettingError(f"predict gives {count} scores a row, for the {len(classes)} classes {_listed(classes)}.")
     if labels is None:
-        return classes
+        return classes or range(count)
     spelled = {str(label).lower(): label for label in labels.tolist()}
     if classes is not None and not set(classes).isdisjoint(labels.tolist()):
         return classes
@@ -157,7 +192,7 @@ def _names_of_scores(
             f"predict gives {count} scores a row, and y holds {_listed(labels)}. Name the label of each score, in "
             "order, with classes=."
         )
-    return None
+    return range(count)
 
 
 def _renaming(outputs: np.ndarray, labels: np.ndarray, classes: Sequence[Any] | None) -> dict[str, Any] | None:

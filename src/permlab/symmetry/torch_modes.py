@@ -1,11 +1,11 @@
-"""Running a model in a wide type even where its own code asks for less, and finding out what it asks for."""
+"""Changing or watching what torch's functions do within a model: the types that they compute in, and dropout."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 HALF_TYPES = (torch.float16, torch.bfloat16)
@@ -60,3 +60,21 @@ class Watching(TorchFunctionMode):
         result = func(*args, **kwargs or {})
         self._notice([result] if isinstance(result, Tensor) else [])
         return result
+
+
+class WithoutDropout(TorchFunctionMode):
+    """Within it, torch's dropout functions return their input."""
+
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if "dropout" in getattr(func, "__name__", "") and args:
+            return args[0]
+        return func(*args, **(kwargs | {"dropout_p": 0.0} if "dropout_p" in kwargs else kwargs))
+
+
+def zero_dropout_rates(root: nn.Module) -> None:
+    """For layers that apply dropout inside one fused call, such as torch's attention and RNNs."""
+    for module in root.modules():
+        for name, value in list(vars(module).items()):
+            if "dropout" in name and type(value) is float:
+                setattr(module, name, 0.0)

@@ -1,5 +1,6 @@
 """The shuffle test against models whose reliance on order is known."""
 
+import itertools
 import json
 import subprocess
 import sys
@@ -8,13 +9,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy.special import softmax
+from sklearn import metrics
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeRegressor
 
 from permlab import SettingError, shuffle_test
-from permlab.reliance.orders import trial_orders
+from permlab.shuffle.orders import trial_orders
 
 ROWS = np.random.default_rng(0).permuted(np.tile(np.arange(1, 9), (200, 1)), axis=1)
 RISES = ROWS[:, 0] < ROWS[:, -1]
@@ -84,7 +89,7 @@ def test_copies_in_a_group_do_not_narrow_the_interval():
 
 @pytest.mark.parametrize("limit", [1, 2, 4])
 def test_near_shuffles_move_elements_as_far_as_they_say(limit):
-    order = trial_orders(5000, np.arange(5000), 1, [limit], np.random.default_rng(0))[-1]
+    order = trial_orders(np.zeros(5000, int), 1, [limit], np.random.default_rng(0))[-1]
     assert np.abs(order - np.arange(5000)).max() == limit
 
 
@@ -247,3 +252,87 @@ def test_the_page_escapes_rows(tmp_path):
 def test_it_needs_neither_torch_nor_lightning():
     code = "import permlab, sys; permlab.shuffle_test(lambda x: list(map(len, x)), ['a b'] * 9, [3] * 9); "
     subprocess.run([sys.executable, "-c", code + "assert not {'torch', 'lightning'} & {*sys.modules}"], check=True)
+
+
+def chances(rows):
+    """Of three classes, by the first two places."""
+    return softmax(np.column_stack([rows[:, 0], rows[:, 1], rows.mean(1)]) / 2, 1)
+
+
+DRAWN = np.array([np.random.default_rng(row).choice(3, p=each) for row, each in enumerate(chances(ROWS))])
+REFERENCES = {
+    "accuracy": lambda y, found: metrics.accuracy_score(y, found.argmax(1)),
+    "balanced_accuracy": lambda y, found: metrics.balanced_accuracy_score(y, found.argmax(1)),
+    "f1": lambda y, found: metrics.f1_score(y, found.argmax(1), average="macro"),
+    "auroc": lambda y, found: metrics.roc_auc_score(y, found, multi_class="ovr"),
+    "rmse": lambda y, found: metrics.root_mean_squared_error(y, found[:, 0]),
+}
+
+
+@pytest.mark.parametrize("metric", REFERENCES)
+def test_metrics_against_scikit_learn(metric):
+    test = shuffle_test(lambda x: chances(x)[:, 0] if metric == "rmse" else chances(x), ROWS, DRAWN, metric=metric)
+    assert test.score == pytest.approx(REFERENCES[metric](DRAWN, chances(ROWS)))
+    assert test.reorderings[1].score == pytest.approx(REFERENCES[metric](DRAWN, chances(ROWS[:, ::-1])))
+    assert test.interval[0] < test.loss < test.interval[1] and (test.bits is None) == (metric == "rmse")
+
+
+@pytest.mark.parametrize("form", [lambda found: found, np.log])
+def test_bits_and_where_shuffling_costs_them(form):
+    test = shuffle_test(lambda x: form(chances(x)), ROWS, DRAWN, shuffles=200)
+    others = [ROWS[:, [one, other, *{*range(8)} - {one, other}]] for one, other in itertools.permutations(range(8), 2)]
+    rise = np.mean([metrics.log_loss(DRAWN, chances(each)) for each in others]) - metrics.log_loss(DRAWN, chances(ROWS))
+    assert test.bits == pytest.approx(rise / np.log(2), rel=0.03) and 0 < test.bits_interval[0] < test.bits
+    assert test.where[0][:2] == (0, 1) and all(first < 2 for first, _, _ in test.where)
+    assert "places 0 to 1" in str(test) and "0 to 1" in test._repr_html_() and json.dumps(test.to_dict())
+
+
+@pytest.mark.parametrize("columns", [1, 2])
+def test_probabilities_that_move_and_never_pass_a_half(columns):
+    def risk(rows):
+        high = np.where(rises(rows), 0.3, 0.05)
+        return high if columns == 1 else np.column_stack([1 - high, high])
+
+    labels = np.random.default_rng(0).random(200) < np.where(RISES, 0.3, 0.05)
+    test = shuffle_test(risk, ROWS, labels)
+    assert (test.loss, test.flips) == (0, []) and "probabilities move" in test.sentence and "AUROC goes" in str(test)
+    ranked = shuffle_test(risk, ROWS, labels, metric="auroc")
+    assert ranked.score > 0.7 and ranked.shuffled_score == pytest.approx(0.5, abs=0.06) and ranked.interval[0] > 0
+    assert "probabilities move" not in shuffle_test(lambda x: risk(np.sort(x)), ROWS, labels).sentence
+
+
+def test_a_decision_is_cut_at_zero_and_an_estimator_keeps_its_own_choice():
+    model = LogisticRegression(C=1e-4).fit(ROWS, ROWS[:, 0] > 3)
+    decisions = model.decision_function(ROWS)
+    assert 0 < decisions.min() < 0.5 < decisions.max() < 1
+    for predict, options in [(model.decision_function, {}), (lambda x: model.decision_function(x), {"threshold": 0})]:
+        test = shuffle_test(predict, ROWS, ROWS[:, 0] > 3, **options)
+        assert (test.score, test.flips, test.bits) == (model.score(ROWS, ROWS[:, 0] > 3), [], None)
+    strict = FixedThresholdClassifier(LogisticRegression(C=0.01), threshold=0.8).fit(ROWS, RISES)
+    assert shuffle_test(strict, ROWS, RISES).score == strict.score(ROWS, RISES) < 0.9
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "message"),
+    [
+        (RISES, {"metric": "auroc"}, "a score for each class"),
+        (RISES, {"metric": "aurock"}, "Did you mean auroc"),
+        (None, {"metric": "f1"}, "needs the right answers"),
+        (RISES, {"metric": "mae", "regression": False}, "set regression=true"),
+        (RISES, {"threshold": 0.3}, "one score a row"),
+        (RISES, {"axis": 1, "axes": 1}, "another name"),
+        (RISES, {"reorder": lambda row, order: row[order], "length": 8}, "a list of the rows"),
+    ],
+)
+def test_options_are_obeyed_or_refused(labels, options, message):
+    with pytest.raises(SettingError, match=message):
+        shuffle_test(rises, ROWS, labels, **options)
+
+
+@pytest.mark.parametrize("classes", [3, 4])
+def test_scores_for_pairs_of_classes_are_not_taken_for_those_of_classes(classes):
+    labels = ROWS[:, :classes].argmax(1)
+    model = make_pipeline(SVC(decision_function_shape="ovo")).fit(ROWS, labels)
+    assert shuffle_test(model, ROWS, labels).score == model.score(ROWS, labels)
+    with pytest.raises(SettingError, match="a score for each class"):
+        shuffle_test(model, ROWS, labels, metric="auroc")

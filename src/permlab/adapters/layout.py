@@ -1,7 +1,6 @@
-"""What each input of a call is to the audit, by `axes=` and `mask=` or else by its name and shape."""
+"""What each input of a call is, by `axes=` and `mask=` or else by its name and shape."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,46 +8,36 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from permlab.adapters import input_names
+from permlab.adapters.padding_masks import Mask
+from permlab.adapters.parts import WHAT_TO_PASS, Options
 from permlab.errors import SettingError, suggestion
-from permlab.symmetry import input_names
 
-AxesOption = int | Sequence[int] | Mapping[str, int | Sequence[int]] | None
-MaskOption = str | Sequence[str] | bool | None
-Call = tuple[tuple[Any, ...], dict[str, Any]]  # positional and keyword arguments
-
-WHAT_TO_PASS = (
-    "Pass a (batch, length, ...) tensor with a length of at least 2, a dict of the model's keyword inputs that holds "
-    "one, or a list of rows. For another layout, say what moves with axes= or reorder=."
-)
 _ONLY_INPUT = "inputs"
 
 
 class Inputs:
-    """The caller's example as named tensors, and the way back to the form that the model takes."""
+    """The caller's example as named tensors, and the way back to its own form."""
 
-    def __init__(self, example: Any, mask: MaskOption = None) -> None:
-        if not isinstance(example, Tensor | np.ndarray | Mapping):
-            raise SettingError(f"The example is a {type(example).__name__}. {WHAT_TO_PASS}")
+    def __init__(self, example: Any, mask: Any = None) -> None:
         self._is_positional = not isinstance(example, Mapping)
-        self._given = {_ONLY_INPUT: example} if self._is_positional else dict(example)
+        self.given = {_ONLY_INPUT: example} if self._is_positional else dict(example)
         self.tensors: dict[str, Tensor] = {}
-        for name, value in self._given.items():
+        for name, value in self.given.items():
             is_counts = isinstance(value, list | tuple) and all(type(each) is int for each in value)
             if isinstance(value, Tensor):
                 self.tensors[name] = value.detach()
-            elif isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
-                self.tensors[name] = torch.from_numpy(value.copy())
-            elif is_counts and (input_names.says_lengths(name) or name == mask):
+            elif is_counts and (input_names.says_lengths(name) or (isinstance(mask, str) and name == mask)):
                 self.tensors[name] = torch.tensor(value)
+            elif hasattr(value, "take") and value.ndim:  # of NumPy or pandas
+                array = np.array(value)
+                # Torch can neither index wide unsigned numbers nor hold texts, for which their rows' numbers stand.
+                array = array.astype(np.int64) if array.dtype.kind == "u" and array.itemsize > 1 else array
+                self.tensors[name] = torch.from_numpy(array if array.dtype.kind in "biufc" else np.arange(len(array)))
 
-    def call(self, changed: Mapping[str, Tensor]) -> Call:
-        values = dict(self._given)
-        for name, tensor in changed.items():
-            given = values[name]
-            values[name] = (
-                tensor if isinstance(given, Tensor) else tensor.numpy() if hasattr(given, "dtype") else tensor.tolist()
-            )
-        return ((values[_ONLY_INPUT],), {}) if self._is_positional else ((), values)
+    def batch(self, changed: Mapping[str, Tensor]) -> Any:
+        values = self.given | {name: _like(self.given[name], tensor) for name, tensor in changed.items()}
+        return values[_ONLY_INPUT] if self._is_positional else values
 
     def named(self, name: Any, option: str) -> Tensor:
         if name not in self.tensors:
@@ -59,11 +48,22 @@ class Inputs:
         return self.tensors[name]
 
 
+def _like(given: Any, tensor: Tensor) -> Any:
+    if isinstance(given, Tensor | list | tuple):
+        return tensor if isinstance(given, Tensor) else tensor.tolist()
+    if (dtype := np.asarray(given[:1]).dtype).kind not in "biufc":
+        return given.take(tensor.numpy(), axis=0)
+    values = tensor.numpy().astype(dtype, copy=False)
+    if hasattr(given, "columns"):
+        return type(given)(values, columns=given.columns)
+    return type(given)(values, name=given.name) if hasattr(given, "iloc") else values
+
+
 @dataclass(frozen=True)
 class Layout:
     width: int
     axes: dict[str, tuple[int, ...]]  # what moves, the main input first
-    masks: list[str]  # what marks padding, the likeliest first
+    masks: dict[str, Mask]  # what marks padding
     batch: dict[str, int]  # for each input that has rows, their axis; empty if the example is one whole
 
     @property
@@ -71,8 +71,8 @@ class Layout:
         return next(iter(self.axes))
 
 
-def layout_of(inputs: Inputs, axes: AxesOption, mask: MaskOption) -> Layout:
-    masks = _named_masks(inputs, mask)
+def layout_of(inputs: Inputs, options: Options) -> Layout:
+    axes, masks = options.axes, _named_masks(inputs, options)
     if isinstance(axes, Mapping):
         moving = {name: _axes_of(name, inputs.named(name, "axes="), each) for name, each in axes.items()}
     else:
@@ -93,18 +93,33 @@ def layout_of(inputs: Inputs, axes: AxesOption, mask: MaskOption) -> Layout:
             f"mask={unfit[0]!r} has the shape {tuple(inputs.tensors[unfit[0]].shape)}. It must hold a flag for each "
             f"of a row's {width} places or a length for each row, and must not be named in axes=."
         )
-    return Layout(width, moving, fitting, batch)
+    padding = _agreeing({name: Mask.of(name, _as_rows(still[name], batch.get(name)), width) for name in fitting}, masks)
+    if not isinstance(axes, Mapping):  # the other masks belong to the elements
+        flags = [name for name in fitting if name not in padding and still[name].ndim == 2 and name in batch]
+        moving |= {name: (1 - batch[name],) for name in flags}
+    return Layout(width, moving, padding, batch)
 
 
-def _named_masks(inputs: Inputs, mask: MaskOption) -> list[str] | None:
-    if mask is None or mask is False:
-        return None if mask is None else []
-    if not isinstance(mask, str | list | tuple):
-        raise SettingError(f"mask= is a {type(mask).__name__}. Put it in the example's dict, and give its name.")
-    masks = [mask] if isinstance(mask, str) else list(mask)
+def _as_rows(value: Tensor, batch_axis: int | None) -> Tensor:
+    return value[None] if batch_axis is None else value.movedim(batch_axis, 0)
+
+
+def _agreeing(found: dict[str, Mask], named: list[str] | None) -> dict[str, Mask]:
+    """The likeliest to mark padding, and those that mark the same."""
+    likely = [each for name, each in found.items() if named or input_names.says_padding(name) or each.is_in_one_piece]
+    return {name: each for name, each in found.items() if likely and each.real.equal(likely[0].real)}
+
+
+def _named_masks(inputs: Inputs, options: Options) -> list[str] | None:
+    """None if they are to be guessed."""
+    masks = [options.mask] if isinstance(options.mask, str) else options.mask
+    if masks is None and options.pad in ("auto", None):
+        return None
+    if not isinstance(masks, list | tuple) or not all(isinstance(name, str) for name in masks):
+        return []
     for name in masks:
         inputs.named(name, "mask=")
-    return masks
+    return list(masks)
 
 
 def _listed(axes: Any) -> list[int]:
@@ -164,7 +179,7 @@ def _likely_masks(still: dict[str, Tensor], main: str) -> list[str]:
         and input_names.side_of(name) in (0, input_names.side_of(main))
         and not input_names.is_pair_mask(name, value)
     ]
-    return sorted(found, key=lambda name: not re.search("attention|pad|valid|len|^mask$", name))
+    return sorted(found, key=lambda name: not input_names.says_padding(name))
 
 
 def _batch_axes(
