@@ -21,7 +21,8 @@ def seeded():
 def lab(tmp_path, monkeypatch, capfd, request):
     # Figures take a third of a small run's time. The report's own tests and the slow ones draw them.
     if request.path.parent.name != "report" and not request.node.get_closest_marker("slow"):
-        monkeypatch.setattr("permlab.report.report_page.pictures", lambda task, cells: [])
+        monkeypatch.setattr("permlab.report.report_page.pictures", lambda *arguments: [])
+        monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *arguments, **options: None)
     monkeypatch.chdir(tmp_path)
     if sys.platform == "linux":
         monkeypatch.setattr("permlab.sweep.launching.start_host", ForkedHost)

@@ -89,9 +89,27 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     predict.add_argument("--length", type=int, help="for text: how many characters to write (500)")
     predict.add_argument("--temperature", type=float, help="for text: 0 takes the likeliest character (1)")
     predict.add_argument("--seed", type=int, help="for text (0)")
+    inspect = add("inspect", "write a page on one trained run: its errors, its attention and its PE")
+    inspect.add_argument("folder", type=user_path, metavar="FOLDER", help="a run's, or a sweep's for its best run")
+    inspect.add_argument(
+        "words",
+        nargs="*",
+        default=[],
+        metavar="[FILE] [task.NAME=VALUE ...]",
+        help="rows in place of the run's test rows, and how to read them; or task.test_lengths",
+    )
+    inspect.add_argument(
+        "-o",
+        "--output",
+        type=user_path,
+        default=Path("outputs/inspect.html"),
+        metavar="PAGE",
+        help="default: %(default)s",
+    )
+
     demo = add("demo", "show by numbers and on a page that attention is blind to order")
     demo.add_argument("-o", "--output", type=user_path, default=Path("outputs/demo.html"), help="default: %(default)s")
-    for command in (ask, train, evaluate, audit, predict):
+    for command in (ask, train, evaluate, audit, predict, inspect):
         command.add_argument(
             "-cd", "--config-dir", type=user_path, metavar="DIR", help="a folder of your own options and code"
         )

@@ -28,6 +28,10 @@ def _given(options: argparse.Namespace, *names: str) -> dict[str, Any]:
     return {name: vars(options)[name] for name in names if vars(options)[name] is not None}
 
 
+def _files_among(words: list[str]) -> list[str]:
+    return [word for word in words if "=" not in word or user_path(word).is_file()]
+
+
 def _audit(options: argparse.Namespace, config_dir: Path | None) -> None:
     shared = _given(options, "fixed", "seconds", "max_calls", "seed")
     for_search = _given(options, "kind", "axes", "mask", "reorder", "length", "grid")
@@ -86,7 +90,7 @@ def _ask(options: argparse.Namespace, arguments: list[str], config_dir: Path | N
     from permlab.sweep.planning import plan_sweep
     from permlab.sweep.quick_learners import ask_about_file, with_metric
 
-    files = [word for word in options.words if "=" not in word or user_path(word).is_file()]
+    files = _files_among(options.words)
     if not files or any(word.lstrip("+").startswith("task.path=") for word in options.words):
         raise SettingError("Name a file or several, without task.path=. A file of test rows goes in task.test_path.")
     path = files[0] if len(files) == 1 else f"[{','.join(map(quote, files))}]"
@@ -150,6 +154,13 @@ def _run(command: str, options: argparse.Namespace, arguments: list[str]) -> int
 
         given = _given(options, "length", "temperature", "seed")
         predict(chosen_run(options.folder), options.file, options.overrides, config_dir, options.output, given)
+    elif command == "inspect":
+        from permlab.commands.inspect import inspect_run
+        from permlab.report.best_run import chosen_run
+
+        files = _files_among(options.words)
+        overrides = [word for word in options.words if word not in files]
+        inspect_run(chosen_run(options.folder), list(map(user_path, files)), overrides, config_dir, options.output)
     else:
         from permlab.commands.demo import demo
 

@@ -10,6 +10,7 @@ import torch
 
 from permlab.errors import SettingError, describe
 from permlab.job.loading import finished_result, load
+from permlab.job.random_rows import random_inputs
 from permlab.nn.fixed_places import WHAT_MOVES, FixedPlaces
 from permlab.objective import objective_of
 from permlab.report.best_run import chosen_run
@@ -91,18 +92,11 @@ def _from_run(folder: Path, config_dir: Path | None, length: int | None) -> tupl
     if model.spec.coordinates:
         model = FixedPlaces(model)
         print(WHAT_MOVES, file=sys.stderr)
-    spec, generator, result = model.spec, torch.Generator().manual_seed(0), finished_result(RunFolder(folder))
+    spec, result = model.spec, finished_result(RunFolder(folder))
     if length is None:
         length = (result.symmetry and result.symmetry.length) or spec.max_length
     elif not 2 <= length <= MAX_LENGTH:
         raise SettingError(f"--length {length} is not allowed: use 2 to {MAX_LENGTH:,}.")
-    parts = []
-    if spec.sizes:
-        sizes = torch.tensor(spec.fields or spec.vocab_size)
-        parts.append((torch.rand(8, length, *sizes.shape, generator=generator) * sizes).long())
-    if spec.features:
-        noise = torch.randn(8, length, spec.features, generator=generator, dtype=torch.float64)
-        parts.append(noise * noise.new_tensor(spec.input_scale) + noise.new_tensor(spec.input_mean))
-    inputs = torch.cat(parts, -1)
-    inputs = inputs.reshape(8, length, *result.data.get("element_shape", inputs.shape[2:]))
-    return model, {"inputs": inputs} | ({"valid": torch.ones(8, length, dtype=torch.bool)} if model.takes_valid else {})
+    inputs = random_inputs(spec, result, length)
+    valid = {"valid": torch.ones(inputs.shape[:2], dtype=torch.bool)} if model.takes_valid else {}
+    return model, {"inputs": inputs} | valid

@@ -9,11 +9,10 @@ import numpy as np
 
 from permlab.adapters.runs import Run
 from permlab.commands.predict import encoding_of, outputs_for, reading_settings
-from permlab.data.cells.values import usual_form
-from permlab.data.new_file import read_like
+from permlab.data.new_file import read_like, targets_for_run
 from permlab.data.rows import Rows
 from permlab.errors import PredictError, SettingError
-from permlab.job.loading import load
+from permlab.job.loading import caution_about, load
 from permlab.shuffle.outcome import ShuffleTest
 from permlab.shuffle.shuffling import shuffle_test
 
@@ -36,24 +35,19 @@ def shuffle_file(
         outputs_for(model, rows)  # which names the line of a row that the model cannot take
         raise
     flips = [replace(flip, row=int(rows.lines.numbers[flip.row])) for flip in test.flips]
-    notes = [
-        f"A row's number is its {rows.lines.unit} in {file.name}. Rows that the run was trained on flatter its score."
-    ]
+    notes = [f"A row's number is its {rows.lines.unit} in {file.name}."]
     if labels is None:
         notes.append("The file has no labels, so only changes of the answer are counted.")
-    return replace(test, reading="", flips=flips, notes=notes + test.notes)
+    return replace(test, reading="", caution=caution_about(folder, file), flips=flips, notes=notes + test.notes)
 
 
 def _labels(rows: Rows, classes: list[str] | None) -> np.ndarray:
     """In the spelling of the run's classes."""
     if classes is None:
         return rows.targets
-    spelled = {usual_form(name): name for name in classes}
-    labels = [label if label in classes else spelled.get(usual_form(label), label) for label in map(str, rows.targets)]
-    if unknown := sorted(set(labels) - set(classes)):
-        if len(unknown) == len(set(labels)):
-            raise SettingError(
-                f"{rows.lines.source}: its labels, such as {unknown[0]!r}, are none of the run's classes."
-            )
+    targets, unknown = targets_for_run(rows, classes)
+    if unknown:
         print(f"Labels that training lacks, and that count as missed: {', '.join(unknown[:5])}.", file=sys.stderr)
-    return np.array(labels)
+    return np.array(
+        [str(label) if each < 0 else classes[each] for each, label in zip(targets, rows.targets, strict=True)]
+    )

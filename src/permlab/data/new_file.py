@@ -16,7 +16,7 @@ from permlab.data.matching import roles_in_new_file
 from permlab.data.rows import Rows
 from permlab.data.schema import Schema
 from permlab.data.table import FileError, Table
-from permlab.spec import Spec
+from permlab.spec import UNSCORED, Spec
 
 
 class NewFile(NamedTuple):
@@ -61,6 +61,19 @@ def apply_to_new_table(table: Table, schema: Schema, given: dict[str, Any], with
     rest = f"; not read: {table.listing(unread)}" if unread else ""
     account.say(f"Input: {table.listing(roles.every_input + roles.static)}{rest}.")
     return NewFile(table, schema, lots, account)
+
+
+def targets_for_run(rows: Rows, classes: list[str] | None) -> tuple[np.ndarray, list[str]]:
+    """The labels as the run numbers its `classes`, and those that it lacks, which are not scored."""
+    if classes is None:
+        return rows.targets, []
+    numbers = {spelled: number for number, name in enumerate(classes) for spelled in (usual_form(name), name)}
+    labels = list(map(str, rows.targets))  # an element with no tag has ""
+    found = {label: numbers.get(label, numbers.get(usual_form(label), UNSCORED)) for label in set(labels) - {""}}
+    unknown = sorted(label for label, number in found.items() if number == UNSCORED)
+    if unknown and len(unknown) == len(found):
+        raise FileError(f"{rows.lines.source}: its labels, such as {unknown[0]!r}, are none of the run's classes.")
+    return np.array([found.get(label, UNSCORED) for label in labels]), unknown
 
 
 def _for_model(rows: Rows, encoding: dict[str, Any], spec: Spec, account: Account) -> Rows:

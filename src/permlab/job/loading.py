@@ -37,6 +37,15 @@ def finished_result(folder: RunFolder) -> Result:
     return result
 
 
+def caution_about(folder: Path, file: Path) -> str:
+    """A sentence, if the run in `folder` was trained on a file with these contents."""
+    plan = finished_result(RunFolder(folder)).plan
+    paths = [path for _, path in leaves({"path": plan.config.get("task", {}).get("path")})]
+    if set(map(plan.fingerprint.data.get, paths)).isdisjoint(Fingerprinter([])({"path": str(file)}).data.values()):
+        return ""
+    return f"The run was trained on {file.name}, so these scores flatter it. For fair ones, give it a file of new rows."
+
+
 def stored_weights(run: RunFolder) -> tuple[Spec, dict[str, Tensor]]:
     """The weights are named as in a Predictor. A loss's own are left out."""
     try:

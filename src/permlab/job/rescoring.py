@@ -38,9 +38,7 @@ def rescore(run: RunFolder, trained: Plan, plan: Plan, say: Say) -> dict[str, fl
         settings = TrainerSettings.of(config["trainer"])
         torch.set_num_threads(settings.threads)
         predictor = trained_model(run, plan)
-        coding = Coding(predictor.spec, run.stored_encoding())
-        data = build_data(plan, settings, coding, None)
-        _check_readable(run, coding, data)
+        data = readable_data(run, plan, Coding(predictor.spec, run.stored_encoding()))
         learner = Learner(predictor, data.spec, metrics=build_metrics(config, data.spec))
         has_gpu = torch.cuda.is_available() and settings.accelerator != "cpu"
         tester = Tester(learner, data, torch.device("cuda" if has_gpu else "cpu"), say)
@@ -65,7 +63,9 @@ def _digests(plan: Plan, setting: str) -> set[str]:
     return set(Fingerprinter([])({f"task.{setting}": plan.config["task"][setting]}).data.values())
 
 
-def _check_readable(run: RunFolder, coding: Coding, data: TaskData) -> None:
+def readable_data(run: RunFolder, plan: Plan, coding: Coding) -> TaskData:
+    """The plan's rows, coded for the run's weights."""
+    data = build_data(plan, TrainerSettings.of(plan.config["trainer"]), coding, None)
     difference = other_inputs(coding, data)
     known, needed = (encoding.get("classes") or [] for encoding in (coding.encoding, data.splits.encoding or {}))
     if new := [name for name in needed if name not in known]:
@@ -77,16 +77,22 @@ def _check_readable(run: RunFolder, coding: Coding, data: TaskData) -> None:
             f"These settings change the vocabulary or the outputs, so {run.path} cannot be scored with them: "
             f"{difference}. Train with them instead."
         )
+    return data
+
+
+def come_out_again(run: RunFolder, scores: np.ndarray, rows: np.ndarray, total: int) -> bool:
+    """Whether the run had `total` test rows, and stored these `scores` for these `rows`."""
+    with np.load(run.test_rows) as file:
+        stored = file["score"]
+    return len(stored) == total and np.isclose(stored[rows], scores, 1e-2, 1e-4).mean() >= 1 - _ROWS_THAT_MAY_DIFFER
 
 
 def _check_same_rows(run: RunFolder, scores: Scores) -> None:
     """The task's code or data may have changed, and release 1.0.0 split files in another way."""
+    found = np.asarray(scores.by_row["score"])
     with np.load(run.test_rows) as stored:
-        is_same = np.array_equal(stored["group"], scores.by_row["group"]) and (
-            np.isclose(stored["score"], scores.by_row["score"], rtol=1e-2, atol=1e-4).mean()
-            >= 1 - _ROWS_THAT_MAY_DIFFER
-        )
-    if not is_same:
+        has_same_groups = np.array_equal(stored["group"], scores.by_row["group"])
+    if not (has_same_groups and come_out_again(run, found, np.arange(len(found)), len(found))):
         raise PermlabError(
             f"The stored scores of {run.path} do not come out again, so these may not be its test rows. Restore its "
             "code and data, name a file in task.test_path, or train it again."

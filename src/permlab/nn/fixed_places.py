@@ -31,7 +31,9 @@ class FixedPlaces(Predictor):
             self._coordinates = gaps.cumsum(0) * predictor.spec.time_unit
         self.train(predictor.training)
 
-    def forward(self, inputs: Tensor, valid: Tensor | None = None) -> Tensor:
+    def placed(self, inputs: Tensor, valid: Tensor | None = None) -> Tensor:
         real = torch.ones(inputs.shape[:2], dtype=torch.bool) if valid is None else valid.cpu().bool()
-        whole = with_coordinates(inputs, self._coordinates[real_indices(real)].to(inputs.device))
-        return Predictor(self.model, self._whole, self.takes_valid)(whole, valid)
+        return with_coordinates(inputs, self._coordinates[real_indices(real)].to(inputs.device))
+
+    def forward(self, inputs: Tensor, valid: Tensor | None = None) -> Tensor:
+        return Predictor(self.model, self._whole, self.takes_valid)(self.placed(inputs, valid), valid)

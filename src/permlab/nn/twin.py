@@ -22,7 +22,8 @@ class Twin(nn.Module):
         self.register_buffer("ranks", torch.arange(max(sizes)).repeat(len(sizes), 1))  # (fields, ids)
         self.register_buffer("separator", torch.tensor(-1))
 
-    def forward(self, inputs: Tensor, valid: Tensor, coordinates: Tensor | None = None) -> Tensor:
+    def order_of(self, inputs: Tensor, valid: Tensor) -> Tensor:
+        """(B, N): the places from which the model gets its elements. The padding comes last."""
         fields = inputs.reshape(*valid.shape, -1).masked_fill(~valid[..., None], 0)
         keys = list(fields.unbind(-1))
         if self.fields:
@@ -33,6 +34,10 @@ class Twin(nn.Module):
         order = torch.arange(valid.shape[1], device=valid.device).expand_as(valid)
         for key in reversed([(~valid).long(), *keys]):
             order = order.gather(1, key.gather(1, order).argsort(dim=1, stable=True))
+        return order
+
+    def forward(self, inputs: Tensor, valid: Tensor, coordinates: Tensor | None = None) -> Tensor:
+        order = self.order_of(inputs, valid)
         if coordinates is not None:  # they keep their order, among the real places that now come first
             coordinates = coordinates.gather(1, (~valid).byte().argsort(dim=1, stable=True))
         rows = torch.arange(len(order), device=order.device)[:, None]

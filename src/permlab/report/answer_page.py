@@ -3,7 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from permlab.report.page_files import PageFiles
 from permlab.report.pages import render
+from permlab.report.verdict_figures import verdict_pictures
 from permlab.runs.atomic import write_json, write_text
 
 if TYPE_CHECKING:
@@ -11,16 +13,21 @@ if TYPE_CHECKING:
 
 
 def write_answer(answer: "Answer", title: str, command: str, folder: Path) -> Path:
-    """Write summary.json and report.html, and return the page's path."""
+    """Write summary.json, report.html and its figures, and return the page's path."""
+    compared = [answer.comparison.to_json() | answer.details()] if answer.comparison else []
     summary = {
         "format": 1,
         "verdict": answer.verdict,
         "sentence": answer.sentence,
         "examples": answer.examples,
-        "comparisons": [answer.comparison.to_json() | answer.details()] if answer.comparison else [],
+        "comparisons": compared,
         "notes": answer.notes,
         "commands": [command],
     }
+    files = PageFiles()
+    verdicts = [(each, files.linked_all(verdict_pictures(each, title), "verdict")) for each in compared]
+    warnings = files.write(folder)
     write_json(folder / "summary.json", summary)
-    write_text(folder / "report.html", render("answer.html", title=title, summary=summary))
+    page = render("answer.html", title=title, summary=summary, verdicts=verdicts, warnings=warnings)
+    write_text(folder / "report.html", page)
     return folder / "report.html"

@@ -154,8 +154,10 @@ class Cell:
         return (score - chance) / (perfect - chance) if perfect != chance else 0.0
 
     def is_near_chance(self, score: float, chance: float | None) -> bool:
-        """Or worse."""
-        return chance is not None and self.headway(score, chance) < _NEAR_CHANCE
+        """Or worse. Among many classes, a small score may yet be several times chance."""
+        if chance is None or (self.sign > 0 and 0 < 2 * chance <= score):
+            return False
+        return self.headway(score, chance) < _NEAR_CHANCE
 
     @property
     def chance(self) -> float | None:

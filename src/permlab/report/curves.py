@@ -27,8 +27,7 @@ def _learning(cell: Cell) -> Points:
 
 
 def _by_length(cell: Cell) -> Points:
-    has_one_length = cell.training_length and not cell.settings.get("task.min_length")
-    spreads = {cell.training_length or 0: cell.score} if has_one_length and cell.further_lengths else {}
+    spreads = {cell.training_length: cell.score} if cell.training_length and cell.further_lengths else {}
     spreads |= {length: spread for length in cell.further_lengths if (spread := cell.at_length(length))}
     return [(length, spread.values) for length, spread in sorted(spreads.items())]
 
@@ -47,7 +46,7 @@ LEARNING = Curve(
 )
 BY_LENGTH = Curve(
     "Length generalisation",
-    "A line ends where its model cannot take the length.",
+    "Where training had several lengths and the longest was not tested alone, the point there is for all of them.",
     "test length (log scale)",
     "test",
     _by_length,

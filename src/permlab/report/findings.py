@@ -15,16 +15,16 @@ def listed(cells: list[Cell], names: list[str]) -> str:
     return "; ".join(labels[:4]) + (f"; and {len(labels) - 4} more" if len(labels) > 4 else "")
 
 
-def _margin(chance: float | None) -> float:
-    """Between accuracies that tie. It shrinks with the room above chance, or a constant could tie with perfection."""
-    return _TIE * min(1, 2 * (1 - (chance or 0)))
+def _margin(chance: float | None, best: float = 1.0) -> float:
+    """Between shares that tie. It shrinks with the room above chance, and with a best score that is small."""
+    return _TIE * min(1, 2 * (1 - (chance or 0)), 2 * best)
 
 
 def _leaders(scores: list[_Score], chance: float | None) -> list[_Score]:
     """The best, and those that tie with it."""
     ranked = sorted(scores, key=lambda score: -score[1].sign * score[0].mean)
     best, cell = ranked[0][0].mean, ranked[0][1]
-    margin = (_margin(chance) if cell.sign > 0 else _TIE * abs(best)) + 1e-12
+    margin = (_margin(chance, best) if cell.sign > 0 else _TIE * abs(best)) + 1e-12
     return [score for score in ranked if abs(score[0].mean - best) <= margin]
 
 
@@ -106,13 +106,18 @@ def _about_chosen_metrics(cells: list[Cell], names: list[str]) -> Iterator[str]:
             yield f"By {metric.name} ({metric.direction}) the best mean is {number(best.mean)} ({which}){chance}."
 
 
-def _about_task(title: str, cells: list[Cell]) -> Iterator[str]:
+def answer_on(title: str, cells: list[Cell]) -> str:
+    """How the cells of one test set stand, also at its greatest length."""
     names, scores = varying(cells), [(cell.score, cell) for cell in cells]
-    yield f"On {title}, {_standing(scores, names, cells[0].chance)}"
+    return " ".join([f"On {title}, {_standing(scores, names, cells[0].chance)}", *_about_length(cells, names)])
+
+
+def further_findings(cells: list[Cell]) -> Iterator[str]:
+    names, scores = varying(cells), [(cell.score, cell) for cell in cells]
     yield from _about_chosen_metrics(cells, names)
-    yield from _about_length(cells, names)
-    yield from _about_ceilings(cells, names)
-    yield from _about_other_ceilings(cells, names)
+    if cells[0].objective.has_ceiling:
+        yield from _about_ceilings(cells, names)
+        yield from _about_other_ceilings(cells, names)
     caps = [cell.cap for cell in cells if cell.cap is not None]
     hiding = [
         cell
@@ -136,7 +141,9 @@ def _about_task(title: str, cells: list[Cell]) -> Iterator[str]:
 
 def findings(cells: list[Cell], failed: list[Run]) -> list[str]:
     """One paragraph for each test set, since scores on different rows cannot be ranked."""
-    paragraphs = [" ".join(_about_task(title, group)) for title, group in by_test_set(cells).items()]
+    paragraphs = [
+        " ".join([answer_on(title, group), *further_findings(group)]) for title, group in by_test_set(cells).items()
+    ]
     if paragraphs and failed:
         count = "One run failed and is" if len(failed) == 1 else f"{len(failed)} runs failed and are"
         paragraphs.append(f"{count} left out of all this, so a setup may be missing or have fewer seeds.")

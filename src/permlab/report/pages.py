@@ -1,5 +1,6 @@
 """Self-contained HTML pages."""
 
+import base64
 import html
 import re
 from typing import Any
@@ -23,5 +24,6 @@ def render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters["with_code"] = _with_code
+    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.get_template(template).render(version=__version__, **values)

@@ -1,6 +1,5 @@
 """`permlab report`, and the end of each sweep."""
 
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -13,12 +12,12 @@ from permlab.report.exports import results_csv, run_rows
 from permlab.report.findings import findings
 from permlab.report.generalisation import generalisation_table
 from permlab.report.pe_ranking import contests_among, ranking, ranking_table
-from permlab.report.report_page import EXPORTS, ReportPage
+from permlab.report.report_page import ReportPage
 from permlab.report.results import Results, by_test_set
 from permlab.report.results_table import table_of
 from permlab.report.sweep_verdict import comparisons
 from permlab.report.terminal import print_table, short_path
-from permlab.runs.atomic import replacing, write_json, write_text
+from permlab.runs.atomic import write_json, write_text
 from permlab.verdict.findings_in_words import lines_about
 
 _SUMMARY_FORMAT = 1
@@ -107,35 +106,10 @@ def print_summary(results: Results, summary: dict[str, Any], console: Console, a
 
 
 def write_report(results: Results, summary: dict[str, Any]) -> Path:
-    """Write summary.json, report.html and the files that it links to, and return the page's path.
-
-    A file that another program holds open, as Excel does on Windows, is left as it is with a warning in `summary`.
-    """
+    """Write summary.json, report.html and the files that it links to, and return the page's path."""
     folder, table = results.folder, results_csv(run_rows(results.records, results.folder))
     page = ReportPage(results, summary)
-    (folder / EXPORTS).mkdir(exist_ok=True)
-    for path, data in {Path("results.csv"): table.encode(errors="backslashreplace"), **page.exports}.items():
-        try:
-            with replacing(folder / path, durable=False) as file:
-                file.write(data)
-        except PermissionError:
-            if not (folder / path).exists():
-                raise
-            summary["warnings"].append(
-                f"{path} is out of date, since it could not be replaced. Close any program that has it open, and run "
-                "permlab report again."
-            )
-    _remove_old_exports(folder, list(map(str, page.exports)))
+    summary["warnings"] += page.files.write(folder, {Path("results.csv"): table.encode(errors="backslashreplace")})
     write_json(folder / "summary.json", summary)
     write_text(folder / "report.html", page.html())
     return folder / "report.html"
-
-
-def _remove_old_exports(folder: Path, current: list[str]) -> None:
-    """Those that an earlier report wrote would pass for today's. Other files there are the user's."""
-    record = folder / EXPORTS / ".written"
-    earlier = record.read_text(errors="replace").splitlines() if record.exists() else []
-    for name in set(earlier) - set(current):
-        with suppress(OSError):
-            (folder / EXPORTS / Path(name).name).unlink()
-    write_text(record, "\n".join(current), durable=False)

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     import pandas
 
 
+_OF_A_TASK = ("task", "task.path", "task.label")
+
+
 @dataclass(frozen=True, repr=False)
 class Results:
     """The runs of a sweep or a folder. It prints as a table with a row for each setting, averaged over seeds."""
@@ -130,15 +133,25 @@ def cells_of(runs: list[Run]) -> list[Cell]:
 
 
 def by_task(cells: list[Cell]) -> dict[str, list[Cell]]:
-    """Cells whose scores can be compared, under a title."""
-    titled: dict[str, list[Cell]] = {}
-    tasks = group_by(cells, ["task", "task.path", "task.label"])
-    for group in filter(None, ([cell for cell in task if cell.sign == sign] for task in tasks for sign in (1, -1))):
-        title = name = group[0].value("task.path" if group[0].settings.get("task.path") else "task")
-        for count in itertools.count(2):
-            if titled.setdefault(title, group) is group:
-                break
-            title = f"{name} ({count})"
+    """Cells whose scores can be compared, under the task's name or its file's, and what tells namesakes apart."""
+    namesakes: dict[str, list[list[Cell]]] = defaultdict(list)
+    for task in group_by(cells, list(_OF_A_TASK)):
+        for metric in dict.fromkeys(cell.metric_name for cell in task):
+            name = task[0].value("task.path" if task[0].settings.get("task.path") else "task")
+            namesakes[name].append([cell for cell in task if cell.metric_name == metric])
+
+    titled = {}
+    for name, groups in namesakes.items():
+        words = [
+            [
+                *(f"{key}={cell.settings.get(key)}" for key in _OF_A_TASK),
+                f"in {cell.metric_name}",
+            ]
+            for cell, *_ in groups
+        ]
+        differs = [len(set(column)) > 1 for column in zip(*words, strict=True)]
+        for group, own in zip(groups, words, strict=True):
+            titled[" ".join([name, *itertools.compress(own, differs)])] = group
     return titled
 
 

@@ -112,7 +112,7 @@ def _compare(rivals: list[Cell]) -> dict[str, Any] | None:
         **(panel.details if panel else {}),
     }
     if found["verdict"] != "helps":
-        found |= {"where": [], "patterns": []}
+        found |= {"where": [], "patterns": [], "loss_by_place": [], "pattern_rows": []}
     for side, cell in cells.items():
         found[side]["runs"] = [run.folder.name for run in cell.runs]
     every_run = [run.folder.name for cell in rivals for run in cell.runs]

@@ -20,6 +20,7 @@ _WITHOUT_EFFECT = (
     "arguments",
     "cli",
     "commands/",
+    "inspection/",
     "reorder",
     "report/",
     "runs/",
@@ -32,6 +33,7 @@ _WITHOUT_EFFECT = (
     "training/pictures",
     "training/progress_bar",
     "training/tiles",
+    "training/tracing",
     "verdict/",
 )
 # A result records their versions, so their files are not plug-ins.

@@ -10,7 +10,7 @@ from permlab.report.cells import number
 from permlab.report.pages import render
 from permlab.runs.atomic import write_text
 from permlab.shuffle.flips import Flip, as_text
-from permlab.verdict.stretches import Stretch, stretch_lines
+from permlab.verdict.stretches import Stretch, WindowLoss, stretch_lines
 
 _PRINTED_FLIPS = 5
 _SCOPE = (
@@ -46,9 +46,11 @@ class ShuffleTest:
     bits_interval: tuple[float, float] | None = None
     drift: float | None = None  # for scores: the mean share of probability that shuffling moves to other classes
     where: list[Stretch] = field(default_factory=list)  # the costliest to shuffle first: in bits if known
+    loss_by_place: list[WindowLoss] = field(default_factory=list)  # for every window, in the same unit
     flips: list[Flip] = field(default_factory=list)
     is_steady: bool  # false if a row got another answer when asked again in the same order
     calls: int = 0
+    caution: str = ""  # what must be read before the figures
     notes: list[str]
 
     @property
@@ -107,6 +109,7 @@ class ShuffleTest:
         count = f"Rows that change their answer in some order: {len(self.flips):,}. Places count from 0."
         flips = [count, *map(str, self.flips[:_PRINTED_FLIPS])]
         parts = [
+            [self.caution] if self.caution else [],
             [f"Reordered: {self.moved}. {self.reading}".strip(), self.sentence],
             lines,
             stretch_lines(self.where, self.metric if self.bits is None else None),
@@ -116,7 +119,10 @@ class ShuffleTest:
         return "\n\n".join("\n".join(part) for part in parts if part)
 
     def _rendered(self, template: str, most_flips: int) -> str:
-        return render(template, test=self, flips=self.flips[:most_flips], text=as_text, scope=_SCOPE)
+        from permlab.shuffle.shuffle_figures import shuffle_pictures  # matplotlib, which only a page needs
+
+        flips, pictures = self.flips[:most_flips], shuffle_pictures(self)
+        return render(template, test=self, flips=flips, pictures=pictures, text=as_text, scope=_SCOPE)
 
     def _repr_html_(self) -> str:
         return self._rendered("shuffle_findings.html", _PRINTED_FLIPS)

@@ -13,7 +13,7 @@ from permlab.shuffle.orders import window_orders
 from permlab.shuffle.outcome import Reordering, ShuffleTest
 from permlab.shuffle.trials import Trials
 from permlab.verdict.rule import Trial
-from permlab.verdict.stretches import Stretch, costliest, windows_over
+from permlab.verdict.stretches import WindowLoss, costliest, losses_by_place, windows_over
 
 _LEAST_CHANCE = 1e-15  # a chance of 0 would cost infinitely many bits
 _ROWS_FOR_WHERE, _SHARE_FOR_WHERE = 500, 0.9
@@ -44,7 +44,8 @@ class Scoring:
                 0, f'The AUROC goes from {figure(score)} to {figure(shuffled.score or 0)}: see metric="auroc".'
             )
         is_blind = (self._trials.outputs == self._trials.outputs[:, :1]).all()
-        return test if is_blind else replace(test, where=self._where(scorer if test.bits is None else LOG_LOSS))
+        losses = [] if is_blind else self._by_place(scorer if test.bits is None else LOG_LOSS)
+        return replace(test, where=costliest(losses), loss_by_place=losses)
 
     def _scored(self, scorer: Scorer, reorderings: list[Reordering]) -> tuple[float, list[Reordering]]:
         """The score of the rows as they are, and the reorderings with theirs."""
@@ -58,7 +59,7 @@ class Scoring:
             scored.append(replace(each, score=score + change, loss=-scorer.sign * change + 0.0, interval=interval))
         return score, scored
 
-    def _where(self, scorer: Scorer) -> list[Stretch]:
+    def _by_place(self, scorer: Scorer) -> list[WindowLoss]:
         trials, windows = self._trials, windows_over(self._trials.lengths)
         source = trials.source("where")
         some = source.permutation(trials.rows)[:_ROWS_FOR_WHERE].tolist()
@@ -67,7 +68,7 @@ class Scoring:
         )
         if len(set(self._targets[rows])) < 1 + scorer.is_by_class:
             return []
-        return costliest(*self._by_row(scorer, rows, trials.settled(outputs, outputs[:, :1])), windows)
+        return losses_by_place(*self._by_row(scorer, rows, trials.settled(outputs, outputs[:, :1])), windows)
 
     def _by_row(self, scorer: Scorer, rows: list[int], outputs: np.ndarray) -> tuple[Trial, np.ndarray]:
         """(orders, rows)"""

@@ -37,7 +37,7 @@ class Answer:
     hit_rates: dict[str, float] | None = None  # where items are ranked: of the "blind" and the "aware" side
     ladder: dict[str, float] = field(default_factory=dict)  # the best score as more and more of a row is seen
     bits_ladder: dict[str, float] = field(default_factory=dict)  # for classes: the log loss on three of those rungs
-    evidence: dict[str, Any] = field(default_factory=dict)  # rows, as in summary.json
+    evidence: dict[str, Any] = field(default_factory=dict)  # what the page shows, as in summary.json
     comparison: Comparison | None = None
     learner: Any = field(default=None, compare=False)
 

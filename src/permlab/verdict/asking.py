@@ -23,6 +23,7 @@ from permlab.runs.plugins import config_folder, importing_from
 from permlab.scorers import NDCG, Scorer, scorer_for, scorer_named
 from permlab.status_line import StatusLine
 from permlab.verdict.answer import Answer
+from permlab.verdict.evidence import held_out
 from permlab.verdict.panel_verdict import Question, panel_answer
 from permlab.verdict.ranking import is_beyond_accuracy, objection_to_ranking, ranking_answer
 
@@ -88,7 +89,8 @@ def ask(
         else:
             question = Question(scorer, metric is not None, seed, config_dir, learners, beside_runs)
             answer = panel_answer(dataset, holdout, split, question, on_progress)
-    return replace(answer, notes=notes + answer.notes)
+    evidence = answer.evidence | {"held_out": held_out(rows, holdout, split)}
+    return replace(answer, notes=notes + answer.notes, evidence=evidence)
 
 
 def _scorer(dataset: Dataset, metric: str | None, must_rank: bool, has_own_learners: bool) -> Scorer:

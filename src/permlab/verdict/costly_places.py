@@ -12,20 +12,20 @@ from permlab.verdict.calibration import answers_for
 from permlab.verdict.choosing import Pick
 from permlab.verdict.contest import Contest
 from permlab.verdict.rule import Trial
-from permlab.verdict.stretches import Stretch, costliest, windows_over
+from permlab.verdict.stretches import WindowLoss, losses_by_place, windows_over
 from permlab.verdict.threads import in_threads
 
 _FEWEST_ROWS, _MOST_ROWS, _MOST_VALUES = 100, 2000, 2_500_000  # the values are those of all shuffled copies
 
 
-def costly_places(contest: Contest, scorer: Scorer, picks: list[Pick], units: np.ndarray) -> list[Stretch]:
-    """Those whose cost is clear and that do not overlap, the costliest first. `picks` are for each split that tests."""
+def costly_places(contest: Contest, scorer: Scorer, picks: list[Pick], units: np.ndarray) -> list[WindowLoss]:
+    """What shuffling each window costs. `picks` are for each split that tests."""
     windows = windows_over(contest.rows.lengths)
     jobs = _enough_rows(contest, picks, len(windows))
     found = in_threads(partial(_answers, contest, scorer, windows), jobs, len(contest.rows.owner))
     tested = np.concatenate([split.held_out for split, _ in jobs])
     trial = Trial(scorer, units[contest.folds.tested.searchsorted(tested)])
-    return costliest(
+    return losses_by_place(
         trial, np.array([scorer.by_row(each, contest.targets[tested]) for each in np.hstack(found)]), windows
     )
 

@@ -1,23 +1,25 @@
-"""Rows that show a reader where order matters."""
+"""Rows that show a reader where order matters, and which were held out."""
 
 import itertools
 import operator
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from permlab.data.dataset import Dataset
+from permlab.data.holdouts import Holdout, Split
 from permlab.data.rows import Rows
+from permlab.verdict.pattern_kinds import places_of
+from permlab.verdict.patterns import Pattern
 
-_MOST_ROWS, _MOST_PAIRS, _MOST_ELEMENTS = 8, 5, 80
+_MOST_ROWS, _MOST_PAIRS, _MOST_ELEMENTS, _ROWS_FOR_A_PATTERN = 8, 5, 100, 3
+_SLICES = 50  # of a file, in the picture of what was held out
 
 
-def _elements(rows: Rows, row: int) -> list[str]:
-    chosen, tokens = (
-        slice(rows.starts[row], rows.starts[row] + min(rows.lengths[row], _MOST_ELEMENTS)),
-        rows.tokens or [],
-    )
+def _elements(rows: Rows, row: int, places: np.ndarray) -> list[str]:
+    chosen, tokens = rows.starts[row] + places, rows.tokens or []
     columns = [] if rows.codes is None else [[tokens[code] for code in field] for field in rows.codes[chosen].T]
     columns += [] if rows.values is None else [[f"{each:.3g}" for each in channel] for channel in rows.values[chosen].T]
     return list(map(",".join, zip(*columns, strict=True)))
@@ -27,11 +29,46 @@ def _label(rows: Rows, target: Any) -> str:
     return rows.classes[target] if rows.classes else f"{target:.6g}"
 
 
-def _example(dataset: Dataset, row: int) -> dict[str, Any]:
+def _example(dataset: Dataset, row: int, marked: Sequence[int] = ()) -> dict[str, Any]:
+    """A long row keeps its start, or what lies nearest to the `marked` places. `marks` are spans of its text."""
     rows, gap = dataset.rows, "" if dataset.schema.layout.tokens == "chars" else " "
-    text = gap.join(_elements(rows, row)) + (" …" if rows.lengths[row] > _MOST_ELEMENTS else "")
-    static = f"({_elements(rows.static, row)[0]}) " if rows.static else ""
-    return {"place": rows.lines.place(row), "text": static + text, "label": _label(rows, rows.targets[row])}
+    distances = np.abs(np.arange(rows.lengths[row])[:, None] - (list(marked) or [0])).min(1)
+    places = np.sort(distances.argsort(kind="stable")[:_MOST_ELEMENTS])
+    text, marks = f"({_elements(rows.static, row, np.arange(1))[0]}) " if rows.static else "", []
+    for place, step, element in zip(places, np.diff(places, prepend=-1), _elements(rows, row, places), strict=True):
+        text += " … " if step > 1 else gap if place else ""
+        marks += [[len(text), len(text) + len(element)]] * (place in marked)
+        text += element
+    text += " …" if places[-1] + 1 < rows.lengths[row] else ""
+    found = {"place": rows.lines.place(row), "text": text, "label": _label(rows, rows.targets[row])}
+    return found | ({"marks": marks} if marked else {})
+
+
+def rows_with(dataset: Dataset, pattern: Pattern) -> list[dict[str, Any]]:
+    """The first few that have the pattern and, among classes, its label."""
+    rows, codes = dataset.rows, np.asarray(dataset.rows.codes)[:, pattern.field]
+    elements = list(map((rows.tokens or []).index, pattern.elements))
+    has_label = rows.targets == dataset.labels.index(pattern.label) if rows.classes else np.ones(len(rows), bool)
+    found = (
+        _example(dataset, row, places)
+        for row in np.flatnonzero(has_label).tolist()
+        if (places := places_of(pattern.kind, elements, pattern.place, codes[rows.starts[row] : rows.lasts[row] + 1]))
+    )
+    return list(itertools.islice(found, _ROWS_FOR_A_PATTERN))
+
+
+def held_out(rows: Rows, holdout: Holdout, split: Split | None) -> dict[str, Any]:
+    """What became of copies and, for slices of the rows from first to last, how many train, test or are left out."""
+    copies = rows.copies()
+    repeated = len(rows) - len(np.unique(copies))
+    are_together = len(np.unique(copies * len(rows) + holdout.groups)) == len(rows) - repeated
+    found = {"copies": repeated, "copies_share_a_group": are_together, "slices": None}
+    if split is None:
+        return found
+    parts = np.full(len(rows), 2)
+    parts[split.training], parts[split.held_out] = 0, 1
+    slices = np.array_split(parts[holdout.moments.argsort(kind="stable")], min(_SLICES, len(rows)))
+    return found | {"slices": [np.bincount(each, minlength=3).tolist() for each in slices]}
 
 
 def won_by_order(dataset: Dataset, rows: np.ndarray, blind: np.ndarray, aware: np.ndarray) -> dict[str, Any]:

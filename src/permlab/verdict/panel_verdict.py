@@ -22,13 +22,15 @@ from permlab.verdict.choosing import Place, Sides
 from permlab.verdict.comparison import Comparison
 from permlab.verdict.contest import Contest, Winner
 from permlab.verdict.costly_places import costly_places
-from permlab.verdict.evidence import minimal_pairs, won_by_order
+from permlab.verdict.evidence import minimal_pairs, rows_with, won_by_order
 from permlab.verdict.folds import FOLDS, folds_of
 from permlab.verdict.learner_rows import for_learners
 from permlab.verdict.levels import follows_a_level
 from permlab.verdict.panel import TIMING, Entrant, has_many_classes, panel_for
 from permlab.verdict.patterns import patterns_in
 from permlab.verdict.rule import Look, Side, Trial, objection_to
+from permlab.verdict.series_evidence import forecast, series_by_label
+from permlab.verdict.stretches import costliest
 
 _MOST_ROWS, _MOST_VALUES = 40_000, 1_500_000  # of the training rows, and again of test rows that are set aside
 _MANY_TESTED = 5000  # rows, over which the luck of one shuffle evens out
@@ -132,19 +134,24 @@ def _with_findings(
         return {name: by.score(winner.answers[0], *contest.tested) for name, winner in held.items()}
 
     blind, aware = (winners[place].answers[0] for place in Sides.by(scorer)[:2])
-    evidence = {
+    evidence: dict[str, Any] = {
         "won_by_order": won_by_order(sample, contest.folds.tested, blind, aware),
         "minimal_pairs": minimal_pairs(sample),
     }
+    if sample.schema.forecast_channel is not None:
+        evidence["forecast"] = forecast(sample.rows, contest.folds.tested, blind, aware)
+    elif sample.rows.values is not None:
+        evidence["series"] = series_by_label(sample, contest.seed)
     answer = replace(answer, ladder=ladder(scorer), bits_ladder=ladder(LOG_LOSS), evidence=evidence)
     if answer.verdict != "helps":
         return answer
     finest = Sides.by(LOG_LOSS if scorer.has_classes else scorer)
-    where = costly_places(contest, finest.rival.scorer, winners[finest.rival].picks, comparison.main.trial.groups)
-    if contest.entrants[winners[finest.rival].overall.entrant].relative_to:  # a level carries the gain, not tokens
-        return replace(answer, where=where)
-    patterns = patterns_in(contest, sample.rows, winners[finest.blind].overall, sample.labels)
-    return replace(answer, where=where, patterns=patterns)
+    losses = costly_places(contest, finest.rival.scorer, winners[finest.rival].picks, comparison.main.trial.groups)
+    # Where a level carries the gain, tokens do not.
+    follows_level = contest.entrants[winners[finest.rival].overall.entrant].relative_to
+    patterns = [] if follows_level else patterns_in(contest, sample.rows, winners[finest.blind].overall, sample.labels)
+    evidence |= {"loss_by_place": losses, "pattern_rows": [rows_with(sample, each) for each in patterns]}
+    return replace(answer, where=costliest(losses), patterns=patterns, evidence=evidence)
 
 
 def _timing(contest: Contest, timed: list[Entrant], winners: Winners, comparison: Comparison) -> timing.Timing | None:

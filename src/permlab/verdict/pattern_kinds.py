@@ -28,6 +28,17 @@ class Candidates(NamedTuple):
     places: np.ndarray  # they count only for the kind "place"
 
 
+def places_of(kind: str, elements: list[int], place: int | None, codes: np.ndarray) -> list[int]:
+    """Where one row has a pattern. Empty if it does not."""
+    if kind in ("before", "first_before"):
+        earlier, later = (np.flatnonzero(codes == each).tolist() for each in elements)
+        later = later[:1] if kind == "first_before" else later
+        return next(([earlier[0], each] for each in later if earlier and each > earlier[0]), [])
+    starts = {"start": [0], "end": [len(codes) - 1], "place": [place or 0], "run": range(len(codes))}[kind]
+    found = (start for start in starts if codes[start : start + len(elements)].tolist() == elements)
+    return next((list(range(start, start + len(elements))) for start in found), [])
+
+
 def candidates_in(rows: Rows) -> Iterator[Candidates]:
     """All that occur in rows of one field, in the order of `WORDS`."""
     assert rows.codes is not None

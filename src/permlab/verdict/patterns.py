@@ -31,6 +31,7 @@ class Pattern:
     label: Any  # the class that it makes likelier, or the mean amount of its rows
     kind: str  # "before", "first_before", "start", "end", "run" or "place"
     place: int | None  # for the kind "place", from 0
+    field: int  # which of an element's categories it is about, from 0
     rows: int
     rate: float  # the share of them that have the label, or their mean amount
     other_rows: int
@@ -168,6 +169,7 @@ def _pattern(rows: Rows, entry: _Entry, outcomes: np.ndarray, label: Any) -> Pat
         label=float(own.mean()) if label is None else label,
         kind=entry.kind,
         place=entry.place if entry.kind == "place" else None,
+        field=entry.field,
         rows=len(own),
         rate=float(own.mean()),
         other_rows=len(others),

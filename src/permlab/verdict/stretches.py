@@ -20,6 +20,16 @@ class Stretch(NamedTuple):
     loss: float  # when it alone is shuffled: in bits a row, or else in the metric
 
 
+class WindowLoss(NamedTuple):
+    """A stretch's loss with its interval, whether it is clear or not."""
+
+    first: int
+    last: int
+    loss: float
+    low: float
+    high: float
+
+
 def windows_over(lengths: np.ndarray) -> np.ndarray:
     """(windows, first and last), over all but the ends of the longest rows."""
     length = max(2, int(np.quantile(lengths, 0.99, method="higher")))
@@ -28,15 +38,22 @@ def windows_over(lengths: np.ndarray) -> np.ndarray:
     return np.column_stack([firsts, np.minimum(firsts + 2 * stride, length) - 1])
 
 
-def costliest(trial: Trial, scores: np.ndarray, windows: np.ndarray) -> list[Stretch]:
-    """Those whose cost is clear and that do not overlap. `scores` are (1 + windows, rows), first with none shuffled."""
+def losses_by_place(trial: Trial, scores: np.ndarray, windows: np.ndarray) -> list[WindowLoss]:
+    """`scores` are (1 + windows, rows), first with none shuffled. The intervals hold for all windows together."""
     if trial.independent_groups < 2:
         return []
-    losses = [trial.interval(scores[:1], each[None], ERROR / len(windows)) for each in scores[1:]]
+    return [
+        WindowLoss(first, last, *trial.interval(scores[:1], shuffled[None], ERROR / len(windows)))
+        for (first, last), shuffled in zip(windows.tolist(), scores[1:], strict=True)
+    ]
+
+
+def costliest(losses: list[WindowLoss]) -> list[Stretch]:
+    """Those whose cost is clear and that do not overlap."""
     stretches: list[Stretch] = []
-    for loss, (first, last) in sorted(zip(losses, windows.tolist(), strict=True), reverse=True):
-        if loss.low > 0 and all(last < other.first or first > other.last for other in stretches):
-            stretches.append(Stretch(first, last, loss.mean))
+    for first, last, loss, low, _ in sorted(losses, key=lambda each: each.loss, reverse=True):
+        if low > 0 and all(last < other.first or first > other.last for other in stretches):
+            stretches.append(Stretch(first, last, loss))
     return stretches[:_MOST_SHOWN]
 
 

@@ -52,6 +52,10 @@ class _AnswerTask(TokenTask):
         self.is_fed = answer == "fed"
         super().__init__(length, min_length, test_lengths, vocab_size)
 
+    def _names(self, *further: str) -> tuple[Sequence[str], Sequence[str]]:
+        """Of the inputs and of the answers: numbers, and then these."""
+        return ([*map(str, range(self.vocab_size)), *further],) * 2
+
     def _spec(self, outputs: int, tokens: int) -> Spec:
         longest = self.row_length(self.length)
         return Spec(outputs=outputs, max_length=longest, vocab_size=tokens, per_element=True, causal=self.is_fed)
@@ -68,6 +72,9 @@ class _Rewriting(_AnswerTask):
 
     def row_length(self, length: int) -> int:
         return 2 * length
+
+    def token_names(self) -> tuple[Sequence[str], Sequence[str]]:
+        return self._names("_")
 
     def draw(self, rows: int, length: int, generator: Generator) -> Tensor:
         question = super().draw(rows, length, generator)
@@ -125,6 +132,9 @@ class Addition(_AnswerTask):
     def row_length(self, length: int) -> int:
         return 3 * length + 3
 
+    def token_names(self) -> tuple[Sequence[str], Sequence[str]]:
+        return self._names("END", "+", "_")
+
     def draw(self, rows: int, length: int, generator: Generator) -> Tensor:
         question = super().draw(rows, 2 * length + 1, generator)
         question[:, length] = self.vocab_size + 1
@@ -162,6 +172,9 @@ class Recall(_AnswerTask):
 
     def row_length(self, length: int) -> int:
         return (4 if self.is_fed else 3) * length
+
+    def token_names(self) -> tuple[Sequence[str], Sequence[str]]:
+        return self._names(*(f"k{key}" for key in range(self.spec.sizes[0] - self.vocab_size)))
 
     def draw(self, rows: int, length: int, generator: Generator) -> Tensor:
         choices = (self.spec.vocab_size or 0) - self.vocab_size

@@ -45,6 +45,9 @@ class FlipFlop(SyntheticTask):
     def row_length(self, length: int) -> int:
         return 2 * length
 
+    def token_names(self) -> tuple[Sequence[str], Sequence[str]]:
+        return "01wri", "01"
+
     def draw(self, rows: int, length: int, generator: Generator) -> Tensor:
         bits, write_or_read = torch.randint(2, (2, rows, length), generator=generator)
         is_ignored = torch.rand(rows, length, generator=generator) < self.ignore

@@ -27,6 +27,9 @@ class FormalTask(SyntheticTask):
     def spec(self) -> Spec:
         return Spec(outputs=len(self.answers), max_length=self.row_length(self.length), vocab_size=len(self.symbols))
 
+    def token_names(self) -> tuple[Sequence[str], Sequence[str]]:
+        return self.symbols, self.answers
+
     def question(self, length: int, source: random.Random) -> str:
         return "".join(source.choices(self.symbols.removesuffix(BLANK), k=length))
 

@@ -50,16 +50,16 @@ class Text:
         characters = "".join(map(chr, np.sort(commonest)))
         characters = settings.like.encoding.get("characters", characters) if settings.like else characters
         training, validation, test = ids_of_text(text, characters).tensor_split([training_end, test_start])
-        size, tested = len(characters) + 1, _windows(test, self.length, settings.test_rows)
+        size, tested = len(characters) + 1, windows_of_text(test, self.length, settings.test_rows)
         return Splits(
             spec=Spec(
                 outputs=size, max_length=self.length, vocab_size=size, per_element=True, causal=True, by_loss=True
             ),
             train=partial(_training_batches, training, self.length, settings),
             train_rows=len(training) // self.length,
-            validation=[_windows(validation, self.length, settings.validation_rows)],
+            validation=[windows_of_text(validation, self.length, settings.validation_rows)],
             test=[tested],
-            lengths={length: [_windows(test, length, settings.length_rows)] for length in self.test_lengths},
+            lengths={length: [windows_of_text(test, length, settings.length_rows)] for length in self.test_lengths},
             details={"characters": len(text)},
             notes=[
                 f"Read {self.path.name}: {len(text):,} characters, of which the first {training_end:,} are for "
@@ -87,7 +87,7 @@ def _rows_at(ids: Tensor, starts: Tensor, length: int) -> Batch:
     return Batch(window[:, :-1], places[:, 1:] < len(ids), window[:, 1:]).masked()
 
 
-def _windows(ids: Tensor, length: int, most: int) -> Batch:
+def windows_of_text(ids: Tensor, length: int, most: int) -> Batch:
     """Side by side, so that each character is scored once. If there are too many, from all over the text."""
     count = -(-(len(ids) - 1) // length)
     return _rows_at(ids, torch.arange(min(count, most)) * count // min(count, most) * length, length)

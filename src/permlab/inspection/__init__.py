@@ -1,0 +1,1 @@
+"""`permlab inspect`: a look inside one trained run."""

@@ -1,0 +1,195 @@
+"""From a run's folder to its page."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from permlab.data.tasks.protocol import Coding
+from permlab.errors import PermlabError, SettingError, describe
+from permlab.inspection.inspection_figures import error_pictures, pe_pictures
+from permlab.inspection.mistakes import Mistakes
+from permlab.inspection.row_sets import Source, own_rows, rows_of_file, set_of
+from permlab.inspection.shown_rows import LONGEST_TRACED, RowViewer, row_of, traced
+from permlab.inspection.spelling import Spelling
+from permlab.job.callers_process import as_a_guest
+from permlab.job.dry_run import LENGTH_ERRORS
+from permlab.job.loading import caution_about, finished_result, load
+from permlab.job.random_rows import random_inputs
+from permlab.job.rescoring import come_out_again
+from permlab.nn import Predictor
+from permlab.nn.fixed_places import FixedPlaces
+from permlab.objective import objective_of
+from permlab.phrases import counted, those_that_apply
+from permlab.report.cells import number
+from permlab.report.drawing import styled
+from permlab.report.pages import render
+from permlab.runs.folder import RunFolder
+from permlab.runs.plugins import importing_from
+from permlab.runs.result import Result
+from permlab.spec import Batch
+from permlab.training.tracing import Trace
+
+_ROWS, _MOST_SETS = 12, 6  # that can be picked; a set has at least four rows
+_MOST_WEIGHTS, _MOST_SIDE = 1_100_000, 128  # in all maps together, which then take 3 MB; along one map's axis
+
+
+def inspection_page(
+    folder: Path, file: Path | None, settings: dict[str, Any], lengths: list[int] | None, config_dir: Path | None
+) -> str:
+    """`settings` say how to read `file`. `lengths` take the place of the run's own task.test_lengths."""
+    run, predictor = RunFolder(folder), load(folder, config_dir=config_dir)
+    result, coding = finished_result(run), Coding(predictor.spec, run.stored_encoding())
+    code_paths = [str(path) for path in (config_dir, *result.plan.code_paths, Path.cwd()) if path]
+    with as_a_guest(), importing_from(code_paths):
+        if file is None:
+            source, cautions = _without_a_file(run, result, predictor, coding, lengths)
+        elif coding.encoding:
+            source, cautions = rows_of_file(coding, file, settings), [caution_about(folder, file)]
+        else:
+            raise SettingError(f"The run in {folder} was not trained on a file, so it cannot read one: drop {file}.")
+
+        sets = []
+        for rows in source.sets:
+            try:
+                sets.append(Mistakes.on(predictor, rows))
+            except (PermlabError, *LENGTH_ERRORS) as error:
+                cautions.append(f"Not shown, since the model cannot take them: {rows.name}. {describe(error)}")
+        if not sets:
+            raise PermlabError(cautions[-1])
+        if file is None and coding.encoding and sets[0].marks and sets[0].rows is source.sets[0]:
+            cautions += _doubts(run, sets[0])
+        with styled():
+            page = _contents(predictor, source.spelling, sets, len(source.sets) > 1)
+    return render(
+        "inspection.html",
+        **page,
+        result=result,
+        run=folder.resolve().name,
+        cautions=list(filter(None, cautions)),
+        notes=source.notes,
+    )
+
+
+def _without_a_file(
+    run: RunFolder, result: Result, predictor: Predictor, coding: Coding, lengths: list[int] | None
+) -> tuple[Source, list[str]]:
+    plan = result.plan
+    if lengths is not None:
+        if "test_lengths" not in plan.config["task"]:
+            raise SettingError(f"task.test_lengths is not a setting of the run in {run.path}: give it a file instead.")
+        longer = plan.config | {"task": plan.config["task"] | {"test_lengths": lengths}}
+        return own_rows(run, replace(plan, config=longer), coding), []
+    try:
+        return own_rows(run, plan, coding), []
+    except (PermlabError, OSError) as error:
+        inputs = random_inputs(predictor.spec, result, predictor.spec.max_length)
+        inputs = FixedPlaces(predictor).placed(inputs) if predictor.spec.coordinates else inputs
+        batch = Batch(
+            inputs, torch.ones(inputs.shape[:2], dtype=torch.bool), torch.zeros(len(inputs), dtype=torch.long)
+        )
+        remedy = " Name a file after the run's folder to see real rows." if coding.encoding else ""
+        caution = f"These are random rows, since the run's own could not be read. {describe(error)}{remedy}"
+        return Source([set_of("random rows", [batch], has_labels=False)], Spelling.of(coding.spec, coding.encoding)), [
+            caution
+        ]
+
+
+def _doubts(run: RunFolder, test: Mistakes) -> list[str]:
+    assert test.marks
+    if come_out_again(run, test.marks.score.numpy(), test.rows.numbers, test.rows.total):
+        return []
+    return [
+        "The run's stored scores do not come out again, so it may have been trained on some of these rows. Its file "
+        "may have changed, and release 1.0.0 split files in another way."
+    ]
+
+
+def _contents(predictor: Predictor, spelling: Spelling, every: list[Mistakes], has_lengths: bool) -> dict[str, Any]:
+    spec, objective = predictor.spec, objective_of(predictor.spec)
+    sets = [every[at] for at in np.unique(np.linspace(0, len(every) - 1, _MOST_SETS).round().astype(int))]
+    labelled = [each for each in every if each.marks and each.weights.any()]
+    longest = max(every, key=lambda each: each.lengths.max())
+    sample, trained = (
+        traced(predictor, row_of(longest, int(longest.lengths.argmax()))),
+        spec.max_length if has_lengths else None,
+    )
+
+    picks = [(each, index) for each in reversed(sets) for index in each.picks(max(4, _ROWS // len(sets)))]
+    maps = 2 * len(picks) * sum(len(call.weights) for call in sample.calls)
+    viewer = RowViewer(predictor, spelling, int(np.clip(math.isqrt(_MOST_WEIGHTS // max(1, maps)), 2, _MOST_SIDE)))
+    of_pe = list(pe_pictures(sample, trained if trained and trained <= LONGEST_TRACED else None))
+    return {
+        "answer": " ".join(_sentence(each) for each in sets[:1] + sets[1:][-1:]),
+        "table": _table(labelled),
+        "error_pictures": list(error_pictures([each for each in sets if each in labelled], trained))
+        if labelled
+        else [],
+        "pe_pictures": of_pe,
+        "viewer": {
+            "rows": [viewer.shown(*pick) for pick in picks],
+            "kinds": ["better half", "worse half"] if sets[0].is_graded else ["right", "wrong"],
+            "longest": LONGEST_TRACED,
+        },
+        "meaning": objective.meaning,
+        "limits": list(_limits(predictor, sample, bool(of_pe), len(every) - len(sets))),
+    }
+
+
+def _score(found: Mistakes) -> str:
+    return number(float(np.average(found.scores, weights=found.weights)))
+
+
+def _sentence(found: Mistakes) -> str:
+    rows = f"{counted(len(found.lengths), 'row')} ({found.rows.name})"
+    if found.marks is None or not found.weights.any():
+        return f"These {rows} have no labels, so none is right or wrong."
+    wrong = (
+        ""
+        if found.is_graded
+        else f", and {found.is_wrong.sum():,} {'have an error' if found.spec.per_element else 'are wrong'}"
+    )
+    return f"On {rows}, the {objective_of(found.spec).title} is {_score(found)}{wrong}."
+
+
+def _table(sets: list[Mistakes]) -> list[list[str]]:
+    """A line of headings, and one for each set."""
+    lines = []
+    for each in sets:
+        count, total, (shortest, longest) = len(each.lengths), each.rows.total, (each.lengths.min(), each.lengths.max())
+        line = {
+            "set": each.rows.name,
+            "rows": f"{count:,}" if count == total else f"a random {count:,} of {total:,}",
+            "elements": f"{longest:,}" if shortest == longest else f"{shortest:,} to {longest:,}",
+            objective_of(each.spec).title: _score(each),
+        }
+        if not each.is_graded:
+            line["wrong rows"] = f"{each.is_wrong.sum():,}"
+        if each.spec.per_element and not each.is_graded:
+            firsts = each.first_errors()
+            line["median place of the first error"] = f"{np.median(firsts):g}" if len(firsts) else "-"
+        lines.append(line)
+    return [list(lines[0]), *(list(line.values()) for line in lines)] if lines else []
+
+
+def _limits(predictor: Predictor, sample: Trace, shows_pe: bool, further_sets: int) -> Iterator[str]:
+    yield from those_that_apply(
+        {
+            "Attention: none was seen. This page can read permlab.nn.Attention and torch.nn.MultiheadAttention, on "
+            f"rows that can be cut to {LONGEST_TRACED:,} elements.": not sample.calls,
+            "The PE by distance: no permlab.nn.PositionalEncoding added anything to the inputs or to the scores of "
+            "equal elements. The model has no PE, or one that acts elsewhere.": not shows_pe,
+            "This model is a twin, which sorts each row first. Its maps list the elements as it has sorted them.": (
+                sample.order is not None
+            ),
+            "Shuffling moves the elements alone: each place keeps its position, which stands after @.": (
+                predictor.spec.coordinates
+            ),
+            "These rows hold their own answers, so a shuffled one is no valid row.": predictor.spec.causal,
+            f"Rows and errors of {counted(further_sets, 'further length')}: they are only in the table.": further_sets,
+        }
+    )

@@ -1,0 +1,140 @@
+"""The figures of an inspection: errors by place and by length, and the PE by distance."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from permlab.inspection.mistakes import Mistakes
+from permlab.objective import objective_of
+from permlab.report.drawing import (
+    AWARE,
+    COLOURS,
+    SHORT_NUMBER,
+    TRAINED,
+    Drawing,
+    Picture,
+    add_legend,
+    drawing_of,
+    frame,
+    legend_size,
+    wrapped,
+)
+from permlab.training.tracing import AttentionCall, Trace
+
+_MOST_PLACES, _MOST_LENGTHS, _MOST_LAYERS = 100, 20, 6
+_Line = tuple[np.ndarray, np.ndarray]
+
+
+def _binned(x: np.ndarray, values: np.ndarray, weights: np.ndarray, most: int) -> _Line:
+    """The weighted mean at each x. If there are more than `most`, neighbours share a point."""
+    distinct, ranks = np.unique(x[weights > 0], return_inverse=True)
+    bins, (x, values, weights) = (
+        ranks // -(-len(distinct) // most),
+        (each[weights > 0] for each in (x, values, weights)),
+    )
+    totals = np.bincount(bins, weights)
+    return np.bincount(bins, weights * x) / totals, np.bincount(bins, weights * values) / totals
+
+
+def _lines(
+    lines: dict[str, _Line], heading: str, labels: tuple[str, str], trained: list[int], from_zero: bool
+) -> Drawing:
+    """A line without a name is not in the legend."""
+    names = [wrapped(name, 24, 1) for name in lines]
+    entries = [*filter(None, names), *[TRAINED["label"]] * bool(trained)]
+    columns, top = legend_size(entries) if entries else (1, 0.1)
+    figure, axes = frame(1.8, 0.75, top=top)
+    for name, (x, y), colour in zip(names, lines.values(), itertools.cycle(COLOURS)):
+        axes.plot(x, y, ".-" if len(x) <= 30 else "-", color=colour if name else AWARE, label=name, linewidth=1.2)
+    for place in trained:
+        axes.axvline(place, **TRAINED)
+    _label(axes, *labels, from_zero)
+    add_legend(figure, columns)
+    return drawing_of(figure, heading)
+
+
+def _label(axes: Axes, x_label: str, y_label: str, from_zero: bool) -> None:
+    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.yaxis.set_major_formatter(SHORT_NUMBER)
+    if from_zero:
+        highest = axes.dataLim.ymax or 1
+        axes.set_ylim(-0.03 * highest, 1.05 * highest)
+
+
+def error_pictures(sets: list[Mistakes], trained: int | None) -> Iterator[Picture]:
+    """Of sets with labels. `trained` is the length of the longest training row, where longer ones were tested."""
+    spec, objective = sets[0].spec, objective_of(sets[0].spec)
+    if spec.per_element:
+        lines = {
+            each.rows.name: _binned(each.places, each.element_costs, np.ones(len(each.places)), _MOST_PLACES)
+            for each in sets
+        }
+        labels = "place in the row, from 0", "loss" if spec.by_loss else "share that is wrong"
+        panel = _lines(lines, "Error by place", labels, [trained - 1] if trained else [], True)
+        caption = f"Over the elements that are scored. Past {_MOST_PLACES} places, neighbours share a point."
+        yield Picture("Error by place", caption, [panel])
+
+    lengths, scores, weights = (
+        np.concatenate(parts)
+        for parts in zip(*((each.lengths, each.scores, each.weights) for each in sets), strict=True)
+    )
+    if np.ptp(lengths):
+        is_a_share = objective.metric == "accuracy"
+        line = _binned(lengths, 1 - scores if is_a_share else scores, weights, _MOST_LENGTHS)
+        labels = "elements in the row", "share that is wrong" if is_a_share else objective.title
+        caption = f"Over all the rows in the table. Past {_MOST_LENGTHS} lengths, neighbours share a point."
+        yield Picture(
+            "Error by length",
+            caption,
+            [_lines({"": line}, "Error by length", labels, [trained] if trained else [], True)],
+        )
+
+
+def _bias_by_offset(call: AttentionCall) -> np.ndarray | None:
+    """(H, 2N − 1): the last query's line, and then the first one's. NaN where the mask hides a key."""
+    if (effect := call.effect_of_pe(call.weights.shape[1])) is None:
+        return None
+    allowed = effect.masked_fill(~call.arguments["context"].allowed[0], torch.nan).double().numpy()
+    return np.hstack([allowed[:, -1], allowed[:, 0, 1:]])
+
+
+def _bias_panel(bias: np.ndarray, layers: list[int], trained: int | None) -> Drawing:
+    offsets, is_drawn = np.arange(bias.shape[1]) - bias.shape[1] // 2, np.isfinite(bias).any(0)
+    lines = {f"head {head}": (offsets[is_drawn], each[is_drawn]) for head, each in enumerate(bias[: len(COLOURS)], 1)}
+    marks = [each for each in (1 - trained, trained - 1) if each in offsets[is_drawn]] if trained else []
+    heading = f"The PE's bias in layer{'s' * (len(layers) > 1)} {', '.join(map(str, layers))}"
+    return _lines(lines, heading, ("key's place less the query's", "added to the score"), marks, False)
+
+
+@torch.no_grad()
+def pe_pictures(traced: Trace, trained: int | None) -> Iterator[Picture]:
+    """For one row, which is to be as long as any."""
+    if traced.added is not None:
+        directions = torch.nn.functional.normalize(traced.added.double(), dim=1)
+        cosines = (directions @ directions.T).numpy()
+        line = np.arange(len(cosines)), np.array([cosines.diagonal(each).mean() for each in range(len(cosines))])
+        labels = "distance, in places", "mean cosine"
+        panel = _lines({"": line}, "Likeness of two places", labels, [trained - 1] if trained else [], False)
+        caption = "How alike the vectors are that the PE adds at two places: 1 if they point the same way."
+        yield Picture("Likeness by distance", caption, [panel])
+
+    biases: list[tuple[np.ndarray, list[int]]] = []  # each with the layers that have it
+    for number, call in enumerate(traced.calls, 1):
+        if (bias := _bias_by_offset(call)) is not None:
+            if not biases or not np.array_equal(bias, biases[-1][0], equal_nan=True):
+                biases.append((bias, []))
+            biases[-1][1].append(number)
+    panels = [_bias_panel(bias, layers, trained) for bias, layers in biases[:_MOST_LAYERS]]
+    if panels:
+        caption = (
+            "What the PE would add to the scores if all queries and keys were the same, for the keys that the mask "
+            "allows the last element and the first. A PE that reads the elements acts otherwise on real ones."
+        )
+        if len(biases) > _MOST_LAYERS or traced.calls[0].weights.shape[0] > len(COLOURS):
+            caption += f" At most {_MOST_LAYERS} layers and {len(COLOURS)} heads are drawn."
+        yield Picture("Bias by distance", caption, panels)

@@ -1,0 +1,93 @@
+"""How a model fares on a set of rows: row by row, and place by place."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from permlab.errors import PermlabError
+from permlab.inspection.row_sets import RowSet
+from permlab.nn import Predictor
+from permlab.nn.positions import real_indices
+from permlab.objective import Marks, objective_of
+from permlab.spec import UNSCORED, Spec
+from permlab.training.evaluation import pieces_of
+
+
+@dataclass(frozen=True, eq=False)
+class Mistakes:
+    rows: RowSet
+    spec: Spec
+    lengths: np.ndarray
+    marks: Marks | None  # None without labels
+    places: np.ndarray  # of each scored element, where elements have targets
+    element_costs: np.ndarray  # likewise: 1 if it is wrong, or for a language model its loss
+
+    @classmethod
+    def on(cls, predictor: Predictor, rows: RowSet) -> "Mistakes":
+        spec, objective = predictor.spec, objective_of(predictor.spec)
+        marks, places, costs = [], [torch.zeros(0, dtype=torch.long)], [torch.zeros(0)]
+        for batch in rows.batches:
+            if not rows.has_labels:
+                batch = batch._replace(target=torch.zeros(batch.valid.shape[: 1 + spec.per_element], dtype=torch.long))
+            for outputs, target in pieces_of(predictor, batch, settled=True):
+                marks.append(objective.marks(outputs, target))
+                costs += [_costs(spec, *objective.scored(outputs, target))] if spec.per_element else []
+            places += [real_indices(batch.valid)[batch.masked().target != UNSCORED]] if spec.per_element else []
+        if not (joined := Marks.joined(marks)).signature.isfinite().all():
+            raise PermlabError("Some of its outputs are NaN or infinite.")
+        lengths = torch.cat([batch.valid.sum(1) for batch in rows.batches]).numpy()
+        return cls(
+            rows,
+            spec,
+            lengths,
+            joined if rows.has_labels else None,
+            *(torch.cat(each).numpy() for each in (places, costs)),
+        )
+
+    @property
+    def is_graded(self) -> bool:
+        """Whether an answer is near or far, and not right or wrong."""
+        return self.spec.regression or self.spec.by_loss
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        """For each row, in the run's own metric."""
+        assert self.marks
+        return (self.marks.loss if self.spec.by_loss else self.marks.score).numpy()
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """How many scored targets each row has."""
+        assert self.marks
+        return self.marks.scored.numpy()
+
+    @cached_property
+    def is_wrong(self) -> np.ndarray:
+        """Of graded rows, the worse half. A ranking is wrong if the true item is not in its top."""
+        if self.is_graded:
+            return self.scores > np.median(self.scores)
+        return self.scores == 0 if self.spec.ranking else (self.scores < 1) & (self.weights > 0)
+
+    def first_errors(self) -> np.ndarray:
+        """The place of each wrong row's first, where elements are right or wrong."""
+        owners, is_wrong = np.repeat(np.arange(len(self.weights)), self.weights), self.element_costs > 0
+        return self.places[is_wrong][np.unique(owners[is_wrong], return_index=True)[1]]
+
+    def picks(self, count: int) -> list[int]:
+        """Random rows: wrong ones first, and half of each kind if there are enough."""
+        order = np.random.default_rng(0).permutation(len(self.lengths))
+        if self.marks is None:
+            return order[:count].tolist()
+        order = order[self.weights[order] > 0]
+        wrong, right = order[self.is_wrong[order]], order[~self.is_wrong[order]]
+        wrong = wrong[: max(count // 2, count - len(right))]
+        return [*wrong.tolist(), *right[: count - len(wrong)].tolist()]
+
+
+def _costs(spec: Spec, logits: Tensor, target: Tensor) -> Tensor:
+    if spec.by_loss:
+        return torch.nn.functional.cross_entropy(logits, target, reduction="none").float()
+    return (logits.argmax(1) != target).float()
