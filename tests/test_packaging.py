@@ -38,6 +38,10 @@ def test_a_wheel_built_from_the_sdist_works_in_an_empty_folder(tmp_path):
     code = "from permlab.sweep.composer import PACKAGED; print(PACKAGED)"
     assert subprocess.check_output([sys.executable, "-c", code], **there).strip() == str(site / "permlab" / "conf")
     subprocess.run([site / "bin" / "permlab", "train", "-m", "pe=none,rope", *SMALL], check=True, **there)
+    subprocess.run([site / "bin" / "permlab", "inspect", "outputs/default"], check=True, **there)
+    subprocess.run(
+        [site / "bin" / "permlab", "ask", ROOT / "examples/data/baskets.csv", "task.label=meal"], check=True, **there
+    )
     assert (tmp_path / "empty/outputs/default/report.html").exists() and (site / "permlab/py.typed").exists()
 
 

@@ -5,16 +5,12 @@ import shutil
 
 import pytest
 import torch
-from lab import ROOT
+from lab import ROOT, fields
 
 import permlab
 
 STORED = ROOT / "tests" / "fixtures" / "release_1_1"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
-
-
-def fields(lines):
-    return [float(each) if each[:1].isdecimal() else each for line in lines for each in line.split(",")]
 
 
 @pytest.mark.parametrize("name", EXPECTED)
@@ -27,6 +23,15 @@ def test_a_run_loads_and_predicts(lab, name):
         arguments = [each if each.startswith("--") else STORED / each for each in expected["arguments"]]
         lines = lab.command("predict", run, *arguments).out.splitlines()[:6]
         assert fields(lines) == pytest.approx(fields(expected["lines"]), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "file"), [("pope", "tickets.csv"), ("convolution", "tags.conll"), ("xpos", "text.txt")]
+)
+def test_a_run_on_a_file_that_has_moved_is_evaluated(name, file):
+    (run,) = (STORED / "runs").glob(f"*pe={name},*")
+    scores, stored = permlab.evaluate(run, f"task.path={STORED / file}")[0]["metrics"], EXPECTED[run.name]["metrics"]
+    assert {name: scores[name] for name in stored} == pytest.approx(stored, abs=1e-4)
 
 
 def test_the_runs_are_reported(lab):

@@ -1,15 +1,16 @@
 """A bound on the calls of someone's model, and a line on the terminal that shows how far they are."""
 
 import math
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from permlab.limits import Limit
-from permlab.status_line import StatusLine
+from permlab.progress import is_terminal, progress_bar
 
-_QUIET_SECONDS, _REFRESH_SECONDS = 1.0, 0.2
+_QUIET_SECONDS = 1.0
 
 
 class Spent(BaseException):
@@ -28,8 +29,9 @@ class Budget:
         if max_calls is not None:
             Limit(whole=(1, 10**12)).check("max_calls", max_calls)
         self.seconds, self.max_calls, self.calls = seconds or math.inf, max_calls or math.inf, 0
-        self._title, self._line = title, StatusLine()
-        self._start, self._next_line = time.monotonic(), _QUIET_SECONDS
+        stream = sys.stderr if title and is_terminal(sys.stderr) else None
+        self._bar = progress_bar(title or "", None, stream, unit=" calls", delay=_QUIET_SECONDS)
+        self._start = time.monotonic()
         self._latest_row_seconds, self._quickest_row_seconds = 0.0, math.inf
 
     def __str__(self) -> str:
@@ -59,7 +61,8 @@ class Budget:
         if self.calls and (self.calls >= self.max_calls or began + rows * self._latest_row_seconds > self.seconds):
             raise Spent
         self.calls += 1
-        self._show()
+        self._bar.set_postfix_str(f"{self.share_used:.0%} of the budget" if self.is_bounded else "", refresh=False)
+        self._bar.update()
         yield
         row_seconds = (self.elapsed - began) / rows
         # A first call often loads or compiles something, so it says little of the next.
@@ -73,14 +76,8 @@ class Budget:
 
         return counted
 
-    def _show(self) -> None:
-        if self._title and self.elapsed > self._next_line:
-            used = f", {self.share_used:.0%} of the budget" if self.is_bounded else ""
-            self._line.show(f"{self._title}: call {self.calls:,}, {self.elapsed:.0f} s{used}")
-            self._next_line = self.elapsed + _REFRESH_SECONDS
-
     def __enter__(self) -> "Budget":
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._line.wipe()
+        self._bar.close()

@@ -1,11 +1,13 @@
-"""What a setting may be. Each option states its own limits: under `_limits_` in its YAML, or where it is built."""
+"""What a setting may be. An option's limits stand once, under `_limits_` in its YAML."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from permlab.errors import SettingError
+from permlab.packaged import PACKAGED
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,3 +63,18 @@ class Limit:
         fewest, most = self.count
         size = most if fewest == most else f"up to {most}"
         return f"a list in square brackets of {size} values, each {', or '.join(ways)}"
+
+
+@functools.cache
+def _stated_by(option: str) -> dict[str, Any]:
+    import yaml
+
+    stated = yaml.safe_load((PACKAGED / f"{option}.yaml").read_text(encoding="utf-8"))
+    return dict(stated.get(option.partition("/")[0], stated)["_limits_"])
+
+
+def check_limits(option: str, **settings: Any) -> None:
+    """For a class that is built from Python: hold its arguments to the limits of a packaged YAML, such as pe/rope."""
+    limits, group = _stated_by(option), option.partition("/")[0]
+    for name in filter(limits.__contains__, settings):
+        Limit(**limits[name]).check(f"{group}.{name}", settings[name], settings)

@@ -132,6 +132,9 @@ def test_a_shuffle_test_of_a_run(lab, pe):
     assert (
         test["score"] == pytest.approx(sum(right) / 120) and "rely on order" in (lab.folder / "page.html").read_text()
     )
+    assert "was trained on a.csv" in test["caution"] and test["caution"] in (lab.folder / "page.html").read_text()
+    lab.write("b.csv", "text,label\na b c d,a\n")
+    assert "flatter" not in lab.command("audit", lab.folders()[0], "--data=b.csv").text
     assert (test["loss"] > 0.5 and test["flips"][0]["row"] == 2) if pe == "learned" else not test["flips"]
     assert all(flip["original"] == rows[flip["row"] - 2][0] for flip in test["flips"])
     assert "has no labels" in lab.command("audit", lab.folders()[0], "--data", lab.write("b.csv", "text\na b c\n")).out

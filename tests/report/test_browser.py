@@ -9,7 +9,8 @@ import sys
 
 import numpy as np
 import pytest
-from lab import wait_for
+import torch
+from lab import ROOT, wait_for
 from playwright.sync_api import expect, sync_playwright
 from reports import report, result
 
@@ -73,18 +74,45 @@ OFF_SCREEN = """() => [...document.querySelectorAll("td, img, button")]
     .filter(each => each.checkVisibility() && each.getBoundingClientRect().right > innerWidth).length"""
 
 
+BROKEN_WORDS = """() => [...document.querySelectorAll("td, th")].flatMap(cell => [...cell.childNodes])
+    .filter(node => node.nodeType === Node.TEXT_NODE)
+    .flatMap(node => [...node.data.matchAll(/[a-z0-9_.]+/gi)].filter(word => {
+        const range = new Range();
+        range.setStart(node, word.index);
+        range.setEnd(node, word.index + word[0].length);
+        return new Set([...range.getClientRects()].map(box => box.top)).size > 1;
+    }).map(word => word[0]))"""
+UNFOLD = """() => document.querySelectorAll("details").forEach(each => each.open = true)"""
+
+
 @pytest.mark.parametrize("width", [390, 1280])
-def test_pages_fit_and_are_legible(lab, width):
+def test_pages_open_with_their_answer_and_fit_and_are_legible(lab, width):
     for number, pe in enumerate(["none", "sinusoidal", "learned", "rope", "alibi", "stick_breaking"] * 2):
         metrics = {"test/accuracy": 0.5 + number / 30} | {f"test/accuracy@{length}": 0.6 for length in (20, 40, 100)}
         result(lab, str(number), None, number // 6, pe, metrics=metrics, history=[{"step": 1, "val/accuracy": 0.5}])
     report(lab)
     lab.command("demo", "-o", "demo.html")
-    permlab.shuffle_test(lambda texts: [text[0] for text in texts], ["a bb ccc"] * 9, ["a"] * 9).save("shuffle.html")
-    for name in ("out/report.html", "demo.html", "shuffle.html"):
+    permlab.shuffle_test(lambda texts: [text[0] for text in texts], ["a bb ccc"] * 300, ["a"] * 300).save(
+        "shuffle.html"
+    )
+    lab.command(
+        "ask",
+        ROOT / "examples/data/demand.csv",
+        "task.time=date",
+        "task.label=units",
+        "task.window=4",
+        "output_dir=ask",
+    )
+    lab.train("task=copy", "pe=alibi", "task.test_lengths=[20]", "output_dir=run")
+    lab.command("inspect", "run", "-o", "inspect.html")
+    for name in ("out/report.html", "demo.html", "shuffle.html", "ask/report.html", "inspect.html"):
         with opened((lab.folder / name).as_uri(), width) as page:
+            expect(page.locator(".box").first).to_be_in_viewport()
+            expect(page.locator("img, .words").first).to_be_in_viewport()
+            assert page.evaluate("document.body.scrollHeight") < 5000, name
+            page.evaluate(UNFOLD)
+            assert not page.evaluate(BROKEN_WORDS) and page.evaluate("document.body.scrollWidth") <= width, name
             assert page.evaluate(SMALLEST_TEXT) >= 11 and not page.evaluate(OFF_SCREEN), name
-            assert (page.locator("img").count() == 3) == name.startswith("out")
             for image in page.locator("img").all():
                 svg = base64.b64decode(image.get_attribute("src").partition(",")[2]).decode()
                 scale = image.bounding_box()["width"] / float(re.search(r'viewBox="0 0 ([\d.]+)', svg)[1])
@@ -96,6 +124,7 @@ def test_tables_sort(lab):
         result(lab, pe, None, pe=pe, metrics={"test/mae": error})
     report(lab)
     with opened((lab.out / "report.html").as_uri(), 1280) as page:
+        page.get_by_text("All setups, and").click()
         for expected in ("cab", "bac"):
             page.get_by_role("button", name="MAE").click()
             assert page.locator('.data [data-name="pe"]').all_inner_texts() == list(expected)
@@ -120,3 +149,28 @@ def test_the_demo_follows_its_reader(lab):
         shown = [np.array(each.locator(".attention td").all_inner_texts(), float) for each in (first, second)]
         assert shown[0] == pytest.approx((weights / weights.sum(1, keepdims=True)).ravel(), abs=0.006)
         assert shown[1] == pytest.approx(shown[0][::-1])
+
+
+def test_the_controls_of_an_inspection(lab):
+    lab.train("task=sorted", "pe=rope", "task.test_lengths=[60]")
+    lab.command("inspect", "out", "-o", "page.html")
+    model = permlab.load(lab.folders()[0]).model
+    with opened((lab.folder / "page.html").as_uri(), 1280) as page:
+        expect(page.locator("#about-maps")).to_contain_text("One name in")
+        page.get_by_label("Enlarge").check()
+        assert all(page.locator(".map .keys").first.locator("div").all_inner_texts())
+        page.locator("#kind").select_option("right")
+        names = page.locator("#row option").all_inner_texts()
+        assert len(names) > 1 and all(name.endswith(": right") for name in names)
+        page.locator("#row").select_option(label=names[-1])
+        page.get_by_label("layer 2, head 3").click()
+
+        rows = [list(map(int, each.locator("samp").all_inner_texts())) for each in page.locator(".version").all()]
+        assert rows[0] != rows[1] and sorted(rows[0]) == sorted(rows[1]) and len(rows[0]) == 10
+        for row, figure in zip(rows, page.locator(".map").all(), strict=True):
+            *_, (_, weights) = model.trace(torch.tensor([row]), torch.ones(1, 10, dtype=torch.bool))
+            cell = figure.locator("canvas").bounding_box()["width"] / 10
+            figure.locator("canvas").hover(position={"x": 7.5 * cell, "y": 4.5 * cell})
+            words, _, weight = figure.locator(".reading").inner_text().rpartition(" ")
+            assert words.startswith(f"“4: {row[4]}” looks at “7: {row[7]}”")
+            assert float(weight) == pytest.approx(weights[0, 2, 4, 7].item(), rel=0.01)

@@ -136,3 +136,21 @@ def test_ranks_at_each_length(lab):
         "3",
         "",
     ]
+
+
+def test_an_error_is_not_read_as_an_accuracy(lab):
+    result(lab, "a", None, metrics={"test/mae": 0.2}, chance=14.0, ceiling=None)
+    assert findings(lab) == "On sorted, the MAE is 0.200."
+
+
+def test_small_scores_are_judged_on_their_own_scale(lab):
+    for name, score in (("a", 0.049), ("b", 0.056)):
+        result(lab, name, None, pe=name, metrics={"test/ndcg": score, "test/mrr": 0.1}, chance=0.01, ceiling=None)
+    assert findings(lab) == "On sorted, the best mean NDCG@10 is 0.056 (pe=b)."
+
+
+def test_tasks_on_one_file_are_named_by_what_differs(lab):
+    for label in "ab":
+        result(lab, label, 0.9, task="file", config={"task": {"path": "/data/rows.csv", "label": label}})
+    assert "On rows.csv task.label=a," in findings(lab) and "On rows.csv task.label=b," in findings(lab)
+    assert (lab.out / "exports/rows-csv-task-label-b-test-scores.svg").exists()

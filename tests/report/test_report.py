@@ -148,3 +148,25 @@ def test_a_csv_that_is_open_elsewhere_does_not_stop_the_report(lab, monkeypatch)
         "results.csv is out of date" in text and "0.750" in text and "space" not in text.split("</style>")[-1]
         for text in report(lab)
     )
+
+
+def colours_in(file):
+    """Of a figure's legend: each label follows its line or its dot."""
+    entries = re.findall(r"(#[0-9a-f]{6})[^#]*?>(pe=\w+)</text>", file.read_text())
+    return {label: colour for colour, label in entries}
+
+
+def test_a_pe_keeps_its_colour_and_none_is_left_out_in_silence(lab):
+    config, history = {"task": {"length": 10, "min_length": 1}}, [{"step": 1, "val/accuracy": 0.5}]
+    for task, pes in {"first": ["learned", "rope", "alibi"], "second": ["alibi", "t5", "rope"]}.items():
+        for pe in pes:
+            metrics = {"test/accuracy": 0.9, "test/accuracy@20": None if pe == "learned" else 0.6}
+            result(
+                lab, task + pe, None, pe=pe, task=task, metrics=metrics, config=config, history=history * (pe != "t5")
+            )
+    _, page = report(lab)
+    figures = {file.stem: colours_in(file) for file in lab.out.glob("exports/*.svg") if "scores" not in file.name}
+    pairs = {pair for colours in figures.values() for pair in colours.items()}
+    assert len(figures) == 5 and len(pairs) == len(dict(pairs)) == len({colour for _, colour in pairs}) == 4
+    assert "pe=learned" in figures["first-length-generalisation"]
+    assert "their lines end early: pe=learned" in page and "no such scores: pe=t5" in page

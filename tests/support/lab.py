@@ -138,3 +138,8 @@ def public_data(name):
 
 def texts_of(rows):
     return [" ".join(f"w{each}" for each in row) for row in rows]
+
+
+def fields(lines):
+    """Of CSV lines, with numbers as numbers."""
+    return [float(each) if each[:1].isdecimal() else each for line in lines for each in line.split(",")]

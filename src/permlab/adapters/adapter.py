@@ -21,7 +21,7 @@ from permlab.errors import SettingError
 class Adapter:
     """How to call `model`, and what may move in its input. Pass one in place of the model.
 
-    A subclass may set the attributes below, and override `predict` and `elements`.
+    A subclass may set the attributes below, and override `predict`, `elements` or both.
     """
 
     classes: Sequence[Any] | None = None  # the label of each score

@@ -13,11 +13,12 @@ from permlab.adapters.layout import Layout
 from permlab.adapters.nested_outputs import tensors_in
 from permlab.adapters.parts import PADDING
 from permlab.adapters.tensors import Tensors, take
+from permlab.channels import seem_channels
 from permlab.errors import SettingError
 
 Attempt = Callable[[Any], Any]  # the model's output for a batch, or None if it raises
 
-_MOST_CHANNELS, _MOST_ROWS = 4, 64
+_MOST_ROWS = 64
 _OTHER_AXES = (
     "If the elements lie along another axis, name it, as with axes=2 for (batch, channels, length). For the patches "
     "of an image, pass reorder=permlab.reorder.patches(16)."
@@ -113,8 +114,8 @@ def _check_axis_one(tensors: Tensors, attempt: Attempt) -> None:
         raise asking_for_axes("The example seems to have no batch axis", unbatched, layout.axes)
     shape, wider = tensors.rows[layout.main].shape, _every_long_axis(tensors)
     widest = max(shape[2:], default=0)
-    has_few_channels = layout.width <= _MOST_CHANNELS and 3 * layout.width <= widest
-    if len(shape) > 3 or (layout.width <= _MOST_CHANNELS and 2 * layout.width <= widest):
+    has_few_channels = seem_channels(layout.width, widest)
+    if len(shape) > 3 or has_few_channels:
         tensors.question = (
             f"{layout.main} has the shape {tuple(shape)}, so axis 1 may hold channels. Say axis=1 or axis=2."
         )

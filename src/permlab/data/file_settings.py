@@ -2,36 +2,17 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 
-from permlab.data.cells.times import DATE_ORDERS
 from permlab.data.formats.hints import Hints
 from permlab.data.table import Column, FileError
-from permlab.limits import Limit
+from permlab.limits import Limit, check_limits
 from permlab.phrases import those_that_apply
-from permlab.spec import MAX_LENGTH
 
 USUAL_SHARES = (0.7, 0.15, 0.15)
 Columns = Column | list[Column] | None
 _USUAL_RECENT = 32
-_LIMITS = {
-    "per_step": Limit(whole=(1, 4096)),
-    "tokens": Limit(one_of=("auto", "words", "chars", "numbers", "categories")),
-    "regression": Limit(one_of=("auto", True, False)),
-    "header": Limit(one_of=("auto", True, False)),
-    "decimal": Limit(one_of=("auto", "point", "comma")),
-    "next": Limit(one_of=(True, False)),
-    "recent": Limit(whole=(2, MAX_LENGTH), one_of=[None]),
-    "window": Limit(whole=(2, MAX_LENGTH), one_of=[None]),
-    "horizon": Limit(whole=(0, 10**6)),
-    "holdout": Limit(one_of=(None, "random", "latest", "last_event")),
-    "ties": Limit(one_of=("random", "file")),
-    "dates": Limit(one_of=("auto", *DATE_ORDERS)),
-    "missing": Limit(one_of=("refuse", "drop", "fill")),
-    "channels": Limit(one_of=("auto", "first", "last")),
-    "exact_labels": Limit(one_of=(True, False)),
-}
 
 
 @dataclass(kw_only=True, eq=False)
@@ -70,8 +51,7 @@ class FileSettings:
     channels: str = "auto"
 
     def __post_init__(self) -> None:
-        for name, limit in _LIMITS.items():
-            limit.check(f"task.{name}", getattr(self, name))
+        check_limits("task/file", **{field.name: getattr(self, field.name) for field in fields(FileSettings)})
         are_shares = Limit(number=(0, 1e6), count=(2, 3)).allows(self.split) and all(self.shares[:2])
         if self.side is None and not are_shares:
             raise FileError(

@@ -94,9 +94,9 @@ def _without_a_file(
         )
         remedy = " Name a file after the run's folder to see real rows." if coding.encoding else ""
         caution = f"These are random rows, since the run's own could not be read. {describe(error)}{remedy}"
-        return Source([set_of("random rows", [batch], has_labels=False)], Spelling.of(coding.spec, coding.encoding)), [
-            caution
-        ]
+        return Source(
+            [set_of("the random rows", [batch], has_labels=False)], Spelling.of(coding.spec, coding.encoding)
+        ), [caution]
 
 
 def _doubts(run: RunFolder, test: Mistakes) -> list[str]:
@@ -145,15 +145,11 @@ def _score(found: Mistakes) -> str:
 
 
 def _sentence(found: Mistakes) -> str:
-    rows = f"{counted(len(found.lengths), 'row')} ({found.rows.name})"
+    name, rows = found.rows.name, counted(len(found.lengths), "row")
     if found.marks is None or not found.weights.any():
-        return f"These {rows} have no labels, so none is right or wrong."
-    wrong = (
-        ""
-        if found.is_graded
-        else f", and {found.is_wrong.sum():,} {'have an error' if found.spec.per_element else 'are wrong'}"
-    )
-    return f"On {rows}, the {objective_of(found.spec).title} is {_score(found)}{wrong}."
+        return f"There are no labels for {name}, so no answer is marked right or wrong."
+    count = f"over {rows}" if found.is_graded else f"with an error in {found.is_wrong.sum():,} of {rows}"
+    return f"On {name}, the {objective_of(found.spec).title} is {_score(found)}, {count}."
 
 
 def _table(sets: list[Mistakes]) -> list[list[str]]:

@@ -106,6 +106,8 @@ def _bias_by_offset(call: AttentionCall) -> np.ndarray | None:
 def _bias_panel(bias: np.ndarray, layers: list[int], trained: int | None) -> Drawing:
     offsets, is_drawn = np.arange(bias.shape[1]) - bias.shape[1] // 2, np.isfinite(bias).any(0)
     lines = {f"head {head}": (offsets[is_drawn], each[is_drawn]) for head, each in enumerate(bias[: len(COLOURS)], 1)}
+    if np.allclose(bias, bias[0], equal_nan=True):
+        lines = {"every head": lines["head 1"]}
     marks = [each for each in (1 - trained, trained - 1) if each in offsets[is_drawn]] if trained else []
     heading = f"The PE's bias in layer{'s' * (len(layers) > 1)} {', '.join(map(str, layers))}"
     return _lines(lines, heading, ("key's place less the query's", "added to the score"), marks, False)

@@ -58,7 +58,7 @@ def own_rows(run: RunFolder, plan: Plan, coding: Coding) -> Source:
     data = readable_data(run, plan, coding)
     further = [set_of(f"length {length}", batches) for length, batches in sorted(data.splits.lengths.items())]
     return Source(
-        [set_of("test rows", data.splits.test), *further], Spelling.of(coding.spec, coding.encoding, data.task)
+        [set_of("the test rows", data.splits.test), *further], Spelling.of(coding.spec, coding.encoding, data.task)
     )
 
 

@@ -74,8 +74,9 @@ class RowViewer:
 
     def _answered(self, row: Batch, outputs: Tensor, has_label: bool) -> dict[str, Any]:
         spec, name = self.predictor.spec, self.spelling.answer
-        says = f"Answer: {name(float(outputs[0]))}."
-        if not spec.regression:
+        if spec.regression:
+            says = f"Answer: {name(float(outputs[0]))}."
+        else:
             says = f"Answer: {name(int(outputs.argmax()))}, with a chance of {float(outputs.softmax(0).max()):.3f}."
         if has_label:
             rank = f", which it ranks at {int(ranks_of(outputs[None], row.target))}" if spec.ranking else ""
@@ -95,7 +96,7 @@ class RowViewer:
         tags = [
             [name(each), labels.get(place)] if is_scored[place] else None for place, each in enumerate(answers.tolist())
         ]
-        return {"says": says, "first_error": wrong[0] if wrong else None, "tags": tags}
+        return {"says": says, "first_error": wrong[0] if wrong else None, "tags": tags, "is_marked": has_labels}
 
     def _with_elements(self, row: Batch, version: dict[str, Any]) -> dict[str, Any]:
         """Of a long row, the elements around its first error."""

@@ -9,11 +9,11 @@ import torchmetrics
 
 from permlab.data import Splits
 from permlab.errors import SettingError
-from permlab.job.targets import build, parameters_of
 from permlab.nn import Predictor
 from permlab.runs.plan import Plan
 from permlab.runs.plugins import locate
 from permlab.spec import UNSCORED, Spec
+from permlab.targets import build, parameters_of
 from permlab.training import Learner
 from permlab.training.fitting import TrainerSettings
 from permlab.training.losses import Loss

@@ -10,12 +10,12 @@ from torch import nn
 from permlab.data import Splits
 from permlab.data.cells.tokenising import SEPARATOR
 from permlab.errors import SettingError
-from permlab.job.targets import SHARED_SIZES, build, takes
 from permlab.nn import Predictor
 from permlab.nn.predictor import second_argument
 from permlab.nn.twin import Twin
 from permlab.runs.plugins import locate
 from permlab.spec import Spec
+from permlab.targets import SHARED_SIZES, build, takes
 from permlab.usual_order import habitual_ranks
 
 _BATCHES_FOR_A_HABIT = 500

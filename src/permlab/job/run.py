@@ -23,7 +23,6 @@ from permlab.job.reuse import Digests, take_over
 from permlab.job.run_log import Say
 from permlab.job.scoring import Tester
 from permlab.job.symmetry_check import check_symmetry
-from permlab.job.targets import build, build_each
 from permlab.job.task_loading import about_task, build_data
 from permlab.job.warm_start import WarmStart
 from permlab.nn.twin import Twin
@@ -35,6 +34,7 @@ from permlab.runs.plan import RUN_FOLDER, leaves, renamed
 from permlab.runs.result import Result, Training
 from permlab.runs.ticket import Ticket
 from permlab.seeds import derive_seed, seed_all
+from permlab.targets import build, build_each
 from permlab.training import Learner, TaskData
 from permlab.training.board import Board
 from permlab.training.fitting import TrainerSettings, fit, new_trainer

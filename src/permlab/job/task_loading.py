@@ -16,12 +16,12 @@ from permlab.data import FileTask
 from permlab.data.dataset import Dataset
 from permlab.data.tasks.protocol import Coding
 from permlab.errors import SettingError
-from permlab.job.targets import build, parameters_of
 from permlab.phrases import those_that_apply
 from permlab.runs.atomic import replacing
 from permlab.runs.plan import Plan, digest
 from permlab.runs.plugins import locate
 from permlab.spec import Spec
+from permlab.targets import build, parameters_of
 from permlab.training import TaskData
 from permlab.training.fitting import TrainerSettings
 from permlab.training.users_data_module import DataModuleTask

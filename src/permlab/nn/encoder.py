@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from permlab.errors import SettingError
-from permlab.limits import Limit
+from permlab.limits import check_limits
 from permlab.nn.allowed_pairs import AllowedPairs
 from permlab.nn.attention import Attention
 from permlab.nn.context import Context
@@ -18,7 +18,7 @@ _ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "silu": nn.SiLU}
 
 
 def feedforward_block(width: int, inner: int, activation: str = "relu") -> nn.Sequential:
-    Limit(one_of=list(_ACTIVATIONS)).check("model.activation", activation)
+    check_limits("model/transformer", activation=activation)
     return nn.Sequential(nn.Linear(width, inner), _ACTIVATIONS[activation](), nn.Linear(inner, width))
 
 

@@ -85,8 +85,8 @@ def loss_by_place(losses: Sequence[Sequence[float]], where: Sequence[Sequence[fl
     axes.set(xlabel="place in the row, from 0", ylabel=f"cost, in {unit}", xlim=(-0.5, last[-1] + 0.5))
     axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter(SHORT_NUMBER)
-    caption = (
-        f"Each point is what it costs to shuffle only the {last[0] - first[0] + 1:.0f} places around it, with its "
-        "interval. Shaded are the costliest stretches whose cost is clear. The longest 1% of rows may reach further."
-    )
+    width = int(last[0] - first[0]) + 1
+    caption = f"Each point is what it costs to shuffle only the {width} places around it, with its interval. "
+    caption += "Shaded are the costliest stretches whose cost is clear. " * bool(where)
+    caption += "Places that under 1% of the rows have are left out."
     return Picture("Loss by place", caption, [drawing_of(figure, f"Cost of shuffling a stretch{on}")])

@@ -6,14 +6,14 @@ from typing import Any
 
 from rich.console import Console
 
+from permlab.progress import is_terminal
 from permlab.report.results_table import Table
 
 
 def new_console(quiet: bool = False) -> Console:
     """In a notebook it prints plain lines, though the kernel asks for a terminal's codes."""
     plain: Any = {"markup": False, "highlight": False, "emoji": False, "soft_wrap": True}
-    is_terminal = bool(sys.stdout and sys.stdout.isatty())  # a program may have no standard output at all
-    return Console(file=sys.stdout, quiet=quiet, force_jupyter=False, force_terminal=is_terminal, **plain)
+    return Console(file=sys.stdout, quiet=quiet, force_jupyter=False, force_terminal=is_terminal(sys.stdout), **plain)
 
 
 def short_path(path: Path) -> str:

@@ -21,6 +21,7 @@ _WITHOUT_EFFECT = (
     "cli",
     "commands/",
     "inspection/",
+    "progress",
     "reorder",
     "report/",
     "runs/",

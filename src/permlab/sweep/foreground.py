@@ -11,7 +11,7 @@ from permlab.job.worker import Attempt, Foreground
 from permlab.report.terminal import short_path
 from permlab.runs.plugins import as_on_disk
 from permlab.runs.ticket import Ticket
-from permlab.sweep.progress import Watcher
+from permlab.sweep.watcher import Watcher
 
 
 def run_here(tickets: list[Ticket], console: Console) -> Watcher:

@@ -21,7 +21,7 @@ from permlab.job.machine import end_children, memory_limit
 from permlab.runs.plan import Plan, leaves
 from permlab.runs.ticket import Status, Ticket
 from permlab.sweep.launcher_process import SUBMITIT, Order
-from permlab.sweep.progress import Watcher
+from permlab.sweep.watcher import Watcher
 from permlab.sweep.working_folder import JOB_LIST
 
 _LONGEST_ARRAY = 1000  # what Slurm allows unless told otherwise

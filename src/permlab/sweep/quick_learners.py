@@ -11,11 +11,11 @@ from permlab.data.holdouts import holdout_of
 from permlab.data.splitting import TEST
 from permlab.data.tasks.file_task import FileTask
 from permlab.errors import SettingError, too_little_memory
-from permlab.job.targets import build
 from permlab.runs.atomic import make_writable
 from permlab.runs.plan import Plan
 from permlab.runs.plugins import importing_from, locate
 from permlab.sweep.planning import plan_sweep
+from permlab.targets import build
 from permlab.verdict.answer import Answer
 from permlab.verdict.asking import LESS_MEMORY, ask
 from permlab.verdict.stored_panel import StoredPanel, metric_of

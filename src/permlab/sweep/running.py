@@ -21,7 +21,7 @@ from permlab.sweep.foreground import run_here
 from permlab.sweep.launching import launch
 from permlab.sweep.overrides import as_lines
 from permlab.sweep.planning import Sweep, plan_sweep
-from permlab.sweep.progress import Failure
+from permlab.sweep.watcher import Failure
 from permlab.sweep.working_folder import working_folder
 from permlab.verdict.stored_panel import key_of_test_rows
 

@@ -4,7 +4,8 @@ from typing import Any, TextIO
 
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import ProgressBar
-from tqdm import tqdm
+
+from permlab.progress import progress_bar
 
 
 class StepBar(ProgressBar):
@@ -23,16 +24,9 @@ class StepBar(ProgressBar):
         self._is_disabled = False
 
     def on_train_start(self, trainer: Trainer, learner: Any) -> None:
-        self._bar = tqdm(
-            total=trainer.max_steps,
-            initial=trainer.global_step,
-            desc="Training",
-            unit="step",
-            file=self._stream,
-            disable=self._is_disabled,
-            dynamic_ncols=True,
-            mininterval=0.2 if self._stream.isatty() else 5,  # a file keeps every update
-            miniters=1,
+        stream = None if self._is_disabled else self._stream
+        self._bar = progress_bar(
+            "Training", trainer.max_steps, stream, initial=trainer.global_step, unit="step", leave=True
         )
 
     def on_train_batch_end(self, trainer: Trainer, learner: Any, *rest: Any) -> None:

@@ -3,7 +3,6 @@
 import os
 import shlex
 import sys
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -19,9 +18,9 @@ from permlab.data.in_memory import dataset_in_memory
 from permlab.errors import SettingError, too_little_memory
 from permlab.limits import Limit
 from permlab.phrases import ONLY_A_SWEEP
+from permlab.progress import progress_bar
 from permlab.runs.plugins import config_folder, importing_from
 from permlab.scorers import NDCG, Scorer, scorer_for, scorer_named
-from permlab.status_line import StatusLine
 from permlab.verdict.answer import Answer
 from permlab.verdict.evidence import held_out
 from permlab.verdict.panel_verdict import Question, panel_answer
@@ -109,20 +108,6 @@ def _scorer(dataset: Dataset, metric: str | None, must_rank: bool, has_own_learn
 
 @contextmanager
 def _progress(shown: bool) -> Iterator[Callable[[float], None]]:
-    """One line that is rewritten on a terminal. Elsewhere, a line every few seconds."""
-    line, due = StatusLine(), 0.0
-
-    def show(share: float) -> None:
-        nonlocal due
-        text = f"Comparing learners: {share:.0%}"
-        if shown and line.is_visible:
-            line.show(text)
-        elif shown and time.monotonic() >= due:
-            print(text, file=sys.stderr, flush=True)
-            due = time.monotonic() + 5
-
-    show(0)
-    try:
-        yield show
-    finally:
-        line.wipe()
+    stream = sys.stderr if shown else None
+    with progress_bar("Comparing learners", 1, stream, bar_format="{l_bar}{bar}| {elapsed}") as bar:
+        yield lambda share: bar.update(share - bar.n)

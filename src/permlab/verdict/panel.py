@@ -13,6 +13,7 @@ from permlab.errors import PermlabError, SettingError, describe
 from permlab.limits import Limit
 from permlab.packaged import PACKAGED
 from permlab.runs.plugins import locate
+from permlab.targets import build
 from permlab.verdict import series, tokens
 from permlab.verdict.learner_rows import MixedRows
 from permlab.verdict.levels import LEVELS
@@ -127,7 +128,7 @@ def _from_file(file: Path, many_classes: bool) -> list[Entrant]:
         if many_classes and quicker:
             most_columns = min(fields.get("most_columns") or _COLUMNS_FOR_MANY_CLASSES, _COLUMNS_FOR_MANY_CLASSES)
             fields |= {"estimators": quicker, "most_columns": most_columns}
-        estimators = _build(fields.pop("estimators"), file.stem)
+        estimators = build(fields.pop("estimators"), file.stem, None, {})
         fields["features"] = [locate(target, file.stem) for target in fields.get("features", [])]
         kinds = [fields.pop("input")] if "input" in fields else _USUAL_FEATURES
         fields = {"name": file.stem, **fields, "is_packaged": file.parent == PACKAGED / "panel"}
@@ -138,14 +139,3 @@ def _from_file(file: Path, many_classes: bool) -> list[Entrant]:
         raise
     except Exception as error:
         raise SettingError(f"{file} does not describe a learner ({describe(error)}): see docs/verdict.md.") from error
-
-
-def _build(node: Any, name: str) -> Any:
-    if isinstance(node, list):
-        return [_build(each, name) for each in node]
-    if not isinstance(node, dict):
-        return node
-    arguments = {key: _build(value, name) for key, value in node.items() if key != "_target_"}
-    if "_target_" not in node:
-        return arguments
-    return locate(node["_target_"], name)(*arguments.pop("_args_", []), **arguments)

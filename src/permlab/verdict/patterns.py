@@ -25,11 +25,15 @@ _FOUND, _CONFIRMED = 3.0, 2.33  # in standard errors; by chance, one pattern in 
 
 @dataclass(frozen=True, kw_only=True)
 class Pattern:
-    """Its figures are from the test rows that hold all its `elements`: those with the pattern, against the others."""
+    """Its figures are from the test rows that hold all its `elements`: those with the pattern, against the others.
+
+    Its `kind` is "before" (at any distance), "first_before" (by first occurrences), "start", "end", "run" (two to four
+    in a row) or "place". It was found on three folds, and is measured on the other two or on the user's test rows.
+    """
 
     elements: tuple[str, ...]
     label: Any  # the class that it makes likelier, or the mean amount of its rows
-    kind: str  # "before", "first_before", "start", "end", "run" or "place"
+    kind: str
     place: int | None  # for the kind "place", from 0
     field: int  # which of an element's categories it is about, from 0
     rows: int

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from permlab.channels import may_be_channels
 from permlab.data.cells import tokenising
 from permlab.data.cells.times import NO_TIME, are_numbers, stamps_of
 from permlab.data.cells.values import NOT_AVAILABLE, are_measurements, is_list, looks_numeric, mostly_numeric, text_of
@@ -179,7 +180,7 @@ def has_channels_first(table: Table, inputs: list[int], setting: str) -> tuple[b
         f"Warning: each row is read as {steps} steps of {values} values (task.channels=last). If it is {values} steps "
         f"of {steps}, set task.channels=first."
     )
-    return False, [warning] if values > steps else []
+    return False, [warning] if may_be_channels(steps, values) else []
 
 
 def has_tags(table: Table, roles: Roles) -> bool:

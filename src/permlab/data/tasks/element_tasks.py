@@ -8,7 +8,7 @@ from torch import Generator, Tensor
 from torch.nn.functional import pad
 
 from permlab.data.tasks.synthetic import TokenTask
-from permlab.limits import Limit
+from permlab.limits import check_limits
 from permlab.spec import UNSCORED, Spec
 
 
@@ -48,7 +48,7 @@ class _AnswerTask(TokenTask):
         vocab_size: int = 10,
         answer: str = "slots",
     ) -> None:
-        Limit(one_of=("slots", "fed")).check("task.answer", answer)
+        check_limits("task/shared/answered", answer=answer)
         self.is_fed = answer == "fed"
         super().__init__(length, min_length, test_lengths, vocab_size)
 

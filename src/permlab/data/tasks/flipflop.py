@@ -9,7 +9,7 @@ from torch import Generator, Tensor
 
 from permlab.data.tasks.protocol import DataSettings, Splits
 from permlab.data.tasks.synthetic import SyntheticTask
-from permlab.limits import Limit
+from permlab.limits import check_limits
 from permlab.spec import UNSCORED, Spec
 
 WRITE, READ, IGNORE = 2, 3, 4  # after the two bits
@@ -34,8 +34,7 @@ class FlipFlop(SyntheticTask):
         test_ignore: float | None = None,
     ) -> None:
         super().__init__(length, min_length, test_lengths)
-        Limit(number=(0, 1)).check("task.ignore", ignore)
-        Limit(number=(0, 1), one_of=[None]).check("task.test_ignore", test_ignore)
+        check_limits("task/flipflop", ignore=ignore, test_ignore=test_ignore)
         self.ignore, self.test_ignore = ignore, test_ignore
 
     @property

@@ -13,9 +13,9 @@ from torch import Tensor
 from permlab.data.formats.decoding import read_text
 from permlab.data.table import FileError
 from permlab.data.tasks.protocol import DataSettings, Splits
-from permlab.limits import Limit
+from permlab.limits import check_limits
 from permlab.seeds import derive_seed
-from permlab.spec import MAX_LENGTH, Batch, Spec
+from permlab.spec import Batch, Spec
 
 _TEST_SHARE, _VALIDATION_SHARE = 0.1, 0.02
 _MOST_CHARACTERS = 2000  # that have an id of their own; each costs an output at every place
@@ -30,8 +30,7 @@ class Text:
     def __init__(
         self, path: str | os.PathLike[str], length: int = 64, test_lengths: Sequence[int] = (), encoding: str = "auto"
     ) -> None:
-        Limit(whole=(2, MAX_LENGTH)).check("task.length", length)
-        Limit(whole=(2, MAX_LENGTH), count=(0, 100)).check("task.test_lengths", test_lengths)
+        check_limits("task/text", length=length, test_lengths=test_lengths)
         self.path, self.encoding = Path(path).expanduser(), encoding
         self.length, self.test_lengths = length, tuple(test_lengths)
 

@@ -6,7 +6,7 @@ import torch
 from torch import Generator, Tensor
 
 from permlab.data.tasks.synthetic import SyntheticTask
-from permlab.limits import Limit
+from permlab.limits import check_limits
 from permlab.spec import Spec
 
 # Each shape is a surface a·x² + b·y² + c·z² = 1, so the points alone determine the label.
@@ -25,7 +25,7 @@ class Shapes(SyntheticTask):
         self, length: int = 32, min_length: int | None = None, test_lengths: Sequence[int] = (), noise: float = 0.05
     ) -> None:
         super().__init__(length, min_length, test_lengths)
-        Limit(number=(0, 0.1)).check("task.noise", noise)
+        check_limits("task/shapes", noise=noise)
         self.noise = noise
 
     @property

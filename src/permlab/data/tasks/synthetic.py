@@ -10,7 +10,7 @@ from torch import Generator, Tensor
 from permlab.data.tasks.coupling import coupled
 from permlab.data.tasks.protocol import DataSettings, Splits
 from permlab.errors import SettingError
-from permlab.limits import Limit
+from permlab.limits import check_limits
 from permlab.objective import objective_of
 from permlab.seeds import derive_seed
 from permlab.spec import MAX_LENGTH, UNSCORED, Batch, Spec
@@ -31,10 +31,7 @@ class SyntheticTask(ABC):
     shortest = 1  # the shortest row that the task is defined for
 
     def __init__(self, length: int = 10, min_length: int | None = None, test_lengths: Sequence[int] = ()) -> None:
-        Limit(whole=(2, MAX_LENGTH)).check("task.length", length)
-        shortest = Limit(whole=(1, MAX_LENGTH), one_of=[None], at_most="length")
-        shortest.check("task.min_length", min_length, {"length": length})
-        Limit(whole=(2, MAX_LENGTH), count=(0, 100)).check("task.test_lengths", test_lengths)
+        check_limits("task/shared/drawn", length=length, min_length=min_length, test_lengths=test_lengths)
         self.length = length
         self.min_length = min_length or length
         self.test_lengths = tuple(test_lengths)
@@ -143,7 +140,7 @@ class TokenTask(SyntheticTask):
         self, length: int = 10, min_length: int | None = None, test_lengths: Sequence[int] = (), vocab_size: int = 20
     ) -> None:
         super().__init__(length, min_length, test_lengths)
-        Limit(whole=(2, 1_000_000)).check("task.vocab_size", vocab_size)
+        check_limits("task/shared/drawn", vocab_size=vocab_size)
         self.vocab_size = vocab_size
 
     @property

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from permlab.errors import SettingError
-from permlab.limits import Limit
+from permlab.limits import check_limits
 from permlab.nn.context import Context
 from permlab.nn.pe.angles import angles_of, frequencies
 from permlab.nn.pe.base import PositionalEncoding, head_width
@@ -46,9 +46,7 @@ class Rope(PositionalEncoding):
         spec: Spec | None = None,
     ) -> None:
         super().__init__()
-        Limit(one_of=("adjacent", "halves")).check("pe.pairs", pairs)
-        Limit(one_of=(None, "linear", "ntk", "yarn")).check("pe.stretch", stretch)
-        Limit(number=(0, 1)).check("pe.share", share)
+        check_limits("pe/rope", pairs=pairs, stretch=stretch, share=share)
         columns = head_width(width, heads)
         if columns % 2:
             raise SettingError(

@@ -41,6 +41,7 @@ function showElements(section, version) {
   section.querySelector(".says").textContent = version.says;
   const box = section.querySelector(".elements");
   box.replaceChildren();
+  box.classList.toggle("marked", Boolean(version.is_marked));
   version.elements.forEach((text, at) => {
     const [chip, [answer, label] = []] = [element(box, "span"), version.tags[at] ?? undefined];
     chip.title = `place ${version.start + at}`;
@@ -108,7 +109,7 @@ function showRow() {
   const [own] = row.versions;
   document.querySelectorAll(".version").forEach((section, at) => showElements(section, row.versions[at]));
   document.getElementById("about-elements").textContent = [
-    own.tags.length ? "Under an element stands the model's answer, and under a wrong answer the right one." : "",
+    own.tags.length ? "Under an element stands the model's answer, and under a wrong answer the right one. Shuffled, no answer is marked." : "",
     own.elements.length < row.length ? `Of the row's ${row.length} elements, ${own.elements.length} are written out: from place ${own.start}, and shuffled from place 0.` : "",
   ].join(" ");
   heads.replaceChildren();

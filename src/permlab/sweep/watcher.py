@@ -3,11 +3,11 @@
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
 
+from permlab.progress import progress_bar
 from permlab.report.terminal import short_path
 from permlab.runs.ticket import Status, Ticket
 
@@ -29,26 +29,19 @@ class Watcher:
         self._said: set[str] = set()
         self._first: tuple[float, float] | None = None  # the time and the progress once start-up was over
         self._done = 0.0
-        self._bar = Progress(
-            BarColumn(),
-            TextColumn("{task.description}"),
-            console=console,
-            transient=True,
-            auto_refresh=False,
-            redirect_stdout=False,
-            redirect_stderr=False,
-            disable=not console.is_terminal,
-        )
-        self._task = self._bar.add_task("starting", total=len(tickets))
+        self._bar = progress_bar("", None, None)
 
     def __enter__(self) -> "Watcher":
-        if self._console.is_terminal:
-            self._bar.start()
+        stream: Any = self._console.file if self._console.is_terminal and not self._console.quiet else None
+        self._bar = progress_bar("starting", len(self._tickets), stream, bar_format="{bar:40} {desc}")
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self._console.is_terminal:
-            self._bar.stop()
+        self._bar.close()
+
+    def _print(self, text: str, **options: Any) -> None:
+        self._bar.clear()
+        self._console.print(text, **options)
 
     @property
     def failures(self) -> list[Failure]:
@@ -68,9 +61,8 @@ class Watcher:
         self._done = len(self.ended) + going
         if self._done and not self._first:
             self._first = time.monotonic(), self._done
-        self._bar.update(
-            self._task, completed=self._done, description=f"{self._count()} runs{self._estimate()}", refresh=True
-        )
+        self._bar.set_description_str(f"{self._count()} runs{self._estimate()}", refresh=False)
+        self._bar.update(self._done - self._bar.n)
 
     def has_ended(self, ticket: Ticket) -> bool:
         if status := ticket.status():
@@ -80,7 +72,7 @@ class Watcher:
     def take(self, ticket: Ticket, status: Status) -> None:
         for note in status.notes:
             if self._is_new(note):
-                self._console.print(note)
+                self._print(note)
         if status.outcome is None:
             return
         with suppress(OSError):
@@ -89,16 +81,16 @@ class Watcher:
             return
         if status.failed:
             self._show_failure(ticket, status)
-        elif not self._bar.live.is_started:
-            self._console.print(f"[{self._count()}{self._estimate()}] {ticket.plan.label}: {status.outcome}")
+        elif self._bar.disable:
+            self._print(f"[{self._count()}{self._estimate()}] {ticket.plan.label}: {status.outcome}")
 
     def _show_failure(self, ticket: Ticket, status: Status) -> None:
         error = str(status.outcome)
         if (new := self._is_new(error)) and status.traceback:
-            self._console.print(status.traceback, end="")
-        self._console.print(f"Failed: {ticket.plan.label}: {error if new else 'the same error.'}", style="red")
+            self._print(status.traceback, end="")
+        self._print(f"Failed: {ticket.plan.label}: {error if new else 'the same error.'}", style="red")
         if new and ticket.folder.traceback.exists():
-            self._console.print(f"  Details: {short_path(ticket.folder.traceback)}")
+            self._print(f"  Details: {short_path(ticket.folder.traceback)}")
 
     def _is_new(self, text: str) -> bool:
         new = text not in self._said
