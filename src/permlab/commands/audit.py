@@ -15,7 +15,7 @@ from permlab.nn.fixed_places import WHAT_MOVES, FixedPlaces
 from permlab.objective import objective_of
 from permlab.report.best_run import chosen_run
 from permlab.runs.folder import RunFolder
-from permlab.runs.plugins import importing_from, locate
+from permlab.runs.plugins import code_folders, importing_from, locate
 from permlab.spec import MAX_LENGTH
 from permlab.symmetry.auditing import audit
 
@@ -26,7 +26,7 @@ def audit_target(target: str, config_dir: Path | None, options: dict[str, Any], 
     if not folder.is_dir() and ":" not in target:
         raise SettingError(f"{target} is neither a run's folder nor of the form module:function.")
     # The user's code may print, and standard output is for the report alone.
-    with redirect_stdout(sys.stderr), importing_from([str(path) for path in (config_dir, Path.cwd()) if path]):
+    with redirect_stdout(sys.stderr), importing_from(code_folders(config_dir)):
         if "axes" in options:
             options["axes"] = _axes(options["axes"])
         if "reorder" in options:

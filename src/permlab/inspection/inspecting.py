@@ -1,7 +1,6 @@
 """From a run's folder to its page."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ import torch
 
 from permlab.data.tasks.protocol import Coding
 from permlab.errors import PermlabError, SettingError, describe
-from permlab.inspection.inspection_figures import error_pictures, pe_pictures
+from permlab.inspection.inspection_figures import error_by_length, error_by_place, pe_pictures
 from permlab.inspection.mistakes import Mistakes
 from permlab.inspection.row_sets import Source, own_rows, rows_of_file, set_of
 from permlab.inspection.shown_rows import LONGEST_TRACED, RowViewer, row_of, traced
@@ -29,7 +28,7 @@ from permlab.report.cells import number
 from permlab.report.drawing import styled
 from permlab.report.pages import render
 from permlab.runs.folder import RunFolder
-from permlab.runs.plugins import importing_from
+from permlab.runs.plugins import code_folders, importing_from
 from permlab.runs.result import Result
 from permlab.spec import Batch
 from permlab.training.tracing import Trace
@@ -44,8 +43,7 @@ def inspection_page(
     """`settings` say how to read `file`. `lengths` take the place of the run's own task.test_lengths."""
     run, predictor = RunFolder(folder), load(folder, config_dir=config_dir)
     result, coding = finished_result(run), Coding(predictor.spec, run.stored_encoding())
-    code_paths = [str(path) for path in (config_dir, *result.plan.code_paths, Path.cwd()) if path]
-    with as_a_guest(), importing_from(code_paths):
+    with as_a_guest(), importing_from(code_folders(config_dir, result.plan.code_paths)):
         if file is None:
             source, cautions = _without_a_file(run, result, predictor, coding, lengths)
         elif coding.encoding:
@@ -126,9 +124,10 @@ def _contents(predictor: Predictor, spelling: Spelling, every: list[Mistakes], h
     return {
         "answer": " ".join(_sentence(each) for each in sets[:1] + sets[1:][-1:]),
         "table": _table(labelled),
-        "error_pictures": list(error_pictures([each for each in sets if each in labelled], trained))
-        if labelled
-        else [],
+        "error_pictures": [
+            *error_by_place([each for each in sets if each in labelled], trained),
+            *error_by_length(labelled, trained),
+        ],
         "pe_pictures": of_pe,
         "viewer": {
             "rows": [viewer.shown(*pick) for pick in picks],
@@ -136,7 +135,7 @@ def _contents(predictor: Predictor, spelling: Spelling, every: list[Mistakes], h
             "longest": LONGEST_TRACED,
         },
         "meaning": objective.meaning,
-        "limits": list(_limits(predictor, sample, bool(of_pe), len(every) - len(sets))),
+        "limits": _limits(predictor, sample, bool(of_pe), len(every) - len(sets)),
     }
 
 
@@ -172,8 +171,8 @@ def _table(sets: list[Mistakes]) -> list[list[str]]:
     return [list(lines[0]), *(list(line.values()) for line in lines)] if lines else []
 
 
-def _limits(predictor: Predictor, sample: Trace, shows_pe: bool, further_sets: int) -> Iterator[str]:
-    yield from those_that_apply(
+def _limits(predictor: Predictor, sample: Trace, shows_pe: bool, further_sets: int) -> list[str]:
+    return those_that_apply(
         {
             "Attention: none was seen. This page can read permlab.nn.Attention and torch.nn.MultiheadAttention, on "
             f"rows that can be cut to {LONGEST_TRACED:,} elements.": not sample.calls,
@@ -186,6 +185,6 @@ def _limits(predictor: Predictor, sample: Trace, shows_pe: bool, further_sets: i
                 predictor.spec.coordinates
             ),
             "These rows hold their own answers, so a shuffled one is no valid row.": predictor.spec.causal,
-            f"Rows and errors of {counted(further_sets, 'further length')}: they are only in the table.": further_sets,
+            f"Rows, and errors by place, for {counted(further_sets, 'length')} of the table.": further_sets,
         }
     )

@@ -1,11 +1,11 @@
 """The figures of an inspection: errors by place and by length, and the PE by distance."""
 
 import itertools
+import math
 from collections.abc import Iterator
 
 import numpy as np
 import torch
-from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from permlab.inspection.mistakes import Mistakes
@@ -31,11 +31,9 @@ _Line = tuple[np.ndarray, np.ndarray]
 
 def _binned(x: np.ndarray, values: np.ndarray, weights: np.ndarray, most: int) -> _Line:
     """The weighted mean at each x. If there are more than `most`, neighbours share a point."""
-    distinct, ranks = np.unique(x[weights > 0], return_inverse=True)
-    bins, (x, values, weights) = (
-        ranks // -(-len(distinct) // most),
-        (each[weights > 0] for each in (x, values, weights)),
-    )
+    x, values, weights = (each[weights > 0] for each in (x, values, weights))
+    distinct, ranks = np.unique(x, return_inverse=True)
+    bins = ranks // math.ceil(len(distinct) / most)
     totals = np.bincount(bins, weights)
     return np.bincount(bins, weights * x) / totals, np.bincount(bins, weights * values) / totals
 
@@ -52,47 +50,42 @@ def _lines(
         axes.plot(x, y, ".-" if len(x) <= 30 else "-", color=colour if name else AWARE, label=name, linewidth=1.2)
     for place in trained:
         axes.axvline(place, **TRAINED)
-    _label(axes, *labels, from_zero)
-    add_legend(figure, columns)
-    return drawing_of(figure, heading)
-
-
-def _label(axes: Axes, x_label: str, y_label: str, from_zero: bool) -> None:
-    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.set(xlabel=labels[0], ylabel=labels[1])
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.yaxis.set_major_formatter(SHORT_NUMBER)
     if from_zero:
         highest = axes.dataLim.ymax or 1
         axes.set_ylim(-0.03 * highest, 1.05 * highest)
+    add_legend(figure, columns)
+    return drawing_of(figure, heading)
 
 
-def error_pictures(sets: list[Mistakes], trained: int | None) -> Iterator[Picture]:
+def error_by_place(sets: list[Mistakes], trained: int | None) -> Iterator[Picture]:
     """Of sets with labels. `trained` is the length of the longest training row, where longer ones were tested."""
-    spec, objective = sets[0].spec, objective_of(sets[0].spec)
-    if spec.per_element:
-        lines = {
-            each.rows.name: _binned(each.places, each.element_costs, np.ones(len(each.places)), _MOST_PLACES)
-            for each in sets
-        }
-        labels = "place in the row, from 0", "loss" if spec.by_loss else "share that is wrong"
-        panel = _lines(lines, "Error by place", labels, [trained - 1] if trained else [], True)
-        caption = f"Over the elements that are scored. Past {_MOST_PLACES} places, neighbours share a point."
-        yield Picture("Error by place", caption, [panel])
+    if not sets or not sets[0].spec.per_element:
+        return
+    lines = {
+        each.rows.name: _binned(each.places, each.element_costs, np.ones(len(each.places)), _MOST_PLACES)
+        for each in sets
+    }
+    labels = "place in the row, from 0", "loss" if sets[0].spec.by_loss else "share that is wrong"
+    panel = _lines(lines, "Error by place", labels, [trained - 1] if trained else [], True)
+    caption = f"Over the elements that are scored. Past {_MOST_PLACES} places, neighbours share a point."
+    yield Picture("Error by place", caption, [panel])
 
-    lengths, scores, weights = (
-        np.concatenate(parts)
-        for parts in zip(*((each.lengths, each.scores, each.weights) for each in sets), strict=True)
-    )
-    if np.ptp(lengths):
-        is_a_share = objective.metric == "accuracy"
-        line = _binned(lengths, 1 - scores if is_a_share else scores, weights, _MOST_LENGTHS)
-        labels = "elements in the row", "share that is wrong" if is_a_share else objective.title
-        caption = f"Over all the rows in the table. Past {_MOST_LENGTHS} lengths, neighbours share a point."
-        yield Picture(
-            "Error by length",
-            caption,
-            [_lines({"": line}, "Error by length", labels, [trained] if trained else [], True)],
-        )
+
+def error_by_length(sets: list[Mistakes], trained: int | None) -> Iterator[Picture]:
+    if len({length for each in sets for length in each.lengths.tolist()}) < 2:
+        return
+    lengths, scores, weights = map(np.concatenate, zip(*((s.lengths, s.scores, s.weights) for s in sets), strict=True))
+    objective = objective_of(sets[0].spec)
+    errors, label = scores, objective.title
+    if objective.sign > 0:
+        errors, label = 1 - scores, f"1 − {objective.title}" if sets[0].spec.ranking else "share that is wrong"
+    line = _binned(lengths, errors, weights, _MOST_LENGTHS)
+    panel = _lines({"": line}, "Error by length", ("elements in the row", label), [trained] if trained else [], True)
+    caption = f"Over all the rows in the table. Past {_MOST_LENGTHS} lengths, neighbours share a point."
+    yield Picture("Error by length", caption, [panel])
 
 
 def _bias_by_offset(call: AttentionCall) -> np.ndarray | None:

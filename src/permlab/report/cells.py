@@ -14,6 +14,7 @@ from permlab.runs.plan import digest, renamed, shown
 from permlab.runs.result import Result, Symmetry
 
 GENERALISES = 0.9
+OF_A_TASK = ["task", "task.path", "task.label"]  # the settings that say what is predicted
 _NEAR_CHANCE = 0.06  # of the way from chance to a perfect score
 
 
@@ -222,6 +223,11 @@ def group_by(cells: list[Cell], names: list[str]) -> list[list[Cell]]:
     for cell in cells:
         groups[digest([cell.settings.get(name) for name in names])].append(cell)
     return list(groups.values())
+
+
+def longest_length(cells: list[Cell]) -> int:
+    """Of their further test lengths, or 0."""
+    return max((length for cell in cells for length in cell.further_lengths), default=0)
 
 
 def varying(cells: list[Cell]) -> list[str]:

@@ -10,7 +10,7 @@ from permlab.report.pages import render
 _BLUE, _RED = np.array([8, 64, 140]), np.array([178, 24, 43])
 
 
-class Grid(NamedTuple):
+class Matrix(NamedTuple):
     """A matrix as coloured squares: blue above zero, red below."""
 
     title: str
@@ -20,7 +20,7 @@ class Grid(NamedTuple):
     values: np.ndarray
 
 
-def grids(*matrices: tuple[str, np.ndarray, Sequence[int], Sequence[int] | None]) -> list[Grid]:
+def grids(*matrices: tuple[str, np.ndarray, Sequence[int], Sequence[int] | None]) -> list[Matrix]:
     """Each is (title, values, the rows' numbers, the columns' numbers). They share one scale."""
     largest = max(np.abs(values).max() for _, values, _, _ in matrices)
 
@@ -29,7 +29,7 @@ def grids(*matrices: tuple[str, np.ndarray, Sequence[int], Sequence[int] | None]
         return "#" + mixed.round().astype(np.uint8).tobytes().hex()
 
     return [
-        Grid(title, rows, columns, [list(map(colour, line)) for line in values], values)
+        Matrix(title, rows, columns, [list(map(colour, line)) for line in values], values)
         for title, values, rows, columns in matrices
     ]
 

@@ -34,6 +34,7 @@ from permlab.report.palette import Palette
 _MOST_PANELS, _MOST_SERIES, _MOST_IN_ONE_PANEL = 24, 30, 6
 _CEILING: dict[str, Any] = {"color": "#b2182b", "linestyle": "--", "linewidth": 1.3, "label": "ceiling", "zorder": 3}
 _TEST_CHANCE, _TEST_CEILING = CHANCE | {"label": "test chance"}, _CEILING | {"label": "test ceiling"}
+_ABOUT_BARS = "Bars are means, and dots are seeds."
 _STROKES = [dashes + marker for marker in ".x+^sv*d" for dashes in ("-", "--", "-.", ":")]  # for lines of one colour
 
 
@@ -88,15 +89,13 @@ def pictures(task: str, cells: list[Cell], palette: Palette) -> Iterator[Picture
 
     with styled():
         yield from of_curve(BY_LENGTH)
-        yield picture("Test scores", "Bars are means, and dots are seeds.", cells, _bars)
+        yield picture("Test scores", _ABOUT_BARS, cells, _bars)
         for metric in {name: each for cell in cells for name, each in cell.chosen_metrics.items()}.values():
             drawn = [
                 cell for cell in cells if metric.name in cell.chosen_metrics and cell.spread(f"test/{metric.name}")
             ]
             if drawn:
-                yield picture(
-                    f"Test {metric.name}", "Bars are means, and dots are seeds.", drawn, partial(_bars, chosen=metric)
-                )
+                yield picture(f"Test {metric.name}", _ABOUT_BARS, drawn, partial(_bars, chosen=metric))
         yield from of_curve(LEARNING)
         yield from of_curve(BY_LAYER)
 

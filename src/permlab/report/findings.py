@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from permlab.report.cells import Cell, Run, Spread, number, varying
+from permlab.report.cells import Cell, Run, Spread, longest_length, number, varying
 from permlab.report.results import by_test_set
 
 _TIE = 0.01  # the most that tied accuracies differ by, and the share that tied errors do
@@ -53,7 +53,7 @@ def _standing(scores: list[_Score], names: list[str], chance: float | None, call
 
 
 def _about_length(cells: list[Cell], names: list[str]) -> Iterator[str]:
-    longest = max((length for cell in cells for length in cell.further_lengths), default=0)
+    longest = longest_length(cells)
     scores = [(spread, cell) for cell in cells if (spread := cell.at_length(longest))]
     if scores:
         cell = scores[0][1]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from permlab.report.cells import Cell
+from permlab.report.cells import Cell, longest_length
 from permlab.report.charts import label_values, lined_frame
 from permlab.report.drawing import (
     CHANCE,
@@ -26,14 +26,10 @@ def overview(test_sets: dict[str, list[Cell]], palette: Palette) -> Picture:
     for title, cells in test_sets.items():
         by_metric.setdefault(cells[0].metric_name, {})[title] = cells
     caption = "Each dot is a setup's mean. After @ stands a task's greatest test length, where it has further ones."
-    if any(_score(cell, _longest(cells)) is None for cells in test_sets.values() for cell in cells):
+    if any(_score(cell, longest_length(cells)) is None for cells in test_sets.values() for cell in cells):
         caption += " A setup that cannot take that length has no dot."
     with styled():
         return Picture("Overview", caption, [_panel(metric, each, palette) for metric, each in by_metric.items()])
-
-
-def _longest(cells: list[Cell]) -> int:
-    return max((length for cell in cells for length in cell.further_lengths), default=0)
 
 
 def _score(cell: Cell, length: int) -> float | None:
@@ -49,11 +45,13 @@ def _panel(metric: str, test_sets: dict[str, list[Cell]], palette: Palette) -> D
     names = list(dict.fromkeys(map(name, every)))
     heights = dict(zip(names, np.linspace(-0.4, 0.4, len(names) + 2)[1:-1], strict=True))  # so that ties stay in view
     columns, top = legend_size([*names, "chance"])
-    titles = [f"{title} @{length}" if (length := _longest(cells)) else title for title, cells in test_sets.items()]
+    titles = [
+        f"{title} @{length}" if (length := longest_length(cells)) else title for title, cells in test_sets.items()
+    ]
     (figure, axes), values = lined_frame(titles, top=top, least_height=min(0.6, 0.1 * len(names))), [0.0]
 
     for line, cells in enumerate(test_sets.values()):
-        length = _longest(cells)
+        length = longest_length(cells)
         axes.axhspan(line - 0.45, line + 0.45, color="#f4f6f8", zorder=0)
         for cell in cells:
             if (score := _score(cell, length)) is not None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
-from permlab.report.cells import Cell, group_by, varying
+from permlab.report.cells import OF_A_TASK, Cell, group_by, varying
 from permlab.report.drawing import COLOURS
 
 _MORE_COLOURS = [
@@ -19,7 +19,7 @@ class Palette(NamedTuple):
 
     @classmethod
     def of(cls, cells: list[Cell]) -> "Palette":
-        names = [name for task in group_by(cells, ["task", "task.path", "task.label"]) for name in varying(task)]
+        names = [name for task in group_by(cells, OF_A_TASK) for name in varying(task)]
         has_several_pes = len(group_by(cells, ["pe"])) > 1
         setting = "pe" if has_several_pes else max(names, key=lambda name: len(group_by(cells, [name])), default="pe")
         values, colours = dict.fromkeys(cell.value(setting) for cell in cells), [*COLOURS, *_MORE_COLOURS]

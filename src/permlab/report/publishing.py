@@ -8,12 +8,12 @@ from rich.console import Console
 
 from permlab.report.cautions import cautions_about
 from permlab.report.cells import Cell, varying
-from permlab.report.exports import results_csv, run_rows
 from permlab.report.findings import findings
 from permlab.report.generalisation import generalisation_table
-from permlab.report.pe_ranking import contests_among, ranking, ranking_table
+from permlab.report.length_ranks import contests_among, ranking, ranking_table
 from permlab.report.report_page import ReportPage
 from permlab.report.results import Results, by_test_set
+from permlab.report.results_csv import results_csv, run_rows
 from permlab.report.results_table import table_of
 from permlab.report.sweep_verdict import comparisons
 from permlab.report.terminal import print_table, short_path

@@ -3,18 +3,18 @@
 from typing import Any
 
 from permlab.report.cells import Cell, varying
-from permlab.report.descriptions import about_task
 from permlab.report.figures import pictures
 from permlab.report.findings import answer_on, further_findings
 from permlab.report.generalisation import generalisation_table
 from permlab.report.heat_maps import heat_maps
+from permlab.report.length_ranks import length_table, ranking_table
 from permlab.report.overview import overview
 from permlab.report.page_files import PageFiles
 from permlab.report.pages import render
 from permlab.report.palette import Palette
-from permlab.report.pe_ranking import length_table, ranking_table
 from permlab.report.results import Results, by_task, by_test_rows, by_test_set
 from permlab.report.results_table import Table, table_of
+from permlab.report.task_descriptions import about_task
 from permlab.report.verdict_figures import verdict_pictures
 
 _USUAL_SETTINGS = (
@@ -71,7 +71,7 @@ class ReportPage:
         names, readings, first = varying(cells), dict[str, list[str]](), cells[0]
         for cell in cells:
             for reading in dict.fromkeys(run.symmetry.reading for run in cell.runs):
-                readings.setdefault(str(reading), []).append(cell.label(names))
+                readings.setdefault(reading, []).append(cell.label(names))
         shared = [name for name in _USUAL_SETTINGS if len({cell.value(name) for cell in cells}) == 1]
         by_length = {
             where: group for where, group in by_test_rows(cells).items() if any(each.further_lengths for each in group)

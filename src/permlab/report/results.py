@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from permlab.errors import PermlabError
-from permlab.report.cells import Cell, Run, group_by, varying
-from permlab.report.exports import run_rows
+from permlab.report.cells import OF_A_TASK, Cell, Run, group_by, varying
+from permlab.report.results_csv import run_rows
 from permlab.report.results_table import Table, table_of
 from permlab.runs.folder import Manifest
 from permlab.runs.plan import digest
@@ -18,9 +18,6 @@ from permlab.runs.result import Result, UnreadableResultError, read_stored
 
 if TYPE_CHECKING:
     import pandas
-
-
-_OF_A_TASK = ("task", "task.path", "task.label")
 
 
 @dataclass(frozen=True, repr=False)
@@ -135,7 +132,7 @@ def cells_of(runs: list[Run]) -> list[Cell]:
 def by_task(cells: list[Cell]) -> dict[str, list[Cell]]:
     """Cells whose scores can be compared, under the task's name or its file's, and what tells namesakes apart."""
     namesakes: dict[str, list[list[Cell]]] = defaultdict(list)
-    for task in group_by(cells, list(_OF_A_TASK)):
+    for task in group_by(cells, OF_A_TASK):
         for metric in dict.fromkeys(cell.metric_name for cell in task):
             name = task[0].value("task.path" if task[0].settings.get("task.path") else "task")
             namesakes[name].append([cell for cell in task if cell.metric_name == metric])
@@ -144,7 +141,7 @@ def by_task(cells: list[Cell]) -> dict[str, list[Cell]]:
     for name, groups in namesakes.items():
         words = [
             [
-                *(f"{key}={cell.settings.get(key)}" for key in _OF_A_TASK),
+                *(f"{key}={cell.settings.get(key)}" for key in OF_A_TASK),
                 f"in {cell.metric_name}",
             ]
             for cell, *_ in groups

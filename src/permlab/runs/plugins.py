@@ -32,6 +32,11 @@ def config_folder(given: str | os.PathLike[str] | None) -> Path | None:
     return folder
 
 
+def code_folders(config_dir: Path | None, of_run: Iterable[str] = ()) -> list[str]:
+    """Where the user's code is looked for, in this order."""
+    return list(dict.fromkeys(str(each) for each in (config_dir, *of_run, Path.cwd()) if each))
+
+
 def _stamp(file: Path) -> int | None:
     return file.stat().st_mtime_ns if file.exists() else None
 

@@ -15,7 +15,7 @@ from permlab.report.best_run import runs_at
 from permlab.runs.added_settings import PARTS
 from permlab.runs.folder import RunFolder
 from permlab.runs.plan import Plan, flatten, is_only_for_testing
-from permlab.runs.plugins import config_folder
+from permlab.runs.plugins import code_folders, config_folder
 from permlab.sweep.checks import check_metric_entries, check_settings_limits, declared_for_testing
 from permlab.sweep.composer import Composer, composing
 from permlab.sweep.overrides import as_lines, parsed
@@ -86,5 +86,4 @@ def _tested_otherwise(plan: Plan, overrides: list[Override], composer: Composer)
     make_paths_absolute(plain["task"])
     check_metric_entries(plain)
     check_settings_limits(plain)
-    paths = [str(path) for path in (composer.config_dir, *plan.code_paths, Path.cwd()) if path]
-    return replace(plan, config=plain, code_paths=list(dict.fromkeys(paths)))
+    return replace(plan, config=plain, code_paths=code_folders(composer.config_dir, plan.code_paths))

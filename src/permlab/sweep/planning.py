@@ -18,6 +18,7 @@ from permlab.errors import SettingError, describe, suggestion
 from permlab.runs.added_settings import PARTS
 from permlab.runs.fingerprint import Fingerprinter
 from permlab.runs.plan import GROUPS, Plan, flatten, has_effect, settings_of, training_settings, weights_identity
+from permlab.runs.plugins import code_folders
 from permlab.sweep.checks import check_config, check_trainer_argument, declared_for_testing
 from permlab.sweep.composer import Composer, composing, without_limits
 from permlab.sweep.overrides import TASK_PATHS, Grid, expand, with_data
@@ -112,7 +113,7 @@ class _Planner:
     def plan(self, grid: Grid, command: str, in_process: bool) -> list[Plan]:
         cells = [self._resolve(overrides) for overrides in grid.cells]
         self._check_all_applied()
-        code_paths = [str(path) for path in dict.fromkeys([self._composer.config_dir, Path.cwd()]) if path]
+        code_paths = code_folders(self._composer.config_dir)
         fingerprint, plans = Fingerprinter(code_paths), dict[str, Plan]()
         for cell in cells:
             check_config(cell.config, "debug" in cell.choices, in_process)

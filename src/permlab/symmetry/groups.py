@@ -19,8 +19,8 @@ def reversal(length: int) -> Permutation:
     return tuple(range(length - 1, -1, -1))
 
 
-def rotation(length: int, by: int = 1) -> Permutation:
-    return (*range(by, length), *range(by))
+def rotation(length: int) -> Permutation:
+    return (*range(1, length), *range(1))
 
 
 def exchange(length: int, these: Sequence[int], those: Sequence[int]) -> Permutation:

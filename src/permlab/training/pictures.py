@@ -6,7 +6,7 @@ from torch import Tensor
 
 from permlab.nn import GridPositions, Predictor
 from permlab.spec import Batch
-from permlab.training.tiles import Picture, tiles
+from permlab.training.tiles import Tiles, tiles
 from permlab.training.tracing import trace
 
 _LONGEST, _MOST_HEADS, _MOST_LAYERS = 64, 8, 12
@@ -15,7 +15,7 @@ _BY_HEAD = {"down": "position of the query", "across": "position of the key", "e
 
 
 @torch.no_grad()
-def pictures_of(predictor: Predictor, batch: Batch) -> dict[str, Picture]:
+def pictures_of(predictor: Predictor, batch: Batch) -> dict[str, Tiles]:
     """By tag, for the first row."""
     row, which = batch.select(slice(1)), "one test row"
     can_cut = predictor.takes_valid and not any(isinstance(part, GridPositions) for part in predictor.modules())

@@ -15,7 +15,7 @@ _BLUE, _RED = np.array([8, 64, 140]), np.array([178, 25, 25])
 _WIDTH, _LEFT, _LINE, _GAP = 330, 48, 17, 10  # pixels; one of TensorBoard's cards is about this wide
 
 
-class Picture(NamedTuple):
+class Tiles(NamedTuple):
     png: bytes
     width: int
     height: int
@@ -40,7 +40,7 @@ def _font() -> Any:
     return ImageFont.load_default(12)
 
 
-def tiles(matrices: np.ndarray, title: str, down: str, across: str, each: str | None = None) -> Picture:
+def tiles(matrices: np.ndarray, title: str, down: str, across: str, each: str | None = None) -> Tiles:
     """(count, rows, columns), in two columns. `each` says what one matrix is, such as a head."""
     count, rows, columns = matrices.shape
     matrices, per_line = np.nan_to_num(matrices, posinf=0, neginf=0), min(2, count)
@@ -82,4 +82,4 @@ def tiles(matrices: np.ndarray, title: str, down: str, across: str, each: str | 
     for share in (0, 0.5, 1):
         write(f"{(low + share * (high - low)) * largest:.2g}", _LEFT + share * span, bottom + 3 * _LINE + 5, share)
     picture.save(png := io.BytesIO(), "PNG", compress_level=1)
-    return Picture(png.getvalue(), *picture.size)
+    return Tiles(png.getvalue(), *picture.size)

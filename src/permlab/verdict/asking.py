@@ -19,7 +19,7 @@ from permlab.errors import SettingError, too_little_memory
 from permlab.limits import Limit
 from permlab.phrases import ONLY_A_SWEEP
 from permlab.progress import progress_bar
-from permlab.runs.plugins import config_folder, importing_from
+from permlab.runs.plugins import code_folders, config_folder, importing_from
 from permlab.scorers import NDCG, Scorer, scorer_for, scorer_named
 from permlab.verdict.answer import Answer
 from permlab.verdict.evidence import held_out
@@ -79,7 +79,7 @@ def ask(
     if holdout.tangle:
         return Answer(sentence=f"There is no verdict, since {holdout.tangle}", examples=len(rows), notes=notes)
     notes += holdout.notes(rows, split)
-    with importing_from([str(each) for each in (config_dir, Path.cwd()) if each]), _progress(progress) as on_progress:
+    with importing_from(code_folders(config_dir)), _progress(progress) as on_progress:
         if scorer == NDCG:
             notes += ["The items are so many that accuracy would be near zero, so they are ranked."] * (not metric)
             split = split or holdout.test_split(USUAL_SHARES, seed)

@@ -4,12 +4,10 @@ import torch
 from torch import Tensor
 
 
-def frequencies(width: int, base: float, like: Tensor, positions: Tensor | None = None) -> Tensor:
+def frequencies(width: int, base: float, like: Tensor, positions: Tensor) -> Tensor:
     """base^(−2k/width) for each of the ⌈width/2⌉ pairs."""
     # Half precision would merge neighbouring positions, and a fixed float32 would spoil a float64 model.
-    dtype = torch.promote_types(like.dtype, torch.float32)
-    if positions is not None:  # times are in float64
-        dtype = torch.promote_types(dtype, positions.dtype)
+    dtype = torch.promote_types(torch.promote_types(like.dtype, torch.float32), positions.dtype)  # times are in float64
     return base ** -(torch.arange(0, width, 2, dtype=dtype, device=like.device) / width)
 
 

@@ -17,7 +17,7 @@ def _is_of_the_pe(name: str) -> bool:
     return name.partition(".")[0] in _OF_THE_PE
 
 
-class Contest(NamedTuple):
+class LengthContest(NamedTuple):
     """One longer test length, with all but the PE equal."""
 
     length: int
@@ -45,7 +45,7 @@ class Contest(NamedTuple):
         return -math.inf if mean is None else self.rivals[name].sign * mean
 
 
-def ranking(contests: list[Contest]) -> list[dict[str, Any]]:
+def ranking(contests: list[LengthContest]) -> list[dict[str, Any]]:
     """Best first."""
     at_chance = sum(contest.is_at_chance for contest in contests)
     reciprocals, scores = defaultdict(list), defaultdict[str, dict[str, list[Any]]](lambda: defaultdict(list))
@@ -66,7 +66,7 @@ def ranking(contests: list[Contest]) -> list[dict[str, Any]]:
     return sorted(rows, key=lambda row: -row["mean_reciprocal_rank"])
 
 
-def contests_among(cells: list[Cell]) -> tuple[list[Contest], list[str]]:
+def contests_among(cells: list[Cell]) -> tuple[list[LengthContest], list[str]]:
     """Those that every PE took part in, and warnings of what that leaves out."""
     cells = [cell for cell in cells if cell.settings.get("pe") and cell.longer_lengths]
     names = ["pe", *(name for name in varying(cells) if _is_of_the_pe(name) and name != "pe")]
@@ -78,7 +78,7 @@ def contests_among(cells: list[Cell]) -> tuple[list[Contest], list[str]]:
     # One that met no other, as when it had another budget, must not cost the others their ranking.
     contests = {key: rivals for key, rivals in contests.items() if len(rivals) > 1}
     entrants = {name for rivals in contests.values() for name in rivals}
-    full = [Contest(length, rivals) for (_, length), rivals in contests.items() if len(rivals) == len(entrants)]
+    full = [LengthContest(length, rivals) for (_, length), rivals in contests.items() if len(rivals) == len(entrants)]
     warnings = []
     if absent := sorted({name for rivals in contests.values() for name in entrants - rivals.keys()}):
         warnings.append(
