@@ -67,10 +67,11 @@ def test_first_errors_and_the_table_match_a_plain_loop(lab):
         assert row["versions"][0]["first_error"] == next(iter(wrong), None) and row["wrong"] == bool(wrong)
 
 
-def test_alibis_bias_by_distance_is_its_formula():
-    spec = permlab.Spec(outputs=2, max_length=5, vocab_size=3)
-    model = permlab.nn.Predictor(permlab.nn.Transformer(spec, pe=permlab.nn.Alibi()), spec)
-    call = trace(model, torch.ones(1, 5, dtype=torch.long), torch.ones(1, 5, dtype=torch.bool)).calls[1]
+def test_alibis_bias_by_distance_is_its_formula_whatever_a_rows_times():
+    spec = permlab.Spec(outputs=2, max_length=5, vocab_size=3, coordinates="time")
+    model = permlab.nn.Transformer(spec, pe=permlab.nn.Alibi(), positions=permlab.nn.TimePositions())
+    row = torch.tensor([[[1.0, time] for time in (0, 1, 50, 51, 900)]])
+    call = trace(permlab.nn.Predictor(model, spec), row, torch.ones(1, 5, dtype=torch.bool)).calls[1]
     expected = [[-(4.0**-head) * abs(offset) for offset in range(-4, 5)] for head in range(1, 5)]
     assert _bias_by_offset(call) == pytest.approx(np.array(expected), abs=1e-5)
 
@@ -116,6 +117,22 @@ def test_a_file_with_its_text_as_text(lab):
     assert (row["wrong"], row["versions"][0]["elements"]) == (None, ["w1", "<unknown>"]) and "flatter" not in page
     (lab.folder / "a.jsonl").unlink()
     assert "These are random rows" in inspected(lab)[0]
+
+
+def test_a_label_that_training_lacks_counts_as_missed(lab):
+    lab.train("task=file", f"task.path={CHASES}", "task.label=chaser", "pe=rope")
+    lab.write("new.csv", CHASES.read_text().replace(",pet", ",fish", 100))
+    labels = [line.rpartition(",")[2] for line in (lab.folder / "new.csv").read_text().splitlines()[1:]]
+    answers = [line.split(",")[1] for line in lab.command("predict", "out", "new.csv").out.splitlines()[1:]]
+    page, _ = inspected(lab, "new.csv")
+    assert f"accuracy is {np.mean(np.equal(labels, answers)):.3f}" in page and "missed: there are 100" in page
+
+
+def test_a_file_that_is_only_fit_for_predict(lab):
+    stored = ROOT / "tests/fixtures/release_1_2"
+    lab.write("last.csv", "level\n" + "50.5\n" * 6)
+    page, (row,) = inspected(lab, "last.csv", folder=next(stored.glob("runs/*level.csv*")))
+    assert "gives no labels" in page and row["wrong"] is None
 
 
 def test_a_twins_maps_name_the_elements_as_it_sorted_them(lab):

@@ -154,3 +154,9 @@ def test_tasks_on_one_file_are_named_by_what_differs(lab):
         result(lab, label, 0.9, task="file", config={"task": {"path": "/data/rows.csv", "label": label}})
     assert "On rows.csv task.label=a," in findings(lab) and "On rows.csv task.label=b," in findings(lab)
     assert (lab.out / "exports/rows-csv-task-label-b-test-scores.svg").exists()
+
+
+def test_a_tie_of_elements_does_not_hide_wrong_rows(lab):
+    for name, (accuracy, exact) in {"a": (0.992, 0.95), "b": (1.0, 1.0)}.items():
+        result(lab, name, None, pe=name, metrics={"test/accuracy": accuracy, "test/exact_match": exact}, **SEEING)
+    assert "wholly right rows differ, from 0.950 to 1.000 (highest: pe=b)" in findings(lab)

@@ -48,6 +48,4 @@ def _labels(rows: Rows, classes: list[str] | None) -> np.ndarray:
     targets, unknown = targets_for_run(rows, classes)
     if unknown:
         print(f"Labels that training lacks, and that count as missed: {', '.join(unknown[:5])}.", file=sys.stderr)
-    return np.array(
-        [str(label) if each < 0 else classes[each] for each, label in zip(targets, rows.targets, strict=True)]
-    )
+    return np.array(classes + unknown)[targets]

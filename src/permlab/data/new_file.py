@@ -63,16 +63,15 @@ def apply_to_new_table(table: Table, schema: Schema, given: dict[str, Any], with
     return NewFile(table, schema, lots, account)
 
 
-def targets_for_run(rows: Rows, classes: list[str] | None) -> tuple[np.ndarray, list[str]]:
-    """The labels as the run numbers its `classes`, and those that it lacks, which are not scored."""
-    if classes is None:
-        return rows.targets, []
+def targets_for_run(rows: Rows, classes: list[str]) -> tuple[np.ndarray, list[str]]:
+    """The labels as the run numbers its `classes`, and the labels that it lacks, whose numbers follow."""
     numbers = {spelled: number for number, name in enumerate(classes) for spelled in (usual_form(name), name)}
     labels = list(map(str, rows.targets))  # an element with no tag has ""
-    found = {label: numbers.get(label, numbers.get(usual_form(label), UNSCORED)) for label in set(labels) - {""}}
-    unknown = sorted(label for label, number in found.items() if number == UNSCORED)
+    found = {label: numbers.get(label, numbers.get(usual_form(label))) for label in set(labels) - {""}}
+    unknown = sorted(label for label, number in found.items() if number is None)
     if unknown and len(unknown) == len(found):
         raise FileError(f"{rows.lines.source}: its labels, such as {unknown[0]!r}, are none of the run's classes.")
+    found |= {label: number for number, label in enumerate(unknown, len(classes))}
     return np.array([found.get(label, UNSCORED) for label in labels]), unknown
 
 

@@ -47,7 +47,7 @@ def attention_maps(predictor: Predictor, traced: Trace, elements: list[str], sid
         own = ["class token", *names] if has_token and size == len(names) + 1 else names
         if size != len(own) or (call.module, axis) in trained:
             own = [f"vector {number}" for number in range(size)]
-        return [name + f" +{min(step, size - first) - 1}" * (step > 1) for first, name in list(enumerate(own))[::step]]
+        return [name + " …" * (step > 1) for name in own[::step]]
 
     maps = []
     for call in traced.calls:

@@ -1,6 +1,5 @@
 """From a run's folder to its page."""
 
-import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -45,13 +44,14 @@ def inspection_page(
     result, coding = finished_result(run), Coding(predictor.spec, run.stored_encoding())
     with as_a_guest(), importing_from(code_folders(config_dir, result.plan.code_paths)):
         if file is None:
-            source, cautions = _without_a_file(run, result, predictor, coding, lengths)
+            source = _without_a_file(run, result, predictor, coding, lengths)
         elif coding.encoding:
-            source, cautions = rows_of_file(coding, file, settings), [caution_about(folder, file)]
+            source = rows_of_file(coding, file, settings)
         else:
             raise SettingError(f"The run in {folder} was not trained on a file, so it cannot read one: drop {file}.")
 
-        sets = []
+        sets, cautions = [], [caution_about(folder, file) if file else "", *source.cautions]
+        cautions += [note for note in source.notes if note.startswith("Warning")]
         for rows in source.sets:
             try:
                 sets.append(Mistakes.on(predictor, rows))
@@ -75,15 +75,15 @@ def inspection_page(
 
 def _without_a_file(
     run: RunFolder, result: Result, predictor: Predictor, coding: Coding, lengths: list[int] | None
-) -> tuple[Source, list[str]]:
+) -> Source:
     plan = result.plan
     if lengths is not None:
         if "test_lengths" not in plan.config["task"]:
             raise SettingError(f"task.test_lengths is not a setting of the run in {run.path}: give it a file instead.")
         longer = plan.config | {"task": plan.config["task"] | {"test_lengths": lengths}}
-        return own_rows(run, replace(plan, config=longer), coding), []
+        return own_rows(run, replace(plan, config=longer), coding)
     try:
-        return own_rows(run, plan, coding), []
+        return own_rows(run, plan, coding)
     except (PermlabError, OSError) as error:
         inputs = random_inputs(predictor.spec, result, predictor.spec.max_length)
         inputs = FixedPlaces(predictor).placed(inputs) if predictor.spec.coordinates else inputs
@@ -92,9 +92,8 @@ def _without_a_file(
         )
         remedy = " Name a file after the run's folder to see real rows." if coding.encoding else ""
         caution = f"These are random rows, since the run's own could not be read. {describe(error)}{remedy}"
-        return Source(
-            [set_of("the random rows", [batch], has_labels=False)], Spelling.of(coding.spec, coding.encoding)
-        ), [caution]
+        rows = set_of("the random rows", [batch], has_labels=False)
+        return Source([rows], Spelling.of(coding.spec, coding.encoding), cautions=[caution])
 
 
 def _doubts(run: RunFolder, test: Mistakes) -> list[str]:
@@ -118,8 +117,11 @@ def _contents(predictor: Predictor, spelling: Spelling, every: list[Mistakes], h
     )
 
     picks = [(each, index) for each in reversed(sets) for index in each.picks(max(4, _ROWS // len(sets)))]
-    maps = 2 * len(picks) * sum(len(call.weights) for call in sample.calls)
-    viewer = RowViewer(predictor, spelling, int(np.clip(math.isqrt(_MOST_WEIGHTS // max(1, maps)), 2, _MOST_SIDE)))
+    heads, picked = sum(len(call.weights) for call in sample.calls), np.array([each.lengths[at] for each, at in picks])
+    sides = (
+        side for side in range(_MOST_SIDE, 1, -1) if 2 * heads * (picked.clip(max=side) ** 2).sum() <= _MOST_WEIGHTS
+    )
+    viewer = RowViewer(predictor, spelling, next(sides, 1))
     of_pe = list(pe_pictures(sample, trained if trained and trained <= LONGEST_TRACED else None))
     return {
         "answer": " ".join(_sentence(each) for each in sets[:1] + sets[1:][-1:]),
@@ -181,9 +183,8 @@ def _limits(predictor: Predictor, sample: Trace, shows_pe: bool, further_sets: i
             "This model is a twin, which sorts each row first. Its maps list the elements as it has sorted them.": (
                 sample.order is not None
             ),
-            "Shuffling moves the elements alone: each place keeps its position, which stands after @.": (
-                predictor.spec.coordinates
-            ),
+            "Shuffling moves the elements alone: each place keeps its position, which stands after @. A time "
+            "counts from the row's first, in steps of the median gap in training.": (predictor.spec.coordinates),
             "These rows hold their own answers, so a shuffled one is no valid row.": predictor.spec.causal,
             f"Rows, and errors by place, for {counted(further_sets, 'length')} of the table.": further_sets,
         }

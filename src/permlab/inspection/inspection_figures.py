@@ -85,14 +85,16 @@ def error_by_length(sets: list[Mistakes], trained: int | None) -> Iterator[Pictu
     line = _binned(lengths, errors, weights, _MOST_LENGTHS)
     panel = _lines({"": line}, "Error by length", ("elements in the row", label), [trained] if trained else [], True)
     caption = f"Over all the rows in the table. Past {_MOST_LENGTHS} lengths, neighbours share a point."
+    caption += " A row with places for its answer has more elements than its task's length." * sets[0].spec.per_element
     yield Picture("Error by length", caption, [panel])
 
 
 def _bias_by_offset(call: AttentionCall) -> np.ndarray | None:
     """(H, 2N − 1): the last query's line, and then the first one's. NaN where the mask hides a key."""
-    if (effect := call.effect_of_pe(call.weights.shape[1])) is None:
+    if (effect := call.effect_of_pe(call.weights.shape[1], evenly=True)) is None:
         return None
-    allowed = effect.masked_fill(~call.arguments["context"].allowed[0], torch.nan).double().numpy()
+    own = slice(effect.shape[1])
+    allowed = effect.masked_fill(~call.arguments["context"].allowed[0, :, own, own], torch.nan).double().numpy()
     return np.hstack([allowed[:, -1], allowed[:, 0, 1:]])
 
 
@@ -103,19 +105,19 @@ def _bias_panel(bias: np.ndarray, layers: list[int], trained: int | None) -> Dra
         lines = {"every head": lines["head 1"]}
     marks = [each for each in (1 - trained, trained - 1) if each in offsets[is_drawn]] if trained else []
     heading = f"The PE's bias in layer{'s' * (len(layers) > 1)} {', '.join(map(str, layers))}"
-    return _lines(lines, heading, ("key's place less the query's", "added to the score"), marks, False)
+    return _lines(lines, heading, ("key's position less the query's", "added to the score"), marks, False)
 
 
 @torch.no_grad()
 def pe_pictures(traced: Trace, trained: int | None) -> Iterator[Picture]:
     """For one row, which is to be as long as any."""
-    if traced.added is not None:
-        directions = torch.nn.functional.normalize(traced.added.double(), dim=1)
+    if (added := traced.added(evenly=True)) is not None:
+        directions = torch.nn.functional.normalize(added.double(), dim=1)
         cosines = (directions @ directions.T).numpy()
         line = np.arange(len(cosines)), np.array([cosines.diagonal(each).mean() for each in range(len(cosines))])
-        labels = "distance, in places", "mean cosine"
-        panel = _lines({"": line}, "Likeness of two places", labels, [trained - 1] if trained else [], False)
-        caption = "How alike the vectors are that the PE adds at two places: 1 if they point the same way."
+        labels = "distance between positions", "mean cosine"
+        panel = _lines({"": line}, "Likeness of two positions", labels, [trained - 1] if trained else [], False)
+        caption = "How alike the vectors are that the PE adds at two positions: 1 if they point the same way."
         yield Picture("Likeness by distance", caption, [panel])
 
     biases: list[tuple[np.ndarray, list[int]]] = []  # each with the layers that have it

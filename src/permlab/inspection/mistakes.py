@@ -33,6 +33,7 @@ class Mistakes:
             if not rows.has_labels:
                 batch = batch._replace(target=torch.zeros(batch.valid.shape[: 1 + spec.per_element], dtype=torch.long))
             for outputs, target in pieces_of(predictor, batch, settled=True):
+                outputs = with_unknown_classes(spec, outputs, target)
                 marks.append(objective.marks(outputs, target))
                 costs += [_costs(spec, *objective.scored(outputs, target))] if spec.per_element else []
             places += [real_indices(batch.valid)[batch.masked().target != UNSCORED]] if spec.per_element else []
@@ -77,14 +78,21 @@ class Mistakes:
         return self.places[is_wrong][np.unique(owners[is_wrong], return_index=True)[1]]
 
     def picks(self, count: int) -> list[int]:
-        """Random rows: wrong ones first, and half of each kind if there are enough."""
+        """Random rows, if possible of the longest quarter: wrong ones first, and half of each kind."""
         order = np.random.default_rng(0).permutation(len(self.lengths))
+        order = order[(self.lengths[order] < np.quantile(self.lengths, 0.75, method="higher")).argsort(kind="stable")]
         if self.marks is None:
             return order[:count].tolist()
         order = order[self.weights[order] > 0]
         wrong, right = order[self.is_wrong[order]], order[~self.is_wrong[order]]
         wrong = wrong[: max(count // 2, count - len(right))]
         return [*wrong.tolist(), *right[: count - len(wrong)].tolist()]
+
+
+def with_unknown_classes(spec: Spec, outputs: Tensor, target: Tensor) -> Tensor:
+    """A class that training lacked gets a logit that never wins."""
+    lacking = 0 if spec.regression else max(0, int(target.max()) + 1 - spec.outputs)
+    return torch.nn.functional.pad(outputs, (0, lacking), value=-1e30)
 
 
 def _costs(spec: Spec, logits: Tensor, target: Tensor) -> Tensor:

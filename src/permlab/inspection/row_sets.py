@@ -11,6 +11,7 @@ from permlab.data.encoding import batch_of
 from permlab.data.formats.decoding import read_text
 from permlab.data.new_file import read_like, targets_for_run
 from permlab.data.rows import Rows
+from permlab.data.table import FileError
 from permlab.data.tasks.next_character import ids_of_text, windows_of_text
 from permlab.data.tasks.protocol import Coding
 from permlab.errors import SettingError
@@ -18,7 +19,7 @@ from permlab.inspection.spelling import Spelling
 from permlab.job.rescoring import readable_data
 from permlab.runs.folder import RunFolder
 from permlab.runs.plan import Plan
-from permlab.spec import UNSCORED, Batch
+from permlab.spec import Batch
 
 _MOST_ROWS, _MOST_ELEMENTS, _FEWEST_ROWS = 4000, 60_000, 4  # of one set
 
@@ -37,6 +38,7 @@ class Source:
     sets: list[RowSet]
     spelling: Spelling
     notes: list[str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)  # what must be read before the figures
 
 
 def _affordable(lengths: np.ndarray) -> np.ndarray:
@@ -70,21 +72,29 @@ def rows_of_file(coding: Coding, file: Path, settings: dict[str, Any]) -> Source
         text, notes = read_text(file, **settings)
         if len(text) < 2:
             raise SettingError(f"{file} has fewer than two characters: give more text.")
-        windows = windows_of_text(ids_of_text(text, encoding["characters"]), spec.max_length, _MOST_ROWS)
-        return Source([set_of(file.name, [windows])], Spelling.of(spec, encoding), notes)
+        ids = ids_of_text(text, encoding["characters"])
+        windows = windows_of_text(ids, spec.max_length, _MOST_ROWS)
+        share = float((ids == 0).double().mean())
+        cautions = [f"Characters that training lacks, and that share one id: {share:.1%}."] * bool(share)
+        return Source([set_of(file.name, [windows])], Spelling.of(spec, encoding), notes, cautions)
 
-    found = read_like(encoding, spec, file, settings, with_labels=True)
-    rows, notes = Rows.joined(found.lots), list(found.account.notes)
-    usable, has_labels = np.arange(len(rows)), bool(len(rows.targets))
-    if has_labels:
-        targets, unknown = targets_for_run(rows, encoding["classes"])
-        rows = replace(rows, targets=targets)
-        if unknown:
-            notes.append(f"Left out: the labels that training lacks, such as {unknown[0]!r}.")
-            usable = usable if rows.per_element else np.flatnonzero(targets != UNSCORED)
-    else:
+    try:
+        found, cautions = read_like(encoding, spec, file, settings, with_labels=True), []
+    except FileError as error:  # such as a file of blank tags, or of just one window
+        found = read_like(encoding, spec, file, settings)
+        cautions = [f"The file is read as permlab predict reads it, since it gives no labels. {error}"]
+    rows, spelling = Rows.joined(found.lots), Spelling.of(spec, encoding)
+    if not (has_labels := bool(len(rows.targets))):
         rows = replace(rows, targets=np.zeros(len(rows), np.int64))
-    pieces = rows.by_length(usable[_affordable(rows.lengths[usable])])
+    elif encoding["classes"]:
+        targets, unknown = targets_for_run(rows, encoding["classes"])
+        rows, spelling = replace(rows, targets=targets), spelling._replace(classes=[*spelling.classes, *unknown])
+        if unknown:
+            count = (targets >= spec.outputs).sum()
+            cautions.append(
+                f"Labels that training lacks, such as {unknown[0]!r}, count as missed: there are {count:,}."
+            )
+    pieces = rows.by_length(_affordable(rows.lengths))
     chosen, batches = np.concatenate(pieces), [batch_of(rows, piece) for piece in pieces]
-    row_set = RowSet(file.name, batches, chosen, len(usable), list(map(rows.lines.place, chosen)), has_labels)
-    return Source([row_set], Spelling.of(spec, encoding), notes)
+    row_set = RowSet(file.name, batches, chosen, len(rows), list(map(rows.lines.place, chosen)), has_labels)
+    return Source([row_set], spelling, found.account.notes, cautions)

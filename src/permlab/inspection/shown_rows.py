@@ -79,7 +79,8 @@ class RowViewer:
         else:
             says = f"Answer: {name(int(outputs.argmax()))}, with a chance of {float(outputs.softmax(0).max()):.3f}."
         if has_label:
-            rank = f", which it ranks at {int(ranks_of(outputs[None], row.target))}" if spec.ranking else ""
+            is_ranked = spec.ranking and row.target < spec.outputs
+            rank = f", which it ranks at {int(ranks_of(outputs[None], row.target))}" if is_ranked else ""
             says += f" Label: {name(float(row.target))}{rank}."
         return {"says": says, "first_error": None}
 
@@ -89,7 +90,7 @@ class RowViewer:
         wrong = (is_scored & (answers != target)).nonzero()[:, 0].tolist() if has_labels else []
         says = f"All {int(is_scored.sum())} answers are right." if has_labels else ""
         if wrong:
-            first = f"{name(int(answers[wrong[0]]))} for {name(int(target[wrong[0]]))}"
+            first = f"{name(int(answers[wrong[0]]))!r} for {name(int(target[wrong[0]]))!r}"
             says = f"{len(wrong)} of {int(is_scored.sum())} answers are wrong. "
             says += f"The first error is at place {wrong[0]}: {first}."
         labels = {place: name(int(target[place])) for place in wrong}

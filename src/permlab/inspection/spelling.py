@@ -36,7 +36,7 @@ class Spelling(NamedTuple):
         ids, texts = len(self.spec.sizes), []
         names = self.fields + [[]] * ids
         for values in inputs.reshape(len(inputs), -1).tolist():
-            place = f" @{values.pop():.6g}" if self.spec.coordinates else ""
+            place = f" @{values.pop() / self.spec.time_unit:.4g}" if self.spec.coordinates else ""
             values = values[:-1] if self.spec.coordinates == "coupled" else values  # without its part of the row
             words = [*map(_name, names, values[:ids]), *(f"{each:.3g}" for each in values[ids:])]
             texts.append(",".join(words[:_MOST_VALUES]) + ",…" * (len(words) > _MOST_VALUES) + place)

@@ -141,13 +141,15 @@ def _bars(grid: _Grid, cells: list[Cell], chosen: Metric | None = None) -> Figur
 
 def _lines(grid: _Grid, cells: list[Cell], curve: Curve) -> Figure:
     labels, levels = [wrapped(grid.label(cell), LETTERS_IN_A_LINE) for cell in cells], _levels(cells, curve)
-    marks = [TRAINED, CHANCE] if curve is BY_LENGTH else [style for _, style in levels]
-    columns, height = legend_size([*labels, *{style["label"] for style in marks}])
+    styles = [TRAINED, CHANCE] if curve is BY_LENGTH else [style for _, style in levels]
+    columns, height = legend_size([*labels, *{style["label"] for style in styles}])
     figure, axes = frame(2.1, 0.62 if cells[0].sign > 0 else 0.95, top=height)
     for cell, label in zip(cells, labels, strict=True):
         colour, (x, seeds) = grid.palette.colour(cell), zip(*curve.points(cell), strict=True)
         stroke = grid.strokes[grid.label(cell)]
-        axes.plot(x, list(map(np.mean, seeds)), stroke, color=colour, label=label, markevery=-(-len(x) // 8))
+        # A lone point would hide under the others.
+        marks: dict[str, Any] = {"markevery": -(-len(x) // 8)} if len(x) > 1 else {"markersize": 14, "zorder": 1}
+        axes.plot(x, list(map(np.mean, seeds)), stroke, color=colour, label=label, **marks)
         if max(map(len, seeds)) > 1:
             axes.fill_between(x, list(map(min, seeds)), list(map(max, seeds)), color=colour, alpha=0.15, linewidth=0)
     for level, style in levels:

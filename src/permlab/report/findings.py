@@ -52,6 +52,15 @@ def _standing(scores: list[_Score], names: list[str], chance: float | None, call
     return f"the best mean {metric} is {leaders[0][0]} ({which})."
 
 
+def _about_whole_rows(cells: list[Cell], names: list[str]) -> Iterator[str]:
+    """Accuracies of elements that tie can hide many wrong rows."""
+    leaders = _leaders([(cell.score, cell) for cell in cells], cells[0].chance)
+    exact = [(spread, cell) for _, cell in leaders if cell.sign > 0 and (spread := cell.spread("test/exact_match"))]
+    if exact and len(best := _leaders(exact, None)) < len(exact):
+        which = listed([cell for _, cell in best], names)
+        yield f"Their shares of wholly right rows differ, from {_span(exact)} (highest: {which})."
+
+
 def _about_length(cells: list[Cell], names: list[str]) -> Iterator[str]:
     longest = longest_length(cells)
     scores = [(spread, cell) for cell in cells if (spread := cell.at_length(longest))]
@@ -109,7 +118,13 @@ def _about_chosen_metrics(cells: list[Cell], names: list[str]) -> Iterator[str]:
 def answer_on(title: str, cells: list[Cell]) -> str:
     """How the cells of one test set stand, also at its greatest length."""
     names, scores = varying(cells), [(cell.score, cell) for cell in cells]
-    return " ".join([f"On {title}, {_standing(scores, names, cells[0].chance)}", *_about_length(cells, names)])
+    return " ".join(
+        [
+            f"On {title}, {_standing(scores, names, cells[0].chance)}",
+            *_about_whole_rows(cells, names),
+            *_about_length(cells, names),
+        ]
+    )
 
 
 def further_findings(cells: list[Cell]) -> Iterator[str]:

@@ -67,7 +67,9 @@ def _series(series: dict[str, Any]) -> Picture:
     every = np.array([line for each in labels for line in (each["mean"], *each["rows"])], float)
     y_label = wrapped(series["channel"], 20, 1)
 
-    names = [wrapped(each["label"], 20, 1) for each in labels]
+    names = [wrapped(each["label"], 34, 2) for each in labels]
+    if len(set(names)) < len(names):
+        names = [wrapped(f"({number}) {each['label']}", 34, 2) for number, each in enumerate(labels, 1)]
     columns, height = legend_size(names)
     figure, axes = frame(1.8, 0.75, top=height)
     for each, name, colour in zip(labels, names, COLOURS, strict=False):
@@ -78,7 +80,7 @@ def _series(series: dict[str, Any]) -> Picture:
     add_legend(figure, columns)
     panels = [drawing_of(figure, "The mean row of each label", "means")]
 
-    def beside_shuffled(label: dict[str, Any], colour: str) -> Drawing:
+    def beside_shuffled(label: dict[str, Any], name: str, colour: str) -> Drawing:
         figure, whole = frame(1.2, 0.75, top=0.22)
         whole.set_axis_off()
         left = whole.inset_axes((0, 0, 0.47, 1), ylabel=y_label)
@@ -94,18 +96,23 @@ def _series(series: dict[str, Any]) -> Picture:
         left.xaxis.set_major_locator(MaxNLocator(3, integer=True))
         left.yaxis.set_major_formatter(SHORT_NUMBER)
         right.tick_params(labelleft=False)
-        heading = f"{label['label']}: {len(label['rows'])} of {counted(label['count'], 'row')}"
+        heading = f"{name}: {len(label['rows'])} of {counted(label['count'], 'row')}"
         return drawing_of(figure, heading, label["label"])
 
     step = places[1] - places[0] if len(places) > 1 else 1
     limits = {
-        f"Of {series['channels']} channels, this is the one whose means differ most.": series["channels"] > 1,
+        f"Of {series['channels']} channels, this is the one whose means differ most in shape, against its spread.": series[
+            "channels"
+        ]
+        > 1,
         f"One place in {step} is drawn.": step > 1,
         f"The longest rows go on to place {series['longest'] - 1:,}.": series["longest"] > places[-1] + step,
-        f"Left out: {counted(series['labels_left_out'], 'rarer label')}.": series["labels_left_out"],
+        f"Left out: {counted(series['labels_left_out'], 'more label')}, with no more rows than these.": series[
+            "labels_left_out"
+        ],
     }
     caption = "Means of up to 500 rows, and some random rows. A shuffled row keeps all that a blind learner gets."
-    panels += map(beside_shuffled, labels, COLOURS)
+    panels += map(beside_shuffled, labels, names, COLOURS)
     return Picture("Series", " ".join([caption, *those_that_apply(limits)]), panels)
 
 

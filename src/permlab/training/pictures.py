@@ -23,9 +23,9 @@ def pictures_of(predictor: Predictor, batch: Batch) -> dict[str, Tiles]:
         row = row._replace(inputs=row.inputs[:, :_LONGEST_ROW], valid=row.valid[:, :_LONGEST_ROW])
         which = f"a test row cut to {_LONGEST_ROW}"
     traced, pictures = trace(predictor, row.inputs, row.valid), {}
-    if traced.added is not None:
-        added = _plain(traced.added[None, :_LONGEST, :_LONGEST])
-        pictures["pe/added_to_inputs"] = tiles(added, "What the PE adds to the inputs", "position", "column")
+    if (added := traced.added()) is not None:
+        corner = _plain(added[None, :_LONGEST, :_LONGEST])
+        pictures["pe/added_to_inputs"] = tiles(corner, "What the PE adds to the inputs", "position", "column")
     if traced.calls and (effect := traced.calls[0].effect_of_pe(_LONGEST)) is not None:
         title = "What the PE adds to the scores of equal elements"
         pictures["pe/effect_on_scores"] = tiles(_plain(effect[:_MOST_HEADS]), title, **_BY_HEAD)

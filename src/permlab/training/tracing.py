@@ -14,20 +14,30 @@ from permlab.nn.twin import Twin
 _ROUNDING = 1e-5  # as a share of the scores
 
 
+def at_even_steps(positions: Tensor) -> Tensor:
+    """0, 1, 2 and so on in the place of a row's own, which a table may not outlast. A grid's stay as they are."""
+    if positions.ndim > 2:
+        return positions
+    length = positions.shape[1] if positions.is_floating_point() else min(positions.shape[1], int(positions.max()) + 1)
+    return torch.arange(length)[None].to(positions)
+
+
 class AttentionCall(NamedTuple):
     module: nn.Module
     arguments: dict[str, Any]
     weights: Tensor  # (H, queries, keys)
 
-    def effect_of_pe(self, longest: int) -> Tensor | None:
+    def effect_of_pe(self, longest: int, evenly: bool = False) -> Tensor | None:
         """(H, N, N): what the PE adds to the scores if all queries and keys are the same. None if that is nothing."""
         context, pe = self.arguments.get("context"), self.arguments.get("pe")
         if not isinstance(self.module, Attention) or context is None or pe is None:
             return None
         hidden, heads, scale = self.arguments["hidden"], self.module.heads, self.module.scale
-        equal, allowed = hidden[:, :1].expand_as(hidden)[:, :longest], context.allowed[..., :longest, :longest]
-        start = Context(context.positions[:, :longest], allowed, context.layer, hidden=equal)
-        ones = hidden.new_ones(1, heads, start.positions.shape[1], hidden.shape[2] // heads)
+        positions = (at_even_steps(context.positions) if evenly else context.positions)[:, :longest]
+        length = positions.shape[1]
+        equal, allowed = hidden[:, :1].expand(-1, length, -1), context.allowed[..., :length, :length]
+        start = Context(positions, allowed, context.layer, hidden=equal)
+        ones = hidden.new_ones(1, heads, length, hidden.shape[2] // heads)
         query, key = pe.encode_qk(ones, ones, start)
         scores = pe.encode_scores(query @ key.mT * scale, query, replace(start, key=key))[0]
         finite = scores.nan_to_num(neginf=0)  # a PE may hide keys
@@ -38,15 +48,25 @@ class AttentionCall(NamedTuple):
 @dataclass
 class Trace:
     calls: list[AttentionCall] = field(default_factory=list)
-    added: Tensor | None = None  # (N, D): what the PE added to the inputs
+    encoded: tuple[PositionalEncoding, Tensor, Tensor] | None = None  # a PE that changed the inputs, with its arguments
     order: Tensor | None = None  # for a twin: the places from which its model got the elements
+
+    def added(self, evenly: bool = False) -> Tensor | None:
+        """(N, D): what the PE adds to the inputs."""
+        if self.encoded is None:
+            return None
+        pe, hidden, positions = self.encoded
+        positions = at_even_steps(positions) if evenly else positions
+        hidden = hidden[:, : positions.shape[1]]
+        return (pe(hidden, positions) - hidden)[0]
 
     def _watch(self, module: nn.Module, positional: tuple[Any, ...], keywords: dict[str, Any], output: Any) -> None:
         arguments = inspect.signature(module.forward).bind(*positional, **keywords).arguments
         if isinstance(module, Twin):
             self.order = module.order_of(arguments["inputs"], arguments["valid"])[0]
         elif isinstance(module, PositionalEncoding):
-            self.added = (output - arguments["hidden"])[0] if (output != arguments["hidden"]).any() else self.added
+            if (output != arguments["hidden"]).any():
+                self.encoded = module, arguments["hidden"], arguments["positions"]
         else:
             if isinstance(module, nn.MultiheadAttention):  # its caller may not have asked for the weights
                 arguments.update(need_weights=True, average_attn_weights=False)

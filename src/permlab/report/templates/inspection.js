@@ -99,7 +99,7 @@ function showAttention() {
     `Layer ${layer + 1}, head ${head + 1}. Each line shows how much the element on its left looks at each element above.`,
     `A name starts with its place. White is 0 and the darkest blue ${largest.toPrecision(2)}, on a square-root scale.`,
     row.length > page.longest ? `The row was cut to its first ${page.longest} elements, of ${row.length}, for these maps.` : "",
-    maps[0].block > 1 ? `The row is long, so it is pooled: a square holds the sum over up to ${maps[0].block} keys, as a mean over as many queries.` : "",
+    maps[0].block > 1 ? `The row is long, so it is pooled: a square holds the sum over up to ${maps[0].block} keys, as a mean over as many queries, and is named after the first.` : "",
     step > 1 ? `One name in ${step} is written.` : "",
   ].join(" ");
 }
