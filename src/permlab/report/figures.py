@@ -35,7 +35,8 @@ _MOST_PANELS, _MOST_SERIES, _MOST_IN_ONE_PANEL = 24, 30, 6
 _CEILING: dict[str, Any] = {"color": "#b2182b", "linestyle": "--", "linewidth": 1.3, "label": "ceiling", "zorder": 3}
 _TEST_CHANCE, _TEST_CEILING = CHANCE | {"label": "test chance"}, _CEILING | {"label": "test ceiling"}
 _ABOUT_BARS = "Bars are means, and dots are seeds."
-_STROKES = [dashes + marker for marker in ".x+^sv*d" for dashes in ("-", "--", "-.", ":")]  # for lines of one colour
+# For lines of one colour.
+_STROKES = [{"marker": marker, "linestyle": dashes} for marker in ".x+^sv*d" for dashes in ("-", "--", "-.", ":")]
 
 
 class _Grid(NamedTuple):
@@ -45,7 +46,7 @@ class _Grid(NamedTuple):
     by_series: list[str]
     by_panel: list[str]
     palette: Palette
-    strokes: dict[str, str]  # by a series' label
+    strokes: dict[str, dict[str, Any]]  # by a series' label
 
     @classmethod
     def of(cls, cells: list[Cell], palette: Palette) -> "_Grid":
@@ -149,7 +150,7 @@ def _lines(grid: _Grid, cells: list[Cell], curve: Curve) -> Figure:
         stroke = grid.strokes[grid.label(cell)]
         # A lone point would hide under the others.
         marks: dict[str, Any] = {"markevery": -(-len(x) // 8)} if len(x) > 1 else {"markersize": 14, "zorder": 1}
-        axes.plot(x, list(map(np.mean, seeds)), stroke, color=colour, label=label, **marks)
+        axes.plot(x, list(map(np.mean, seeds)), color=colour, label=label, **stroke, **marks)
         if max(map(len, seeds)) > 1:
             axes.fill_between(x, list(map(min, seeds)), list(map(max, seeds)), color=colour, alpha=0.15, linewidth=0)
     for level, style in levels:

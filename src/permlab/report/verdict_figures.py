@@ -100,16 +100,12 @@ def _series(series: dict[str, Any]) -> Picture:
         return drawing_of(figure, heading, label["label"])
 
     step = places[1] - places[0] if len(places) > 1 else 1
+    channels, more = series["channels"], series["labels_left_out"]
     limits = {
-        f"Of {series['channels']} channels, this is the one whose means differ most in shape, against its spread.": series[
-            "channels"
-        ]
-        > 1,
+        f"Of {channels} channels, this is the one whose means differ most in shape, against its spread.": channels > 1,
         f"One place in {step} is drawn.": step > 1,
         f"The longest rows go on to place {series['longest'] - 1:,}.": series["longest"] > places[-1] + step,
-        f"Left out: {counted(series['labels_left_out'], 'more label')}, with no more rows than these.": series[
-            "labels_left_out"
-        ],
+        f"Left out: {counted(more, 'more label')}, with no more rows than these.": more,
     }
     caption = "Means of up to 500 rows, and some random rows. A shuffled row keeps all that a blind learner gets."
     panels += map(beside_shuffled, labels, names, COLOURS)
