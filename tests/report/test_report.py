@@ -169,4 +169,8 @@ def test_a_pe_keeps_its_colour_and_none_is_left_out_in_silence(lab):
     pairs = {pair for colours in figures.values() for pair in colours.items()}
     assert len(figures) == 5 and len(pairs) == len(dict(pairs)) == len({colour for _, colour in pairs}) == 4
     assert "pe=learned" in figures["first-length-generalisation"]
+    lone = re.findall(
+        r"<use [^>]*fill: (#[0-9a-f]{6})", (lab.out / "exports/first-length-generalisation.svg").read_text()
+    )
+    assert dict(pairs)["pe=learned"] in lone  # one point makes no line, so it needs a marker
     assert "their lines end early: pe=learned" in page and "no such scores: pe=t5" in page

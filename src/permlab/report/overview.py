@@ -25,7 +25,9 @@ def overview(test_sets: dict[str, list[Cell]], palette: Palette) -> Picture:
     by_metric: dict[str, dict[str, list[Cell]]] = {}
     for title, cells in test_sets.items():
         by_metric.setdefault(cells[0].metric_name, {})[title] = cells
-    caption = "Each dot is a setup's mean. After @ stands a task's greatest test length, where it has further ones."
+    caption = "Each dot is a setup's mean."
+    if any(map(longest_length, test_sets.values())):
+        caption += " After @ stands a task's greatest test length, where it has further ones."
     if any(_score(cell, longest_length(cells)) is None for cells in test_sets.values() for cell in cells):
         caption += " A setup that cannot take that length has no dot."
     with styled():
