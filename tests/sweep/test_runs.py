@@ -1,5 +1,6 @@
 """Whole commands, on a small budget."""
 
+import re
 import subprocess
 import sys
 
@@ -205,3 +206,9 @@ def test_a_runs_audit_of_one_long_row_says_how_far_it_went(lab):
     rows = [f"a b {'cd'[n % 2]},{n % 2},{['train', 'validation', 'test'][n % 3]}" for n in range(60)]
     lab.write("a.csv", "\n".join(["text,label,split", *rows, " ".join("abcd" * 275) + ",1,test"]))
     assert "as far as length 1024" in lab.train("task=file", "task.path=a.csv", "task.split=split").out
+
+
+def test_a_message_does_not_share_a_line_with_the_bar(lab, monkeypatch):
+    monkeypatch.setattr("permlab.report.terminal.is_terminal", lambda stream: True)
+    lines = re.split(r"[\r\n]", lab.train("-m", "pe=none,rope").text)
+    assert "Training 2 runs, 1 at a time." in lines and any(line.endswith("0/2 runs") for line in lines)

@@ -40,7 +40,7 @@ def launch(config: DictConfig, tickets: list[Ticket], console: Console) -> Watch
     for ticket in tickets:
         ticket.write()
     with Watcher(console, tickets) as watcher:
-        _Launcher(config, tickets, watcher).run(console)
+        _Launcher(config, tickets, watcher).run()
     return watcher
 
 
@@ -52,13 +52,13 @@ class _Launcher:
         chosen = config.hydra.launcher.get("n_jobs") if self._kind == "JoblibLauncher" else None
         self._workers = worker_count([ticket.plan for ticket in tickets]) if chosen in (None, -1) else int(chosen or 0)
 
-    def run(self, console: Console) -> None:
+    def run(self) -> None:
         count, is_local = len(self._tickets), self._kind in ("JoblibLauncher", "LocalLauncher")
         if count > 1:
             how = f"{self._workers} at a time" if is_local else f"with hydra/launcher={self._name}"
-            console.print(f"Training {count} runs, {how}.")
+            self._watcher.print(f"Training {count} runs, {how}.")
         if setting := self._missing_request_for_gpus():
-            console.print(
+            self._watcher.print(
                 f"hydra/launcher={self._name} asks for no GPU, so its jobs may see none, and trainer.accelerator=auto "
                 f"then trains on the CPU. Set {setting}=1, or trainer.accelerator=cpu."
             )

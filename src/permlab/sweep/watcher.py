@@ -39,7 +39,8 @@ class Watcher:
     def __exit__(self, *error: object) -> None:
         self._bar.close()
 
-    def _print(self, text: str, **options: Any) -> None:
+    def print(self, text: str, **options: Any) -> None:
+        """On a line of its own, in place of the bar."""
         self._bar.clear()
         self._console.print(text, **options)
 
@@ -72,7 +73,7 @@ class Watcher:
     def take(self, ticket: Ticket, status: Status) -> None:
         for note in status.notes:
             if self._is_new(note):
-                self._print(note)
+                self.print(note)
         if status.outcome is None:
             return
         with suppress(OSError):
@@ -82,15 +83,15 @@ class Watcher:
         if status.failed:
             self._show_failure(ticket, status)
         elif self._bar.disable:
-            self._print(f"[{self._count()}{self._estimate()}] {ticket.plan.label}: {status.outcome}")
+            self.print(f"[{self._count()}{self._estimate()}] {ticket.plan.label}: {status.outcome}")
 
     def _show_failure(self, ticket: Ticket, status: Status) -> None:
         error = str(status.outcome)
         if (new := self._is_new(error)) and status.traceback:
-            self._print(status.traceback, end="")
-        self._print(f"Failed: {ticket.plan.label}: {error if new else 'the same error.'}", style="red")
+            self.print(status.traceback, end="")
+        self.print(f"Failed: {ticket.plan.label}: {error if new else 'the same error.'}", style="red")
         if new and ticket.folder.traceback.exists():
-            self._print(f"  Details: {short_path(ticket.folder.traceback)}")
+            self.print(f"  Details: {short_path(ticket.folder.traceback)}")
 
     def _is_new(self, text: str) -> bool:
         new = text not in self._said
