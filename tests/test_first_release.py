@@ -29,6 +29,18 @@ def test_a_run_loads_and_predicts(lab, name):
     assert events(run).Scalars("test/accuracy")[0].value == pytest.approx(EXPECTED[name]["accuracy"])
 
 
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_run_is_evaluated_with_its_training_file_or_without(lab, name):
+    run, plugins, file = STORED / "runs" / name, STORED / "plugins", ROOT / "examples/data/chases.csv"
+    lines = file.read_text().splitlines(keepends=True)
+    predicted = csv.DictReader(lab.command("predict", run, file, "--config-dir", plugins).out.splitlines())
+    hits = [row["label"] == true["chaser"] for row, true in zip(predicted, csv.DictReader(lines), strict=True)]
+    for training in ([], [f"task.path={lab.write('moved.csv', ''.join(lines[:121]))}"]):
+        with pytest.warns(UserWarning, match="Overlap"):
+            (scored,) = permlab.evaluate(run, f"task.test_path={file}", *training, config_dir=plugins)
+        assert scored["metrics"]["test/accuracy"] == pytest.approx(sum(hits) / len(hits))
+
+
 def test_the_runs_are_reported(lab):
     shutil.copytree(STORED / "runs", lab.out)
     assert lab.command("report", "out").status == 0

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -141,11 +142,46 @@ def test_evaluate_scores_only_rows_that_were_held_out(lab):
         permlab.evaluate("out", "metrics=f1")
 
 
-@pytest.mark.parametrize("release", ["format_1", "release_1_1"])
-def test_a_released_run_is_evaluated_and_trained_on(lab, release):
-    results = permlab.read_results(shutil.copytree(ROOT / "tests" / "fixtures" / release / "runs", lab.folder / "old"))
-    drawn = [run for run in results.records if run.result.error is None and not run.result.plan.fingerprint.data]
-    for run in (each for each in drawn if not each.result.plan.fingerprint.plugins):
+@pytest.mark.parametrize("settings", [["pe=learned"], ["pe=rope", "task.pair=[text,other]"]])
+def test_a_new_file_is_scored_alike_once_the_training_file_is_gone(lab, settings):
+    def written(name, **options):
+        path = Path(words(lab, name, **options))
+        if len(settings) > 1:
+            texts = [line.split(",")[0] for line in path.read_text().splitlines()[1:]]
+            path.write_text("text,other\n" + "".join(f"{text} y z,{text} z y\n" for text in texts))
+        return path
+
+    training = written("rows.csv")
+    lab.train("task=file", f"task.path={training}", *settings)
+    new = f"task.test_path={written('new.csv', seed=5)}"
+    (usual,) = permlab.evaluate("out", new)
+    training.unlink()
+    with pytest.warns(UserWarning, match="Overlap: not checked"):
+        (alone,) = permlab.evaluate("out", new)
+    assert alone["metrics"]["test/accuracy"] == usual["metrics"]["test/accuracy"]
+    assert "Or name a new file in task.test_path" in lab.command("evaluate", "out").err
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("text,label\na b,yes\nb a,maybe\n", "no output for the class 'maybe'"),
+        ("text\na b\nb a\n", "no column of labels"),
+        ("text,label\na b a b a b a b a b a b,yes\n", "needs 12 positions"),
+    ],
+)
+def test_a_new_file_that_the_run_cannot_score_alone(lab, text, message):
+    lab.train("task=file", f"task.path={words(lab, 'rows.csv')}", "pe=learned")
+    Path("rows.csv").unlink()
+    outcome = lab.command("evaluate", "out", f"task.test_path={lab.write('new.csv', text)}")
+    assert outcome.status and message in outcome.err and "Traceback" not in outcome.text
+
+
+def test_a_released_run_on_drawn_rows_is_evaluated():
+    results = permlab.read_results(ROOT / "tests/fixtures/release_1_1/runs")
+    drawn = [run for run in results.records if not run.result.plan.fingerprint.data]
+    assert len(drawn) == 2
+    for run in drawn:
         scores = permlab.evaluate(run.folder)[0]["metrics"]
         assert {name: scores[name] for name in run.result.metrics} == pytest.approx(run.result.metrics, abs=1e-5)
 

@@ -5,6 +5,8 @@ import torch
 
 from permlab.data import FileTask, SyntheticTask
 from permlab.data.splitting import OVERLAP
+from permlab.data.tasks.file_task import as_paths
+from permlab.data.tasks.lone_test_file import LoneTestFile
 from permlab.data.tasks.protocol import Coding
 from permlab.errors import PermlabError, SettingError
 from permlab.job.callers_process import as_a_guest
@@ -29,16 +31,21 @@ _ROWS_THAT_MAY_DIFFER = 0.02  # near ties can fall either way on another machine
 def rescore(run: RunFolder, trained: Plan, plan: Plan, say: Say) -> dict[str, float | None]:
     """`plan` differs from the run's own, `trained`, only in how it tests."""
     config, known_files = plan.config, set(trained.fingerprint.data.values())
-    if "path" in config["task"] and known_files and not _digests(plan, "path") & known_files:
+    was, now = (each.config["task"].get("test_path") for each in (trained, plan))
+    has_new_file = now and (now != was or not _digests(plan, "test_path") <= known_files)
+    is_gone = "path" in config["task"] and known_files and not _digests(plan, "path") & known_files
+    is_packaged = config["task"]["_target_"] == "permlab.data.FileTask"  # a user's task may read in its own way
+    if is_gone and not (has_new_file and is_packaged):
         raise PermlabError(
             f"{config['task']['path']} has changed or is gone since {run.path} was trained, so its test rows are not "
-            "known. If it has moved, name it in task.path."
+            "known. If it has moved, name it in task.path." + " Or name a new file in task.test_path." * is_packaged
         )
     with as_a_guest(), quiet_lightning(), importing_from(plan.code_paths):
         settings = TrainerSettings.of(config["trainer"])
         torch.set_num_threads(settings.threads)
         predictor = trained_model(run, plan)
-        data = readable_data(run, plan, Coding(predictor.spec, run.stored_encoding()))
+        coding = Coding(predictor.spec, run.stored_encoding())
+        data = _test_file_alone(trained, plan, coding) if is_gone else readable_data(run, plan, coding)
         learner = Learner(predictor, data.spec, metrics=build_metrics(config, data.spec))
         has_gpu = torch.cuda.is_available() and settings.accelerator != "cpu"
         tester = Tester(learner, data, torch.device("cuda" if has_gpu else "cpu"), say)
@@ -49,10 +56,8 @@ def rescore(run: RunFolder, trained: Plan, plan: Plan, say: Say) -> dict[str, fl
     for note in data.splits.notes:
         if note.startswith(OVERLAP):
             say(note)
-    was, now = (each.config["task"].get("test_path") for each in (trained, plan))
-    has_new_file = now and (now != was or not _digests(plan, "test_path") <= known_files)
     has_new_count = config["data"]["test_rows"] != trained.config["data"]["test_rows"]
-    if has_new_count and isinstance(data.task, FileTask | DataModuleTask):
+    if has_new_count and isinstance(data.task, FileTask | LoneTestFile | DataModuleTask):
         raise SettingError(f"data.test_rows has no effect on {run.path}, whose task has test rows of its own.")
     if not (has_new_file or has_new_count or isinstance(data.task, SyntheticTask)):  # whose rows are never trained on
         _check_same_rows(run, scores)
@@ -61,6 +66,13 @@ def rescore(run: RunFolder, trained: Plan, plan: Plan, say: Say) -> dict[str, fl
 
 def _digests(plan: Plan, setting: str) -> set[str]:
     return set(Fingerprinter([])({f"task.{setting}": plan.config["task"][setting]}).data.values())
+
+
+def _test_file_alone(trained: Plan, plan: Plan, coding: Coding) -> TaskData:
+    task = plan.config["task"]
+    changed = {name: value for name, value in task.items() if value != trained.config["task"].get(name, value)}
+    given = {name: value for name, value in changed.items() if name not in ("path", "test_path")}
+    return TaskData(LoneTestFile(as_paths(task["test_path"]), coding, given))
 
 
 def readable_data(run: RunFolder, plan: Plan, coding: Coding) -> TaskData:

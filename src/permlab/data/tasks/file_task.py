@@ -27,7 +27,7 @@ class FileTask(FileSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._paths = [_as_paths(each) for each in (self.path, self.test_path) if each is not None]
+        self._paths = [as_paths(each) for each in (self.path, self.test_path) if each is not None]
         self.dataset: Dataset | None = None  # once it has been read
 
     def read(self, seed: int = 0) -> Dataset:
@@ -49,7 +49,7 @@ class FileTask(FileSettings):
         return bool(self.pair or self.cuts or self.label_pattern)
 
 
-def _as_paths(given: Paths) -> list[Path]:
+def as_paths(given: Paths) -> list[Path]:
     paths = [Path(each).expanduser() for each in ([given] if isinstance(given, str | os.PathLike) else given)]
     if not paths:
         raise SettingError("task.path and task.test_path cannot be empty lists: name a file.")
