@@ -65,7 +65,7 @@ def _near_copies(rows: Rows) -> np.ndarray:
     every, bits_a_row = np.arange(len(rows)), surprise(rows, rows.element_keys()).sum() / len(rows)
     if bits_a_row / 2 < np.log2(_STRICT * len(rows)):  # half of so short a row meets another's by chance
         return every
-    sketches = sketches_of(rows)[:_MOST_COMPARED]
+    sketches = sketches_of(rows.take(every[:_MOST_COMPARED]))
     probes = np.random.default_rng(0).permutation(len(sketches))[:_PROBES]
     families = families_of(sketches, probes, _STRICT)
     if (share := (np.bincount(families)[families[probes]] > 1).mean()) < NOTABLE:
