@@ -211,4 +211,4 @@ def test_a_runs_audit_of_one_long_row_says_how_far_it_went(lab):
 def test_a_message_does_not_share_a_line_with_the_bar(lab, monkeypatch):
     monkeypatch.setattr("permlab.report.terminal.is_terminal", lambda stream: True)
     lines = re.split(r"[\r\n]", lab.train("-m", "pe=none,rope").text)
-    assert "Training 2 runs, 1 at a time." in lines and any(line.endswith("0/2 runs") for line in lines)
+    assert "Training 2 runs, 1 at a time." in lines and any(line.endswith("starting") for line in lines)
