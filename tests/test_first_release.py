@@ -35,10 +35,14 @@ def test_a_run_is_evaluated_with_its_training_file_or_without(lab, name):
     lines = file.read_text().splitlines(keepends=True)
     predicted = csv.DictReader(lab.command("predict", run, file, "--config-dir", plugins).out.splitlines())
     hits = [row["label"] == true["chaser"] for row, true in zip(predicted, csv.DictReader(lines), strict=True)]
-    for training in ([], [f"task.path={lab.write('moved.csv', ''.join(lines[:121]))}"]):
-        with pytest.warns(UserWarning, match="Overlap"):
-            (scored,) = permlab.evaluate(run, f"task.test_path={file}", *training, config_dir=plugins)
-        assert scored["metrics"]["test/accuracy"] == pytest.approx(sum(hits) / len(hits))
+    with pytest.warns(UserWarning, match="Not checked: whether file,"):
+        (scored,) = permlab.evaluate(run, f"task.test_path={file}", config_dir=plugins)
+    assert scored["metrics"]["test/accuracy"] == pytest.approx(sum(hits) / len(hits))
+
+    moved = lab.write("moved.csv", "".join(lines[:121]))
+    with pytest.warns(UserWarning, match="Left out of the score: 120 of the 450"):
+        (scored,) = permlab.evaluate(run, f"task.test_path={file}", f"task.path={moved}", config_dir=plugins)
+    assert scored["metrics"]["test/accuracy"] == pytest.approx(sum(hits[120:]) / len(hits[120:]))
 
 
 def test_the_runs_are_reported(lab):
@@ -83,12 +87,3 @@ def test_the_same_command_knows_its_old_runs(lab):
     budget = ["trainer.max_steps=150", "trainer.eval_every=50", "optimizer.lr=0.02"]
     outcome = lab.command("train", "output_dir=out", *settings, *budget)
     assert "Running 1 again: permlab's code changed" in outcome.out and len(lab.results()) == 3
-
-
-def test_no_run_is_the_best_of_some_whose_validation_rows_differ(lab):
-    rows = lab.write("rows.csv", "text,label\n" + "".join(f"a{row} b{row % 7},{row % 2}\n" for row in range(99)))
-    lab.train("-m", "task=file", "task.path=rows.csv", "seed=0,1")
-    assert "the best of 2" in lab.command("predict", "out", rows).err
-    old = lab.results()[0]
-    (lab.folders()[0] / "result.json").write_text(json.dumps(old | {"versions": {"permlab": "1.0.0"}}))
-    assert "whose validation rows differ" in lab.command("predict", "out", rows).err

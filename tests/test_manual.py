@@ -63,4 +63,5 @@ def test_examples_with_pretrained_models_run(name):
 def test_links_lead_somewhere(page):
     for path, heading in re.findall(r"\]\(([^)#:]+)(?:#([^)]+))?\)", page.read_text()):
         assert (page.parent / path).exists()
-        assert not heading or f"# {heading.replace('-', ' ')}\n" in (page.parent / path).read_text().lower()
+        text = (page.parent / path).read_text().lower().replace("'", "") if heading else ""
+        assert not heading or f"# {heading.replace('-', ' ')}\n" in text

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from permlab.verdict.answer import Answer
     from permlab.verdict.asking import order_matters
 
-__version__ = "1.2.0"
+__version__ = "2.0.0.dev0"
 __all__ = [
     "Adapter",
     "Answer",

@@ -98,20 +98,17 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         metavar="[FILE] [task.NAME=VALUE ...]",
         help="rows in place of the run's test rows, and how to read them; or task.test_lengths",
     )
-    inspect.add_argument(
-        "-o",
-        "--output",
-        type=user_path,
-        default=Path("outputs/inspect.html"),
-        metavar="PAGE",
-        help="default: %(default)s",
-    )
+    inspect.add_argument("-o", "--output", type=user_path, metavar="PAGE", help="default: outputs/inspect.html")
 
     demo = add("demo", "show by numbers and on a page that attention is blind to order")
-    demo.add_argument("-o", "--output", type=user_path, default=Path("outputs/demo.html"), help="default: %(default)s")
+    demo.add_argument("-o", "--output", type=user_path, help="default: outputs/demo.html")
     for command in (ask, train, evaluate, audit, predict, inspect):
         command.add_argument(
             "-cd", "--config-dir", type=user_path, metavar="DIR", help="a folder of your own options and code"
+        )
+    for command in (evaluate, audit, predict, inspect):
+        command.add_argument(
+            "--trust", action="store_true", help="let the run import its plug-ins, which runs their code"
         )
     return parser, commands.choices
 

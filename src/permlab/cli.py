@@ -18,7 +18,9 @@ from permlab.arguments import INSTEAD_OF_HYDRAS, TRAIN_EXAMPLES, parsers, user_p
 from permlab.errors import PermlabError, SettingError, about_file
 
 if TYPE_CHECKING:
+    from permlab.job.trust import Trust
     from permlab.report.results import Results
+    from permlab.runs.folder import StoredRun
     from permlab.sweep.planning import Sweep
 
 _STOPS = (signal.SIGINT, signal.SIGTERM)
@@ -32,7 +34,14 @@ def _files_among(words: list[str]) -> list[str]:
     return [word for word in words if "=" not in word or user_path(word).is_file()]
 
 
-def _audit(options: argparse.Namespace, config_dir: Path | None) -> None:
+def _best_run(path: Path) -> "StoredRun":
+    from permlab.report.best_run import chosen_run
+    from permlab.runs.folder import RunFolder
+
+    return RunFolder(chosen_run(path)).open()
+
+
+def _audit(options: argparse.Namespace, trust: "Trust") -> None:
     shared = _given(options, "fixed", "seconds", "max_calls", "seed")
     for_search = _given(options, "kind", "axes", "mask", "reorder", "length", "grid")
     if options.data is None:
@@ -40,17 +49,20 @@ def _audit(options: argparse.Namespace, config_dir: Path | None) -> None:
             raise SettingError("task.* settings, --metric and --output go with --data FILE.")
         from permlab.commands.audit import audit_target
 
-        return audit_target(options.target, config_dir, shared | for_search, options.json)
+        return audit_target(options.target, trust, shared | for_search, options.json)
     if for_search:
         raise SettingError(f"--{next(iter(for_search))} does not go with --data: drop one.")
+    from permlab.commands.outputs import output_file
+
+    run = _best_run(user_path(options.target))
+    page = options.output and output_file(options.output, run, options.data, trust.config_dir)
     from permlab.commands.shuffle import shuffle_file
-    from permlab.report.best_run import chosen_run
 
     shared |= _given(options, "metric")
-    test = shuffle_file(chosen_run(user_path(options.target)), options.data, options.overrides, config_dir, shared)
+    test = shuffle_file(run, options.data, options.overrides, trust, shared)
     print(json.dumps(test.to_dict(), indent=1) if options.json else test)
-    if options.output:
-        print(f"Page: {test.save(options.output)}", file=sys.stderr)
+    if page:
+        print(f"Page: {test.save(page.path)}", file=sys.stderr)
 
 
 def _train(options: argparse.Namespace, arguments: list[str], config_dir: Path | None) -> int:
@@ -71,12 +83,12 @@ def _train(options: argparse.Namespace, arguments: list[str], config_dir: Path |
     return _sweep(sweep)
 
 
-def _evaluate(options: argparse.Namespace, config_dir: Path | None) -> None:
+def _evaluate(options: argparse.Namespace, trust: "Trust") -> None:
     from permlab.report.results_table import table_of_scores
     from permlab.sweep.evaluating import evaluate_runs
 
     with redirect_stdout(sys.stderr):  # a plug-in may print
-        found, notes = evaluate_runs(options.folder, options.overrides, config_dir)
+        found, notes = evaluate_runs(options.folder, options.overrides, trust)
     for note in notes:
         print(note, file=sys.stderr)
     print(json.dumps(found, indent=1) if options.json else table_of_scores(found))
@@ -123,21 +135,24 @@ def _sweep(sweep: "Sweep") -> int:
 
 
 def _report(results: "Results", after_sweep: bool) -> None:
-    from permlab.report.publishing import print_summary, summarise, write_report
+    from permlab.report.publishing import print_summary, report_folder, summarise, write_report
     from permlab.report.terminal import new_console, short_path
 
+    folder = report_folder(results)
     summary, console = summarise(results), new_console()
     try:
-        page = write_report(results, summary)
+        page = write_report(results, summary, folder)
     finally:
         print_summary(results, summary, console, after_sweep)
     console.print(f"Report: {short_path(page)}")
 
 
 def _run(command: str, options: argparse.Namespace, arguments: list[str]) -> int:
+    from permlab.job.trust import Trust
     from permlab.runs.plugins import config_folder
 
     config_dir = config_folder(getattr(options, "config_dir", None))
+    trust = Trust(config_dir, getattr(options, "trust", False))
     if command in ("ask", "train"):
         return (_ask if command == "ask" else _train)(options, arguments, config_dir)
     if command == "report":
@@ -145,22 +160,20 @@ def _run(command: str, options: argparse.Namespace, arguments: list[str]) -> int
 
         _report(read_results(options.folder), after_sweep=False)
     elif command == "evaluate":
-        _evaluate(options, config_dir)
+        _evaluate(options, trust)
     elif command == "audit":
-        _audit(options, config_dir)
+        _audit(options, trust)
     elif command == "predict":
         from permlab.commands.predict import predict
-        from permlab.report.best_run import chosen_run
 
         given = _given(options, "length", "temperature", "seed")
-        predict(chosen_run(options.folder), options.file, options.overrides, config_dir, options.output, given)
+        predict(_best_run(options.folder), options.file, options.overrides, trust, options.output, given)
     elif command == "inspect":
         from permlab.commands.inspect import inspect_run
-        from permlab.report.best_run import chosen_run
 
         files = _files_among(options.words)
         overrides = [word for word in options.words if word not in files]
-        inspect_run(chosen_run(options.folder), list(map(user_path, files)), overrides, config_dir, options.output)
+        inspect_run(_best_run(options.folder), list(map(user_path, files)), overrides, trust, options.output)
     else:
         from permlab.commands.demo import demo
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -43,6 +43,7 @@ class Marks(NamedTuple):
 class Objective(ABC):
     """The kind of a model's outputs, with its usual loss and its main score."""
 
+    name: ClassVar[str]  # as result.json stores it
     metric: ClassVar[str]  # as in test/accuracy
     title: ClassVar[str]  # for people
     meaning: ClassVar[str]  # a sentence for people
@@ -89,6 +90,7 @@ class Objective(ABC):
 class Classes(Objective):
     """Outputs (B, classes) are logits, and a target (B,) is a class's number."""
 
+    name = "classes"
     metric, title, sign, has_classes, has_ceiling = "accuracy", "accuracy", 1, True, True
     scores: ClassVar[tuple[str, ...]] = ("accuracy", "balanced_accuracy")
     meaning = "Accuracy is the share of test rows that get the right class. Higher is better."
@@ -109,6 +111,7 @@ class Classes(Objective):
 class Ranking(Classes):
     """Classes that are items, so many that a model is judged by how high it ranks the true one."""
 
+    name = "ranking"
     metric, title, has_ceiling = "ndcg", f"NDCG@{TOP}", False
     scores: ClassVar[tuple[str, ...]] = ("ndcg", "hit_rate", "mrr")
     meaning = (
@@ -145,6 +148,7 @@ def discounted_gain(ranks: Tensor, top: int = TOP) -> Tensor:
 class Elements(Classes):
     """Outputs (B, N, classes) are logits, and a target (B, N) is a class's number, or −100 where none is scored."""
 
+    name = "elements"
     symmetry = "equivariant"
     further = ("accuracy", "exact_match", "loss")
     scores: ClassVar[tuple[str, ...]] = further
@@ -179,6 +183,7 @@ class Elements(Classes):
 class Language(Elements):
     """Elements whose targets are open to chance, so that a model is judged by its loss."""
 
+    name = "language"
     metric, title, sign, has_ceiling = "loss", "loss", -1, False
     scores = (*Elements.scores, "bits")
     meaning = "Loss is the mean of −ln p, in nats, where p is the chance given to the true next token. Lower is better."
@@ -192,6 +197,7 @@ class Language(Elements):
 class Amounts(Objective):
     """The one output is an amount. A model predicts it less `mean` and divided by `unit`."""
 
+    name = "regression"
     metric, title, sign, has_classes, has_ceiling = "mae", "MAE", -1, False, False
     scores = ("mae",)
     meaning = "MAE is the mean absolute error of the predicted amounts, in the label's own units. Lower is better."
@@ -236,7 +242,4 @@ def objective_of(spec: Spec) -> Objective:
     return Amounts(spec.target_mean, spec.target_scale) if spec.regression else Ranking() if spec.ranking else Classes()
 
 
-def objective_behind(metrics: Mapping[str, Any]) -> Objective:
-    """The kind of objective that gave a stored run's metrics, by one that only it reports."""
-    telling = {"mae": Amounts(), "bits": Language(), "exact_match": Elements(), "mrr": Ranking()}
-    return next((each for name, each in telling.items() if metrics.get(f"test/{name}") is not None), Classes())
+OBJECTIVES = {each.name: each for each in (Classes(), Ranking(), Elements(), Language(), Amounts())}

@@ -7,7 +7,6 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from permlab.errors import PermlabError, SettingError, describe
-from permlab.runs.added_settings import inherited_defaults
 from permlab.runs.plugins import locate
 from permlab.seeds import derive_seed, seed_all
 
@@ -32,7 +31,8 @@ def build(node: Any, setting: str, seed: int | None, known: dict[str, Any]) -> A
     if "_target_" not in node:
         return arguments
     target, positional = locate(str(node["_target_"]), setting), arguments.get("_args_", [])
-    unwanted = {name for name in inherited_defaults(node) if not takes(target, name)}
+    # A stored config may hold arguments that its class was given only if it took them.
+    unwanted = {name for name in node.get("_optional_", []) if not takes(target, name)}
     arguments = {name: value for name, value in arguments.items() if not name.startswith("_") and name not in unwanted}
     missing = _fill_in(target, arguments, len(positional), known)
     is_nested, lacking = "." in setting, [name for name in missing if name in SHARED_SIZES]

@@ -1,10 +1,7 @@
 """Assertions about order, for your own tests. Each takes the options of `permlab.audit`, and returns its report."""
 
-from contextlib import suppress
 from typing import Any
 
-from permlab.adapters.special_tokens import ASSUMED
-from permlab.errors import SettingError
 from permlab.symmetry.audit_report import AuditReport, short_list
 from permlab.symmetry.auditing import audit
 from permlab.symmetry.groups import exchange
@@ -30,10 +27,6 @@ def assert_order_sensitive(
     """Fail unless the model sees some reordering, or with `strict`, every one that is tried."""
     __tracebackhide__ = True
     report = audit(model, example, seed=seed, **options)
-    if report.sees_order is False and ASSUMED in report.notes and "separators" not in options:
-        with suppress(SettingError):  # it may need them where they are
-            report = audit(model, example, seed=seed, separators=[], **options)
-            report.notes.append("Tokens that all rows share at their ends were assumed to be elements, and moved too.")
     group, is_searched = report.group, report.outcome in ("decided", "at least")
     if group.order > 1 and (strict or report.counterexample is None) and is_searched:
         block = max(group.blocks, key=len)

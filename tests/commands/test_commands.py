@@ -8,7 +8,7 @@ from contextlib import redirect_stdout
 
 import pytest
 import torch
-from lab import ROOT
+from lab import ROOT, rewrite_result
 
 import permlab
 from permlab.commands.demo import demo_numbers
@@ -128,14 +128,13 @@ def test_a_shuffle_test_of_a_run(lab, pe):
     lab.write("a.csv", "text,label\n" + "".join(f"{text},{label}\n" for text, label in rows))
     lab.train("task=file", "task.path=a.csv", f"pe={pe}", "trainer.max_steps=60")
     test = json.loads(lab.command("audit", lab.folders()[0], "--data=a.csv", "--json", "-o", "page.html").out)
-    right = [found["label"] == label for found, (_, label) in zip(predictions(lab, "a.csv"), rows, strict=True)]
-    assert (
-        test["score"] == pytest.approx(sum(right) / 120) and "rely on order" in (lab.folder / "page.html").read_text()
-    )
-    assert "was trained on a.csv" in test["caution"] and test["caution"] in (lab.folder / "page.html").read_text()
-    lab.write("b.csv", "text,label\na b c d,a\n")
-    assert "flatter" not in lab.command("audit", lab.folders()[0], "--data=b.csv").text
-    assert (test["loss"] > 0.5 and test["flips"][0]["row"] == 2) if pe == "learned" else not test["flips"]
+    result, page = lab.results()[0], (lab.folder / "page.html").read_text()
+    assert test["rows"] == result["data"]["test_rows"]
+    assert test["score"] == pytest.approx(result["metrics"]["test/accuracy"])
+    assert "102 of the 120 rows of a.csv" in test["caution"] and test["caution"] in page and "rely on order" in page
+    lab.write("b.csv", "text,label\na a b b,a\n")
+    assert "left out" not in lab.command("audit", lab.folders()[0], "--data=b.csv").text
+    assert (test["loss"] > 0.5 and test["flips"]) if pe == "learned" else not test["flips"]
     assert all(flip["original"] == rows[flip["row"] - 2][0] for flip in test["flips"])
     assert "has no labels" in lab.command("audit", lab.folders()[0], "--data", lab.write("b.csv", "text\na b c\n")).out
 
@@ -157,7 +156,7 @@ def test_a_shuffle_test_of_a_run_on_a_log(lab):
     lab.write("log.csv", "case,step\n" + "".join(f"{n // 4},{'abc'[(n + n // 4) % 3]}\n" for n in range(160)))
     lab.train("task=file", "task.path=log.csv", "task.sequence=case", "task.next=true")
     test = json.loads(lab.command("audit", lab.folders()[0], "--data=log.csv", "--json").out)
-    assert (test["rows"], test["metric"], test["loss"]) == (120, "accuracy", 0)
+    assert (test["rows"], test["metric"], test["loss"]) == (lab.results()[0]["data"]["test_rows"], "accuracy", 0)
     lab.write("kinds.csv", "case,step,kind\n" + "".join(f"{n // 4},{'abc'[n % 3]},{'xy'[n % 2]}\n" for n in range(160)))
     settings = ["task.path=kinds.csv", "task.sequence=case", "task.input=step", "task.label=kind", "task.next=true"]
     lab.train("task=file", *settings, "output_dir=kinds")
@@ -174,7 +173,7 @@ def test_commands_take_a_sweeps_best_run_on_validation(lab):
         for number, (folder, result) in enumerate(zip(lab.folders(), lab.results(), strict=True)):
             result["training"]["validation"]["val/accuracy"] = float(number == best)
             result["metrics"]["test/accuracy"] = float(number != best)
-            (folder / "result.json").write_text(json.dumps(result))
+            rewrite_result(folder, result)
         expected = lab.command("predict", lab.folders()[best], "a.csv").out
         assert (
             expected == lab.command("predict", "out", "a.csv").out == lab.command("predict", "out/file*", "a.csv").out

@@ -198,7 +198,7 @@ def test_too_many_words_are_refused_before_they_are_read(tmp_path, monkeypatch, 
     assert peak < 2**24
 
 
-def test_the_score_without_copies_stands_beside_the_other(lab):
+def test_copies_of_training_rows_are_left_out_of_the_test(lab):
     source = np.random.default_rng(0)
     rows = [[" ".join(f"w{each}" for each in source.integers(40, size=6)), source.integers(2)] for _ in range(180)]
     path, test = (
@@ -209,9 +209,12 @@ def test_the_score_without_copies_stands_beside_the_other(lab):
     (result,) = lab.results()
     answers = [line.split(",")[1] for line in lab.command("predict", "out", test).out.splitlines()[1:]]
     right = [answer == str(label) for answer, (_, label) in zip(answers, rows[90:], strict=True)]
-    assert result["data"]["train_rows"] + result["data"]["validation_rows"] == 120 and "no copies" in outcome.out
-    assert result["metrics"]["test/accuracy"] == pytest.approx(np.mean(right))
-    assert result["metrics"]["test/accuracy_without_copies"] == pytest.approx(np.mean(right[30:]))
+    assert result["data"]["train_rows"] + result["data"]["validation_rows"] == 120 and "30 of the 90" in outcome.out
+    assert result["metrics"]["test/accuracy"] == pytest.approx(np.mean(right[30:]))
+    lab.train(
+        "task=file", f"task.path={path}", f"task.test_path={test}", "+task._natural_repeats_=true", "output_dir=all"
+    )
+    assert lab.results("all")[0]["metrics"]["test/accuracy"] == pytest.approx(np.mean(right))
     assert "On the 60 test rows that have no copy" in " ".join(
         lab.command("ask", path, f"task.test_path={test}").out.split()
     )

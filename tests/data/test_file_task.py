@@ -63,7 +63,7 @@ def test_repeats_that_are_the_norm_do_not_chain_the_groups(tmp_path):
     rows = [[" ".join(["s", *case[:end]]), case[end], number] for number, case in enumerate(cases) for end in (1, 2, 3)]
     splits = splits_of(write(tmp_path / "f", "text label case", rows), group="case")
     assert list(map(len, sides_of(splits))) == pytest.approx([630, 135, 135], abs=6)
-    assert np.bincount(splits.test_groups).max() == 3 and "Overlap: of 135 test rows" in " ".join(splits.notes)
+    assert np.bincount(splits.test_groups).max() == 3 and "Copies: of 135 test rows" in " ".join(splits.notes)
 
 
 def test_pairs_stay_together_and_their_tokens_do_not_leak_order(tmp_path):
@@ -87,10 +87,10 @@ def test_a_split_column_and_the_vocabulary_of_its_training_rows(tmp_path):
     rows += [["new and long words", 0, "Test"], ["w0 and w1", 0, "test"]]
     splits = splits_of(write(tmp_path / "f", "text label part", rows), split="part")
     assert ("?", "and", "?", "?") in [words for words, _ in sides_of(splits)[2]]
-    assert (splits.row_counts()["rows"], splits.row_counts()["test_rows"], splits.spec.max_length) == (22, 2, 4)
-    assert "of 2 test rows, 1 also stand among the other rows" in " ".join(
+    assert (splits.details["rows"], splits.row_counts()["test_rows"], splits.spec.max_length) == (22, 1, 4)
+    assert "1 of the 2 test rows" in " ".join(splits.notes) and "longer than any training row: 1" in " ".join(
         splits.notes
-    ) and "longer than any training row: 1" in " ".join(splits.notes)
+    )
 
 
 def test_text_columns_are_joined_and_scalar_ones_form_steps(tmp_path):

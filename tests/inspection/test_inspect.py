@@ -106,7 +106,7 @@ def test_a_file_with_its_text_as_text(lab):
     lab.train("task=file", "task.path=a.jsonl", "pe=rope")
     page, rows = inspected(lab, "a.jsonl")
     raw = (lab.folder / "page.html").read_text()
-    assert "was trained on a.jsonl" in page and "</script><b>" not in raw and "<i>" not in raw
+    assert "rows of a.jsonl that the run was trained" in page and "</script><b>" not in raw and "<i>" not in raw
     for row in rows:
         number = int(row["place"].split()[1]) - 1
         assert row["versions"][0]["elements"] == ["</script><b>", f"w{number % 5}"]
@@ -114,14 +114,14 @@ def test_a_file_with_its_text_as_text(lab):
 
     lab.write("new.jsonl", '{"x": ["w1", "w9"]}\n')
     page, (row,) = inspected(lab, "new.jsonl")
-    assert (row["wrong"], row["versions"][0]["elements"]) == (None, ["w1", "<unknown>"]) and "flatter" not in page
+    assert (row["wrong"], row["versions"][0]["elements"]) == (None, ["w1", "<unknown>"]) and "was trained" not in page
     (lab.folder / "a.jsonl").unlink()
     assert "These are random rows" in inspected(lab)[0]
 
 
 def test_a_label_that_training_lacks_counts_as_missed(lab):
     lab.train("task=file", f"task.path={CHASES}", "task.label=chaser", "pe=rope")
-    lab.write("new.csv", CHASES.read_text().replace(",pet", ",fish", 100))
+    lab.write("new.csv", CHASES.read_text().replace(",pet", ",fish", 100).replace("The ", "A "))
     labels = [line.rpartition(",")[2] for line in (lab.folder / "new.csv").read_text().splitlines()[1:]]
     answers = [line.split(",")[1] for line in lab.command("predict", "out", "new.csv").out.splitlines()[1:]]
     page, _ = inspected(lab, "new.csv")
@@ -158,13 +158,13 @@ def test_a_plugin_with_torchs_attention_and_one_with_none(lab):
     )
     lab.write("mine/model/stock.yaml", "_target_: stock.Stock")
     lab.train("--config-dir=mine", "model=stock")
-    version, model = inspected(lab)[1][0]["versions"][0], permlab.load(lab.folders()[0]).model
+    version, model = inspected(lab, "--trust")[1][0]["versions"][0], permlab.load(lab.folders()[0], trust=True).model
     hidden = model.embedding(ids_in(version))
     _, expected = model.encoder.layers[0].self_attn(hidden, hidden, hidden, average_attn_weights=False)
     assert weights_in(version["maps"][0]) == pytest.approx(expected[0].detach().numpy(), rel=1e-3)
 
     lab.train(PLUGINS, "model=gru", "output_dir=gru")
-    page, rows = inspected(lab, folder="gru")
+    page, rows = inspected(lab, "--trust", folder="gru")
     assert "Attention: none was seen" in page and not rows[0]["versions"][0]["maps"]
 
 

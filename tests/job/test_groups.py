@@ -61,7 +61,7 @@ def test_packaged_options_and_arguments_reach_the_trainer(lab):
 def test_the_users_optimiser_keeps_its_own_rate_and_any_scheduler_works(lab):
     lab.write("optimizer/rms.yaml", "_target_: torch.optim.RMSprop\n_partial_: true\nlr: 0.5")
     lab.write("scheduler/step.yaml", "_target_: torch.optim.lr_scheduler.StepLR\nstep_size: 2\ngamma: 0.5")
-    seen = spy_on(lab, *CHASES, "+optimizer=rms", "scheduler=step")
+    seen = spy_on(lab, *CHASES, "optimizer=rms", "scheduler=step")
     assert (seen["optimizer"], seen["rates"]) == ("RMSprop", [0.5, 0.5, 0.25, 0.25])
     refused = lab.train("--config-dir=.", "scheduler=step", "optimizer.warmup=0.5", status=1)
     assert "optimizer.warmup cannot be obeyed" in refused.text

@@ -83,10 +83,10 @@ def test_a_leak_is_reported(lab):
 def test_loading_after_the_code_has_moved(lab):
     lab.train(*plug_in(lab, WORKING))
     (run,), tokens = lab.folders(), torch.randint(20, (2, 10))
-    expected = permlab.load(run)(tokens)
+    expected = permlab.load(run, trust=True)(tokens)
     shutil.move(lab.folder / "mine", lab.folder / "moved")
     with pytest.raises(permlab.PermlabError, match=r"code is gone: it was at .*mine\.py"):
-        permlab.load(run)
+        permlab.load(run, trust=True)
     assert permlab.load(run, config_dir="moved")(tokens).equal(expected)
     plug_in(lab, WORKING.replace("sum(1)", "sum(1) * 2"), "edited")
     with pytest.warns(UserWarning, match="has changed"):

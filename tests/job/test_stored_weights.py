@@ -82,11 +82,8 @@ def test_what_could_change_the_weights_trains_again(counted, first, second):
     assert (counted(*first), counted(*first, *second)) == (4, 4)
 
 
-def test_one_training_serves_a_sweep_and_a_released_yaml(lab, counted):
-    lab.write(
-        "mine/pe/old.yaml", "_target_: permlab.nn.Rope\nstretch: null\n_limits_: {base: {}}\n_test_only_: [stretch]"
-    )
-    assert counted("pe=old", "pe.stretch=null,linear,ntk", "audit=true,false") == 4 and len(lab.results()) == 6
+def test_one_training_serves_a_sweep(lab, counted):
+    assert counted("pe=rope", "pe.stretch=null,linear,ntk", "audit=true,false") == 4 and len(lab.results()) == 6
 
 
 def test_a_plugins_own_setting_for_testing_can_be_evaluated(lab):
@@ -131,12 +128,8 @@ def test_what_evaluate_refuses(lab, settings, message):
 def test_evaluate_scores_only_rows_that_were_held_out(lab):
     lab.train("task=file", f"task.path={words(lab, 'rows.csv')}")
     assert permlab.evaluate(lab.folders()[0])[0]["metrics"] == lab.results()[0]["metrics"]
-    with np.load(file := lab.folders()[0] / "test_rows.npz") as stored:
-        np.savez(file, **dict(stored) | {"group": stored["group"] + 1})
-    with pytest.raises(permlab.PermlabError, match="may not be its test rows"):
-        permlab.evaluate("out")
-    with pytest.warns(UserWarning, match="of 120 test rows, 120 also stand"):
-        permlab.evaluate("out", "task.test_path=rows.csv", f"task.path={shutil.copy('rows.csv', 'moved.csv')}")
+    moved = shutil.copy("rows.csv", "moved.csv")
+    assert permlab.evaluate("out", f"task.path={moved}")[0]["metrics"] == lab.results()[0]["metrics"]
     words(lab, "rows.csv", seed=1)
     with pytest.raises(permlab.PermlabError, match=r"rows\.csv has changed"):
         permlab.evaluate("out", "metrics=f1")
@@ -156,8 +149,7 @@ def test_a_new_file_is_scored_alike_once_the_training_file_is_gone(lab, settings
     new = f"task.test_path={written('new.csv', seed=5)}"
     (usual,) = permlab.evaluate("out", new)
     training.unlink()
-    with pytest.warns(UserWarning, match="Overlap: not checked"):
-        (alone,) = permlab.evaluate("out", new)
+    (alone,) = permlab.evaluate("out", new)
     assert alone["metrics"]["test/accuracy"] == usual["metrics"]["test/accuracy"]
     assert "Or name a new file in task.test_path" in lab.command("evaluate", "out").err
 
@@ -225,7 +217,7 @@ def test_the_source_is_part_of_a_runs_identity(lab, counted):
     lab.train("-m", "seed=1,2", "output_dir=sources")
     first, second = lab.folders("sources")
     assert [counted(), counted(f"init_from={first}"), counted(f"init_from={first}", "audit=false")] == [4, 4, 0]
-    shutil.copy(second / "checkpoint.ckpt", first / "checkpoint.ckpt")
+    shutil.copytree(second, first, dirs_exist_ok=True)
     assert [counted(f"init_from={first}"), counted(f"init_from={first}")] == [4, 0]
 
 
@@ -243,13 +235,9 @@ def test_weights_that_do_not_fit_are_refused(lab, settings, message):
     assert "is not a folder" in lab.train("init_from=absent", status=2).text
 
 
-def test_a_source_with_another_pe_or_split_is_said(lab):
-    file = ["task=file", f"task.path={words(lab, 'rows.csv')}"]
-    lab.train(*file, "pe=rope", "output_dir=source")
-    out = lab.train(*file, "init_from=source", "data.seed=1").out
-    assert "trained with pe=rope" in out and "may have trained on these" in out
-    assert "may have" in lab.train(*file, "init_from=source", f"task.test_path={words(lab, 'test.csv', 1)}").out
-    assert "may have" not in lab.train(*file, "init_from=source", "seed=1").out
+def test_a_source_with_another_pe_is_said(lab):
+    lab.train("pe=rope", "output_dir=source")
+    assert "trained with pe=rope" in lab.train("init_from=source").out
 
 
 def test_a_tagger_with_unscored_elements_is_evaluated(lab):

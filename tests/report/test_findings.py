@@ -79,7 +79,8 @@ def test_identical_rows_with_different_labels_are_not_blamed_on_blindness(lab):
         for copy in range(4)
     ]
     lab.write("a.csv", "\n".join(["text,label,part", *lines]))
-    lab.train("task=file", "task.path=a.csv", "task.split=part", "task.input=text", "task.label=label")
+    settings = ["task=file", "task.path=a.csv", "task.split=part", "task.input=text", "task.label=label"]
+    lab.train(*settings, "+task._natural_repeats_=true")
     (run,) = lab.results()
     assert run["ceiling"] == run["symmetry"]["ceiling_seeing_all"] == 0.75 and run["symmetry"]["ceiling_informative"]
     assert "costs nothing" in run["symmetry"]["reading"] and "red frame" not in report(lab)[1]

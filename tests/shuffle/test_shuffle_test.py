@@ -202,7 +202,7 @@ def test_a_module_gets_tensors(rows):
 
 def test_what_is_fixed_stays():
     assert not shuffle_test(rises, ROWS, fixed=[0, -1]).flips
-    assert not shuffle_test(lambda x: x[:, 0].sum(1), ROWS.reshape(100, 2, 8), axis=2).flips
+    assert not shuffle_test(lambda x: x[:, 0].sum(1), ROWS.reshape(100, 2, 8), axes=2).flips
     assert not shuffle_test(lambda texts: [text.index("  ") for text in texts], ["a b  c", "d  e f"]).flips
     assert shuffle_test(lambda texts: [text[0] for text in texts], ["ACGT"], tokens="chars").flips
 
@@ -232,7 +232,7 @@ def test_a_model_that_guesses_is_called_unsteady():
         (rises, ["ACGT", "AAC"], None, "chars"),
         (rises, ["a b", None], None, "Row 1"),
         (rises, [], None, "no rows"),
-        (rises, np.ones((9, 3, 20)), None, "axis=2"),
+        (rises, np.ones((9, 3, 20)), None, "axes=2"),
         (rises, pd.DataFrame({"a": TEXTS, "b": TEXTS}), None, "one column of texts"),
         (lambda x: np.eye(3)[rises(x) * 1], ROWS, RISES + 1, "classes="),
         (3, ROWS, None, "pass a function"),
@@ -320,7 +320,6 @@ def test_a_decision_is_cut_at_zero_and_an_estimator_keeps_its_own_choice():
         (None, {"metric": "f1"}, "needs the right answers"),
         (RISES, {"metric": "mae", "regression": False}, "set regression=true"),
         (RISES, {"threshold": 0.3}, "one score a row"),
-        (RISES, {"axis": 1, "axes": 1}, "another name"),
         (RISES, {"reorder": lambda row, order: row[order], "length": 8}, "a list of the rows"),
     ],
 )

@@ -1,6 +1,7 @@
 """Running the command in a folder of its own, and reading what it left there."""
 
 import gc
+import hashlib
 import json
 import os
 import subprocess
@@ -13,6 +14,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import psutil
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -118,6 +120,13 @@ class Lab:
         return json.loads((self.out / "summary.json").read_bytes())
 
 
+def rewrite_result(folder, result):
+    """Store another result for a run, with the checksum that docs/run-format.md defines."""
+    values = {name: value for name, value in result.items() if name != "checksum"}
+    checksum = hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+    (folder / "result.json").write_text(json.dumps(values | {"checksum": checksum}))
+
+
 def events(folder):
     return EventAccumulator(str(folder)).Reload()
 
@@ -134,6 +143,22 @@ def public_data(name):
     if not path.exists():
         pytest.skip(f"{name} is public data that is not part of the project: set PERMLAB_DATA to its folder")
     return path
+
+
+def contents_of(folder):
+    """Each file's bytes, by its path."""
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def noise(count, seed=0):
+    """Lines of a CSV file whose labels are random, so that only a leak can give a score above chance."""
+    source = np.random.default_rng(seed)
+    rows = zip(source.normal(size=(count, 8)).round(3), source.choice(["a", "b"], count), strict=True)
+    return [",".join([*map(str, values), label]) for values, label in rows]
+
+
+def write_noise(lab, name, lines):
+    return lab.write(name, "\n".join([",".join([*(f"v{index}" for index in range(8)), "label"]), *lines]))
 
 
 def texts_of(rows):

@@ -99,10 +99,10 @@ def test_a_class_of_the_callers_trains_again_only_when_it_changes(lab, monkeypat
         return capfd.readouterr().out.count(f"built in {os.getpid()}")
 
     assert [builds("pass"), builds("pass"), builds("outputs = 2 * outputs")] == [2, 0, 2]
-    assert type(permlab.load(lab.folders()[0]).model) is sys.modules["__main__"].Talker
+    assert type(permlab.load(lab.folders()[0], trust=True).model) is sys.modules["__main__"].Talker
     del sys.modules["__main__"].Talker
     with pytest.raises(permlab.PermlabError, match="a script or a notebook"):
-        permlab.load(lab.folders()[0])
+        permlab.load(lab.folders()[0], trust=True)
     assert "in_process=True" in lab.train("--config-dir=mine", "model=live", status=2).text
 
 

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from lab import ON_CPU, ROOT, SMALL
+from lab import ON_CPU, ROOT, SMALL, rewrite_result
 
 from permlab.sweep.planning import plan_sweep
 
@@ -112,7 +112,7 @@ def test_runs_of_another_torch_are_reused_and_named(lab):
     result = lab.results()[0]
     assert result["fingerprint"]["plugins"] == {}
     result["versions"]["torch"] = "2.0.0"
-    (lab.folders()[0] / "result.json").write_text(json.dumps(result))
+    rewrite_result(lab.folders()[0], result)
     out = lab.train("-m", "seed=0,1", "callbacks=early_stopping").out
     assert "Skipping 2 of 2" in out and "different versions of torch (1 from 2.0.0" in out
 

@@ -20,7 +20,7 @@ def test_a_run_leaves_its_folder_and_result(lab):
     (folder,), (result,) = lab.folders(), lab.results()
     assert {"config.yaml", "run.log", "checkpoint.ckpt"} < {path.name for path in folder.iterdir()}
     assert (result["format"], result["status"], result["ceiling"], result["metrics"]["test/accuracy"]) == (
-        1,
+        2,
         "done",
         0.5,
         0.5,

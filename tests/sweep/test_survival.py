@@ -1,7 +1,6 @@
 """Real sweeps that are repeated, stopped, killed and starved."""
 
 import errno
-import json
 import os
 import re
 import signal
@@ -12,10 +11,9 @@ from dataclasses import astuple
 import psutil
 import pytest
 import torch
-from lab import SMALL, events, wait_for
+from lab import SMALL, events, rewrite_result, wait_for
 from rich.console import Console
 
-from permlab.runs import atomic
 from permlab.runs.folder import RunFolder
 from permlab.runs.plan import Plan
 from permlab.runs.ticket import Ticket
@@ -64,16 +62,17 @@ def test_only_new_seeds_and_changed_settings_are_trained(lab):
     ("damage", "reason"),
     [
         (
-            lambda result: json.dumps(result | {"fingerprint": result["fingerprint"] | {"package": "older"}}),
+            lambda folder, result: rewrite_result(folder, result | {"fingerprint": {"package": "older"}}),
             "permlab's code changed",
         ),
-        (lambda result: json.dumps(result)[:100], "its result.json is damaged"),
+        (lambda folder, result: os.truncate(folder / "result.json", 100), "its result.json is damaged"),
     ],
 )
 def test_a_stale_result_is_replaced_and_kept(lab, damage, reason):
     lab.train()
-    (result,), text = lab.results(), damage(lab.results()[0])
-    (lab.folders()[0] / "result.json").write_text(text)
+    (result,), (folder,) = lab.results(), lab.folders()
+    damage(folder, result)
+    text = (folder / "result.json").read_text()
     assert reason in lab.train().out
     assert [path.read_text() for path in lab.out.glob(".replaced/*/result.json")] == [text]
     assert [lab.results()[0][name] for name in ("metrics", "history")] == [result["metrics"], result["history"]]
@@ -163,7 +162,7 @@ def test_a_full_disk_loses_no_result(lab, monkeypatch, room):
             raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(atomic.os, "fsync", fsync)
+        patch.setattr(os, "fsync", fsync)
         assert "No space left" in lab.train("-m", "seed=0,1", status=1).text
     assert lab.results()[:1] == before and len(lab.summary()["cells"]) == 1
     lab.train("-m", "seed=0,1")

@@ -112,9 +112,12 @@ def test_what_the_model_ties_to_the_elements_moves_whatever_its_name(name, axes)
     assert found(audit(lambda x, **other: (x * other[name]).sum(1), example, axes=axes)) == ("all", True, [])
 
 
-def test_flags_move_where_there_is_no_mask():
+def test_flags_that_are_no_mask_move_if_axes_names_them():
     example = {"x": torch.randn(3, 6), "charged_mask": torch.rand(3, 6) < 0.5}
-    assert_invariant(lambda x, charged_mask: (x * charged_mask).sum(1), example, mask=False)
+    with pytest.raises(SettingError, match="name all the inputs that move"):
+        audit(lambda x, charged_mask: (x * charged_mask).sum(1), example, mask=False)
+    axes = {"x": 1, "charged_mask": 1}
+    assert_invariant(lambda x, charged_mask: (x * charged_mask).sum(1), example, axes=axes)
 
 
 def test_graphs_in_other_guises_are_asked_about():
@@ -392,12 +395,19 @@ def test_options_are_obeyed_or_refused(options, message):
         permlab.audit(lambda x, y: x.sum(1), X, **options)
 
 
-def test_a_row_of_conditions_before_the_sequence_is_read_as_release_1_0_did():
-    report = audit(lambda c, x: x.sum(1) + c, {"c": torch.randn(2, 4), "x": torch.randn(2, 6, 4)})
-    assert (*found(report), report.group.length) == ("trivial", True, [], 4) and "assumed" in report.notes[0]
+def test_a_row_of_conditions_before_the_sequence_needs_axes():
+    model, example = lambda c, x: x.sum(1) + c, {"c": torch.randn(2, 4), "x": torch.randn(2, 6, 4)}
+    with pytest.raises(SettingError, match="axes="):
+        audit(model, example)
+    assert found(audit(model, example, axes={"x": 1})) == ("all", True, [])
 
 
-def test_a_model_may_see_order_by_a_first_token_that_all_rows_share():
+def test_fixed_counts_the_elements_between_special_tokens():
+    example = {"input_ids": torch.tensor([[101, 5, 7, 9, 6, 102], [101, 8, 4, 6, 3, 102]])}
+    assert audit(lambda input_ids: input_ids.sin().sum(1), example, fixed=[0]).positions == [2, 3, 4]
+
+
+def test_a_first_token_that_all_rows_share_moves_if_there_are_no_separators():
     example = {"input_ids": torch.tensor([[1, 5, 7, 9, 2], [1, 8, 4, 6, 2]])}
-    report = assert_order_sensitive(lambda input_ids: input_ids[:, 0].sin(), example)
-    assert (report.group.name, report.group.order) == ("blocks", 24) and "assumed" in report.notes[-1]
+    report = assert_order_sensitive(lambda input_ids: input_ids[:, 0].sin(), example, separators=[])
+    assert (report.group.name, report.group.order) == ("blocks", 24)

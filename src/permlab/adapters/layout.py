@@ -95,6 +95,12 @@ def layout_of(inputs: Inputs, options: Options) -> Layout:
         )
     padding = _agreeing({name: Mask.of(name, _as_rows(still[name], batch.get(name)), width) for name in fitting}, masks)
     if not isinstance(axes, Mapping):  # the other masks belong to the elements
+        unexplained = [name for name in _likely_masks(still, next(iter(moving))) if still[name].ndim == 2]
+        if masks == [] and unexplained:
+            raise SettingError(
+                f"If {unexplained[0]} does not mark padding, it may belong to the elements: name all the inputs that "
+                "move, as in axes={'x': 1, 'flags': 1}."
+            )
         flags = [name for name in fitting if name not in padding and still[name].ndim == 2 and name in batch]
         moving |= {name: (1 - batch[name],) for name in flags}
     return Layout(width, moving, padding, batch)
@@ -143,12 +149,7 @@ def _likely_to_move(tensors: dict[str, Tensor], axes: Any, masks: list[str] | No
     """The main input, and all that has its rows and its length. A decoder's inputs are another sequence."""
 
     def stays(name: str, value: Tensor) -> bool:
-        is_data = masks == [] and value.ndim == 2 and not input_names.is_pair_mask(name, value)
-        return (
-            name in (masks or [])
-            or (input_names.is_mask(name, value) and not is_data)
-            or input_names.is_positions(name, value)
-        )
+        return name in (masks or []) or input_names.is_mask(name, value) or input_names.is_positions(name, value)
 
     options = {
         name: _axes_of(name, value, axes)

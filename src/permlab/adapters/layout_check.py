@@ -117,18 +117,14 @@ def _check_axis_one(tensors: Tensors, attempt: Attempt) -> None:
     has_few_channels = seem_channels(layout.width, widest)
     if len(shape) > 3 or has_few_channels:
         tensors.question = (
-            f"{layout.main} has the shape {tuple(shape)}, so axis 1 may hold channels. Say axis=1 or axis=2."
+            f"{layout.main} has the shape {tuple(shape)}, so axis 1 may hold channels. Say axes=1 or axes=2."
         )
     is_plain = wider == layout.axes and len(shape) < 4 and widest <= layout.width and not pairs
     if is_plain or _fits(tensors, layout, attempt):
         tensors.notes += [_OTHER_AXES] * has_few_channels
         return
     _refuse_edge_lists(pairs)  # whatever their name
-    # As where features are added to a row of conditions, which stands first.
-    is_of_features = all(
-        name not in layout.axes and min(axes) > 1 for name, axes in wider.items() - layout.axes.items()
-    )
-    if not is_of_features and (len(wider) > 1 or _fits(tensors, replace(layout, axes=wider), attempt)):
+    if len(wider) > 1 or _fits(tensors, replace(layout, axes=wider), attempt):
         raise asking_for_axes("More than one axis has the rows' length", wider, layout.axes, {layout.main: (1,)})
     narrower = tensors.inputs.batch({layout.main: inputs[layout.main][..., :-1]})
     tensors.is_doubtful = has_few_channels and (len(shape) > 3 or attempt(narrower) is not None)

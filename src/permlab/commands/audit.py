@@ -9,31 +9,33 @@ from typing import Any
 import torch
 
 from permlab.errors import SettingError, describe
-from permlab.job.loading import finished_result, load
+from permlab.job.loading import trained_model
 from permlab.job.random_rows import random_inputs
+from permlab.job.trust import Trust
 from permlab.nn.fixed_places import WHAT_MOVES, FixedPlaces
 from permlab.objective import objective_of
 from permlab.report.best_run import chosen_run
-from permlab.runs.folder import RunFolder
+from permlab.runs.folder import RunFolder, StoredRun
 from permlab.runs.plugins import code_folders, importing_from, locate
 from permlab.spec import MAX_LENGTH
 from permlab.symmetry.auditing import audit
 
 
-def audit_target(target: str, config_dir: Path | None, options: dict[str, Any], as_json: bool) -> None:
+def audit_target(target: str, trust: Trust, options: dict[str, Any], as_json: bool) -> None:
     """`options` holds those of the command's options that were given."""
     folder = chosen_run(Path(target).expanduser())
     if not folder.is_dir() and ":" not in target:
         raise SettingError(f"{target} is neither a run's folder nor of the form module:function.")
+    names_own_code = not folder.is_dir() or "reorder" in options
     # The user's code may print, and standard output is for the report alone.
-    with redirect_stdout(sys.stderr), importing_from(code_folders(config_dir)):
+    with redirect_stdout(sys.stderr), importing_from(code_folders(trust.config_dir) if names_own_code else []):
         if "axes" in options:
             options["axes"] = _axes(options["axes"])
         if "reorder" in options:
             options["reorder"] = _function(options["reorder"])
         if folder.is_dir():
             row_length = None if "reorder" in options else options.pop("length", None)
-            model, example = _from_run(folder, config_dir, row_length)
+            model, example = _from_run(RunFolder(folder).open(), trust, row_length)
             own: dict[str, Any] = {"kind": objective_of(model.spec).symmetry}
             own |= {} if "reorder" in options else {"axes": {"inputs": 1}}
         else:
@@ -86,13 +88,13 @@ def _from_function(target: str) -> tuple[Any, Any, dict[str, Any]]:
     return made[0], made[1], options
 
 
-def _from_run(folder: Path, config_dir: Path | None, length: int | None) -> tuple[Any, Any]:
+def _from_run(run: StoredRun, trust: Trust, length: int | None) -> tuple[Any, Any]:
     """The trained model, and random rows of its task's kind: the run's data need not be at hand."""
-    model = load(folder, config_dir=config_dir)
+    model = trained_model(run, trust)
     if model.spec.coordinates:
         model = FixedPlaces(model)
         print(WHAT_MOVES, file=sys.stderr)
-    spec, result = model.spec, finished_result(RunFolder(folder))
+    spec, result = model.spec, run.result
     if length is None:
         length = (result.symmetry and result.symmetry.length) or spec.max_length
     elif not 2 <= length <= MAX_LENGTH:

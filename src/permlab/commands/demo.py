@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from permlab.commands.outputs import default_page, output_file
 from permlab.nn import Alibi, Attention, Context, PositionalEncoding, Rope, Sinusoidal, causal_mask, full_mask
 from permlab.nn.masks import Mask
 from permlab.report.demo_page import demo_page
-from permlab.runs.atomic import write_text
 
 _LENGTH, _WIDTH = 8, 16
 _SENTENCES = ["私 は 犬 を 見 た", "犬 は 私 を 見 た"]
@@ -124,7 +124,8 @@ def demo_numbers() -> dict[str, Any]:
     }
 
 
-def demo(output: Path) -> None:
+def demo(output: Path | None) -> None:
+    page = output_file(output or default_page("demo"))
     numbers = demo_numbers()
     lines = {"|f(X)|": numbers["norm"]}
     lines |= {f"|f(PX) - P f(X)|, {variant}": value for variant, value in numbers["residuals"].items()}
@@ -134,6 +135,5 @@ def demo(output: Path) -> None:
     }
     for name, value in lines.items():
         print(f"{name:<54}{value:.3f}" if value > 1e-3 else f"{name:<54}{value:.1e}")
-    output.parent.mkdir(parents=True, exist_ok=True)
-    write_text(output, demo_page(numbers))
-    print(f"Page: {output}")
+    page.write(demo_page(numbers))
+    print(f"Page: {page.path}")

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from permlab.commands.outputs import output_file
 from permlab.commands.text_sampling import write_on
 from permlab.data.cells.values import text_of
 from permlab.data.cells.written_lists import tagged_items
@@ -19,12 +20,12 @@ from permlab.data.formats.decoding import read_text
 from permlab.data.new_file import NewFile, read_like
 from permlab.data.rows import Rows
 from permlab.errors import PermlabError, SettingError, TooLongError, describe
-from permlab.job.loading import load
+from permlab.job.loading import trained_model
+from permlab.job.trust import Trust
 from permlab.metric import TOP
 from permlab.nn import Predictor
 from permlab.report.spreadsheets import write_csv
-from permlab.runs.atomic import write_text
-from permlab.runs.folder import RunFolder
+from permlab.runs.folder import StoredRun
 
 _COLUMN_SETTINGS = ("input", "static", "sheet", "sequence", "time")
 _SETTINGS = (
@@ -43,20 +44,13 @@ _USUAL_SAMPLING: dict[str, Any] = {"length": 500, "temperature": 1.0, "seed": 0}
 
 
 def predict(
-    folder: Path,
-    file: Path | None,
-    overrides: list[str],
-    config_dir: Path | None,
-    output: Path | None,
-    sampling: dict[str, Any],
+    run: StoredRun, file: Path | None, overrides: list[str], trust: Trust, output: Path | None, sampling: dict[str, Any]
 ) -> None:
     """`sampling` holds the options for a model of text that were given."""
-    if output and file and output.exists() and file.exists() and output.samefile(file):
-        raise SettingError(f"--output {output} is the input file: choose another.")
-    if output and not output.parent.is_dir():
-        raise SettingError(f"--output {output}: its folder does not exist.")
-    settings, model = reading_settings(overrides), load(folder, config_dir=config_dir)
-    encoding = encoding_of(folder)
+    destination = output and output_file(output, run, file, trust.config_dir)
+    settings = reading_settings(overrides)
+    model = trained_model(run, trust)
+    encoding = encoding_of(run)
     if "characters" in encoding:
         if settings.keys() - {"encoding"}:
             raise SettingError("A model of text takes its prompt as it is: of the task.* settings, give only encoding.")
@@ -66,8 +60,8 @@ def predict(
         raise SettingError("Name the file to label. --length, --temperature and --seed are for a model of text.")
     else:
         text = _labels(model, encoding, file, settings)
-    if output:
-        write_text(output, text)
+    if destination:
+        destination.write(text)
     elif hasattr(sys.stdout, "buffer"):  # UTF-8 whatever the locale
         sys.stdout.flush()
         sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
@@ -75,10 +69,10 @@ def predict(
         print(text, end="")
 
 
-def encoding_of(folder: Path) -> dict[str, Any]:
-    if not (encoding := RunFolder(folder).stored_encoding()):
-        raise PermlabError(f"The run in {folder} was not trained on a file: use permlab.load in Python for it.")
-    return encoding
+def encoding_of(run: StoredRun) -> dict[str, Any]:
+    if not run.encoding:
+        raise PermlabError(f"The run in {run.path} was not trained on a file: use permlab.load in Python for it.")
+    return run.encoding
 
 
 def _labels(model: Predictor, encoding: dict[str, Any], file: Path, settings: dict[str, Any]) -> str:

@@ -10,8 +10,9 @@ import numpy as np
 
 from permlab.data.dataset import Dataset
 from permlab.data.holdouts import Holdout, Split
+from permlab.data.row_ids import RowIds
 from permlab.data.rows import Rows, stand_ins
-from permlab.data.splitting import TEST, TRAINING, VALIDATION, copied_test_rows
+from permlab.data.splitting import LEFT_OUT, TEST, TRAINING, VALIDATION
 from permlab.data.tasks.protocol import DataSettings, Splits
 from permlab.errors import SettingError
 from permlab.seeds import derive_seed
@@ -22,13 +23,12 @@ _ROWS_FOR_SCALES = 2000
 _SPELLINGS = (str.lower, str.title, str.upper)  # of true and false, which each format writes in its own way
 
 
-def encode(dataset: Dataset, holdout: Holdout, sides: np.ndarray, settings: DataSettings) -> Splits:
+def encode(dataset: Dataset, holdout: Holdout, sides: np.ndarray, ids: RowIds, settings: DataSettings) -> Splits:
     import torch
 
     earlier = settings.like.encoding if settings.like else {}
     rows = _with_classes_of(earlier.get("classes") or [], dataset.rows.with_static_columns())
     training, validation, test = (np.flatnonzero(sides == side) for side in (TRAINING, VALIDATION, TEST))
-    is_copy = copied_test_rows(rows, sides == TEST) if TEST in rows.sides else np.zeros(len(rows), bool)
     are_training = rows.are_of(training)
     fields, channels = rows.widths
     vocabulary = earlier.get("vocabulary") or []
@@ -46,15 +46,18 @@ def encode(dataset: Dataset, holdout: Holdout, sides: np.ndarray, settings: Data
         spec = replace(spec, time_unit=settings.like.spec.time_unit)
     if dataset.schema.settings.next:  # `predict` reads a sequence whole, which is one longer than its last prefix
         spec = replace(spec, max_length=min(spec.max_length + 1, dataset.schema.settings.most_elements or 0))
+    validation_pieces = rows.by_length(validation)
     tested = np.concatenate(test_pieces)
+    # A row that was left out for overlapping others is no fair test either.
+    is_trained_on = (sides == TRAINING) | ((sides == LEFT_OUT) & (holdout.given == TRAINING))
     return Splits(
         spec=spec,
         train=partial(_training_batches, rows, training, settings),
         train_rows=len(training),
-        validation=[batch_of(rows, piece) for piece in rows.by_length(validation)],
+        validation=[batch_of(rows, piece) for piece in validation_pieces],
         test=[batch_of(rows, piece) for piece in test_pieces],
         test_groups=torch.from_numpy(holdout.units(tested)),
-        test_copies=torch.from_numpy(is_copy[tested]) if is_copy.any() else None,
+        row_ids=[ids[is_trained_on], ids[np.concatenate(validation_pieces)], ids[tested]],
         details={
             "rows": len(sides),
             "dropped_rows": dataset.account.dropped_rows,
@@ -69,7 +72,8 @@ def encode(dataset: Dataset, holdout: Holdout, sides: np.ndarray, settings: Data
             *_describe(rows, sides, spec),
             holdout.describe(test),
         ],
-        encoding=dataset.schema.stored() | {"vocabulary": vocabulary or None, "classes": rows.classes},
+        encoding=dataset.schema.stored()
+        | {"vocabulary": vocabulary or None, "classes": rows.classes, "finds_relatives": settings.finds_relatives},
     )
 
 

@@ -12,6 +12,7 @@ from permlab.data.file_settings import USUAL_SHARES
 from permlab.data.grouping import FEWEST_GROUPS, effective_count, linked
 from permlab.data.relatives import NOTABLE, Relatives, relatives_in
 from permlab.data.rows import Rows
+from permlab.data.seen_rows import LeakError
 from permlab.data.splitting import (
     LEFT_OUT,
     OVERLAP,
@@ -111,23 +112,37 @@ class Holdout(ABC):
         arrays = {name: each[rows] for name, each in vars(self).items() if isinstance(each, np.ndarray)}
         return replace(self, relatives=self.relatives and self.relatives.take(rows), **arrays)
 
-    def sides(self, shares: Sequence[float], seed: int) -> np.ndarray:
-        """The side of each row. Those that the source gives are kept, and the others cut from its training rows."""
+    def _cut_around(self, free: np.ndarray, shares: np.ndarray, seed: int, latest: np.ndarray) -> np.ndarray:
+        """As `_cut`, with no row on a later side than its `latest` if possible. A cut by time cannot move."""
+        return self._cut(free, shares, seed)
+
+    def sides(self, shares: Sequence[float], seed: int, latest: np.ndarray | None = None) -> np.ndarray:
+        """The side of each row. Those that the source gives are kept, and the others cut from its training rows.
+
+        For weights that are trained already, `latest` has the side on which they met each row, or else TEST.
+        """
         sides, free = self.given.copy(), np.flatnonzero(self.given == TRAINING)
         lacking = np.array([share * (side == TRAINING or side not in sides) for side, share in enumerate(shares)])
         given = np.flatnonzero(sides > TRAINING)
         sides[np.setdiff1d(given, self._may_test(given))] = LEFT_OUT
         if len(free):
             sides[free] = self._cut(free, lacking / lacking.sum(), seed)
+        if latest is not None and (sides[free] > latest[free]).any():
+            sides[free] = self._cut_around(free, lacking / lacking.sum(), seed, latest)
         for later in (TEST, VALIDATION):
             earlier = np.flatnonzero((sides >= TRAINING) & (sides < later))
             sides[np.setdiff1d(earlier, self.apart(earlier, np.flatnonzero(sides == later)).training)] = LEFT_OUT
         return sides
 
-    def all_sides(self, shares: Sequence[float], seed: int) -> np.ndarray:
-        """With rows on each of the three."""
-        sides = self.sides(shares, seed)
+    def all_sides(self, shares: Sequence[float], seed: int, latest: np.ndarray) -> np.ndarray:
+        """As `sides`, with rows on each of the three."""
+        sides = self.sides(shares, seed, latest)
         for side, name in ((TRAINING, "training"), (VALIDATION, "validation"), (TEST, "test")):
+            if side not in sides and (latest < side).any():
+                raise LeakError(
+                    f"{self.source} leaves no {name} rows, since the weights of init_from have seen "
+                    f"{(latest < side).sum():,} of its {len(latest):,} rows. Add new rows, or start from other weights."
+                )
             if side not in sides:
                 overlap = f", and {(sides == LEFT_OUT).sum():,} rows overlap later ones" * (LEFT_OUT in sides)
                 raise SettingError(
@@ -163,6 +178,18 @@ class RandomGroups(Holdout):
         return stratified_sides(
             self.groups[free], strata_of(self.strata[free]), shares.tolist(), derive_seed(seed, "split")
         )
+
+    def _cut_around(self, free: np.ndarray, shares: np.ndarray, seed: int, latest: np.ndarray) -> np.ndarray:
+        """A group with a seen row stays on that row's side, and the other groups make up what each side then lacks."""
+        latest_of_group = np.full(self.groups.max() + 1, TEST)
+        np.minimum.at(latest_of_group, self.groups, latest)
+        sides = latest_of_group[self.groups[free]]
+        is_new = sides == TEST
+        sides[shares[sides] == 0] = TRAINING  # the user has given that side's rows
+        lacking = (shares * len(free) - np.bincount(sides[~is_new], minlength=len(shares))).clip(min=0)
+        if is_new.any():
+            sides[is_new] = self._cut(free[is_new], lacking / lacking.sum(), seed)
+        return sides
 
     def _what(self, test: np.ndarray) -> str:
         rows = "each row once, in folds" if len(test) == len(self.groups) else f"{len(test):,} rows"

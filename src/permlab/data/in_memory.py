@@ -91,10 +91,10 @@ def _first_cells(texts: np.ndarray, cells: Any) -> dict[str, Any]:
 def new_rows_in_memory(X: Any, like: Dataset) -> tuple[Rows, list[Any] | None]:
     """A row for each of X, or for each sequence of a table of events. Those come with their names."""
     table = table_of(_as_series((X, None)) if like.schema.settings.window else (X, None))
-    schema = Schema.of_stored(like.schema.stored() | {"classes": like.rows.classes}, {})
+    schema = Schema.of_stored(like.schema.stored(), {})
     if table.width > 1 and "input" in (schema.shape.names or []) and not table.named("input"):
         raise SettingError("Give X in the form that was asked about: as an array or a list, and not with columns.")
-    _, schema, (rows, *others), account = apply_to_new_table(table, schema, {}, with_labels=False)
+    _, schema, (rows, *others), account, _ = apply_to_new_table(table, schema, {}, with_labels=False)
     account.warn(stacklevel=6)
     if others:
         raise SettingError("X has both columns of a pair, and each has its own answer: give one at a time.")

@@ -13,6 +13,7 @@ from permlab.data.examples import examples_in
 from permlab.data.formats.any_format import read_table
 from permlab.data.inference.kinds import has_channels_first
 from permlab.data.matching import roles_in_new_file
+from permlab.data.row_ids import RowIds, ids_of_rows
 from permlab.data.rows import Rows
 from permlab.data.schema import Schema
 from permlab.data.table import FileError, Table
@@ -24,6 +25,7 @@ class NewFile(NamedTuple):
     schema: Schema  # with the roles as this table has them
     lots: list[Rows]  # encoded for the model: two where a line gives a pair
     account: Account
+    row_ids: RowIds | None = None  # of the lots' rows, end to end, if they were read with their labels
 
 
 def read_like(
@@ -38,7 +40,9 @@ def read_like(
     is_alone = has_one_input and not stored.static and stored.sequence is None
     table = read_table(path, settings.hints._replace(like=schema.shape, one_column=is_alone))
     found = apply_to_new_table(table, schema, given, with_labels)
-    return found._replace(lots=[_for_model(lot, encoding, spec, found.account) for lot in found.lots])
+    lots = [_for_model(lot, encoding, spec, found.account) for lot in found.lots]
+    row_ids = ids_of_rows(Rows.joined(found.lots), [path], settings) if with_labels else None
+    return found._replace(lots=lots, row_ids=row_ids)
 
 
 def apply_to_new_table(table: Table, schema: Schema, given: dict[str, Any], with_labels: bool) -> NewFile:
@@ -76,8 +80,7 @@ def targets_for_run(rows: Rows, classes: list[str]) -> tuple[np.ndarray, list[st
 
 
 def _for_model(rows: Rows, encoding: dict[str, Any], spec: Spec, account: Account) -> Rows:
-    # Release 1.0.0 kept each token's Unicode form.
-    vocabulary = [list(map(usual_form, field)) for field in encoding["vocabulary"] or []]
+    vocabulary = encoding["vocabulary"] or []
     rows = rows.with_static_columns()
     if (found := sum(rows.widths)) != (expected := len(vocabulary) + (spec.features or 0)):
         raise rows.lines.error(0, f"its elements have {found} values, and the model was trained on {expected}.")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from permlab.data.cells.times import order_of_dates, stamps_of
 from permlab.data.cells.values import Complain
 from permlab.data.file_settings import FileSettings
-from permlab.data.formats.hints import CONLL, Precedent
+from permlab.data.formats.hints import Precedent
 from permlab.data.table import Table
 
 _FOR_PREDICT = (
@@ -109,19 +109,18 @@ class Schema:
 
     @classmethod
     def of_stored(cls, stored: dict[str, Any], settings: dict[str, Any]) -> "Schema":
-        """From the encoding.json of any release. `settings` take the place of the stored ones."""
+        """From encoding.json. `settings` take the place of the stored ones."""
         settings = {"time_format": None} | settings if "dates" in settings else settings  # one replaces the other
-        layout, label = Layout(**stored["layout"]), stored["label"]
-        label = stored.get("next_label") if label is None else label
-        group, sequence, time = map(stored.get, ("group", "sequence", "time"))
-        kinds = [] if sequence is None else [layout.tokens] * layout.per_step
-        earlier: dict[str, Any] = {"event_kinds": kinds, "regression": not stored["classes"]}
+        label = stored["next_label"] if stored["label"] is None else stored["label"]
+        roles = Roles(
+            stored["inputs"], stored["static"], label, stored["group"], None, stored["sequence"], stored["time"]
+        )
         return cls(
-            shape=Precedent(stored["names"], stored["width"], CONLL if stored.get("is_conll") else stored["delimiter"]),
-            roles=Roles(stored["inputs"], stored.get("static", []), label, group, None, sequence, time),
-            layout=layout,
-            settings=FileSettings(**{"sheet": stored["sheet"], **stored.get("selection", {}), **settings}),
-            **earlier | {name: stored[name] for name in _PLAIN_FIELDS if name in stored},
+            shape=Precedent(stored["names"], stored["width"], stored["delimiter"]),
+            roles=roles,
+            layout=Layout(**stored["layout"]),
+            settings=FileSettings(**{"sheet": stored["sheet"], **stored["selection"], **settings}),
+            **{name: stored[name] for name in _PLAIN_FIELDS},
         )
 
 

@@ -24,10 +24,12 @@ def describe_groups(rows: Rows, is_test: np.ndarray | None) -> Iterator[str]:
         return
     is_copy = copied_test_rows(rows, is_test)
     is_related = is_test & np.isin(rows.groups, rows.groups[~is_test]) & ~is_copy
-    if is_copy.any() or is_related.any():
+    if is_copy.any():
+        yield f"Copies: of {is_test.sum():,} test rows, {is_copy.sum():,} also stand among the other rows."
+    if is_related.any():
         yield (
-            f"{OVERLAP} of {is_test.sum():,} test rows, {is_copy.sum():,} also stand among the other rows, and "
-            f"{is_related.sum():,} more have a reordering or a row of their group there. All are kept."
+            f"{OVERLAP} of {is_test.sum():,} test rows, {is_related.sum():,} have a reordering or a row of their group "
+            "among the other rows. They are kept."
         )
 
 

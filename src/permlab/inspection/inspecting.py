@@ -16,9 +16,10 @@ from permlab.inspection.shown_rows import LONGEST_TRACED, RowViewer, row_of, tra
 from permlab.inspection.spelling import Spelling
 from permlab.job.callers_process import as_a_guest
 from permlab.job.dry_run import LENGTH_ERRORS
-from permlab.job.loading import caution_about, finished_result, load
+from permlab.job.loading import trained_model
 from permlab.job.random_rows import random_inputs
 from permlab.job.rescoring import come_out_again
+from permlab.job.trust import Trust, targets_in
 from permlab.nn import Predictor
 from permlab.nn.fixed_places import FixedPlaces
 from permlab.objective import objective_of
@@ -26,32 +27,37 @@ from permlab.phrases import counted, those_that_apply
 from permlab.report.cells import number
 from permlab.report.drawing import styled
 from permlab.report.pages import render
-from permlab.runs.folder import RunFolder
-from permlab.runs.plugins import code_folders, importing_from
-from permlab.runs.result import Result
+from permlab.runs.folder import StoredRun
+from permlab.runs.plugins import importing_from
 from permlab.spec import Batch
 from permlab.training.tracing import Trace
 
 _ROWS, _MOST_SETS = 12, 6  # that can be picked; a set has at least four rows
 _MOST_WEIGHTS, _MOST_SIDE = 1_100_000, 128  # in all maps together, which then take 3 MB; along one map's axis
+_OTHER_ROWS = (
+    "The run's stored scores do not come out again, so these may not be its test rows. Its data or its code may have "
+    "changed. To get a score, name a file after the run's folder."
+)
 
 
 def inspection_page(
-    folder: Path, file: Path | None, settings: dict[str, Any], lengths: list[int] | None, config_dir: Path | None
+    run: StoredRun, file: Path | None, settings: dict[str, Any], lengths: list[int] | None, trust: Trust
 ) -> str:
     """`settings` say how to read `file`. `lengths` take the place of the run's own task.test_lengths."""
-    run, predictor = RunFolder(folder), load(folder, config_dir=config_dir)
-    result, coding = finished_result(run), Coding(predictor.spec, run.stored_encoding())
-    with as_a_guest(), importing_from(code_folders(config_dir, result.plan.code_paths)):
+    if file is None:
+        trust.check(run.path, targets_in(run.plan.config, "model", "task"))
+    predictor = trained_model(run, trust)
+    coding = Coding(predictor.spec, run.encoding)
+    with as_a_guest(), importing_from(trust.code_paths(run.plan)):
         if file is None:
-            source = _without_a_file(run, result, predictor, coding, lengths)
+            source = _without_a_file(run, predictor, coding, lengths)
         elif coding.encoding:
-            source = rows_of_file(coding, file, settings)
+            source = rows_of_file(run, coding, file, settings)
         else:
-            raise SettingError(f"The run in {folder} was not trained on a file, so it cannot read one: drop {file}.")
+            raise SettingError(f"The run in {run.path} was not trained on a file, so it cannot read one: drop {file}.")
 
-        sets, cautions = [], [caution_about(folder, file) if file else "", *source.cautions]
-        cautions += [note for note in source.notes if note.startswith("Warning")]
+        sets = []
+        cautions = [*source.cautions, *(note for note in source.notes if note.startswith("Warning"))]
         for rows in source.sets:
             try:
                 sets.append(Mistakes.on(predictor, rows))
@@ -59,24 +65,18 @@ def inspection_page(
                 cautions.append(f"Not shown, since the model cannot take them: {rows.name}. {describe(error)}")
         if not sets:
             raise PermlabError(cautions[-1])
-        if file is None and coding.encoding and sets[0].marks and sets[0].rows is source.sets[0]:
-            cautions += _doubts(run, sets[0])
+        if source.must_match_stored_scores and sets[0].rows is source.sets[0] and not _match_stored(run, sets[0]):
+            sets = [replace(each, rows=each.rows._replace(is_held_out=False)) for each in sets]
+            cautions.append(_OTHER_ROWS)
         with styled():
-            page = _contents(predictor, source.spelling, sets, len(source.sets) > 1)
+            page = _contents(predictor, source.spelling, sets, file is None and len(source.sets) > 1)
     return render(
-        "inspection.html",
-        **page,
-        result=result,
-        run=folder.resolve().name,
-        cautions=list(filter(None, cautions)),
-        notes=source.notes,
+        "inspection.html", **page, result=run.result, run=run.path.resolve().name, cautions=cautions, notes=source.notes
     )
 
 
-def _without_a_file(
-    run: RunFolder, result: Result, predictor: Predictor, coding: Coding, lengths: list[int] | None
-) -> Source:
-    plan = result.plan
+def _without_a_file(run: StoredRun, predictor: Predictor, coding: Coding, lengths: list[int] | None) -> Source:
+    plan = run.plan
     if lengths is not None:
         if "test_lengths" not in plan.config["task"]:
             raise SettingError(f"task.test_lengths is not a setting of the run in {run.path}: give it a file instead.")
@@ -85,7 +85,7 @@ def _without_a_file(
     try:
         return own_rows(run, plan, coding)
     except (PermlabError, OSError) as error:
-        inputs = random_inputs(predictor.spec, result, predictor.spec.max_length)
+        inputs = random_inputs(predictor.spec, run.result, predictor.spec.max_length)
         inputs = FixedPlaces(predictor).placed(inputs) if predictor.spec.coordinates else inputs
         batch = Batch(
             inputs, torch.ones(inputs.shape[:2], dtype=torch.bool), torch.zeros(len(inputs), dtype=torch.long)
@@ -96,20 +96,15 @@ def _without_a_file(
         return Source([rows], Spelling.of(coding.spec, coding.encoding), cautions=[caution])
 
 
-def _doubts(run: RunFolder, test: Mistakes) -> list[str]:
+def _match_stored(run: StoredRun, test: Mistakes) -> bool:
     assert test.marks
-    if come_out_again(run, test.marks.score.numpy(), test.rows.numbers, test.rows.total):
-        return []
-    return [
-        "The run's stored scores do not come out again, so it may have been trained on some of these rows. Its file "
-        "may have changed, and release 1.0.0 split files in another way."
-    ]
+    return come_out_again(run, test.marks.score.numpy(), test.rows.numbers, test.rows.total)
 
 
 def _contents(predictor: Predictor, spelling: Spelling, every: list[Mistakes], has_lengths: bool) -> dict[str, Any]:
     spec, objective = predictor.spec, objective_of(predictor.spec)
     sets = [every[at] for at in np.unique(np.linspace(0, len(every) - 1, _MOST_SETS).round().astype(int))]
-    labelled = [each for each in every if each.marks and each.weights.any()]
+    labelled = [each for each in every if each.marks and each.weights.any() and each.rows.is_held_out]
     longest = max(every, key=lambda each: each.lengths.max())
     sample, trained = (
         traced(predictor, row_of(longest, int(longest.lengths.argmax()))),
@@ -149,6 +144,8 @@ def _sentence(found: Mistakes) -> str:
     name, rows = found.rows.name, counted(len(found.lengths), "row")
     if found.marks is None or not found.weights.any():
         return f"There are no labels for {name}, so no answer is marked right or wrong."
+    if not found.rows.is_held_out:
+        return f"There is no score for {name}, since that would not be a test. You can look at single rows below."
     count = f"over {rows}" if found.is_graded else f"with an error in {found.is_wrong.sum():,} of {rows}"
     return f"On {name}, the {objective_of(found.spec).title} is {_score(found)}, {count}."
 

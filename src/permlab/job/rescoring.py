@@ -1,22 +1,28 @@
 """Scoring a run's stored weights anew. Nothing is trained, and nothing is written."""
 
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 import torch
 
 from permlab.data import FileTask, SyntheticTask
-from permlab.data.splitting import OVERLAP
+from permlab.data.seen_rows import LEFT_OUT_AS_SEEN, NOT_CHECKED
+from permlab.data.splitting import OVERLAP, TEST
 from permlab.data.tasks.file_task import as_paths
 from permlab.data.tasks.lone_test_file import LoneTestFile
 from permlab.data.tasks.protocol import Coding
 from permlab.errors import PermlabError, SettingError
 from permlab.job.callers_process import as_a_guest
+from permlab.job.leaks import held_out_splits, seen_at_start, seen_by
 from permlab.job.learner_building import build_metrics
 from permlab.job.loading import trained_model
 from permlab.job.run_log import Say, quiet_lightning
 from permlab.job.scoring import Scores, Tester
 from permlab.job.task_loading import build_data, other_inputs
+from permlab.job.trust import Trust, targets_in
 from permlab.runs.fingerprint import Fingerprinter
-from permlab.runs.folder import RunFolder
+from permlab.runs.folder import StoredRun
 from permlab.runs.plan import Plan
 from permlab.runs.plugins import importing_from
 from permlab.seeds import derive_seed, seed_all
@@ -26,26 +32,31 @@ from permlab.training.look_ahead import check_look_ahead
 from permlab.training.users_data_module import DataModuleTask
 
 _ROWS_THAT_MAY_DIFFER = 0.02  # near ties can fall either way on another machine
+_BUILT_SECTIONS = ("model", "task", "metrics")
 
 
-def rescore(run: RunFolder, trained: Plan, plan: Plan, say: Say) -> dict[str, float | None]:
-    """`plan` differs from the run's own, `trained`, only in how it tests."""
-    config, known_files = plan.config, set(trained.fingerprint.data.values())
-    was, now = (each.config["task"].get("test_path") for each in (trained, plan))
-    has_new_file = now and (now != was or not _digests(plan, "test_path") <= known_files)
-    is_gone = "path" in config["task"] and known_files and not _digests(plan, "path") & known_files
+def rescore(run: StoredRun, plan: Plan, trust: Trust, say: Say) -> dict[str, float | None]:
+    """The run's test scores under `plan`, which differs from the run's own only in how it tests."""
+    config, trained = plan.config, run.plan.config
+    # What the command itself names needs no trust.
+    trust.check(run.path, targets_in(trained, *_BUILT_SECTIONS) & targets_in(config, *_BUILT_SECTIONS))
+    test_path = config["task"].get("test_path")
+    has_new_file = test_path and (test_path != trained["task"].get("test_path") or _has_changed(run, plan, "test_path"))
     is_packaged = config["task"]["_target_"] == "permlab.data.FileTask"  # a user's task may read in its own way
-    if is_gone and not (has_new_file and is_packaged):
+    if _has_lost_its_data(run, plan) and not (has_new_file and is_packaged):
+        remedy = "If it has moved, name it in task.path."
+        if is_packaged:
+            remedy += " Or name a new file in task.test_path."
         raise PermlabError(
             f"{config['task']['path']} has changed or is gone since {run.path} was trained, so its test rows are not "
-            "known. If it has moved, name it in task.path." + " Or name a new file in task.test_path." * is_packaged
+            f"known. {remedy}"
         )
-    with as_a_guest(), quiet_lightning(), importing_from(plan.code_paths):
+    with as_a_guest(), quiet_lightning(), importing_from(trust.code_paths(run.plan)):
         settings = TrainerSettings.of(config["trainer"])
         torch.set_num_threads(settings.threads)
-        predictor = trained_model(run, plan)
-        coding = Coding(predictor.spec, run.stored_encoding())
-        data = _test_file_alone(trained, plan, coding) if is_gone else readable_data(run, plan, coding)
+        predictor = trained_model(run, trust, config)
+        coding = Coding(predictor.spec, run.encoding)
+        data = _with_new_test_file(run, plan, coding) if has_new_file else own_data(run, plan, coding)
         learner = Learner(predictor, data.spec, metrics=build_metrics(config, data.spec))
         has_gpu = torch.cuda.is_available() and settings.accelerator != "cpu"
         tester = Tester(learner, data, torch.device("cuda" if has_gpu else "cpu"), say)
@@ -54,9 +65,9 @@ def rescore(run: RunFolder, trained: Plan, plan: Plan, say: Say) -> dict[str, fl
             check_look_ahead(predictor, batch)
         scores = tester.scores(tester.tally(data.splits.test))
     for note in data.splits.notes:
-        if note.startswith(OVERLAP):
+        if note.startswith((OVERLAP, LEFT_OUT_AS_SEEN, NOT_CHECKED)):
             say(note)
-    has_new_count = config["data"]["test_rows"] != trained.config["data"]["test_rows"]
+    has_new_count = config["data"]["test_rows"] != trained["data"]["test_rows"]
     if has_new_count and isinstance(data.task, FileTask | LoneTestFile | DataModuleTask):
         raise SettingError(f"data.test_rows has no effect on {run.path}, whose task has test rows of its own.")
     if not (has_new_file or has_new_count or isinstance(data.task, SyntheticTask)):  # whose rows are never trained on
@@ -64,20 +75,48 @@ def rescore(run: RunFolder, trained: Plan, plan: Plan, say: Say) -> dict[str, fl
     return scores.metrics
 
 
-def _digests(plan: Plan, setting: str) -> set[str]:
-    return set(Fingerprinter([])({f"task.{setting}": plan.config["task"][setting]}).data.values())
+def _has_changed(run: StoredRun, plan: Plan, setting: str) -> bool:
+    """Return True if a file that the task's `setting` names is gone, or is not one that the run had."""
+    known = set(run.plan.fingerprint.data.values())
+    now = set(Fingerprinter([])({f"task.{setting}": plan.config["task"][setting]}).data.values())
+    return bool(known) and not (now and now <= known)
 
 
-def _test_file_alone(trained: Plan, plan: Plan, coding: Coding) -> TaskData:
+def _has_lost_its_data(run: StoredRun, plan: Plan) -> bool:
+    return "path" in plan.config["task"] and _has_changed(run, plan, "path")
+
+
+def own_data(run: StoredRun, plan: Plan, coding: Coding) -> TaskData:
+    """The run's data, split as they were in training."""
+    if _has_lost_its_data(run, plan):
+        raise PermlabError(f"{plan.config['task']['path']} has changed or is gone since the run was trained.")
+    seen = seen_at_start(run)
+    data = _readable_data(run, plan, coding, seen=seen)
+    data.splits = held_out_splits(data, plan, seen)
+    return data
+
+
+def _with_new_test_file(run: StoredRun, plan: Plan, coding: Coding) -> TaskData:
+    """Data whose test rows are those of task.test_path that the run has not seen."""
     task = plan.config["task"]
-    changed = {name: value for name, value in task.items() if value != trained.config["task"].get(name, value)}
-    given = {name: value for name, value in changed.items() if name not in ("path", "test_path")}
-    return TaskData(LoneTestFile(as_paths(task["test_path"]), coding, given))
+    training_files: list[Path] = as_paths(task["path"]) if task.get("path") else []
+    seen = seen_by(run, as_paths(task["test_path"]), training_files)
+    if not _has_lost_its_data(run, plan):
+        # Where the run's rows are known, the others of its training file may be tested.
+        data = _readable_data(run, plan, coding, keeps_copies=not seen.unknown)
+    else:
+        changed = {name: value for name, value in task.items() if value != run.plan.config["task"].get(name, value)}
+        given = {name: value for name, value in changed.items() if name not in ("path", "test_path")}
+        data = TaskData(LoneTestFile(as_paths(task["test_path"]), coding, given))
+    data.splits = held_out_splits(data, plan, seen, sides=(TEST,))
+    return data
 
 
-def readable_data(run: RunFolder, plan: Plan, coding: Coding) -> TaskData:
+def _readable_data(run: StoredRun, plan: Plan, coding: Coding, **data_settings: Any) -> TaskData:
     """The plan's rows, coded for the run's weights."""
-    data = build_data(plan, TrainerSettings.of(plan.config["trainer"]), coding, None)
+    settings = TrainerSettings.of(plan.config["trainer"])
+    finds_relatives = coding.encoding.get("finds_relatives", True)
+    data = build_data(plan, settings, like=coding, finds_relatives=finds_relatives, **data_settings)
     difference = other_inputs(coding, data)
     known, needed = (encoding.get("classes") or [] for encoding in (coding.encoding, data.splits.encoding or {}))
     if new := [name for name in needed if name not in known]:
@@ -92,18 +131,18 @@ def readable_data(run: RunFolder, plan: Plan, coding: Coding) -> TaskData:
     return data
 
 
-def come_out_again(run: RunFolder, scores: np.ndarray, rows: np.ndarray, total: int) -> bool:
+def come_out_again(run: StoredRun, scores: np.ndarray, rows: np.ndarray, total: int) -> bool:
     """Whether the run had `total` test rows, and stored these `scores` for these `rows`."""
-    with np.load(run.test_rows) as file:
-        stored = file["score"]
+    stored = run.test_rows["score"]
     return len(stored) == total and np.isclose(stored[rows], scores, 1e-2, 1e-4).mean() >= 1 - _ROWS_THAT_MAY_DIFFER
 
 
-def _check_same_rows(run: RunFolder, scores: Scores) -> None:
-    """The task's code or data may have changed, and release 1.0.0 split files in another way."""
+def _check_same_rows(run: StoredRun, scores: Scores) -> None:
+    """The code that reads, splits or scores the rows may have changed since the run was trained."""
+    if f"{run.result.metric}_without_copies" in run.result.metrics:  # it also scored copies, which are left out now
+        return
     found = np.asarray(scores.by_row["score"])
-    with np.load(run.test_rows) as stored:
-        has_same_groups = np.array_equal(stored["group"], scores.by_row["group"])
+    has_same_groups = np.array_equal(run.test_rows["group"], scores.by_row["group"])
     if not (has_same_groups and come_out_again(run, found, np.arange(len(found)), len(found))):
         raise PermlabError(
             f"The stored scores of {run.path} do not come out again, so these may not be its test rows. Restore its "

@@ -1,7 +1,5 @@
 """Taking over the weights of a run that differs only in how it is tested."""
 
-import hashlib
-import itertools
 import math
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,48 +8,50 @@ import torch
 from torch import Tensor
 
 from permlab.data import Splits
+from permlab.data.row_ids import RowIds, ids_of_batches
 from permlab.errors import PermlabError
 from permlab.job.loading import stored_weights
 from permlab.job.scoring import Tester
-from permlab.runs.folder import RunFolder
+from permlab.runs.folder import StoredRun
 from permlab.runs.plan import Plan, digest, renamed
 from permlab.runs.result import Result, Training
-from permlab.spec import Batch
+from permlab.spec import Batch, Spec
 from permlab.training import Learner
 
 
 class Digests(NamedTuple):
-    """Of what a run learns from. A setting for testing may change that too, as `recall`'s lengths do its vocabulary."""
+    """Of a run's rows. A setting for testing may change its training rows too, as `recall`'s lengths do."""
 
-    training_digest: str | None
-    validation_digest: str | None
+    training_digest: str
+    validation_digest: str
+    test_digest: str
 
     @classmethod
     def of(cls, splits: Splits, first_batches: list[Batch]) -> "Digests":
         encoding, spec = splits.encoding or {}, replace(splits.spec, max_length=0)  # the test rows count towards it
         coding = [repr(spec), encoding.get("vocabulary"), encoding.get("classes"), splits.train_rows]
-        return cls(digest([coding, _digest_of(first_batches)]), _digest_of(splits.validation))
+        drawn = (_ids_of_drawn_rows(batches, spec) for batches in (first_batches, splits.validation, splits.test))
+        training, validation, test = (ids.digest for ids in splits.row_ids or drawn)
+        return cls(digest([coding, training, ids_of_batches(first_batches).digest]), validation, test)
 
 
-def _digest_of(batches: list[Batch]) -> str:
-    contents = hashlib.sha256()
-    for part in itertools.chain(*batches):
-        contents.update(part.flatten().contiguous().view(torch.uint8).numpy().data)
-    return contents.hexdigest()[:10]
+def _ids_of_drawn_rows(batches: list[Batch], spec: Spec) -> RowIds:
+    """Coupled positions add two columns to rows that are otherwise the same."""
+    if spec.coordinates == "coupled":
+        batches = [batch._replace(inputs=batch.inputs[..., :-2]) for batch in batches]
+    return ids_of_batches(batches)
 
 
-def take_over(donors: list[tuple[RunFolder, Result]], plan: Plan, rows: Digests, tester: Tester) -> Training | None:
+def take_over(donors: list[StoredRun], plan: Plan, rows: Digests, tester: Tester) -> Training | None:
     """Give the tester's learner the weights and curves of the first donor that learned from the same rows, if any."""
     learner, predictor = tester.learner, tester.learner.predictor
-    for folder, result in donors:
-        training = result.training
-        if rows != (training.training_digest, training.validation_digest):
+    for donor in donors:
+        result, training = donor.result, donor.result.training
+        if (rows.training_digest, rows.validation_digest) != (training.training_digest, training.validation_digest):
             continue
         try:
-            spec, weights = stored_weights(folder)
-        except PermlabError:
-            continue
-        if folder.result_with(plan.weights) != result:  # another worker has begun to replace that run
+            spec, weights = stored_weights(donor)
+        except PermlabError:  # another worker has begun to replace that run
             continue
         untrained = {name: each.clone() for name, each in predictor.state_dict().items()}
         if _shapes(weights) != _shapes(untrained):
@@ -65,7 +65,7 @@ def take_over(donors: list[tuple[RunFolder, Result]], plan: Plan, rows: Digests,
             # A metric that the donor lacked is known for the kept weights alone.
             learner.history = [validation | row if row["step"] == training.kept_step else row for row in rows_logged]
             kept = validation | {name: each for name, each in training.validation.items() if name not in stale}
-            return replace(training, validation=kept, reused_from=training.reused_from or folder.path.name)
+            return replace(training, validation=kept, reused_from=training.reused_from or donor.path.name)
         predictor.load_state_dict(untrained)
     if donors:
         tester.say(

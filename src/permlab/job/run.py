@@ -5,18 +5,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib.metadata import version
-from typing import TextIO
+from typing import Any, NamedTuple, TextIO
 
-import numpy as np
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import Logger
 
 from permlab.data import Splits
+from permlab.data.seen_rows import SeenRows
 from permlab.errors import PermlabError, SettingError
 from permlab.job.audit_allowance import Effort
 from permlab.job.dry_run import as_a_note, check_before_training, is_out_of_memory
 from permlab.job.gpu_choice import least_busy
+from permlab.job.leaks import held_out_splits, row_ids_of
 from permlab.job.learner_building import build_learner
 from permlab.job.model_building import build_predictor, take_habit, unused_parts
 from permlab.job.reuse import Digests, take_over
@@ -27,13 +28,14 @@ from permlab.job.task_loading import about_task, build_data
 from permlab.job.warm_start import WarmStart
 from permlab.nn.twin import Twin
 from permlab.phrases import ONLY_A_SWEEP
-from permlab.runs.atomic import replacing, write_json
 from permlab.runs.fingerprint import LIBRARIES
-from permlab.runs.folder import RunFolder
+from permlab.runs.folder import StoredRun, write_arrays
 from permlab.runs.plan import RUN_FOLDER, leaves, renamed
 from permlab.runs.result import Result, Training
 from permlab.runs.ticket import Ticket
+from permlab.runs.writing import as_json, write_file
 from permlab.seeds import derive_seed, seed_all
+from permlab.spec import Spec
 from permlab.targets import build, build_each
 from permlab.training import Learner, TaskData
 from permlab.training.board import Board
@@ -45,13 +47,26 @@ _VERSIONS = {name: version(name) for name in LIBRARIES}
 _BATCHES_IN_A_DIGEST = 8
 
 
+class _Prepared(NamedTuple):
+    learner: Learner  # with its first weights
+    data: TaskData
+    digests: Digests
+    seen: SeenRows  # by the end of training
+
+
 @dataclass(frozen=True)
 class Job:
     ticket: Ticket
-    donors: list[tuple[RunFolder, Result]]  # finished runs whose settings for training are the same
+    donors: list[StoredRun]  # finished runs whose settings for training are the same
     say: Say
     on_progress: Callable[[float], None]
     bar_stream: TextIO | None
+
+    def rehearse(self) -> None:
+        """Raise what would stop the run before its first step. Nothing is written in the run's folder."""
+        config = self._config()
+        spec = self._prepare(self._trainer_settings(config)).data.spec
+        self._callbacks(config, spec)
 
     def conduct(self) -> Result:
         """Do the run, and return what result.json is to say of it."""
@@ -77,29 +92,43 @@ class Job:
         else:
             yield devices
 
+    def _config(self) -> dict[str, Any]:
+        """The plan's, with the run's folder filled in."""
+        config, folder = self.ticket.plan.config, str(self.ticket.folder.path)
+        return renamed(
+            config, {text: text.replace(RUN_FOLDER, folder) for _, text in leaves(config) if type(text) is str}
+        )
+
+    def _trainer_settings(self, config: dict[str, Any]) -> TrainerSettings:
+        settings = TrainerSettings.of(build(config["trainer"], "trainer", config["seed"], {}))
+        settings.device_type()  # refuses a GPU that is not there, also where another run would meet it
+        torch.set_num_threads(settings.threads)
+        return settings
+
+    def _callbacks(self, config: dict[str, Any], spec: Spec) -> list[Callback]:
+        known = {"save_dir": str(self.ticket.folder.path), "spec": spec}
+        return build_each(config.get("callbacks"), "callbacks", Callback, config["seed"], known)
+
     def _conduct(self, board: Board, devices: int | list[int]) -> Result:
         plan, folder, seed = self.ticket.plan, self.ticket.folder, self.ticket.plan.config["seed"]
-        places = {
-            text: text.replace(RUN_FOLDER, str(folder.path)) for _, text in leaves(plan.config) if type(text) is str
-        }
-        config = renamed(plan.config, places)
-        settings = TrainerSettings.of(build(config["trainer"], "trainer", seed, {}))
-        settings.device_type()  # refuses a GPU that is not there, also where another run would meet it
-        settings = replace(settings, devices=devices)
-        torch.set_num_threads(settings.threads)
-        learner, data, rows = self._prepare(settings)
-        known = {"save_dir": str(folder.path)}
-        loggers = build_each(config.get("logger"), "logger", Logger, seed, known)
-        callbacks = build_each(config.get("callbacks"), "callbacks", Callback, seed, known | {"spec": data.spec})
+        config = self._config()
+        settings = replace(self._trainer_settings(config), devices=devices)
+        learner, data, digests, seen = self._prepare(settings)
+        write_arrays(folder.row_ids, seen.to_arrays())
+        if data.splits.encoding:
+            write_file(folder.encoding, as_json(data.splits.encoding))
+        loggers = build_each(config.get("logger"), "logger", Logger, seed, {"save_dir": str(folder.path)})
+        callbacks = self._callbacks(config, data.spec)
         board.put_first(learner.monitor)
         trainer = new_trainer(settings, folder.checkpoint, board, loggers, callbacks, self.on_progress, self.bar_stream)
         tester = Tester(learner, data, trainer.strategy.root_device, self.say)
         with as_one_run(loggers, plan.settings):
-            training = take_over(self.donors, plan, rows, tester)
+            training = take_over(self.donors, plan, digests, tester)
             if training:
                 self._replay(trainer, learner, training)
             else:
-                training = replace(self._fit(trainer, learner, data), **rows._asdict())
+                training = self._fit(trainer, learner, data)
+            training = replace(training, **digests._asdict())
             seed_all(derive_seed(seed, "testing"))
             (logged,) = trainer.test(learner, data, verbose=False)
             if plan.is_debug:
@@ -111,16 +140,14 @@ class Job:
         trainer.save_checkpoint(folder.checkpoint, weights_only=True)
         return result
 
-    def _prepare(self, settings: TrainerSettings) -> tuple[Learner, TaskData, Digests]:
-        """The learner with its first weights, its data, and digests of the rows that it is to learn from."""
+    def _prepare(self, settings: TrainerSettings) -> _Prepared:
         plan, config = self.ticket.plan, self.ticket.plan.config
         start = WarmStart(plan) if config["init_from"] else None
-        data = build_data(plan, settings, start.coding if start else None, self.ticket.path.parent)
+        seen = start.seen if start else SeenRows()
+        data = build_data(plan, settings, start.coding if start else None, self.ticket.path.parent, seen=seen)
         splits, spec = data.splits, data.spec
         for note in splits.notes:
             self.say(note)
-        if splits.encoding:
-            write_json(self.ticket.folder.encoding, splits.encoding)
         if spec.per_element and (config.get("twin") or config.get("quick_learners")):
             raise SettingError(ONLY_A_SWEEP)
         predictor = build_predictor(config, spec)
@@ -134,7 +161,11 @@ class Job:
             predictor.double()  # as the Trainer will, but before trained weights are put in
         for note in start.load_into(predictor, data) if start else []:
             self.say(note)
-        return build_learner(plan, predictor, splits, settings), data, Digests.of(splits, first_batches)
+        data.splits = held_out_splits(data, plan, seen)
+        for note in data.splits.notes[len(splits.notes) :]:
+            self.say(note)
+        learner = build_learner(plan, predictor, data.splits, settings)
+        return _Prepared(learner, data, Digests.of(data.splits, first_batches), seen.and_then(row_ids_of(data.splits)))
 
     def _fit(self, trainer: Trainer, learner: Learner, data: TaskData) -> Training:
         checkpoint, seed = self.ticket.folder.checkpoint, derive_seed(self.ticket.plan.config["seed"], "training")
@@ -157,8 +188,7 @@ class Job:
     def _result(self, tester: Tester, training: Training) -> Result:
         plan, learner, splits = self.ticket.plan, tester.learner, tester.data.splits
         scores = tester.scores(learner.tally, with_outputs=bool(plan.config["trainer"]["patience"]))
-        with replacing(self.ticket.folder.test_rows) as file:
-            np.savez_compressed(file, **scores.by_row)
+        write_arrays(self.ticket.folder.test_rows, scores.by_row)
         predictor, symmetry, ceiling, probe = learner.predictor.cpu().eval(), None, None, None
         if plan.config["audit"]:
             symmetry, ceiling = check_symmetry(predictor, splits, scores.marks, self._effort(training, splits))
@@ -169,6 +199,7 @@ class Job:
                 probe = position_probe(predictor, splits.test)
         return Result(
             plan=plan,
+            objective_name=learner.objective.name,
             metrics=scores.metrics,
             chosen_metrics=tester.chosen_metrics(),
             chance=tester.chance(splits.test),
@@ -182,6 +213,7 @@ class Job:
             versions=_VERSIONS,
             ignored={part: plan.choices[part] for part in unused_parts(splits.spec) if plan.choices.get(part)},
             about=about_task(plan),
+            panel=plan.panel_name(training.test_digest),
         )
 
     def _effort(self, training: Training, splits: Splits) -> Effort:

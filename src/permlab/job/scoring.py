@@ -61,9 +61,6 @@ class Tester:
         if undefined := [name for name, value in metrics.items() if value is None]:
             self.say(f"On these test rows, some runs have no finite value for {', '.join(undefined)}.")
         metrics[f"{objective.metric}_shuffled"] = mixed.scores()[objective.metric] if mixed else None
-        if splits.test_copies is not None and not splits.test_copies.all():
-            score = marks._replace(scored=marks.scored * ~splits.test_copies).mean(marks.score)
-            metrics[f"{objective.metric}_without_copies"] = score
         for length, batches in splits.lengths.items():
             metrics |= {f"{name}@{length}": value for name, value in self._at_length(length, batches).items()}
         groups = torch.arange(len(marks.score)) if splits.test_groups is None else splits.test_groups

@@ -15,7 +15,6 @@ from permlab.nn import Predictor
 from permlab.nn.coordinates import split_coordinates
 from permlab.nn.fixed_places import WHAT_MOVES, FixedPlaces
 from permlab.objective import Marks, objective_of
-from permlab.runs.plan import known_fields
 from permlab.runs.result import BLIND_TO, Symmetry
 from permlab.spec import UNSCORED, Batch
 from permlab.symmetry.audit_report import AuditReport
@@ -126,7 +125,10 @@ def check_symmetry(predictor: Predictor, splits: Splits, marks: Marks, effort: E
     reading += f" At length {fails_at} it sees more." if fails_at else ""
     reading += f" {WHAT_MOVES}" if spec.coordinates else ""
     symmetry = Symmetry(
-        **known_fields(Symmetry, found),
+        group=found["group"],
+        length=found["length"],
+        decided=found["decided"],
+        faults=found["faults"],
         architectural=architectural,
         only_up_to=up_to,
         fails_at=fails_at,

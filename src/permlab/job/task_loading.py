@@ -17,9 +17,9 @@ from permlab.data.dataset import Dataset
 from permlab.data.tasks.protocol import Coding
 from permlab.errors import SettingError
 from permlab.phrases import those_that_apply
-from permlab.runs.atomic import replacing
 from permlab.runs.plan import Plan, digest
 from permlab.runs.plugins import locate
+from permlab.runs.writing import write_file
 from permlab.spec import Spec
 from permlab.targets import build, parameters_of
 from permlab.training import TaskData
@@ -29,8 +29,18 @@ from permlab.training.users_data_module import DataModuleTask
 _SOURCES = {"time": "Use task=file with task.time.", "coupled": "Use task=addition, copy or reverse."}
 
 
-def build_data(plan: Plan, settings: TrainerSettings, like: Coding | None, cache: Path | None) -> TaskData:
-    """With `like`, the rows are coded as that run's were. The runs of a sweep read a file once, into `cache`."""
+def has_natural_repeats(plan: Plan) -> bool:
+    """Return True if the task says that a test row may be a copy of a training row."""
+    return bool(plan.config["task"].get("_natural_repeats_"))
+
+
+def build_data(
+    plan: Plan, settings: TrainerSettings, like: Coding | None = None, cache: Path | None = None, **further: Any
+) -> TaskData:
+    """With `like`, the rows are coded as that run's were. The runs of a sweep read a file once, into `cache`.
+
+    `further` are other fields of DataSettings.
+    """
     config, per_step = plan.config, settings.accumulate_grad_batches
     task, size = _task(plan), config["data"]["batch_size"]
     if isinstance(task, FileTask) and cache:
@@ -41,7 +51,8 @@ def build_data(plan: Plan, settings: TrainerSettings, like: Coding | None, cache
             task.dataset = _read_once(read, cache / f"{digest([config['task'], seed])}.dataset")
     wanted = (config.get("positions") or {}).get("_coordinates_")
     steps = settings.max_steps * per_step
-    data = TaskData(task, **config["data"], steps=steps, order_seed=config["seed"], like=like, coordinates=wanted)
+    further = {"keeps_copies": has_natural_repeats(plan), "like": like, "coordinates": wanted} | further
+    data = TaskData(task, **config["data"], steps=steps, order_seed=config["seed"], **further)
     if wanted and data.spec.coordinates != wanted:
         raise SettingError(
             f"positions={wanted} must come from the task, and this one has none. {_SOURCES.get(wanted, '')}"
@@ -80,8 +91,8 @@ def _read_once(read: Callable[[], Dataset], kept: Path) -> Dataset:
     with FileLock(kept.with_suffix(".lock")):
         if not kept.exists():
             dataset = read()
-            with suppress(OSError), replacing(kept, durable=False) as file:  # on a full disk, each reads for itself
-                pickle.dump(dataset, file, pickle.HIGHEST_PROTOCOL)
+            with suppress(OSError):  # on a full disk, each reads for itself
+                write_file(kept, pickle.dumps(dataset, pickle.HIGHEST_PROTOCOL), durable=False)
             return dataset
     with kept.open("rb") as file:
         return pickle.load(file)

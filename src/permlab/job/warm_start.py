@@ -8,22 +8,23 @@ from torch.nn.parameter import is_lazy
 
 from permlab.data.tasks.protocol import Coding
 from permlab.errors import SettingError
-from permlab.job.loading import finished_result, stored_weights
+from permlab.job.leaks import seen_by
+from permlab.job.loading import stored_weights
 from permlab.job.model_building import build_predictor
 from permlab.job.task_loading import other_inputs
 from permlab.nn import Predictor
-from permlab.runs.added_settings import PARTS
 from permlab.runs.folder import RunFolder
-from permlab.runs.plan import GROUPS, Plan, is_only_for_testing, shown
+from permlab.runs.plan import GROUPS, PARTS, Plan, is_only_for_testing, shown
 from permlab.training import TaskData
 
 
 class WarmStart:
     def __init__(self, plan: Plan) -> None:
-        self._plan, self._run = plan, RunFolder(Path(plan.config["init_from"]))
-        self._source = finished_result(self._run)
+        self._plan = plan
+        self._run = RunFolder(Path(plan.config["init_from"])).open()
         spec, self._weights = stored_weights(self._run)
-        self.coding = Coding(spec, self._run.stored_encoding())
+        self.coding = Coding(spec, self._run.encoding)
+        self.seen = seen_by(self._run, list(map(Path, plan.fingerprint.data)))
 
     def load_into(self, predictor: Predictor, data: TaskData) -> list[str]:
         """Return what the user should know. Where only the data make a weight larger, its further part stays new."""
@@ -55,7 +56,7 @@ class WarmStart:
 
     def _differing(self, *sections: str) -> str:
         """The source's settings in these sections that are not this run's, without those that come with a choice."""
-        was, now = self._source.plan.settings, self._plan.settings
+        was, now = self._run.plan.settings, self._plan.settings
         names = [name for name in was | now if name.partition(".")[0] in sections and was.get(name) != now.get(name)]
         choices = [name for name in names if name in GROUPS]
         named = [name for name in names if name in choices or name.partition(".")[0] not in choices]
@@ -67,13 +68,3 @@ class WarmStart:
             yield f"The weights of {name} were trained with {differing}, which this run does not take over."
         if resized:
             yield f"These weights have another size than in {name}, so they are partly new: {', '.join(resized)}."
-        if self._splits_a_file_otherwise():
-            yield f"{name} had another split of this file, so it may have trained on these validation and test rows."
-
-    def _splits_a_file_otherwise(self) -> bool:
-        was, now = self._source.plan, self._plan
-        cuts = [(plan.settings["data.seed"], bool(plan.settings.get("task.test_path"))) for plan in (was, now)]
-        is_alike = (
-            cuts[0] == cuts[1] and not self._differing("task") and self._source.versions.get("permlab") != "1.0.0"
-        )
-        return not is_alike and not set(was.fingerprint.data.values()).isdisjoint(now.fingerprint.data.values())

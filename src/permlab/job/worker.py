@@ -2,12 +2,13 @@
 
 import functools
 import gc
+import os
 import sys
 import time
 import traceback
 from bdb import BdbQuit
 from collections.abc import Callable
-from contextlib import ExitStack, redirect_stdout
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
@@ -19,10 +20,10 @@ from permlab.errors import PermlabError, about_file, causes, describe
 from permlab.job.machine import keep_freed_memory, leave_at_once_if_requeued
 from permlab.job.run_log import logging_to, plugin_traceback
 from permlab.runs.fingerprint import changed_file, package_digest
-from permlab.runs.folder import RunFolder
+from permlab.runs.folder import RunFolder, StoredRun
 from permlab.runs.plan import Plan, leaves
 from permlab.runs.plugins import importing_from, locate
-from permlab.runs.result import Result, read_result
+from permlab.runs.result import Result
 from permlab.runs.ticket import Status, Ticket
 
 _NO_TERMINAL = (
@@ -76,20 +77,38 @@ class Attempt:
         plan, folder = self.ticket.plan, self.ticket.folder
         standing = folder.standing(plan)
         if standing.done:
-            return read_result(folder.result)
-        _check_code_and_data(plan, replaces=bool(standing.reason))
+            return folder.read().result
+        _check_code_and_data(plan)
+        if standing.reason and not standing.can_continue and folder.has_trained:
+            self._rehearse()
         kept = folder.begin(plan, standing)
         others = [*filter(None, [kept]), *(RunFolder(folder.path.with_name(name)) for name in self.ticket.alike)]
 
-        def donors() -> list[tuple[RunFolder, Result]]:
-            return [(other, result) for other in others if (result := other.result_with(plan.weights))]
+        def donors() -> list[StoredRun]:
+            return [run for other in others if (run := other.run_with(plan.weights))]
 
         with ExitStack() as held:
             if self.ticket.alike and not donors():  # one of them trains, and the others wait for its weights
                 held.enter_context(self.ticket.lock(f"weights-{plan.weights}"))
             return self._conduct(donors())
 
-    def _conduct(self, donors: list[tuple[RunFolder, Result]]) -> Result:
+    def _rehearse(self) -> None:
+        """What the folder holds is moved aside only for a run that can start."""
+        from permlab.job.run import Job
+
+        plan = self.ticket.plan
+        job = Job(self.ticket, [], lambda note, details="": None, lambda share: None, None)
+        try:
+            with logging_to(Path(os.devnull), in_foreground=False), importing_from(plan.code_paths):
+                for name, target in leaves(plan.config):
+                    if name.endswith("._target_"):
+                        locate(target, name.removesuffix("._target_"))
+                job.rehearse()
+        except (Exception, SystemExit) as error:
+            self.status.traceback = plugin_traceback(error, plan)
+            raise PermlabError(f"{_message(error)} The run that was there before is left as it was.") from error
+
+    def _conduct(self, donors: list[StoredRun]) -> Result:
         from permlab.job.run import Job
 
         plan, folder, status = self.ticket.plan, self.ticket.folder, self.status
@@ -136,16 +155,11 @@ def _message(error: BaseException) -> str:
     return about_file(error) if isinstance(error, OSError) and error.filename else describe(error)
 
 
-def _check_code_and_data(plan: Plan, replaces: bool) -> None:
-    """A run must not be stored under another version's fingerprint, nor displace a result only to fail on a typo."""
+def _check_code_and_data(plan: Plan) -> None:
+    """A run must not be stored under another version's fingerprint."""
     changed = changed_file(plan)
     if changed or _package_at_import() != plan.fingerprint.package:
         raise PermlabError(f"{changed or 'permlab'} has changed since the sweep started: run the command again.")
-    if replaces:
-        with importing_from(plan.code_paths), redirect_stdout(None):
-            for name, target in leaves(plan.settings):
-                if name.endswith("._target_"):
-                    locate(target, name.removesuffix("._target_"))
 
 
 _package_at_import = functools.cache(package_digest)

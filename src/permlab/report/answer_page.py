@@ -6,17 +6,18 @@ from typing import TYPE_CHECKING
 from permlab.report.page_files import PageFiles
 from permlab.report.pages import render
 from permlab.report.verdict_figures import verdict_pictures
-from permlab.runs.atomic import write_json, write_text
+from permlab.runs.integrity import FORMAT
+from permlab.runs.writing import ReportFolder
 
 if TYPE_CHECKING:
     from permlab.verdict.answer import Answer
 
 
-def write_answer(answer: "Answer", title: str, command: str, folder: Path) -> Path:
+def write_answer(answer: "Answer", title: str, command: str, folder: ReportFolder) -> Path:
     """Write summary.json, report.html and its figures, and return the page's path."""
     compared = [answer.comparison.to_json() | answer.details()] if answer.comparison else []
     summary = {
-        "format": 1,
+        "format": FORMAT,
         "verdict": answer.verdict,
         "sentence": answer.sentence,
         "examples": answer.examples,
@@ -24,10 +25,8 @@ def write_answer(answer: "Answer", title: str, command: str, folder: Path) -> Pa
         "notes": answer.notes,
         "commands": [command],
     }
-    files = PageFiles()
+    files = PageFiles(folder)
     verdicts = [(each, files.linked_all(verdict_pictures(each, title), "verdict")) for each in compared]
-    warnings = files.write(folder)
-    write_json(folder / "summary.json", summary)
+    warnings = files.write()
     page = render("answer.html", title=title, summary=summary, verdicts=verdicts, warnings=warnings)
-    write_text(folder / "report.html", page)
-    return folder / "report.html"
+    return files.write_page(summary, page)

@@ -26,7 +26,7 @@ def cautions_about(results: Results, cells: list[Cell]) -> list[str]:
     found += _mixed_conditions([run for cell in cells for run in cell.runs])
     if results.missing:
         found.append(f"Runs with no result yet: {len(results.missing)}.")
-    return found + results.damaged
+    return found + list(map(str, results.damaged))
 
 
 def _mixed_conditions(runs: list[Run]) -> Iterator[str]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from permlab.metric import BUILT_IN, Metric
 from permlab.objective import Objective, is_skewed
+from permlab.runs.folder import StoredRun
 from permlab.runs.plan import digest, renamed, shown
 from permlab.runs.result import Result, Symmetry
 
@@ -20,10 +21,16 @@ _NEAR_CHANCE = 0.06  # of the way from chance to a perfect score
 
 @dataclass(frozen=True)
 class Run:
-    folder: Path
-    stored: dict[str, Any]  # result.json as it is
-    result: Result
+    on_disk: StoredRun
     paths: dict[str, str]  # for each data file, the path that a file with its contents goes by in this report
+
+    @property
+    def folder(self) -> Path:
+        return self.on_disk.path
+
+    @property
+    def result(self) -> Result:
+        return self.on_disk.result
 
     @property
     def choices(self) -> dict[str, Any]:
@@ -146,7 +153,6 @@ class Cell:
         return None if spread is None else sum(score >= GENERALISES for score in spread.values)
 
     def chance_at(self, length: int) -> float | None:
-        """Release 1.0.0 did not store it."""
         return self.runs[0].result.chance_by_length.get(str(length))
 
     def headway(self, score: float, chance: float) -> float:

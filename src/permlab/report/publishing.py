@@ -11,16 +11,16 @@ from permlab.report.cells import Cell, varying
 from permlab.report.findings import findings
 from permlab.report.generalisation import generalisation_table
 from permlab.report.length_ranks import contests_among, ranking, ranking_table
+from permlab.report.page_files import PageFiles
 from permlab.report.report_page import ReportPage
 from permlab.report.results import Results, by_test_set
 from permlab.report.results_csv import results_csv, run_rows
 from permlab.report.results_table import table_of
 from permlab.report.sweep_verdict import comparisons
 from permlab.report.terminal import print_table, short_path
-from permlab.runs.atomic import write_json, write_text
+from permlab.runs.integrity import FORMAT
+from permlab.runs.writing import TABLE, ReportFolder
 from permlab.verdict.findings_in_words import lines_about
-
-_SUMMARY_FORMAT = 1
 
 
 def summarise(results: Results) -> dict[str, Any]:
@@ -31,14 +31,14 @@ def summarise(results: Results) -> dict[str, Any]:
     own = _of_latest_sweep(compared, results)
     headline = own[0] if len(own) == 1 else None
     return {
-        "format": _SUMMARY_FORMAT,
+        "format": FORMAT,
         "verdict": headline and headline["verdict"],
         "sentence": headline and _in_words(headline),
         "examples": headline and headline.get("examples"),
         "cells": [_cell(cell, names) for cell in cells],
         "failed": [{"run": run.folder.name, "error": run.result.error} for run in results.failed],
         "missing": results.missing,
-        "damaged": results.damaged,
+        "damaged": list(map(str, results.damaged)),
         "commands": list(
             dict.fromkeys(str(run.result.plan.command) for run in results.records if run.result.plan.command)
         ),
@@ -105,11 +105,15 @@ def print_summary(results: Results, summary: dict[str, Any], console: Console, a
         console.print(f"Run folder: {short_path(shown.records[0].folder)}")
 
 
-def write_report(results: Results, summary: dict[str, Any]) -> Path:
+def report_folder(results: Results) -> ReportFolder:
+    """Raise SettingError if a report on these runs would replace their data, or a file of the user's."""
+    inputs = {file for run in results.records for file in run.result.plan.input_files}
+    return ReportFolder(results.folder, inputs=inputs)
+
+
+def write_report(results: Results, summary: dict[str, Any], folder: ReportFolder) -> Path:
     """Write summary.json, report.html and the files that it links to, and return the page's path."""
-    folder, table = results.folder, results_csv(run_rows(results.records, results.folder))
-    page = ReportPage(results, summary)
-    summary["warnings"] += page.files.write(folder, {Path("results.csv"): table.encode(errors="backslashreplace")})
-    write_json(folder / "summary.json", summary)
-    write_text(folder / "report.html", page.html())
-    return folder / "report.html"
+    files = PageFiles(folder)
+    page = ReportPage(results, summary, files)
+    summary["warnings"] += files.write({TABLE: results_csv(run_rows(results.records, results.folder))})
+    return files.write_page(summary, page.html())

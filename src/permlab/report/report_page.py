@@ -35,8 +35,8 @@ _USUAL_SETTINGS = (
 
 
 class ReportPage:
-    def __init__(self, results: Results, summary: dict[str, Any]) -> None:
-        self.files, self._palette = PageFiles(), Palette.of(results.cells)
+    def __init__(self, results: Results, summary: dict[str, Any], files: PageFiles) -> None:
+        self.files, self._palette = files, Palette.of(results.cells)
         by_pe, test_sets = generalisation_table(results.cells), by_test_set(results.cells)
         tasks = [self._task(title, cells) for title, cells in by_task(results.cells).items()]
         verdicts = [

@@ -12,9 +12,9 @@ from permlab.errors import PermlabError
 from permlab.report.cells import OF_A_TASK, Cell, Run, group_by, varying
 from permlab.report.results_csv import run_rows
 from permlab.report.results_table import Table, table_of
-from permlab.runs.folder import Manifest
+from permlab.runs.folder import Manifest, RunFolder
+from permlab.runs.integrity import DamagedRunError
 from permlab.runs.plan import digest
-from permlab.runs.result import Result, UnreadableResultError, read_stored
 
 if TYPE_CHECKING:
     import pandas
@@ -27,7 +27,7 @@ class Results:
     folder: Path
     records: list[Run]  # done or failed
     missing: list[str]  # the folders of runs that have no result yet
-    damaged: list[str]  # a message for each result that cannot be read
+    damaged: list[DamagedRunError]  # for each result that cannot be read, with its path within the folder
     latest: Manifest | None
 
     @classmethod
@@ -44,23 +44,24 @@ class Results:
             if any(part.startswith(".") for part in relative.parts):
                 continue
             try:
-                stored = read_stored(place / "result.json")
+                run = RunFolder(place).read()
             except FileNotFoundError:
                 missing.append(str(relative))
-            except UnreadableResultError as error:
-                damaged.append(str(error).replace(str(place), str(relative)))
+            except DamagedRunError as error:
+                damaged.append(DamagedRunError(relative / error.path.name, error.problem))
             else:
-                result = Result.from_json(stored)
-                paths = {path: path_of.setdefault(each, path) for path, each in result.plan.fingerprint.data.items()}
-                runs.append(Run(place, stored, result, paths))
-        if not (runs or missing or damaged):
-            raise PermlabError(f"{folder} holds no runs: name a sweep's output_dir.")
+                paths = {path: path_of.setdefault(each, path) for path, each in run.plan.fingerprint.data.items()}
+                runs.append(Run(run, paths))
+        # Other tools write files called result.json and plan.json too.
+        if not (runs or latest or any(RunFolder(place).stored_plan() for place in found)):
+            detail = f" {damaged[0]}" if damaged else ""
+            raise PermlabError(f"{folder} holds no runs: name a sweep's output_dir.{detail}")
         return cls(folder, runs, missing, damaged, latest)
 
     @property
     def runs(self) -> list[dict[str, Any]]:
         """Each run's result.json, done or failed."""
-        return [run.stored for run in self.records]
+        return [run.on_disk.stored for run in self.records]
 
     @property
     def folders(self) -> list[Path]:
@@ -88,7 +89,7 @@ class Results:
         table = table_of(self.cells) if self.cells else Table(["no finished runs"], [], [])
         failures = [f"Failed: {run.result.plan.label}: {run.result.error}" for run in self.failed]
         missing = [f"Runs with no result: {len(self.missing)}."] if self.missing else []
-        return table._replace(footnotes=[*table.footnotes, *failures, *missing, *self.damaged])
+        return table._replace(footnotes=[*table.footnotes, *failures, *missing, *map(str, self.damaged)])
 
     @cached_property
     def cells(self) -> list[Cell]:
@@ -157,11 +158,14 @@ def by_test_rows(cells: list[Cell]) -> dict[str, list[Cell]]:
     names = [name for name in varying(cells) if name.startswith("task.") or name in ("data.seed", "data.test_rows")]
     found = {}
     for group in group_by(cells, names):
-        versions = list(dict.fromkeys(cell.runs[0].data_version for cell in group))
+        # `init_from` may move rows to training. A run that does not say which rows it tested is taken to agree.
+        usual = next(filter(None, (cell.runs[0].result.training.test_digest for cell in group)), None)
+        keys = [(cell.runs[0].data_version, cell.runs[0].result.training.test_digest or usual) for cell in group]
+        versions = list(dict.fromkeys(keys))
         for count, version in enumerate(versions, 1):
             which = f"(version {count})" if len(versions) > 1 else ""
             where = f"{group[0].label(names)} {which}".strip()
-            found[where] = [cell for cell in group if cell.runs[0].data_version == version]
+            found[where] = [cell for cell, key in zip(group, keys, strict=True) if key == version]
     return found
 
 

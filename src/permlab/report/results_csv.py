@@ -14,7 +14,7 @@ def run_rows(runs: list[Run], folder: Path) -> list[dict[str, Any]]:
     sections = [
         [
             run.choices,
-            {"status": run.stored["status"]},
+            {"status": run.on_disk.stored["status"]},
             run.result.metrics,
             run.result.training.validation,
             {"chance": run.result.chance, "ceiling": run.result.ceiling},

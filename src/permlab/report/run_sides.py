@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from permlab.report.cells import Cell, Run
-from permlab.runs.folder import RunFolder
 from permlab.scorers import LOG_LOSS, Scorer
 from permlab.verdict.calibration import Outputs, answers_for, best_tuning, merits_of
 from permlab.verdict.rule import Side
@@ -17,17 +16,6 @@ class _Scored(NamedTuple):
     scores: np.ndarray
     shuffled: np.ndarray
     merit: float
-
-
-def by_row(run: Run, name: str) -> np.ndarray:
-    with np.load(RunFolder(run.folder).test_rows) as file:
-        return file[name]
-
-
-def has_outputs(run: Run) -> bool:
-    """Runs before release 1.2.0 kept none."""
-    with np.load(RunFolder(run.folder).test_rows) as file:
-        return "outputs" in file
 
 
 def merit_of(cell: Cell, scorer: Scorer) -> tuple[float, ...]:
@@ -46,13 +34,14 @@ def side_of(cell: Cell, label: str, scorer: Scorer) -> Side:
 
 def _scored(run: Run, scorer: Scorer) -> _Scored:
     """It is tuned on its validation rows, as a quick learner is on held-out ones."""
-    if scorer.name == run.result.objective.metric:  # every release keeps this for each test row
-        scores, shuffled = (by_row(run, name).astype(np.float64) for name in ("score", "shuffled"))
+    by_row = run.on_disk.test_rows
+    if scorer.name == run.result.objective.metric:
+        scores, shuffled = (by_row[name].astype(np.float64) for name in ("score", "shuffled"))
         return _Scored(scores, shuffled, run.validation_merit[0])
-    targets, held_out = by_row(run, "target"), by_row(run, "validation_target")
+    targets, held_out = by_row["target"], by_row["validation_target"]
 
     def outputs(name: str) -> Outputs:
-        values = by_row(run, name).astype(np.float64)
+        values = by_row[name].astype(np.float64)
         return Outputs(values, np.bincount(held_out, minlength=values.shape[1]) if scorer.has_classes else np.empty(0))
 
     needed = {scorer, LOG_LOSS} if scorer.has_classes else {scorer}

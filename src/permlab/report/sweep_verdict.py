@@ -1,23 +1,22 @@
 """Does order matter here? Among all that was tested on the same rows, the best blind against the best aware."""
 
 import math
-import zipfile
 from collections import defaultdict
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from permlab.errors import describe
+from permlab.errors import PermlabError
 from permlab.phrases import those_that_apply
 from permlab.report.cells import Cell, varying
 from permlab.report.results import by_test_set
-from permlab.report.run_sides import by_row, has_outputs, merit_of, side_of
+from permlab.report.run_sides import merit_of, side_of
 from permlab.runs.result import Symmetry
 from permlab.scorers import BALANCED_ACCURACY, LOG_LOSS, NDCG, Scorer, scorer_for
 from permlab.verdict.comparison import Comparison
 from permlab.verdict.rule import Look, Side, Trial, objection_to
-from permlab.verdict.stored_panel import StoredPanel, key_of_test_rows, metric_of
+from permlab.verdict.stored_panel import StoredPanel
 
 _NONE_BLIND = "There is no verdict, since no model was blind to all order: use experiment=order_matters."
 _NO_SIDE = (
@@ -47,7 +46,7 @@ def comparisons(cells: list[Cell]) -> tuple[list[dict[str, Any]], list[str]]:
         if cell.settings.get("positions._coordinates_"):
             warnings.append(_READS_TIMES)
         elif _has_a_side(cell):
-            alike[key_of_test_rows(cell.runs[0].result.plan)].append(cell)
+            alike[cell.runs[0].result.panel].append(cell)
         elif cell.is_audited:
             warnings.append(_NO_SIDE)
     titles = {cell.runs[0].folder: title for title, group in by_test_set(cells).items() for cell in group}
@@ -57,8 +56,8 @@ def comparisons(cells: list[Cell]) -> tuple[list[dict[str, Any]], list[str]]:
                 found.append(comparison | {"task": titles[rivals[0].runs[0].folder]})
         except _NoVerdictError as reason:
             warnings.append(str(reason))
-        except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-            warnings.append(f"There is no verdict, since a file of scores is damaged ({describe(error)}).")
+        except PermlabError as error:
+            warnings.append(f"There is no verdict, since a file of scores is damaged. {error}")
     return found, warnings
 
 
@@ -66,17 +65,17 @@ def _compare(rivals: list[Cell]) -> dict[str, Any] | None:
     if unscored := [run for cell in rivals for run in cell.runs if run.validation_merit[0] == -math.inf]:
         raise _NoVerdictError(f"There is no verdict, since {unscored[0].folder.name} has no validation score.")
     first = rivals[0].runs[0]
-    stored = StoredPanel.path(first.folder.parent, first.result.plan)
+    stored = StoredPanel.path(first.folder.parent, first.result)
     panel = StoredPanel.read(stored) if stored.exists() else None
     if panel and "objection" in panel.details:
         raise _NoVerdictError(panel.details["objection"])
-    metric, quick = metric_of(first.result.plan), panel.sides if panel else {}
+    metric, quick = first.result.plan.verdict_metric, panel.sides if panel else {}
     scorer = scorer_for(metric or rivals[0].objective.metric, rivals[0].objective.has_classes)
     if not panel and len(cells := _best_cells(rivals, scorer)) < 2:
         if len(rivals) > 1 and "blind" not in cells:
             raise _NoVerdictError(_NONE_BLIND)
         return None
-    groups, targets = by_row(first, "group"), by_row(first, "target") if has_outputs(first) else None
+    groups, targets = first.on_disk.test_rows["group"], first.on_disk.test_rows.get("target")
     if objection := objection_to(groups, scorer, targets):
         raise _NoVerdictError(objection)
     main, cells = _look(rivals, Trial(scorer, groups, None if targets is None else scorer.weights(targets)), quick)

@@ -1,4 +1,4 @@
-"""The figures of a verdict, from a comparison as summary.json has it. Those of earlier releases hold less."""
+"""The figures of a verdict, from a comparison as summary.json has it."""
 
 from typing import Any
 

@@ -1,7 +1,6 @@
 """Digests of the code and the data files behind a run, taken without importing anything."""
 
 import ast
-import hashlib
 import sys
 from collections.abc import Iterator
 from importlib.machinery import PathFinder
@@ -10,6 +9,7 @@ from typing import Any
 
 from permlab.errors import SettingError
 from permlab.runs.folder import RunFolder
+from permlab.runs.integrity import file_checksum
 from permlab.runs.live_code import MAIN, live_digest
 from permlab.runs.plan import Fingerprint, Plan, digest, has_effect, leaves
 
@@ -46,8 +46,7 @@ def _digest_of(path: Path) -> str:
     if path.is_dir():
         files = ((str(each.relative_to(path)), each.lstat()) for each in path.rglob("*"))
         return digest(sorted((name, status.st_size, status.st_mtime_ns) for name, status in files))
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    return file_checksum(path)
 
 
 def package_digest() -> str:

@@ -1,18 +1,32 @@
 """The files of one run, and of a sweep's folder."""
 
+import io
 import json
 import shutil
 import tempfile
-import zipfile
-from contextlib import suppress
-from dataclasses import asdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+from filelock import FileLock
+
 from permlab.errors import PermlabError
-from permlab.runs.atomic import write_json, write_text
+from permlab.runs import migrate
+from permlab.runs.integrity import (
+    DamagedRunError,
+    checksum,
+    file_checksum,
+    is_intact_archive,
+    read_record,
+    with_checksum,
+)
 from permlab.runs.plan import Plan, digest
-from permlab.runs.result import Result, UnreadableResultError, read_result
+from permlab.runs.result import Result
+from permlab.runs.writing import as_json, write_file
 
 
 class Standing(NamedTuple):
@@ -24,55 +38,86 @@ class Standing(NamedTuple):
 
 
 class RunFolder:
+    """Where a run's files are, whether or not it has started."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.config = path / "config.yaml"
         self.plan = path / "plan.json"
         self.log = path / "run.log"
         self.checkpoint = path / "checkpoint.ckpt"
         self.test_rows = path / "test_rows.npz"
+        self.row_ids = path / "row_ids.npz"
         self.encoding = path / "encoding.json"
         self.traceback = path / "traceback.txt"
         self.result = path / "result.json"
 
+    @property
+    def files(self) -> list[Path]:
+        """All that a run may have written."""
+        named = [file for file in vars(self).values() if file != self.path]
+        return [*named, *self.path.glob("*tfevents*")]
+
+    @property
+    def has_trained(self) -> bool:
+        """Whether it holds weights or scores."""
+        return self.checkpoint.exists() or self.test_rows.exists()
+
+    def read(self) -> "StoredRun":
+        """Read the result. Raise FileNotFoundError if there is none, and DamagedRunError if it cannot be used."""
+        stored = read_record(self.result)
+        with _as_damage(self.result):
+            return StoredRun(self, stored, Result.from_json(migrate.result(stored, self.path)))
+
+    def open(self) -> "StoredRun":
+        """Open a finished run for its trained model, with all its files checked. Raise PermlabError for any other."""
+        if self.path.is_file():
+            raise PermlabError(f"{self.path} is a file: name the run's folder.")
+        try:
+            run = self.read()
+        except FileNotFoundError:
+            inner = sorted(self.path.glob("*/result.json"))
+            remedy = f"Name one of its runs, such as {inner[0].parent}." if inner else "Name a finished run's folder."
+            raise PermlabError(f"{self.path} has no result.json. {remedy}") from None
+        if run.result.error is not None:
+            raise PermlabError(f"The run in {self.path} failed, so it has no trained model: {run.result.error}")
+        if "model" not in run.plan.config:
+            raise DamagedRunError(self.result, "does not say how to build the model")
+        run.check_files()
+        return run
+
     def standing(self, plan: Plan) -> Standing:
         try:
-            result = read_result(self.result)
+            run = self.read()
         except FileNotFoundError:
             if not self.plan.exists():
                 return Standing()
             changed = self._changed_since_start(plan)
             return Standing(can_continue=not changed, reason=changed)
-        except UnreadableResultError:
-            return Standing(can_continue=not self._changed_since_start(plan), reason="its result.json is damaged")
-        if changed := plan.change_since(result.plan):
+        except DamagedRunError:
+            return Standing(reason="its result.json is damaged")
+        if changed := plan.change_since(run.plan):
             return Standing(reason=changed)
-        if result.error is not None:
+        if run.result.error is not None:
             return Standing(can_continue=True, reason="it failed before")
-        if not zipfile.is_zipfile(self.checkpoint):
-            return Standing(reason="its checkpoint is gone or damaged")
+        try:
+            run.check_files()
+        except DamagedRunError as damage:
+            return Standing(reason=f"its {damage.path.name} {damage.problem}")
         return Standing(done=True)
 
     def stored_plan(self) -> Plan | None:
         for file in (self.plan, self.result):
-            with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
-                return Plan.from_json(json.loads(file.read_bytes()))
+            with suppress(FileNotFoundError, DamagedRunError), _as_damage(file):
+                return Plan.from_json(migrate.plan(read_record(file)))
         return None
 
-    def stored_encoding(self) -> dict[str, Any]:
-        """Empty, unless the run was trained on a file."""
-        try:
-            return dict(json.loads(self.encoding.read_bytes()))
-        except FileNotFoundError:
-            return {}
-        except (ValueError, TypeError) as error:
-            raise PermlabError(f"{self.encoding} is damaged: delete the run, and train it again.") from error
-
-    def result_with(self, weights: str | None) -> Result | None:
-        """The result, if this is a finished run that still holds the weights of that identity."""
-        with suppress(FileNotFoundError, UnreadableResultError):
-            result = read_result(self.result)
-            if weights and result.plan.weights == weights and not result.error and zipfile.is_zipfile(self.checkpoint):
-                return result
+    def run_with(self, weights: str | None) -> "StoredRun | None":
+        """The run, if it is finished and undamaged, and holds the weights of that identity."""
+        with suppress(PermlabError):
+            run = self.open()
+            if weights and run.plan.weights == weights:
+                return run
         return None
 
     def _changed_since_start(self, plan: Plan) -> str | None:
@@ -88,8 +133,8 @@ class RunFolder:
             leftover.unlink()
         if not standing.can_continue:
             self.checkpoint.unlink(missing_ok=True)
-        write_json(self.plan, asdict(plan), durable=False)
-        write_text(self.path / "config.yaml", plan.as_yaml(), durable=False)
+        write_file(self.plan, as_json(with_checksum(asdict(plan))), durable=False)
+        write_file(self.config, plan.as_yaml(), durable=False)
         if kept and standing.can_continue and kept.checkpoint.exists():
             shutil.move(kept.checkpoint, self.checkpoint)
         return kept
@@ -104,14 +149,90 @@ class RunFolder:
         return RunFolder(self.path.rename(place))
 
     def finish(self, result: Result) -> Result:
+        """Write result.json, which comes last and vouches for the other files."""
+        files = (self.checkpoint, self.test_rows, self.row_ids, self.encoding)
+        result = replace(result, checksums={file.name: file_checksum(file) for file in files if file.exists()})
         if not result.plan.is_debug:
-            write_json(self.result, result.to_json())
+            write_file(self.result, as_json(result.to_json()))
         return result
 
     def fail(self, plan: Plan, message: str, traceback: str) -> Result:
         self.path.mkdir(parents=True, exist_ok=True)
-        write_text(self.traceback, traceback)
+        write_file(self.traceback, traceback)
         return self.finish(Result(plan=plan, error=message))
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """A run that has a result. Its other files are read through this, which checks each against its checksum."""
+
+    folder: RunFolder
+    stored: dict[str, Any]  # result.json as it is on disk
+    result: Result
+
+    @property
+    def path(self) -> Path:
+        return self.folder.path
+
+    @property
+    def plan(self) -> Plan:
+        return self.result.plan
+
+    def has(self, file: Path) -> bool:
+        """Return True if the run wrote this one of its folder's files."""
+        return file.name in self.result.checksums
+
+    def contents(self, file: Path) -> bytes:
+        """The bytes of one of its folder's files. Raise DamagedRunError unless they are those that the run wrote."""
+        try:
+            contents = file.read_bytes()
+        except FileNotFoundError:
+            raise DamagedRunError(file, "is missing") from None
+        if expected := self.result.checksums.get(file.name):
+            is_intact = checksum(contents) == expected
+        else:
+            is_intact = file.suffix == ".json" or is_intact_archive(contents)
+        if not is_intact:
+            raise DamagedRunError(file, "is damaged")
+        return contents
+
+    def arrays(self, file: Path) -> dict[str, np.ndarray]:
+        """The arrays in one of its folder's .npz files."""
+        with _as_damage(file), np.load(io.BytesIO(self.contents(file))) as archive:
+            return dict(archive)
+
+    @cached_property
+    def test_rows(self) -> dict[str, np.ndarray]:
+        return self.arrays(self.folder.test_rows)
+
+    @cached_property
+    def encoding(self) -> dict[str, Any]:
+        """Empty, unless the run was trained on a file."""
+        if not self.has(self.folder.encoding):
+            return {}
+        with _as_damage(self.folder.encoding):
+            return migrate.encoding(json.loads(self.contents(self.folder.encoding)), self.stored)
+
+    def check_files(self) -> None:
+        """Raise DamagedRunError if a file that the run wrote is missing or damaged."""
+        for file in filter(self.has, self.folder.files):
+            self.contents(file)
+        _ = self.encoding  # without a checksum, only reading it shows that it is whole
+
+
+@contextmanager
+def _as_damage(file: Path) -> Iterator[None]:
+    """Within it, a missing key or a value of the wrong kind is reported as damage to `file`."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise DamagedRunError(file, "is damaged") from error
+
+
+def write_arrays(file: Path, arrays: dict[str, Any]) -> None:
+    archive = io.BytesIO()
+    np.savez_compressed(archive, **arrays)
+    write_file(file, archive.getvalue())
 
 
 def stored_plans(output_dir: Path) -> dict[str, Plan | None]:
@@ -126,14 +247,27 @@ def folders_for(output_dir: Path, plans: list[Plan], stored: dict[str, Plan | No
     found = {plan.identity: by_identity.get(plan.identity) for plan in plans}
     taken = set(found.values())
     by_settings = {digest(old.settings): name for name, old in stored.items() if old and name not in taken}
-    folders, varying = [], varying_settings(plans)
+    new_names = _agreed_names(output_dir, plans)
+    folders = []
     for plan in plans:
-        unused_name = plan.folder_name(varying)
+        unused_name = new_names[plan.identity]
         while unused_name in stored:  # a folder keeps its name when its files change
             unused_name = f"_{unused_name}"
         name = found[plan.identity] or by_settings.get(digest(plan.settings), unused_name)
         folders.append(RunFolder(output_dir / name))
     return folders
+
+
+def _agreed_names(output_dir: Path, plans: list[Plan]) -> dict[str, str]:
+    """Folders' names by their runs' identities. Sweeps over different grids name a run differently: the first wins."""
+    varying = varying_settings(plans)
+    names = {plan.identity: plan.folder_name(varying) for plan in plans}
+    file = output_dir / ".sweeps" / "names.json"
+    with FileLock(file.with_suffix(".lock")):
+        with suppress(FileNotFoundError, DamagedRunError):
+            names |= {identity: Path(name).name for identity, name in read_record(file)["names"].items()}
+        write_file(file, as_json(with_checksum({"names": names})), durable=False)
+    return names
 
 
 def varying_settings(plans: list[Plan]) -> set[str]:
@@ -151,11 +285,11 @@ class Manifest(NamedTuple):
     data: dict[str, str]
 
     def write(self, output_dir: Path) -> None:
-        write_json(output_dir / ".sweeps" / "latest.json", self._asdict())
+        write_file(output_dir / ".sweeps" / "latest.json", as_json(with_checksum(self._asdict())))
 
     @classmethod
     def read(cls, output_dir: Path) -> "Manifest | None":
-        with suppress(OSError, ValueError, LookupError, TypeError):
-            stored = json.loads((output_dir / ".sweeps" / "latest.json").read_bytes())
+        with suppress(OSError, DamagedRunError, ValueError, LookupError, TypeError):
+            stored = read_record(output_dir / ".sweeps" / "latest.json")
             return cls(str(stored["command"]), list(map(str, stored["folders"])), dict(stored.get("data", {})))
         return None

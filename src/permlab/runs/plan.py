@@ -6,13 +6,15 @@ import re
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 import yaml
 
-from permlab.runs.added_settings import PARTS, completed
+from permlab.runs.integrity import validated
+from permlab.scorers import CHOOSABLE
 
+PARTS = ("pe", "positions", "mask", "pool")  # the groups that a model may use or ignore
 GROUPS = ("task", "model", *PARTS, "optimizer", "scheduler", "loss", "metrics", "callbacks", "logger")
 _USUAL_CHOICES = {
     "model": "transformer",
@@ -23,7 +25,7 @@ _USUAL_CHOICES = {
 }
 # Where a run trains and how it is watched. None of this can change its numbers.
 _WITHOUT_EFFECT = re.compile(
-    r"(logger|quick_learners|.*\._test_only_|callbacks\.(.*\.)?(dirpath|save_dir|filename)"
+    r"(logger|quick_learners|.*\._optional_|callbacks\.(.*\.)?(dirpath|save_dir|filename)"
     r"|trainer\.(devices|num_nodes|strategy|checkpoint_seconds|log_every_n_steps|num_sanity_val_steps|profiler"
     r"|detect_anomaly|enable_\w+))(\..*)?"
 )
@@ -52,16 +54,12 @@ class Plan:
     code_paths: list[str] = field(default_factory=list)  # where plug-ins are imported from
     command: str = ""
     for_testing: list[str] = field(default_factory=list)  # settings of which its options say that only tests use them
-    weights: str | None = None  # the same for runs that train the same weights; earlier releases stored none
+    weights: str | None = None  # the same for runs that train the same weights
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Plan":
-        """From plan.json or result.json of any release."""
-        values = known_fields(cls, stored) | {"choices": stored["choices"] | stored.get("ignored", {})}
-        values["fingerprint"] = Fingerprint(**known_fields(Fingerprint, stored.get("fingerprint", {})))
-        if "trainer" in stored["config"]:
-            values |= completed(values["choices"], stored["config"])
-        return cls(**values)
+        """From plan.json, or from result.json, which has the same keys."""
+        return validated(cls, {**stored, "choices": stored["choices"] | stored.get("ignored", {})})
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -76,6 +74,29 @@ class Plan:
     @property
     def is_debug(self) -> bool:
         return bool(self.choices.get("debug"))
+
+    @property
+    def verdict_metric(self) -> str | None:
+        """The metric that a sweep's verdict is to be in: the one that its runs are chosen by, if a verdict has it."""
+        name = str(self.config.get("trainer", {}).get("monitor")).removeprefix("val/")
+        return name if name in CHOOSABLE else None
+
+    def panel_name(self, test_digest: str | None = None, without: Mapping[str, Any] | None = None) -> str:
+        """A name that runs share if one verdict can compare them. Settings at the values `without` do not count."""
+        rows = {
+            name: value
+            for name, value in self.settings.items()
+            if name.startswith(("task", "data.seed", "data.test")) and (name, value) not in (without or {}).items()
+        }
+        further = {"metric": self.verdict_metric, "test_digest": test_digest}
+        rows |= {name: value for name, value in further.items() if value}
+        files = self.fingerprint.data
+        return digest([renamed(rows, files), [*files.values()], self.fingerprint.package])
+
+    @property
+    def input_files(self) -> list[Path]:
+        """The data and the plug-ins, where they were when the run was planned."""
+        return [Path(name) for name in (*self.fingerprint.data, *self.fingerprint.plugins)]
 
     @property
     def words(self) -> dict[str, str]:
@@ -152,11 +173,6 @@ def _short_names(paths: list[Any]) -> list[str]:
 
 def _first_to_differ(was: dict[str, str], now: dict[str, str]) -> str:
     return next((PurePath(path).name for path in (*now, *was) if was.get(path) != now.get(path)), "its files")
-
-
-def known_fields(kind: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
-    """What the dataclass `kind` has a field for. A later release may have stored more."""
-    return {name: value for name, value in stored.items() if name in kind.__dataclass_fields__}
 
 
 def has_effect(name: str) -> bool:

@@ -9,10 +9,9 @@ from types import NoneType
 
 from filelock import FileLock
 
-from permlab.runs.added_settings import PARTS
-from permlab.runs.atomic import write_json
 from permlab.runs.folder import RunFolder, varying_settings
-from permlab.runs.plan import Plan
+from permlab.runs.plan import PARTS, Plan
+from permlab.runs.writing import as_json, write_file
 
 
 @dataclass
@@ -47,7 +46,7 @@ class Ticket:
             "alike": self.alike,
             "varying": self.varying,
         }
-        write_json(self.path, stored, durable=False)
+        write_file(self.path, as_json(stored), durable=False)
 
     def lock(self, name: str | None = None) -> FileLock:
         """The run's own, or another that the sweeps in its folder share."""
@@ -59,7 +58,7 @@ class Ticket:
 
     def post(self, status: Status) -> None:
         with suppress(OSError):  # the outcome also comes back through the launcher
-            write_json(self.status_path, asdict(status), durable=False)
+            write_file(self.status_path, as_json(asdict(status)), durable=False)
 
     def status(self) -> Status | None:
         try:

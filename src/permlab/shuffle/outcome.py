@@ -8,7 +8,7 @@ from typing import Any
 from permlab.phrases import with_interval
 from permlab.report.cells import number
 from permlab.report.pages import render
-from permlab.runs.atomic import write_text
+from permlab.runs.writing import OutputFile
 from permlab.shuffle.flips import Flip, as_text
 from permlab.verdict.stretches import Stretch, WindowLoss, stretch_lines
 
@@ -129,10 +129,9 @@ class ShuffleTest:
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write a page that stands alone, and return its path."""
-        page = Path(path).expanduser()
-        page.parent.mkdir(parents=True, exist_ok=True)
-        write_text(page, self._rendered("shuffle.html", 200))
-        return page
+        page = OutputFile(Path(path).expanduser())
+        page.write(self._rendered("shuffle.html", 200))
+        return page.path
 
     def to_dict(self) -> dict[str, Any]:
         """As plain data for JSON, with the rows of flips as texts."""

@@ -34,7 +34,6 @@ def shuffle_test(
     batch_size: int = 64,
     fixed: Sequence[int] = (),
     tokens: str = "words",
-    axis: int | None = None,
     axes: AxesOption = None,
     mask: Any = None,
     pad: Any = "auto",
@@ -56,7 +55,7 @@ def shuffle_test(
     - `metric`: as for `order_matters`. `groups`: rows that share a value are not independent.
     - `fixed`: positions that stay, counted among those that would move. `tokens`: "words" or "chars", for texts.
     - `mask`: true at real elements, its name in a dict, or False for none. `pad`: the padding's value.
-    - `separators`: the tokens that stay, and that no element crosses. `axes` (or `axis`), `reorder`: as for `audit`.
+    - `separators`: the tokens that stay, and that no element crosses. `axes`, `reorder`: as for `audit`.
     - `classes`: the label of each score. `threshold`: where a single score is cut. `regression`: for amounts.
     - `seconds`, `max_calls`: a budget. A random sample of the rows is then tested.
     """
@@ -64,14 +63,11 @@ def shuffle_test(
     Limit(whole=(0, 2**32 - 1)).check("seed", seed)
     Limit(whole=(1, 1000)).check("shuffles", shuffles)
     Limit(whole=(1, 10**6)).check("batch_size", batch_size)
-    Limit(whole=(-32, 32), one_of=[None]).check("axis", axis)
     Limit(one_of=(None, True, False)).check("regression", regression)
-    if axis is not None and axes is not None:
-        raise SettingError("axis= is another name for axes=: give one of them.")
     if metric is not None and y is None:
         raise SettingError(f"metric={metric} needs the right answers, y.")
     scorer = None if metric is None else scorer_named(metric)
-    options = Options(axes if axis is None else axis, mask, pad, tokens, separators, reorder, length)
+    options = Options(axes, mask, pad, tokens, separators, reorder, length)
     call = PlainCall(predict, has_rows=True)
     with Budget(seconds, max_calls, "Shuffling" if progress else None) as budget, call.adapter.evaluating():
         elements = read(call, X, options, fixed, budget.counting(call))

@@ -10,9 +10,8 @@ from permlab.errors import SettingError, suggestion
 from permlab.limits import Limit
 from permlab.metric import BUILT_IN
 from permlab.packaged import PACKAGED
-from permlab.runs.added_settings import PARTS
 from permlab.runs.live_code import MAIN
-from permlab.runs.plan import GROUPS, RUN_FOLDER, flatten, leaves
+from permlab.runs.plan import GROUPS, PARTS, RUN_FOLDER, flatten, leaves
 from permlab.sweep.composer import BASE, without_limits
 
 _ALWAYS_BUILT = ("task", "model", "optimizer", "scheduler")
@@ -48,6 +47,7 @@ def check_config(config: dict[str, Any], is_debug: bool, in_process: bool) -> No
     _check_names(config)
     for name in config.keys() & {"twin", "quick_learners"}:
         Limit(one_of=(True, False)).check(name, config[name])
+    Limit(one_of=(True, False)).check("task._natural_repeats_", config["task"].get("_natural_repeats_", False))
     _check_trainer(
         {name: each for name, each in config["trainer"].items() if not (is_debug and name in _FOR_DEBUGGING)}
     )
@@ -65,13 +65,13 @@ def check_settings_limits(config: dict[str, Any]) -> None:
 
 
 def declared_for_testing(config: dict[str, Any]) -> list[str]:
-    """The settings of which an option says that they cannot change training. Release 1.1.0 listed them under a key."""
+    """The settings of which an option says that they cannot change training."""
     declared = []
     for group, section in config.items():
         if isinstance(section, dict):
             limits = _limits_of(section) or {}
             names = [name for name in limits if name in section and not Limit(**limits[name]).affects_training]
-            declared += [f"{group}.{name}" for name in (*names, *section.get("_test_only_", []))]
+            declared += [f"{group}.{name}" for name in names]
     return declared
 
 

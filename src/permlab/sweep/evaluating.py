@@ -1,6 +1,5 @@
 """`permlab.evaluate`."""
 
-import json
 import os
 import warnings
 from dataclasses import replace
@@ -11,29 +10,46 @@ from hydra.core.override_parser.types import Override
 from omegaconf import OmegaConf
 
 from permlab.errors import PermlabError, SettingError, about_file
+from permlab.job.trust import Trust
 from permlab.report.best_run import runs_at
-from permlab.runs.added_settings import PARTS
 from permlab.runs.folder import RunFolder
-from permlab.runs.plan import Plan, flatten, is_only_for_testing
-from permlab.runs.plugins import code_folders, config_folder
+from permlab.runs.plan import PARTS, Plan, flatten, is_only_for_testing, leaves, renamed
+from permlab.runs.plugins import config_folder
 from permlab.sweep.checks import check_metric_entries, check_settings_limits, declared_for_testing
 from permlab.sweep.composer import Composer, composing
-from permlab.sweep.overrides import as_lines, parsed
+from permlab.sweep.overrides import as_lines, escaped, parsed
 from permlab.sweep.planning import is_among, make_paths_absolute, to_plain
 
-_FOR_READING = ("task.path", "task.exact_labels")  # a file may have moved, and earlier releases took labels as written
+_FOR_READING = ("task.path", "task.exact_labels")
 
 
 def evaluate(
-    folder: str | os.PathLike[str], *overrides: str, config_dir: str | os.PathLike[str] | None = None
+    folder: str | os.PathLike[str],
+    *overrides: str,
+    config_dir: str | os.PathLike[str] | None = None,
+    trust: bool = False,
 ) -> list[dict[str, Any]]:
-    """Score the stored weights of a run, or of each finished run of a sweep, and return its "folder" and "metrics".
+    """Score stored weights with other settings for testing. Nothing is trained, and no stored score changes.
 
-    `overrides` may change how it is tested, as "task.test_lengths=[50]", "task.test_path=new.csv" and "metrics=[f1]"
-    do. Nothing is trained, and no stored score changes.
+    Rows that the weights were trained or validated on are left out, with a warning that says how many.
+
+    Args:
+        folder: A run's folder, or a sweep's for each of its finished runs.
+        overrides: Settings for testing, such as "task.test_lengths=[50]", "task.test_path=new.csv" or "metrics=[f1]".
+        config_dir: A folder of your own options and plug-ins. Giving it also means `trust=True`.
+        trust: Allow a run's config to import code that is not permlab's.
+
+    Returns:
+        For each run, a dict with its "folder" and its "metrics".
+
+    Example:
+        >>> (run,) = permlab.evaluate("outputs/first", "task.test_lengths=[40]")
+        >>> run["metrics"]["test/accuracy@40"]
     """
     try:
-        found, notes = evaluate_runs(Path(folder).expanduser(), as_lines(overrides), config_folder(config_dir))
+        found, notes = evaluate_runs(
+            Path(folder).expanduser(), as_lines(overrides), Trust(config_folder(config_dir), trust)
+        )
     except OSError as error:
         raise PermlabError(about_file(error)) from error
     for note in notes:
@@ -41,12 +57,12 @@ def evaluate(
     return found
 
 
-def evaluate_runs(folder: Path, lines: list[str], config_dir: Path | None) -> tuple[list[dict[str, Any]], list[str]]:
+def evaluate_runs(folder: Path, lines: list[str], trust: Trust) -> tuple[list[dict[str, Any]], list[str]]:
     """Each run's scores, and the notes on them."""
-    runs = runs_at(folder.absolute())
-    with composing(config_dir) as composer:
+    runs = [RunFolder(run.folder).open() for run in runs_at(folder.absolute())]
+    with composing(trust.config_dir) as composer:
         overrides = [parsed(composer, line, multirun=False) for line in lines]
-        plans = [_tested_otherwise(run.result.plan, overrides, composer) for run in runs]
+        plans = [_tested_otherwise(run.plan, overrides, composer) for run in runs]
     for override in overrides:
         if not any(is_among(override.key_or_group, flatten(plan.config)) for plan in plans) and not composer.is_group(
             override
@@ -56,14 +72,15 @@ def evaluate_runs(folder: Path, lines: list[str], config_dir: Path | None) -> tu
 
     found, notes = [], list[str]()
     for run, plan in zip(runs, plans, strict=True):
-        metrics = rescore(RunFolder(run.folder), run.result.plan, plan, lambda note, details="": notes.append(note))
-        found.append({"folder": str(run.folder), "metrics": metrics})
+        metrics = rescore(run, plan, trust, lambda note, details="": notes.append(note))
+        found.append({"folder": str(run.path), "metrics": metrics})
     return found, list(dict.fromkeys(notes))
 
 
 def _tested_otherwise(plan: Plan, overrides: list[Override], composer: Composer) -> Plan:
     """A setting is applied to the runs that have it, as in a sweep."""
-    config = OmegaConf.create(json.loads(json.dumps(plan.config).replace("${", r"\\${")))  # its texts are resolved
+    texts = {text: escaped(text) for _, text in leaves(plan.config) if isinstance(text, str)}  # they are resolved
+    config = OmegaConf.create(renamed(plan.config, texts))
     for part in PARTS:
         if part in plan.config["model"] and plan.config["model"][part] == plan.config.get(part, ...):
             config.model[part] = f"${{{part}}}"
@@ -86,4 +103,4 @@ def _tested_otherwise(plan: Plan, overrides: list[Override], composer: Composer)
     make_paths_absolute(plain["task"])
     check_metric_entries(plain)
     check_settings_limits(plain)
-    return replace(plan, config=plain, code_paths=code_folders(composer.config_dir, plan.code_paths))
+    return replace(plan, config=plain)

@@ -13,6 +13,7 @@ from omegaconf import DictConfig
 from permlab.errors import describe
 from permlab.job.machine import serve
 from permlab.job.worker import run_ticket
+from permlab.runs.writing import write_file
 from permlab.sweep.composer import launcher_for
 from permlab.sweep.working_folder import JOB_LIST
 
@@ -62,7 +63,7 @@ def _wait_for_every_job(job_list: Path) -> None:
 
     def submit_and_wait(*arguments: Any) -> Any:
         jobs = submit(*arguments)
-        job_list.write_text(" ".join({job.job_id.partition("_")[0] for job in jobs}))
+        write_file(job_list, " ".join({job.job_id.partition("_")[0] for job in jobs}))
         for job in jobs:
             job.wait()
         return jobs

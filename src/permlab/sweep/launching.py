@@ -20,6 +20,7 @@ from permlab.errors import PermlabError
 from permlab.job.machine import end_children, memory_limit
 from permlab.runs.plan import Plan, leaves
 from permlab.runs.ticket import Status, Ticket
+from permlab.runs.writing import write_file
 from permlab.sweep.launcher_process import SUBMITIT, Order
 from permlab.sweep.watcher import Watcher
 from permlab.sweep.working_folder import JOB_LIST
@@ -108,7 +109,9 @@ class _Launcher:
 
     def _answer_to(self, batch: list[Ticket]) -> dict[str, Any]:
         names, order = [ticket.path.name for ticket in batch], self._folder / "order"
-        order.write_bytes(pickle.dumps(Order(self._config, self._folder, names, self._workers, os.getpid())))
+        write_file(
+            order, pickle.dumps(Order(self._config, self._folder, names, self._workers, os.getpid())), durable=False
+        )
         with start_host(order) as host:
             try:
                 while True:

@@ -13,8 +13,7 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString
 from omegaconf import DictConfig
 
 from permlab.errors import SettingError
-from permlab.runs.atomic import replacing
-from permlab.runs.plan import GROUPS
+from permlab.runs.writing import write_file
 from permlab.sweep.composer import NO_SWEEPERS, WHOLE_SWEEP_GROUPS, Composer, sweep_settings
 
 MAX_RUNS = 10_000
@@ -56,7 +55,9 @@ def as_lines(overrides: Sequence[Any]) -> list[str]:
 
 
 def parsed(composer: Composer, line: str, multirun: bool) -> Override:
-    return composer.parse(_without_plus(quoted(line, multirun)))
+    if line.startswith(("+experiment=", "+debug=")):  # as users of Hydra are used to
+        line = line.removeprefix("+")
+    return composer.parse(quoted(line, multirun))
 
 
 def expand(composer: Composer, lines: list[str], multirun: bool) -> Grid:
@@ -71,10 +72,7 @@ def expand(composer: Composer, lines: list[str], multirun: bool) -> Grid:
     ]
     master = composer.compose([str(override.input_line) for override in fixed])
     _check_hydra(master.hydra)
-    preset = [
-        composer.parse(_without_plus(f"{name}={values}"))
-        for name, values in (master.hydra.sweeper.get("params") or {}).items()
-    ]
+    preset = [composer.parse(f"{name}={values}") for name, values in (master.hydra.sweeper.get("params") or {}).items()]
     may_sweep = multirun or master.hydra.runtime.choices.get("experiment") or preset or master.hydra.mode
     for override in overrides:
         if override.is_sweep_override() and not may_sweep:
@@ -106,17 +104,6 @@ def _check_cells_leave_hydra_alone(
                     f"With {' '.join(lines)}, a swept option sets {name}, which holds for a whole sweep. Run one "
                     "option after another, or move that setting to the command or an experiment."
                 )
-
-
-def _without_plus(line: str) -> str:
-    """Hydra refuses to add what is there already, and a later release may have more there than an earlier one."""
-    if not re.match(r"\+[^+]", line):
-        return line
-    name = line[1:].partition("=")[0]
-    if name in (*GROUPS, *WHOLE_SWEEP_GROUPS):
-        return line[1:]
-    is_setting = "." in name and "@" not in name
-    return f"+{line}" if is_setting else line  # with two, Hydra adds or replaces
 
 
 def _check_override(override: Override) -> None:
@@ -166,14 +153,17 @@ def with_data(lines: list[str], data: Any, output_dir_of: Callable[[list[str]], 
     contents, lines = stored(table), [*lines, "task=file"]
     path = output_dir_of(lines) / ".data" / f"data-{hashlib.sha256(contents).hexdigest()[:10]}"
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as file:
-        file.write(contents)
+    write_file(path, contents)
     return [*lines, f"task.path={path}"]
 
 
+def escaped(text: str) -> str:
+    """`text` in a form in which OmegaConf takes no part of it for an interpolation."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+
+
 def quote(text: str) -> str:
-    escaped = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)  # or it would be an interpolation
-    return QuotedString(escaped, Quote.single).with_quotes()
+    return QuotedString(escaped(text), Quote.single).with_quotes()
 
 
 def _value(text: str, is_path: bool) -> str:

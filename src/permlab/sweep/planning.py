@@ -15,9 +15,9 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from permlab.errors import SettingError, describe, suggestion
-from permlab.runs.added_settings import PARTS
 from permlab.runs.fingerprint import Fingerprinter
-from permlab.runs.plan import GROUPS, Plan, flatten, has_effect, settings_of, training_settings, weights_identity
+from permlab.runs.folder import RunFolder
+from permlab.runs.plan import GROUPS, PARTS, Plan, flatten, has_effect, settings_of, training_settings, weights_identity
 from permlab.runs.plugins import code_folders
 from permlab.sweep.checks import check_config, check_trainer_argument, declared_for_testing
 from permlab.sweep.composer import Composer, composing, without_limits
@@ -111,7 +111,8 @@ class _Planner:
         return Path(str(chosen or Path("outputs", choices.get("experiment") or "default"))).expanduser().absolute()
 
     def plan(self, grid: Grid, command: str, in_process: bool) -> list[Plan]:
-        cells = [self._resolve(overrides) for overrides in grid.cells]
+        output_dir = self.output_dir(grid)
+        cells = [self._resolve(overrides, output_dir) for overrides in grid.cells]
         self._check_all_applied()
         code_paths = code_folders(self._composer.config_dir)
         fingerprint, plans = Fingerprinter(code_paths), dict[str, Plan]()
@@ -169,7 +170,7 @@ class _Planner:
                 self._composer.apply(override, config)
         return config, choices, before
 
-    def _resolve(self, cell: list[Override]) -> _Cell:
+    def _resolve(self, cell: list[Override], output_dir: Path) -> _Cell:
         config, choices, before = self._configure(cell)
         choices = {name: each for name, each in choices.items() if name != "experiment" and (each or name != "debug")}
         self._drop_ignored_parts(cell, config, choices)
@@ -180,7 +181,7 @@ class _Planner:
             del plain["task"][name]
         make_paths_absolute(plain.get("task") or {})
         if plain.get("init_from") is not None:
-            plain["init_from"] = self._source(str(plain["init_from"]))
+            plain["init_from"] = self._source(str(plain["init_from"]), output_dir)
         named = {name: value for name, value in settings_of(plain).items() if name in before and name != "seed"}
         changed = {name: value for name, value in named.items() if value != before[name]}
         return _Cell(dict.fromkeys(GROUPS) | choices, plain, changed)
@@ -199,13 +200,13 @@ def is_among(name: str, settings: dict[str, Any]) -> bool:
     return any(each == name or each.startswith(f"{name}.") for each in settings)
 
 
-def _run_to_start_from(folder: str) -> str:
+def _run_to_start_from(folder: str, output_dir: Path) -> str:
     from permlab.report.best_run import chosen_run
 
-    run = chosen_run(Path(folder).expanduser().absolute())
+    run = chosen_run(Path(folder).expanduser().absolute(), output_dir)
     if not run.is_dir():
         raise SettingError(f"init_from={folder} is not a folder: name that of a finished run, or of a sweep.")
-    return str(run)
+    return str(RunFolder(run).open().path)
 
 
 def _drop_needless_twin(config: dict[str, Any], choices: dict[str, Any]) -> None:

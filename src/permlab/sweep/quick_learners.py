@@ -8,21 +8,28 @@ from rich.console import Console
 
 from permlab.data.file_settings import USUAL_SHARES
 from permlab.data.holdouts import holdout_of
+from permlab.data.seen_rows import SeenRows
 from permlab.data.splitting import TEST
 from permlab.data.tasks.file_task import FileTask
 from permlab.errors import SettingError, too_little_memory
-from permlab.runs.atomic import make_writable
+from permlab.runs.folder import StoredRun, stored_plans
 from permlab.runs.plan import Plan
 from permlab.runs.plugins import importing_from, locate
+from permlab.runs.writing import PAGE, SUMMARY, ReportFolder, make_writable
 from permlab.sweep.planning import plan_sweep
 from permlab.targets import build
 from permlab.verdict.answer import Answer
 from permlab.verdict.asking import LESS_MEMORY, ask
-from permlab.verdict.stored_panel import StoredPanel, metric_of
+from permlab.verdict.stored_panel import StoredPanel
+
+_OTHER_SPLIT = (
+    "There is no verdict, since these runs were tested on other rows than the quick learners would be, as happens when "
+    "init_from moves rows to training."
+)
 
 
 @too_little_memory(LESS_MEMORY)
-def ask_about_file(overrides: list[str], metric: str | None, config_dir: Path | None) -> tuple[Answer, Path]:
+def ask_about_file(overrides: list[str], metric: str | None, config_dir: Path | None) -> tuple[Answer, ReportFolder]:
     """The answer, and the folder that is to hold its report, which is made before the work starts."""
     for name in (line.lstrip("+").partition("=")[0] for line in overrides):
         if not name.startswith("task.") and name not in ("output_dir", "seed", "data.seed"):
@@ -36,16 +43,18 @@ def ask_about_file(overrides: list[str], metric: str | None, config_dir: Path | 
     seed, task = config["seed"] or config["data"]["seed"], _task_of(sweep.plans[0])
     if task is None:
         raise SettingError(f"The quick learners need a file, and not {config['task']['_target_']}.")
-    if (sweep.output_dir / ".sweeps").is_dir() or any(sweep.output_dir.glob("*/result.json")):
+    has_runs = sweep.output_dir.is_dir() and any(stored_plans(sweep.output_dir).values())
+    if has_runs or (sweep.output_dir / ".sweeps").is_dir():
         raise SettingError(
             f"output_dir={sweep.output_dir} holds a sweep, whose report this would replace: choose another folder."
         )
+    folder = ReportFolder(sweep.output_dir, (PAGE, SUMMARY), sweep.plans[0].input_files)
     dataset = task.read(seed)
-    make_writable(sweep.output_dir, sweep.output_dir)
+    make_writable(folder.path)
     has_own_shares = (
         any(line.lstrip("+").startswith("task.split=[") for line in overrides) or task.shares != USUAL_SHARES
     )
-    return ask(dataset, task.shares if has_own_shares else None, seed, metric, config_dir), sweep.output_dir
+    return ask(dataset, task.shares if has_own_shares else None, seed, metric, config_dir), folder
 
 
 def with_metric(overrides: list[str], metric: str) -> list[str]:
@@ -58,19 +67,26 @@ def with_metric(overrides: list[str], metric: str) -> list[str]:
 
 
 @too_little_memory(LESS_MEMORY)
-def store_panel(plan: Plan, output_dir: Path, config_dir: Path | None, console: Console) -> None:
-    """Hold the contest on the rows that `plan` is tested on."""
+def store_panel(plan: Plan, run: StoredRun, config_dir: Path | None, console: Console) -> None:
+    """Fit the quick learners, and store their scores on the test rows of `run`, which is the finished run of `plan`."""
     task, seed = _task_of(plan), plan.config["data"]["seed"]
     if task is None:
         console.print(f"The quick learners need task=file, so they are left out of task={plan.choices['task']}.")
         return
-    dataset = task.read(seed)
-    answer = ask(dataset, task.shares, seed, metric_of(plan), config_dir, progress=not console.quiet, beside_runs=True)
-    if not (comparison := answer.comparison):
-        StoredPanel({}, {"objection": answer.sentence}).write(StoredPanel.path(output_dir, plan))
-        return
+    path, dataset = StoredPanel.path(run.path.parent, run.result), task.read(seed)
     tested = np.flatnonzero(holdout_of(dataset, dataset.has_many_items).sides(task.shares, seed) == TEST)
-    as_in_runs = np.searchsorted(tested, np.concatenate(dataset.rows.by_length(tested)))
+    positions = {line: at for at, line in enumerate(task.row_ids(dataset).source[tested])}
+    run_lines = SeenRows.from_arrays(run.arrays(run.folder.row_ids)).runs[-1][TEST].source
+    if not positions.keys() >= set(run_lines):
+        StoredPanel({}, {"objection": _OTHER_SPLIT}).write(path)
+        return
+    as_in_runs = [positions[line] for line in run_lines]
+    answer = ask(
+        dataset, task.shares, seed, plan.verdict_metric, config_dir, progress=not console.quiet, beside_runs=True
+    )
+    if not (comparison := answer.comparison):
+        StoredPanel({}, {"objection": answer.sentence}).write(path)
+        return
     details = answer.details() | {"examples": answer.examples, "remarks": comparison.remarks}
     if answer.verdict != "helps":  # a Transformer may yet show a gain, for which nothing was searched
         details |= {"where": None, "patterns": None}
@@ -82,7 +98,7 @@ def store_panel(plan: Plan, output_dir: Path, config_dir: Path | None, console: 
         for name in ("blind", "aware", "rival")
         if (side := getattr(look, name, None))
     }
-    StoredPanel(reordered, details).write(StoredPanel.path(output_dir, plan))
+    StoredPanel(reordered, details).write(path)
 
 
 def _task_of(plan: Plan) -> FileTask | None:

@@ -12,18 +12,17 @@ from permlab.errors import PermlabError, about_file
 from permlab.job.worker import take_over_process
 from permlab.report.results import Results
 from permlab.report.terminal import new_console, short_path
-from permlab.runs.atomic import make_writable
 from permlab.runs.folder import Manifest, RunFolder, folders_for, stored_plans
 from permlab.runs.plan import Plan
 from permlab.runs.plugins import config_folder
 from permlab.runs.ticket import Ticket, tickets_for
+from permlab.runs.writing import ReportFolder, make_writable
 from permlab.sweep.foreground import run_here
 from permlab.sweep.launching import launch
 from permlab.sweep.overrides import as_lines
 from permlab.sweep.planning import Sweep, plan_sweep
 from permlab.sweep.watcher import Failure
 from permlab.sweep.working_folder import working_folder
-from permlab.verdict.stored_panel import key_of_test_rows
 
 _MOST_RUNS_THAT_TENSORBOARD_TICKS = 40
 
@@ -42,7 +41,7 @@ def train(
     It raises PermlabError if the sweep is refused or every run fails. Training happens in other processes, or with
     `in_process` in this one, where `_target_=__main__.Model` and a debugger work.
     """
-    from permlab.report.publishing import summarise, write_report
+    from permlab.report.publishing import report_folder, summarise, write_report
 
     lines = [*as_lines(overrides), *([] if output_dir is None else [f"output_dir={os.fspath(output_dir)}"])]
     console = new_console(quiet=not progress)
@@ -61,7 +60,7 @@ def train(
             return Results(sweep.output_dir, [], [], [], None)
         results = Results.read(sweep.output_dir, manifest)
         summary = summarise(results)
-        write_report(results, summary)
+        write_report(results, summary, report_folder(results))
     except OSError as error:
         raise PermlabError(about_file(error)) from error
     for warning in summary["warnings"]:
@@ -75,8 +74,10 @@ def run_sweep(
 ) -> tuple[Manifest, list[Failure]]:
     """Train what is still to do. Return the list of the sweep's runs, and the failures."""
     output_dir = sweep.output_dir / ".debug" if sweep.is_debug else sweep.output_dir
+    if not sweep.is_debug:  # refuses now what the report would refuse at the end
+        ReportFolder(output_dir, inputs={file for plan in sweep.plans for file in plan.input_files})
     for needed in (output_dir, output_dir / ".sweeps"):
-        make_writable(needed, sweep.output_dir)
+        make_writable(needed)
     stored = stored_plans(output_dir)
     runs = list(zip(sweep.plans, folders_for(output_dir, sweep.plans, stored), strict=True))
     names = {digest: path for plan in sweep.plans for path, digest in plan.fingerprint.data.items()}
@@ -100,14 +101,25 @@ def run_sweep(
                 watcher = run_here(tickets, console) if in_foreground else launch(sweep.hydra, tickets, console)
                 failures += watcher.failures
                 tickets = _left_undone(watcher.passed_over, console)
-    judged = [plan for plan, folder in runs if plan.config.get("quick_learners") and folder.standing(plan).done]
-    for plan in {key_of_test_rows(plan): plan for plan in judged}.values():
+    if failures:
+        manifest = manifest._replace(folders=[folder.path.name for plan, folder in runs if not _is_stale(folder, plan)])
+        manifest.write(output_dir)
+    judged = [
+        (plan, folder) for plan, folder in runs if plan.config.get("quick_learners") and folder.standing(plan).done
+    ]
+    for plan, folder in {folder.read().result.panel: (plan, folder) for plan, folder in judged}.values():
         from permlab.sweep.quick_learners import store_panel  # brings in scikit-learn
 
-        store_panel(plan, output_dir, sweep.config_dir, console)
+        store_panel(plan, folder.read(), sweep.config_dir, console)
     if failures and len(runs) > 1:
         console.print(f"{len(failures)} of {len(runs)} runs failed. The same command tries them again.", style="red")
     return manifest, failures
+
+
+def _is_stale(folder: RunFolder, plan: Plan) -> bool:
+    """Return True if the folder still holds the run of other code or data that `plan` was to replace."""
+    stored = folder.stored_plan()
+    return bool(stored and plan.change_since(stored))
 
 
 def _left_undone(taken: list[Ticket], console: Console) -> list[Ticket]:
@@ -129,7 +141,7 @@ def _still_to_do(runs: list[tuple[Plan, RunFolder]], console: Console) -> list[t
                 "A logger or profiler hears only of runs that train. To log those again, choose another output_dir."
             )
     for reason, count in Counter(standing.reason for standing in standings.values() if standing.reason).items():
-        console.print(f"Running {count} again: {reason}. What was there is kept in .replaced.")
+        console.print(f"Running {count} again: {reason}. What was there will be kept in .replaced.")
     if saved := sum(standing.can_continue and folder.checkpoint.exists() for folder, standing in standings.items()):
         console.print(f"Continuing {saved} from a checkpoint.")
     return [(plan, folder) for plan, folder in runs if not standings[folder].done]

@@ -55,7 +55,7 @@ def audit(
 
     - `kind`: whether outputs should stay the same ("invariant") or follow the inputs ("equivariant"); else measured.
     - `axes`: the axis or axes to reorder together, or a dict of those by input. Other inputs stay still.
-    - `fixed`: all the positions that stay. The group is over the others.
+    - `fixed`: positions that stay, counted among those that would move. The group is over the others.
     - `mask`, `pad`, `separators`, `tokens`: what pads, divides and moves, as for `shuffle_test`.
     - `reorder`: f(example, permutation) -> example, which moves `length` things. See `permlab.reorder`.
     - `grid`: the shape in which the elements lie, whose mirrors, turns and shifts are then tried too.
@@ -66,7 +66,6 @@ def audit(
     seed = int(seed) if isinstance(seed, np.integer) else seed
     if isinstance(example, np.ndarray) and example.dtype.kind in "OU" and reorder is None:
         example = example.tolist()
-    separators = () if separators is None and fixed is not None and reorder is None else separators
     options = Options(axes, mask, pad, tokens, separators, reorder, length)
     with Budget(seconds, max_calls, "Auditing" if progress else None) as budget:
         return audit_within(budget, model, example, kind, options, fixed, seed, grid)

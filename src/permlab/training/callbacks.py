@@ -14,7 +14,7 @@ from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 from torch import Tensor
 
-from permlab.runs.atomic import replacing
+from permlab.runs.writing import write_file
 from permlab.training.board import Board
 from permlab.training.loggers import log_scores
 from permlab.training.schedules import WarmupDecay
@@ -96,8 +96,7 @@ class AtomicCheckpoints(TorchCheckpointIO):
             return super().save_checkpoint(checkpoint, path, storage_options)
         buffer = io.BytesIO()  # torch would report a full disk as an obscure RuntimeError
         torch.save(checkpoint, buffer)
-        with replacing(self._own) as file:
-            file.write(buffer.getbuffer())
+        write_file(self._own, buffer.getvalue())
 
 
 class Stewardship(Callback):

@@ -14,6 +14,7 @@ from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 
 from permlab.errors import SettingError, describe, suggestion
+from permlab.runs.integrity import is_intact_archive
 from permlab.runs.result import Training
 from permlab.training.board import Board
 from permlab.training.callbacks import AtomicCheckpoints, Patience, Stewardship
@@ -148,6 +149,8 @@ def fit(trainer: Trainer, learner: Learner, data: TaskData, checkpoint: Path) ->
 def _step_of(checkpoint: Path) -> int:
     """The step from which training can go on. A damaged checkpoint, or a final one, only means starting again."""
     try:
+        if not is_intact_archive(checkpoint.read_bytes()):  # torch itself does not check
+            return 0
         earlier = torch.load(checkpoint, map_location="cpu", weights_only=True)
     except Exception:
         return 0

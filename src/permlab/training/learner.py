@@ -16,7 +16,7 @@ from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from permlab.errors import PermlabError, SettingError, suggestion
 from permlab.metric import Metric, monitored
 from permlab.nn import Predictor
-from permlab.objective import Marks, objective_of
+from permlab.objective import objective_of
 from permlab.seeds import random_state, set_random_state
 from permlab.spec import Batch, Spec
 from permlab.training.divergence import diverged, raise_at_first_nan
@@ -215,10 +215,6 @@ class Learner(LightningModule):
         if self._tally is None:
             raise PermlabError("There are no scores yet: validate or test first.")
         return self._tally
-
-    def marks(self) -> Marks:
-        """Of the last validation or test."""
-        return self.tally.marks()
 
     def _start_counting(self, loader: Any) -> None:
         self._tally = Tally(self.predictor.spec, self.metrics, self.loss, self._counting_device())

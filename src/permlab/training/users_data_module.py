@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.utils.data import DistributedSampler
 
 from permlab.data import DataSettings, Splits
-from permlab.data.splitting import OVERLAP
+from permlab.data.row_ids import RowIds, ids_of_batches
 from permlab.errors import SettingError
 from permlab.seeds import derive_seed, keeping_random_state, seed_all
 from permlab.spec import UNSCORED, Batch, Spec
@@ -81,8 +81,8 @@ class DataModuleTask:
             if not batches:
                 raise SettingError(f"task: its {stage}_dataloader gives no batches.")
         own = getattr(self.module, "spec", None)
-        tested = list(map(_Extent.of, test))
-        extents = [*seen, *map(_Extent.of, validation), *tested]
+        by_side = [seen, list(map(_Extent.of, validation)), list(map(_Extent.of, test))]
+        extents = list(chain(*by_side))
         try:
             spec = replace(own if isinstance(own, Spec) else _spec_of(test[0], extents), **self.stated or {})
         except TypeError as error:
@@ -96,7 +96,8 @@ class DataModuleTask:
             validation=validation,
             test=test,
             details={"batch_size": len(seen[0].rows), "element_shape": list(test[0].inputs.shape[2:])},
-            notes=[_describe(type(self.module).__name__, spec), *_overlap(seen, tested)],
+            row_ids=[RowIds.joined([each.rows for each in side]) for side in by_side],
+            notes=[_describe(type(self.module).__name__, spec)],
             no_ceiling=None if is_confirmed else _NO_CEILING,
         )
 
@@ -135,7 +136,7 @@ class DataModuleTask:
 class _Extent:
     """What the Spec needs to know of a batch."""
 
-    rows: list[int]  # a hash of each
+    rows: RowIds
     length: int
     ids: Tensor  # the highest in each field, padding included, since a model may look that up too
     classes: int
@@ -152,7 +153,7 @@ class _Extent:
                 "task: a target is negative. Number classes from 0, mark unscored elements with -100, or give floats."
             )
         highest = batch.inputs.flatten(0, 1).amax(0)
-        rows = [hash(row[real].view(torch.uint8).numpy().tobytes()) for row, real in zip(*batch[:2], strict=True)]
+        rows = ids_of_batches([batch])
         count, is_zero_or_one = (
             int(torch.as_tensor(classes).max()) + 1,
             bool((batch.target * (batch.target - 1) == 0).all()),
@@ -190,16 +191,6 @@ def _check_targets(spec: Spec, extents: list[_Extent], is_stated: bool) -> None:
         raise SettingError(f"task: its targets are floats. {as_classes}")
     if not spec.regression and (classes := max(each.classes for each in extents)) > spec.outputs:
         raise SettingError(f"task: its targets go up to {classes - 1}, so its spec needs {classes} outputs or more.")
-
-
-def _overlap(training: list[_Extent], test: list[_Extent]) -> Iterator[str]:
-    trained_on = {row for each in training for row in each.rows}
-    is_copy = [row in trained_on for each in test for row in each.rows]
-    if any(is_copy):
-        yield (
-            f"{OVERLAP} of {len(is_copy):,} test rows, {sum(is_copy):,} are training rows too. If that is not meant, "
-            "check that `setup` makes the same split each time that it is called."
-        )
 
 
 def _describe(name: str, spec: Spec) -> str:

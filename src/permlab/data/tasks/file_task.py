@@ -11,10 +11,17 @@ from permlab.data.file_settings import FileSettings
 from permlab.data.formats.joined_files import read_tables
 from permlab.data.holdouts import holdout_of
 from permlab.data.inference.inferring import infer_schema
+from permlab.data.row_ids import RowIds, ids_of_rows
+from permlab.data.seen_rows import SeenRows, without_seen_rows
+from permlab.data.splitting import TEST, VALIDATION
 from permlab.data.tasks.protocol import DataSettings, Splits
 from permlab.errors import SettingError
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+_OWN_SPLIT_REMEDY = (
+    "Check task.test_path and task.split. If new data would repeat the training rows too, add "
+    "+task._natural_repeats_=true."
+)
 
 
 @dataclass(eq=False)
@@ -39,10 +46,20 @@ class FileTask(FileSettings):
     def splits(self, settings: DataSettings) -> Splits:
         """From the path to batches. The vocabulary and the scaling come from the training rows alone."""
         self.dataset = self.dataset or self.read(settings.seed)
-        # Weights from before release 1.2.0 are scored on the split that they were trained on.
-        is_recent = not settings.like or "holdout" in settings.like.encoding.get("selection", {})
-        holdout = holdout_of(self.dataset, self.dataset.has_many_items, finds_relatives=is_recent)
-        return encode(self.dataset, holdout, holdout.all_sides(self.shares, settings.seed), settings)
+        dataset = self.dataset
+        ids = self.row_ids(dataset)
+        holdout = holdout_of(dataset, dataset.has_many_items, settings.finds_relatives)
+        sides = holdout.all_sides(self.shares, settings.seed, settings.seen.sides_of(ids))
+        splits = encode(dataset, holdout, sides, ids, settings)
+        for side in (VALIDATION, TEST):
+            if side in holdout.given and not settings.keeps_copies:
+                earlier_sides = SeenRows().and_then((splits.row_ids or [])[:side])
+                splits = without_seen_rows(splits, side, earlier_sides, _OWN_SPLIT_REMEDY)
+        return splits
+
+    def row_ids(self, dataset: Dataset) -> RowIds:
+        """Identify the rows that `read` gave."""
+        return ids_of_rows(dataset.rows, [path for paths in self._paths for path in paths], self)
 
     @property
     def _labels_itself(self) -> bool:

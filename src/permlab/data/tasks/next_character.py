@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from permlab.data.formats.decoding import read_text
+from permlab.data.row_ids import RowIds, ids_of_snippets
 from permlab.data.table import FileError
 from permlab.data.tasks.protocol import DataSettings, Splits
 from permlab.limits import check_limits
@@ -59,6 +60,11 @@ class Text:
             validation=[windows_of_text(validation, self.length, settings.validation_rows)],
             test=[tested],
             lengths={length: [windows_of_text(test, length, settings.length_rows)] for length in self.test_lengths},
+            row_ids=[
+                ids_of_snippets(_code_points(text[:training_end])),
+                ids_of_windows(text[training_end:test_start], self.length, settings.validation_rows),
+                ids_of_windows(text[test_start:], self.length, settings.test_rows),
+            ],
             details={"characters": len(text)},
             notes=[
                 f"Read {self.path.name}: {len(text):,} characters, of which the first {training_end:,} are for "
@@ -88,8 +94,17 @@ def _rows_at(ids: Tensor, starts: Tensor, length: int) -> Batch:
 
 def windows_of_text(ids: Tensor, length: int, most: int) -> Batch:
     """Side by side, so that each character is scored once. If there are too many, from all over the text."""
-    count = -(-(len(ids) - 1) // length)
-    return _rows_at(ids, torch.arange(min(count, most)) * count // min(count, most) * length, length)
+    return _rows_at(ids, torch.from_numpy(_window_starts(len(ids), length, most)), length)
+
+
+def ids_of_windows(text: str, length: int, most: int) -> RowIds:
+    """Identify the rows that `windows_of_text` gives."""
+    return ids_of_snippets(_code_points(text), _window_starts(len(text), length, most))
+
+
+def _window_starts(characters: int, length: int, most: int) -> np.ndarray:
+    count = -(-(characters - 1) // length)
+    return np.arange(min(count, most)) * count // min(count, most) * length
 
 
 def _training_batches(ids: Tensor, length: int, settings: DataSettings, step: int) -> Iterator[Batch]:

@@ -6,10 +6,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
+from permlab.data.seen_rows import SeenRows
 from permlab.spec import Batch, Spec
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+    from permlab.data.row_ids import RowIds
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,9 @@ class DataSettings:
     order_seed: int = 0
     like: Coding | None = None  # of the weights that are to read these rows, if they are trained already
     coordinates: str | None = None  # "time" or "coupled", if the inputs are to hold such positions
+    seen: SeenRows = field(default_factory=SeenRows)  # by those weights, which a split should keep out of its scores
+    finds_relatives: bool = True  # whether a file is searched for overlapping windows and near-copies
+    keeps_copies: bool = False  # whether the test rows of the user's own split may be copies of its other rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +55,7 @@ class Splits:
     validation: list[Batch]
     test: list[Batch]
     test_groups: Tensor | None = None  # rows that share a number are not independent, such as twins
-    test_copies: Tensor | None = None  # for each test row, whether the user's own split has it in another part too
+    row_ids: list[RowIds] | None = None  # of the training, validation and test rows, if the task identifies them
     lengths: dict[int, list[Batch]] = field(default_factory=dict)  # further test sets, by length
     details: dict[str, Any] = field(default_factory=dict)  # plain data, kept in result.json under "data"
     notes: list[str] = field(default_factory=list)  # lines that the run prints

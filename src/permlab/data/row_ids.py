@@ -1,0 +1,195 @@
+"""Hashes that identify rows, whatever their file is called, however it is ordered and whichever vocabulary codes it."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from permlab.data.cells.values import usual_form
+from permlab.data.file_settings import FileSettings
+from permlab.data.rows import Rows, mixed
+from permlab.spec import Batch
+
+_ELEMENTS_AT_ONCE = 2**20
+_BITS_FOR_ROWS_OF_A_LINE = 24
+_SNIPPET_LENGTH, _SNIPPET_SPACING, _SNIPPET_TRIGGER = 32, 31, 8  # in characters
+
+
+@dataclass(frozen=True)
+class RowIds:
+    """For each of some rows, hashes of what identifies it. A hash is 0 where that is not known."""
+
+    content: np.ndarray  # its elements in their order, and its static values
+    label: np.ndarray  # its target, and its time
+    sequence: np.ndarray  # the name that the file gives its sequence
+    file: np.ndarray  # the bytes of its file
+    line: np.ndarray  # not a hash: its line's number, and its own among the rows that this line gives
+    group: np.ndarray  # equal rows in one group are copies; in different groups they are natural repeats
+
+    def __len__(self) -> int:
+        return len(self.content)
+
+    def __getitem__(self, chosen: np.ndarray) -> RowIds:
+        return RowIds(**{name: values[chosen] for name, values in vars(self).items()})
+
+    @classmethod
+    def of(cls, content: np.ndarray, **known: np.ndarray) -> RowIds:
+        unknown = {each.name: np.zeros(len(content), np.uint64) for each in fields(cls)}
+        return cls(**unknown | known | {"content": content})
+
+    @classmethod
+    def joined(cls, parts: Sequence[RowIds]) -> RowIds:
+        return cls(**{each.name: np.concatenate([vars(part)[each.name] for part in parts]) for each in fields(cls)})
+
+    @property
+    def source(self) -> np.ndarray:
+        """Equal for rows from the same line of the same file."""
+        return self.file + self.line
+
+    @property
+    def digest(self) -> str:
+        """Equal for the same rows with the same labels, in any order."""
+        return hashlib.sha256(np.sort(mixed(self.content) ^ self.label).astype("<u8").tobytes()).hexdigest()[:10]
+
+
+def ids_of_rows(rows: Rows, paths: list[Path], settings: FileSettings) -> RowIds:
+    """Identify the rows that were read from `paths` with these settings, before they are encoded."""
+    content = _sums_in_order(rows, _element_hashes(rows))
+    if rows.static:
+        content = mixed(content) ^ _element_hashes(rows.static)
+
+    label = np.zeros(len(rows), np.uint64)
+    if len(rows.targets):
+        label = _sums_in_order(rows, _target_hashes(rows)) if rows.per_element else _target_hashes(rows)
+    if rows.times is not None:
+        times = rows.moments if len(rows.moments) else rows.times[rows.lasts]
+        label = mixed(label) ^ times.astype(np.float64).view(np.uint64)
+
+    known = {"label": _shortened(label), "file": _file_hashes(rows, paths, settings.sheet), "line": _line_numbers(rows)}
+    if len(rows.names):
+        known["sequence"] = _shortened(_text_hashes(rows.names))
+    # Prefixes and windows repeat by nature even within one sequence.
+    has_numbered_groups = rows.groups.dtype.kind == "i"
+    known["group"] = rows.groups if has_numbered_groups and not settings.cuts else np.arange(len(rows))
+    return RowIds.of(content, **known)
+
+
+def ids_of_batches(batches: Iterable[Batch]) -> RowIds:
+    """Identify the rows of tensors. All count as one group, since nothing says which repeats are natural."""
+    parts = []
+    for inputs, valid, target in batches:
+        values = inputs[valid].reshape(int(valid.sum()), -1).detach().cpu().double().numpy()
+        rows = Rows(valid.sum(1).cpu().numpy(), values=values)
+        targets = (target[valid] if target.ndim > 1 else target).detach().cpu().double().numpy()
+        label = _number_hashes(targets)
+        if target.ndim > 1:
+            label = _sums_in_order(rows, label)
+        parts.append(RowIds.of(_sums_in_order(rows, _element_hashes(rows)), label=_shortened(label)))
+    return RowIds.joined(parts)
+
+
+def ids_of_snippets(code_points: np.ndarray, starts: np.ndarray | None = None) -> RowIds:
+    """Identify a text by some of its snippets, or each window that begins at `starts` by the next of those snippets.
+
+    The characters themselves decide where a snippet begins, so the same passage has the same snippets in any file.
+    """
+    triggers = np.zeros(len(code_points), np.uint8)
+    for offset in range(_SNIPPET_TRIGGER):
+        triggers = triggers * np.uint8(37) + np.roll(code_points.astype(np.uint8), -offset)
+    is_start = triggers % _SNIPPET_SPACING == 0
+    is_start[max(0, len(code_points) - _SNIPPET_LENGTH) :] = False
+    is_start[0] = True
+    snippets = np.flatnonzero(is_start)
+    if starts is not None:
+        snippets = snippets[snippets.searchsorted(starts).clip(max=len(snippets) - 1)]
+
+    content = np.zeros(len(snippets), np.uint64)
+    for offset in range(_SNIPPET_LENGTH):
+        content = mixed(content) ^ code_points.take(snippets + offset, mode="clip").astype(np.uint64)
+    return RowIds.of(content, group=snippets)
+
+
+def occurrence_numbers(keys: np.ndarray) -> np.ndarray:
+    """For each key, how many equal ones come before it."""
+    order = keys.argsort(kind="stable")
+    ascending = keys[order]
+    numbers = np.empty(len(keys), np.uint64)
+    numbers[order] = np.arange(len(keys)) - ascending.searchsorted(ascending)
+    return numbers
+
+
+def _sums_in_order(rows: Rows, hashes: np.ndarray) -> np.ndarray:
+    """A hash of each row, from those of its elements. Events at one time share a position: their order is random."""
+    elements = Rows(rows.lengths, codes=hashes[:, None], times=rows.times, offsets=rows.offsets)
+    pieces = min(len(rows), 1 + int(rows.lengths.sum()) // _ELEMENTS_AT_ONCE)
+    sums = []
+    for chosen in np.array_split(np.arange(len(rows)), pieces):
+        piece = elements.take(chosen)
+        positions = piece.place
+        if piece.times is not None:
+            steps = np.cumsum(np.diff(piece.times, prepend=piece.times[:1]) != 0)
+            positions = steps - steps[piece.starts][piece.owner]
+        keys = mixed(np.asarray(piece.codes)[:, 0] ^ mixed(positions.astype(np.uint64)))
+        sums.append(np.add.reduceat(keys, piece.starts))
+    return np.concatenate(sums)
+
+
+def _element_hashes(rows: Rows) -> np.ndarray:
+    columns = []
+    if rows.codes is not None:
+        columns += list(_text_hashes(rows.tokens or [])[rows.codes.T])
+    if rows.values is not None:
+        columns += map(_number_hashes, rows.values.T)
+    hashes = np.zeros(rows.size, np.uint64)
+    for column in columns:
+        hashes = mixed(hashes) ^ column
+    return hashes
+
+
+def _target_hashes(rows: Rows) -> np.ndarray:
+    if rows.targets.dtype.kind == "f":
+        return _number_hashes(rows.targets)
+    if rows.classes is None:
+        return _text_hashes(rows.targets)
+    return _text_hashes([*rows.classes, ""])[rows.targets.clip(min=-1)]  # an unscored element has the label ""
+
+
+def _number_hashes(numbers: np.ndarray) -> np.ndarray:
+    """To single precision, so that a file which is saved again with other last digits still has the same rows."""
+    with np.errstate(over="ignore"):
+        single = np.nan_to_num(numbers.astype(np.float32), nan=np.inf) + np.float32(0)  # + 0 drops the sign of −0
+    return mixed(single.view(np.uint32).astype(np.uint64))
+
+
+def _text_hashes(texts: Sequence[Any] | np.ndarray) -> np.ndarray:
+    hashes = {text: _hash_of(usual_form(str(text)).encode(errors="surrogatepass")) for text in set(texts)}
+    return np.fromiter(map(hashes.__getitem__, texts), np.uint64, len(texts))
+
+
+def _file_hashes(rows: Rows, paths: list[Path], sheet: Any) -> np.ndarray:
+    hashes = {}
+    for path in paths:
+        with path.open("rb") as file:
+            hashes[path] = _hash_of(hashlib.file_digest(file, "sha256").digest() + str(sheet).encode())
+    # Data that came from memory go by another name than their file's.
+    by_source = [hashes.get(path, hashes[paths[0]]) for path, _ in rows.lines.sources]
+    return np.array(by_source, np.uint64)[rows.lines.files]
+
+
+def _line_numbers(rows: Rows) -> np.ndarray:
+    lines = rows.lines.numbers.astype(np.uint64) << np.uint64(_BITS_FOR_ROWS_OF_A_LINE)
+    return lines + occurrence_numbers(mixed(lines) ^ rows.origins.astype(np.uint64))
+
+
+def _hash_of(contents: bytes) -> int:
+    return int.from_bytes(hashlib.blake2b(contents, digest_size=8).digest(), "little")
+
+
+def _shortened(hashes: np.ndarray) -> np.ndarray:
+    """Half the bits are enough for a hash that only counts together with the row's content."""
+    return mixed(hashes) >> np.uint64(32)
