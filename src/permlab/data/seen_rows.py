@@ -124,7 +124,7 @@ def _numbered_copies(rows: RowIds) -> np.ndarray:
 def _holds_the_same_sequences(known: RowIds, rows: RowIds) -> bool:
     """Return True if nearly every known sequence whose name is among `rows` has all its rows there, beyond chance.
 
-    That is so when a file is reordered, has grown or is cut to some sequences. Rows without names count as one sequence.
+    That is so when a file is reordered, has grown or is cut to some sequences. Rows without names are one sequence.
     """
     from scipy.special import gammainc
 
