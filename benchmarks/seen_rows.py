@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from permlab.data import DataSettings, FileTask
-from permlab.data.seen_rows import SeenRows
+from permlab.data.seen_rows import LeakError, SeenRows
 from permlab.data.splitting import TEST
 
 SEEDS, CASES = 20, 300
@@ -52,7 +52,7 @@ def main(folder):
             source = np.random.default_rng(seed)
             old = make(source, np.arange(CASES))
             splits = task_of(old, folder / "old.csv", settings).splits(DataSettings(seed=seed))
-            seen = SeenRows().and_then(splits.row_ids)
+            seen = SeenRows().with_run(splits.row_ids)
             new = make(source, CASES + np.arange(CASES))
             files = {
                 "new": new,
@@ -65,7 +65,10 @@ def main(folder):
             }
             for name, table in files.items():
                 task = task_of(table, folder / "other.csv", settings)
-                shares[kind, name].append((seen.sides_of(task.row_ids(task.read(seed))) < TEST).mean())
+                try:
+                    shares[kind, name].append((seen.sides_of(task.row_ids(task.read(seed))) < TEST).mean())
+                except LeakError:  # no row gets a score
+                    shares[kind, name].append(1)
     print("The share of a file's rows that count as seen: the mean, least and greatest. A run sees 85% of its file.")
     for (kind, name), values in shares.items():
         print(f"{kind:26}{name:24}{np.mean(values):6.0%}{min(values):6.0%}{max(values):6.0%}")

@@ -106,7 +106,7 @@ def test_a_file_with_its_text_as_text(lab):
     lab.train("task=file", "task.path=a.jsonl", "pe=rope")
     page, rows = inspected(lab, "a.jsonl")
     raw = (lab.folder / "page.html").read_text()
-    assert "rows of a.jsonl that the run was trained" in page and "</script><b>" not in raw and "<i>" not in raw
+    assert "rows of a.jsonl that the run may have seen" in page and "</script><b>" not in raw and "<i>" not in raw
     for row in rows:
         number = int(row["place"].split()[1]) - 1
         assert row["versions"][0]["elements"] == ["</script><b>", f"w{number % 5}"]
@@ -114,7 +114,7 @@ def test_a_file_with_its_text_as_text(lab):
 
     lab.write("new.jsonl", '{"x": ["w1", "w9"]}\n')
     page, (row,) = inspected(lab, "new.jsonl")
-    assert (row["wrong"], row["versions"][0]["elements"]) == (None, ["w1", "<unknown>"]) and "was trained" not in page
+    assert (row["wrong"], row["versions"][0]["elements"]) == (None, ["w1", "<unknown>"]) and "may have seen" not in page
     (lab.folder / "a.jsonl").unlink()
     assert "These are random rows" in inspected(lab)[0]
 

@@ -51,6 +51,15 @@ def test_sweeps_with_different_grids_that_start_together_share_their_runs(lab, m
     assert len(lab.folders()) == 4
 
 
+def test_a_copy_of_a_run_is_not_taken_for_it(lab):
+    lab.train()
+    (run,) = lab.folders()
+    before = contents_of(shutil.copytree(run, run.with_name(f"{run.name}.bak")))
+    (run / "checkpoint.ckpt").unlink()
+    assert "Running 1 again" in lab.train().out
+    assert contents_of(lab.out).items() >= before.items() and (run / "checkpoint.ckpt").exists()
+
+
 def test_fine_tuning_within_a_folder_is_done_once(lab):
     lab.train("pe=rope")
     settings = ["pe=rope", "init_from=out", "trainer.max_steps=30"]

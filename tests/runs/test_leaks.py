@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 import warnings
 
@@ -15,6 +16,25 @@ import permlab
 FIXTURES = ROOT / "tests/fixtures"
 BY_HEART = ["task=file", "pe=learned", "audit=false", "trainer.patience=null", "trainer.max_steps=300"]
 LOG = ["task=file", "task.sequence=case", "task.input=event", "task.next=true", "audit=false"]
+OWN_TASK = """
+    import itertools
+    import torch
+    from permlab import Batch, Spec
+    from permlab.data import Splits
+
+    class Own:
+        def splits(self, settings):
+            inputs = torch.randint(1000, (300, 4), generator=torch.Generator().manual_seed(0))
+            rows = Batch(inputs, inputs >= 0, inputs[:, 0] % 2)
+            training = rows.select(slice(settings.test_rows, 280))
+            return Splits(
+                spec=Spec(outputs=2, max_length=4, vocab_size=1000),
+                train=lambda step: itertools.repeat(training),
+                train_rows=training.rows,
+                validation=[rows.select(slice(280, None))],
+                test=[rows.select(slice(settings.test_rows))],
+            )
+"""
 RESPLIT = """
     import torch
     from lightning.pytorch import LightningDataModule
@@ -107,7 +127,8 @@ def test_the_training_file_is_scored_on_its_test_rows_alone_in_any_form(lab):
     write_noise(lab, "reversed.csv", lines[::-1])
     table = pd.read_csv("rows.csv")
     table.astype(dict.fromkeys(table.columns[:-1], "float32")).to_parquet("single.parquet")
-    for file in ("rows.csv", "reversed.csv", "single.parquet"):
+    (table.drop(columns="label") + 1e-5).assign(label=table["label"]).to_csv("rounded.csv", index=False)
+    for file in ("rows.csv", "reversed.csv", "single.parquet", "rounded.csv"):
         metrics, notes = evaluated("out", f"task.test_path={file}")
         assert metrics["test/accuracy"] == pytest.approx(honest) and "255 of the 300" in notes
         test = json.loads(lab.command("audit", "out", f"--data={file}", "--json").out)
@@ -115,6 +136,8 @@ def test_the_training_file_is_scored_on_its_test_rows_alone_in_any_form(lab):
         assert lab.command("inspect", "out", file, "-o", "page.html").status == 0
         assert f"the accuracy is {honest:.3f}, with" in (lab.folder / "page.html").read_text()
         (lab.folder / "rows.csv").unlink(missing_ok=True)
+    table.round(2).to_csv("coarse.csv", index=False)
+    assert "rounded copies" in lab.command("evaluate", "out", "task.test_path=coarse.csv").err
 
 
 def test_rows_that_were_all_trained_on_can_be_looked_at_without_a_score(lab):
@@ -151,7 +174,8 @@ def test_a_new_log_is_scored_whole_and_the_old_one_is_not(lab, events):
 
     table = pd.read_csv(old)
     table.sort_values("case", ascending=False, kind="stable").to_csv("reordered.csv", index=False)
-    for file in ("log.csv", "reordered.csv"):
+    pd.read_csv("reordered.csv").assign(case=lambda each: "new" + each["case"]).to_csv("renamed.csv", index=False)
+    for file in ("log.csv", "reordered.csv", "renamed.csv"):
         metrics, notes = evaluated("out", f"task.test_path={file}")
         assert metrics["test/accuracy"] == pytest.approx(result["metrics"]["test/accuracy"]) and "Left out" in notes
 
@@ -190,6 +214,22 @@ def test_rows_from_a_small_set_repeat_by_nature(lab):
     lab.write("reversed.csv", "\n".join([lines[0], *lines[:0:-1]]))
     metrics, _ = evaluated("out", "task.test_path=reversed.csv")
     assert metrics["test/accuracy"] == pytest.approx(lab.results()[0]["metrics"]["test/accuracy"])
+
+
+def test_one_frequent_row_does_not_hide_the_copies_of_the_others(lab):
+    lines = noise(500) + noise(1, seed=1) * 40
+    write_noise(lab, "rows.csv", lines)
+    lab.train("task=file", "task.path=rows.csv")
+    write_noise(lab, "new.csv", noise(100, seed=2) + lines[:500] * 2)
+    seen = int(re.search(r"(\d+) of the 1,100", evaluated("out", "task.test_path=new.csv")[1])[1])
+    assert seen == pytest.approx(2 * 0.85 * 500, abs=20)
+
+
+def test_a_task_of_ones_own_is_not_tested_on_more_rows_than_it_held_out(lab):
+    lab.write("mine/own.py", OWN_TASK)
+    lab.write("mine/task/own.yaml", "_target_: own.Own")
+    lab.train("--config-dir=mine", "task=own", "data.test_rows=50")
+    assert "would be too good" in lab.command("evaluate", "out", "data.test_rows=200", "--trust").err
 
 
 def test_a_language_model_gets_no_score_on_its_training_text(lab):

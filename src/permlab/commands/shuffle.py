@@ -58,7 +58,7 @@ def _rows_to_score(run: StoredRun, file: Path, rows: Rows, ids: RowIds) -> tuple
     if is_new.all():
         return rows, cautions
     if not is_new.any():
-        no_score = f"The run was trained or validated on all rows of {file.name}, so there is no score."
+        no_score = f"No row of {file.name} is known to be new to the run, so there is no score."
         return replace(rows, targets=np.empty(0)), [*cautions, no_score]
     left_out = (
         f"The run was trained or validated on {(~is_new).sum():,} of the {len(rows):,} rows of {file.name}, so those "

@@ -168,7 +168,7 @@ class Holdout(ABC):
             related = (np.bincount(found.families)[found.families] > 1).sum()
             yield f"{related:,} examples {found.kind}. They count as related."
             if split and (shared := found.among(split.held_out, split.training).sum()):
-                yield f"{OVERLAP} {shared:,} test rows have such a relative among the other rows. All are kept."
+                yield f"{OVERLAP} test rows that overlap, or are near-copies of, a row of the other splits: {shared:,}."
         if split and (left_out := len(rows) - sum(map(len, split))):
             yield f"Left out: {left_out:,} examples that are related to held-out ones."
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,8 @@ from permlab.spec import Batch
 
 _ELEMENTS_AT_ONCE = 2**20
 _BITS_FOR_ROWS_OF_A_LINE = 24
-_SNIPPET_LENGTH, _SNIPPET_SPACING, _SNIPPET_TRIGGER = 32, 31, 8  # in characters
+_HEIGHTS = 127
+_SNIPPET_LENGTH, _SNIPPET_SPACING, _ROLLING_HASH_WIDTH = 32, 31, 8  # in characters
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,11 @@ class RowIds:
     """For each of some rows, hashes of what identifies it. A hash is 0 where that is not known."""
 
     content: np.ndarray  # its elements in their order, and its static values
-    label: np.ndarray  # its target, and its time
+    shape: np.ndarray  # its numbers alone, each as a rough height between the row's least and greatest
+    label_and_time: np.ndarray
     sequence: np.ndarray  # the name that the file gives its sequence
     file: np.ndarray  # the bytes of its file
-    line: np.ndarray  # not a hash: its line's number, and its own among the rows that this line gives
+    line: np.ndarray  # not a hash: its line's number times 2²⁴, plus its index among the rows of that line
     group: np.ndarray  # equal rows in one group are copies; in different groups they are natural repeats
 
     def __len__(self) -> int:
@@ -54,23 +56,31 @@ class RowIds:
     @property
     def digest(self) -> str:
         """Equal for the same rows with the same labels, in any order."""
-        return hashlib.sha256(np.sort(mixed(self.content) ^ self.label).astype("<u8").tobytes()).hexdigest()[:10]
+        return hashlib.sha256(np.sort(mixed(self.content) ^ self.label_and_time).astype("<u8").tobytes()).hexdigest()[
+            :10
+        ]
 
 
 def ids_of_rows(rows: Rows, paths: list[Path], settings: FileSettings) -> RowIds:
     """Identify the rows that were read from `paths` with these settings, before they are encoded."""
-    content = _sums_in_order(rows, _element_hashes(rows))
+    content = _row_hashes(rows, _element_hashes(rows))
     if rows.static:
         content = mixed(content) ^ _element_hashes(rows.static)
 
     label = np.zeros(len(rows), np.uint64)
     if len(rows.targets):
-        label = _sums_in_order(rows, _target_hashes(rows)) if rows.per_element else _target_hashes(rows)
+        label = _row_hashes(rows, _target_hashes(rows)) if rows.per_element else _target_hashes(rows)
     if rows.times is not None:
         times = rows.moments if len(rows.moments) else rows.times[rows.lasts]
         label = mixed(label) ^ times.astype(np.float64).view(np.uint64)
 
-    known = {"label": _shortened(label), "file": _file_hashes(rows, paths, settings.sheet), "line": _line_numbers(rows)}
+    known = {
+        "label_and_time": _shortened(label),
+        "file": _file_hashes(rows, paths, settings.sheet),
+        "line": _line_numbers(rows),
+    }
+    if rows.values is not None:
+        known["shape"] = np.concatenate([_shape_hashes(piece) for piece in _pieces_of(rows)])
     if len(rows.names):
         known["sequence"] = _shortened(_text_hashes(rows.names))
     # Prefixes and windows repeat by nature even within one sequence.
@@ -88,8 +98,8 @@ def ids_of_batches(batches: Iterable[Batch]) -> RowIds:
         targets = (target[valid] if target.ndim > 1 else target).detach().cpu().double().numpy()
         label = _number_hashes(targets)
         if target.ndim > 1:
-            label = _sums_in_order(rows, label)
-        parts.append(RowIds.of(_sums_in_order(rows, _element_hashes(rows)), label=_shortened(label)))
+            label = _row_hashes(rows, label)
+        parts.append(RowIds.of(_row_hashes(rows, _element_hashes(rows)), label_and_time=_shortened(label)))
     return RowIds.joined(parts)
 
 
@@ -99,7 +109,7 @@ def ids_of_snippets(code_points: np.ndarray, starts: np.ndarray | None = None) -
     The characters themselves decide where a snippet begins, so the same passage has the same snippets in any file.
     """
     triggers = np.zeros(len(code_points), np.uint8)
-    for offset in range(_SNIPPET_TRIGGER):
+    for offset in range(_ROLLING_HASH_WIDTH):
         triggers = triggers * np.uint8(37) + np.roll(code_points.astype(np.uint8), -offset)
     is_start = triggers % _SNIPPET_SPACING == 0
     is_start[max(0, len(code_points) - _SNIPPET_LENGTH) :] = False
@@ -123,13 +133,17 @@ def occurrence_numbers(keys: np.ndarray) -> np.ndarray:
     return numbers
 
 
-def _sums_in_order(rows: Rows, hashes: np.ndarray) -> np.ndarray:
+def _pieces_of(rows: Rows) -> Iterator[Rows]:
+    """Windows share their elements, so all at once they could take many times the memory of their file."""
+    elements = Rows(rows.lengths, rows.codes, rows.values, times=rows.times, offsets=rows.offsets)
+    count = min(len(rows), 1 + int(rows.lengths.sum()) // _ELEMENTS_AT_ONCE)
+    return map(elements.take, np.array_split(np.arange(len(rows)), count))
+
+
+def _row_hashes(rows: Rows, element_hashes: np.ndarray) -> np.ndarray:
     """A hash of each row, from those of its elements. Events at one time share a position: their order is random."""
-    elements = Rows(rows.lengths, codes=hashes[:, None], times=rows.times, offsets=rows.offsets)
-    pieces = min(len(rows), 1 + int(rows.lengths.sum()) // _ELEMENTS_AT_ONCE)
     sums = []
-    for chosen in np.array_split(np.arange(len(rows)), pieces):
-        piece = elements.take(chosen)
+    for piece in _pieces_of(replace(rows, codes=element_hashes[:, None], values=None)):
         positions = piece.place
         if piece.times is not None:
             steps = np.cumsum(np.diff(piece.times, prepend=piece.times[:1]) != 0)
@@ -137,6 +151,15 @@ def _sums_in_order(rows: Rows, hashes: np.ndarray) -> np.ndarray:
         keys = mixed(np.asarray(piece.codes)[:, 0] ^ mixed(positions.astype(np.uint64)))
         sums.append(np.add.reduceat(keys, piece.starts))
     return np.concatenate(sums)
+
+
+def _shape_hashes(rows: Rows) -> np.ndarray:
+    """Hashes of the rows' numbers that mostly stay the same when a file is saved again with fewer digits."""
+    values = np.nan_to_num(np.asarray(rows.values))
+    lowest = np.minimum.reduceat(values, rows.starts)[rows.owner]
+    highest = np.maximum.reduceat(values, rows.starts)[rows.owner]
+    heights = np.rint(_HEIGHTS * (values - lowest) / np.maximum(highest - lowest, 1e-300))
+    return _row_hashes(rows, _element_hashes(Rows(rows.lengths, values=heights)))
 
 
 def _element_hashes(rows: Rows) -> np.ndarray:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -18,11 +18,13 @@ if TYPE_CHECKING:
 
 LEFT_OUT_AS_SEEN = "Left out of the"  # starts the note on rows that `without_seen_rows` took away
 NOT_CHECKED = "Not checked:"  # starts the note on a run whose rows are not known
-FEW = 0.05  # the share of seen rows that are taken for stray duplicates, and not for a wrong split
+MAX_STRAY_SHARE = 0.05  # the share of seen rows that are taken for stray duplicates, and not for a wrong split
 _SIDE_NAMES = {TRAINING: "training", VALIDATION: "validation", TEST: "test"}
 _SIGNIFICANCE = 1e-3
-_DRIFT = 3  # new data may repeat rare rows this many times as often as the run's own data do
-_NEARLY_ALL = 0.9
+_RARE_ODDS = 0.01
+_ODDS_MARGIN = 3  # new data may repeat rare rows this many times as often as the run's own data do
+_NEARLY_ALL = 0.9  # of a run's sequences
+_ALL_BUT_A_FEW = 0.99  # of its rows
 
 
 class LeakError(SettingError):
@@ -36,7 +38,7 @@ class SeenRows:
     runs: tuple[tuple[RowIds, ...], ...] = ()  # for each: its training, validation and test rows
     unknown: tuple[str, ...] = ()  # the names of the runs whose rows are not known
 
-    def and_then(self, row_ids: Sequence[RowIds]) -> SeenRows:
+    def with_run(self, row_ids: Sequence[RowIds]) -> SeenRows:
         """These rows, and those of a run that goes on from their weights."""
         return replace(self, runs=(*self.runs, tuple(row_ids)))
 
@@ -48,7 +50,8 @@ class SeenRows:
     def sides_of(self, rows: RowIds) -> np.ndarray:
         """For each row: TRAINING if it was trained on, VALIDATION if it helped to choose the weights, or else TEST.
 
-        A row may be used on that side, or on an earlier one.
+        The three are numbered in that order. A row may be used on its own side or a lower one: a validation row may
+        later be trained on, but never tested on.
         """
         sides = np.full(len(rows), TEST)
         for run in self.runs:
@@ -94,25 +97,88 @@ def _sides_in(parts: Sequence[RowIds], rows: RowIds) -> np.ndarray:
             sides[np.isin(keys, known_keys[known_sides == side]) & (keys != 0)] = side
         return sides
 
-    by_line = sides_by(known.source, rows.source)
-    by_content = sides_by(known.content, rows.content)
-    _, one_for_each_group = np.unique(mixed(known.content) ^ known.group.astype(np.uint64), return_index=True)
-    contents, counts = np.unique(known.content[one_for_each_group], return_counts=True)
-    if (counts == 1).all():
-        return np.minimum(by_line, by_content)
-    if (by_line < TEST).any():
-        return by_line
-    # A file that has grown at its end keeps the numbers of its lines, so those can serve as names too.
-    for old, new in ((known, rows), (replace(known, sequence=known.line), replace(rows, sequence=rows.line))):
-        if _holds_the_same_sequences(old, new):
-            return sides_by(_numbered_copies(old), _numbered_copies(new))
-    if _repeats_too_many_rare_rows(contents, counts, rows):
-        return by_content
-    return np.full(len(rows), TEST)
+    sides = sides_by(known.source, rows.source)
+    contents = _Counts.of(known.content, known.group)
+    if (sides == TEST).all() and (contents.counts > 1).any():
+        for old, new in zip(_namings(known), _namings(rows), strict=True):
+            if _holds_the_same_sequences(old, new):
+                sides = sides_by(_numbered_copies(old), _numbered_copies(new))
+                break
+
+    shapes = _Counts.of(known.shape, known.group)
+    if shapes.repeats_are_rare:
+        by_shape = sides_by(shapes.without_repeated(known.shape), rows.shape)
+        _check_rounding(known, rows, is_rounded=(by_shape < sides) & ~np.isin(rows.content, known.content))
+        sides = np.minimum(sides, by_shape)
+    if contents.repeats_are_rare:
+        return np.minimum(sides, sides_by(contents.without_repeated(known.content), rows.content))
+    if contents.are_repeated_too_often_in(rows.content[sides == TEST]):
+        raise LeakError(
+            "These data repeat far more of the run's rare rows than new data would, so they hold rows that its weights "
+            "have seen. Which ones cannot be told. Give only new rows, or keep the names of the old sequences."
+        )
+    return sides
+
+
+def _check_rounding(known: RowIds, rows: RowIds, is_rounded: np.ndarray) -> None:
+    """Rounding changes the shape of some rows too. So where many are rounded, nearly all known rows must be found."""
+    if is_rounded.mean() > MAX_STRAY_SHARE and np.isin(known.shape, rows.shape).mean() < _ALL_BUT_A_FEW:
+        raise LeakError(
+            f"{is_rounded.sum():,} of these rows are rounded copies of rows that the weights have seen, and there may "
+            "be more. Save the file with all its digits, or give only new rows."
+        )
+
+
+class _Counts(NamedTuple):
+    """The different hashes of a run's rows, and in how many of its groups each occurs."""
+
+    hashes: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, hashes: np.ndarray, groups: np.ndarray) -> _Counts:
+        _, one_for_each_group = np.unique(mixed(hashes) ^ groups.astype(np.uint64), return_index=True)
+        return cls(*np.unique(hashes[one_for_each_group], return_counts=True))
+
+    def without_repeated(self, hashes: np.ndarray) -> np.ndarray:
+        """`hashes`, with 0 in the place of those that occur in several groups."""
+        return np.where(np.isin(hashes, self.hashes[self.counts > 1]), np.uint64(0), hashes)
+
+    @property
+    def odds(self) -> float:
+        """That a new row equals one which the run had only once, against its being unlike any.
+
+        By Good and Turing, they are twice the number of rows that it had twice, over the number that it had once.
+        """
+        once, twice = (int(np.count_nonzero(self.counts == count)) for count in (1, 2))
+        return 2 * (1 + twice) / max(1, once)
+
+    @property
+    def repeats_are_rare(self) -> bool:
+        """Whether a copy of a row that the run had only once can be taken for that row."""
+        return bool((self.counts == 1).all()) or self.odds < _RARE_ODDS
+
+    def are_repeated_too_often_in(self, hashes: np.ndarray) -> bool:
+        """Return True if `hashes` hold more of the rows that the run had only once than new data would."""
+        from scipy.special import bdtrc
+
+        distinct = np.unique(hashes)
+        repeated = np.isin(distinct, self.hashes[self.counts == 1]).sum()
+        novel = np.isin(distinct, self.hashes, invert=True).sum()
+        odds = _ODDS_MARGIN * self.odds
+        return bool(bdtrc(repeated - 1, repeated + novel, odds / (1 + odds)) < _SIGNIFICANCE)
+
+
+def _namings(rows: RowIds) -> list[RowIds]:
+    """The rows under the names of their sequences, under the numbers of their lines, and under no name.
+
+    A file that has grown at its end keeps its lines, and one whose sequences were renamed keeps its rows.
+    """
+    return [rows, replace(rows, sequence=rows.line), replace(rows, sequence=np.zeros_like(rows.line))]
 
 
 def _whole_hashes(rows: RowIds) -> np.ndarray:
-    return mixed(mixed(rows.content ^ rows.sequence) ^ rows.label)
+    return mixed(mixed(rows.content ^ rows.sequence) ^ rows.label_and_time)
 
 
 def _numbered_copies(rows: RowIds) -> np.ndarray:
@@ -141,24 +207,10 @@ def _holds_the_same_sequences(known: RowIds, rows: RowIds) -> bool:
     return bool(gammainc(copies, growth * copies).prod() < _SIGNIFICANCE)
 
 
-def _repeats_too_many_rare_rows(contents: np.ndarray, counts: np.ndarray, rows: RowIds) -> bool:
-    """Return True if `rows` hold more of the `contents` that the run had only once than new data would.
-
-    By Good and Turing, a new row is one that was seen once, and not an unseen one, with odds of 2 N₂ to N₁.
-    """
-    from scipy.special import bdtrc
-
-    distinct = np.unique(rows.content)
-    repeated = np.isin(distinct, contents[counts == 1]).sum()
-    novel = np.isin(distinct, contents, invert=True).sum()
-    odds = _DRIFT * 2 * (1 + (counts == 2).sum()) / max(1, (counts == 1).sum())
-    return bool(bdtrc(repeated - 1, repeated + novel, odds / (1 + odds)) < _SIGNIFICANCE)
-
-
-def without_seen_rows(splits: Splits, side: int, seen: SeenRows, remedy: str, most: float = 1.0) -> Splits:
+def without_seen_rows(splits: Splits, side: int, seen: SeenRows, remedy: str, max_share: float = 1.0) -> Splits:
     """Take the rows that the weights have seen out of the validation rows or the test rows, and add a note on them.
 
-    Raise LeakError, which ends in `remedy`, if no row would be left or more than the share `most` would go.
+    Raise LeakError, which ends in `remedy`, if no row would be left or more than `max_share` of them would go.
     """
     import torch
 
@@ -171,7 +223,7 @@ def without_seen_rows(splits: Splits, side: int, seen: SeenRows, remedy: str, mo
         return splits
     how = "trained or validated on" if side == TEST else "trained on"
     count = f"{(~is_new).sum():,} of the {len(ids):,} {name} rows"
-    if not is_new.any() or (~is_new).mean() > most:
+    if not is_new.any() or (~is_new).mean() > max_share:
         raise LeakError(f"The weights are {how} {count}, so their score would be too good. {remedy}")
 
     batches = getattr(splits, name)

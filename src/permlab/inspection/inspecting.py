@@ -18,7 +18,7 @@ from permlab.job.callers_process import as_a_guest
 from permlab.job.dry_run import LENGTH_ERRORS
 from permlab.job.loading import trained_model
 from permlab.job.random_rows import random_inputs
-from permlab.job.rescoring import come_out_again
+from permlab.job.rescoring import reproduces_stored_scores
 from permlab.job.trust import Trust, targets_in
 from permlab.nn import Predictor
 from permlab.nn.fixed_places import FixedPlaces
@@ -98,7 +98,7 @@ def _without_a_file(run: StoredRun, predictor: Predictor, coding: Coding, length
 
 def _match_stored(run: StoredRun, test: Mistakes) -> bool:
     assert test.marks
-    return come_out_again(run, test.marks.score.numpy(), test.rows.numbers, test.rows.total)
+    return reproduces_stored_scores(run, test.marks.score.numpy(), test.rows.numbers, test.rows.total)
 
 
 def _contents(predictor: Predictor, spelling: Spelling, every: list[Mistakes], has_lengths: bool) -> dict[str, Any]:

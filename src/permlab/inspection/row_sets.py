@@ -12,7 +12,7 @@ from permlab.data.encoding import batch_of
 from permlab.data.formats.decoding import read_text
 from permlab.data.new_file import read_like, targets_for_run
 from permlab.data.rows import Rows
-from permlab.data.seen_rows import FEW, NOT_CHECKED
+from permlab.data.seen_rows import MAX_STRAY_SHARE, NOT_CHECKED
 from permlab.data.table import FileError
 from permlab.data.tasks.next_character import ids_of_text, ids_of_windows, windows_of_text
 from permlab.data.tasks.protocol import Coding
@@ -98,7 +98,7 @@ def rows_of_file(run: StoredRun, coding: Coding, file: Path, settings: dict[str,
         is_new, unchecked = are_new_to(run, file, found.row_ids)
         cautions += unchecked
     new_name = file.name if is_new.all() else f"the unseen rows of {file.name}"
-    seen_name = f"the {(~is_new).sum():,} rows of {file.name} that the run was trained or validated on"
+    seen_name = f"the {(~is_new).sum():,} rows of {file.name} that the run may have seen"
     sets = []
     for name, are_in_set, is_held_out in ((new_name, is_new, True), (seen_name, ~is_new, False)):
         numbers = np.flatnonzero(are_in_set)
@@ -121,9 +121,9 @@ def _rows_of_text(run: StoredRun, coding: Coding, file: Path, settings: dict[str
     ids = ids_of_text(text, coding.encoding["characters"])
     rows = set_of(file.name, [windows_of_text(ids, length, _MOST_ROWS)])
     is_new, cautions = are_new_to(run, file, ids_of_windows(text, length, _MOST_ROWS))
-    if (~is_new).mean() > FEW:
+    if (~is_new).mean() > MAX_STRAY_SHARE:
         rows = rows._replace(is_held_out=False)
-        cautions.append(f"The run was trained or validated on about {(~is_new).mean():.0%} of {file.name}.")
+        cautions.append(f"The run may have seen about {(~is_new).mean():.0%} of {file.name}.")
     unknown_share = float((ids == 0).double().mean())
     if unknown_share:
         cautions.append(f"Characters that training lacks, and that share one id: {unknown_share:.1%}.")

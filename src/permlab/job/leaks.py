@@ -8,8 +8,8 @@ import numpy as np
 
 from permlab.data import FileTask, Splits, SyntheticTask, Text
 from permlab.data.row_ids import RowIds, ids_of_batches
-from permlab.data.seen_rows import FEW, LeakError, SeenRows, without_seen_rows
-from permlab.data.splitting import TEST, TRAINING, VALIDATION
+from permlab.data.seen_rows import MAX_STRAY_SHARE, LeakError, SeenRows, without_seen_rows
+from permlab.data.splitting import TEST, VALIDATION
 from permlab.data.tasks.file_task import as_paths
 from permlab.data.tasks.lone_test_file import LoneTestFile
 from permlab.errors import PermlabError
@@ -33,19 +33,24 @@ _OWN_SPLIT_REMEDY = (
 def held_out_splits(data: TaskData, plan: Plan, seen: SeenRows, sides: tuple[int, ...] = (VALIDATION, TEST)) -> Splits:
     """The data's splits, without the rows on these `sides` that are training rows too, or that were `seen` before.
 
-    Raise LeakError where the rest would not give a fair score. A synthetic task draws each split anew, so it has none.
+    Raise LeakError where the rest would not give a fair score. A synthetic task is not checked.
     """
     task, splits = data.task, data.splits
     if isinstance(task, SyntheticTask):
         return splits
     is_file = isinstance(task, FileTask | LoneTestFile)
     splits = replace(splits, row_ids=_row_ids(data, plan), notes=[*splits.notes, *seen.caveats()])
+    checks_own_split = not (is_file or isinstance(task, Text) or has_natural_repeats(plan))  # permlab splits those
     for side in sides:
-        if not (is_file or isinstance(task, Text) or has_natural_repeats(plan)):  # permlab has split these two itself
+        if checks_own_split:
             # Without patience, the validation rows have no say in the weights. Many DataModules also test on them.
-            own = (splits.row_ids or [])[: side if plan.config["trainer"]["patience"] else TRAINING + 1]
-            splits = without_seen_rows(splits, side, SeenRows().and_then(own), _OWN_SPLIT_REMEDY, most=FEW)
-        splits = without_seen_rows(splits, side, seen, "Give rows that are new to them.", most=1 if is_file else FEW)
+            sides_before = side if plan.config["trainer"]["patience"] else VALIDATION
+            own = SeenRows().with_run(row_ids_of(splits)[:sides_before])
+            splits = without_seen_rows(splits, side, own, _OWN_SPLIT_REMEDY, MAX_STRAY_SHARE)
+        if is_file:
+            splits = without_seen_rows(splits, side, seen, "Give rows that are new to them.")
+        else:
+            splits = without_seen_rows(splits, side, seen, "Keep those rows in the training split.", MAX_STRAY_SHARE)
     return splits
 
 
@@ -53,11 +58,13 @@ def _row_ids(data: TaskData, plan: Plan) -> list[RowIds]:
     """Those that the task gives, or else those of its tensors."""
     splits, counts = data.splits, data.splits.row_counts()
     ids = splits.row_ids
+    has_ids_of_tensors = isinstance(data.task, DataModuleTask)
     if not ids or (len(ids[VALIDATION]), len(ids[TEST])) != (counts["validation_rows"], counts["test_rows"]):
         ids = [ids_of_batches(batches) for batches in (_one_pass(splits), splits.validation, splits.test)]
-    elif not (isinstance(data.task, DataModuleTask) and has_natural_repeats(plan)):
+        has_ids_of_tensors = True
+    if not (has_ids_of_tensors and has_natural_repeats(plan)):
         return ids
-    # Such a task may draw its rows, so equal ones need not be copies.
+    # With a group for each row, equal rows count as natural repeats and not as copies.
     return [replace(each, group=np.arange(len(each)) * len(ids) + side) for side, each in enumerate(ids)]
 
 
@@ -99,16 +106,17 @@ def seen_by(run: StoredRun, scored: list[Path], other_files: list[Path] | None =
 
     candidates = [*map(Path, checksums), *scored, *(other_files or [])]
     by_checksum = {file_checksum(file): str(file) for file in candidates if file.is_file()}
-    now_at = {path: by_checksum[each] for path, each in checksums.items() if each in by_checksum}
+    current_paths = {path: by_checksum[each] for path, each in checksums.items() if each in by_checksum}
     trained_on = [str(path) for path in as_paths(task["path"])] if task.get("path") else list(checksums)
     is_readable = targets_in(run.plan.config, "task") <= {"permlab.data.FileTask", "permlab.data.Text"}
-    if is_readable and now_at.keys() >= set(trained_on):
+    if is_readable and current_paths.keys() >= set(trained_on):
         try:
-            return earlier.and_then(_row_ids_again(run, now_at))
+            return earlier.with_run(_row_ids_again(run, current_paths))
         except PermlabError:  # the file is refused today
             pass
     for file in filter(Path.is_file, scored):
-        if str(file.absolute()) in trained_on or file_checksum(file) in map(checksums.get, trained_on):
+        has_replaced_one = file.resolve() in (Path(path).resolve() for path in trained_on)
+        if has_replaced_one or file_checksum(file) in map(checksums.get, trained_on):
             raise LeakError(
                 f"The run in {run.path} was trained on {file}, or on what stood there before, and has no record of "
                 "which rows it saw. Give a file of new rows, or train the run again."
@@ -116,13 +124,13 @@ def seen_by(run: StoredRun, scored: list[Path], other_files: list[Path] | None =
     return replace(earlier, unknown=(*earlier.unknown, run.path.name))
 
 
-def _row_ids_again(run: StoredRun, now_at: dict[str, str]) -> list[RowIds]:
+def _row_ids_again(run: StoredRun, current_paths: dict[str, str]) -> list[RowIds]:
     """Split the run's files again. Unless that gives its stored test groups, each row counts as a training row."""
     task = run.plan.config["task"]
-    has_test_file = task.get("test_path") and now_at.keys() >= set(map(str, as_paths(task["test_path"])))
+    has_test_file = task.get("test_path") and current_paths.keys() >= set(map(str, as_paths(task["test_path"])))
     if task.get("test_path") and not has_test_file:
         task = task | {"test_path": None}
-    plan = replace(run.plan, config=run.plan.config | {"task": renamed(task, now_at)})
+    plan = replace(run.plan, config=run.plan.config | {"task": renamed(task, current_paths)})
     finds_relatives = run.encoding.get("finds_relatives", True)
     settings = TrainerSettings.of(plan.config["trainer"])
     splits = build_data(plan, settings, finds_relatives=finds_relatives, keeps_copies=True).splits
@@ -134,9 +142,9 @@ def _row_ids_again(run: StoredRun, now_at: dict[str, str]) -> list[RowIds]:
 
 
 def are_new_to(run: StoredRun, file: Path, ids: RowIds) -> tuple[np.ndarray, list[str]]:
-    """For each row of `file`, whether the run's weights have never seen it. With what could not be checked."""
+    """For each row of `file`, whether it is known to be new to the weights, and notes on what was not checked."""
     try:
         seen = seen_by(run, [file])
+        return seen.sides_of(ids) == TEST, seen.caveats()
     except LeakError as error:
         return np.zeros(len(ids), bool), [str(error)]
-    return seen.sides_of(ids) == TEST, seen.caveats()

@@ -57,6 +57,11 @@ def rescore(run: StoredRun, plan: Plan, trust: Trust, say: Say) -> dict[str, flo
         predictor = trained_model(run, trust, config)
         coding = Coding(predictor.spec, run.encoding)
         data = _with_new_test_file(run, plan, coding) if has_new_file else own_data(run, plan, coding)
+        has_new_count = config["data"]["test_rows"] != trained["data"]["test_rows"]
+        if has_new_count and isinstance(data.task, FileTask | LoneTestFile | DataModuleTask):
+            raise SettingError(f"data.test_rows has no effect on {run.path}, whose task has test rows of its own.")
+        if has_new_count:
+            data.splits = held_out_splits(data, plan, seen_by(run, []), sides=(TEST,))
         learner = Learner(predictor, data.spec, metrics=build_metrics(config, data.spec))
         has_gpu = torch.cuda.is_available() and settings.accelerator != "cpu"
         tester = Tester(learner, data, torch.device("cuda" if has_gpu else "cpu"), say)
@@ -67,10 +72,7 @@ def rescore(run: StoredRun, plan: Plan, trust: Trust, say: Say) -> dict[str, flo
     for note in data.splits.notes:
         if note.startswith((OVERLAP, LEFT_OUT_AS_SEEN, NOT_CHECKED)):
             say(note)
-    has_new_count = config["data"]["test_rows"] != trained["data"]["test_rows"]
-    if has_new_count and isinstance(data.task, FileTask | LoneTestFile | DataModuleTask):
-        raise SettingError(f"data.test_rows has no effect on {run.path}, whose task has test rows of its own.")
-    if not (has_new_file or has_new_count or isinstance(data.task, SyntheticTask)):  # whose rows are never trained on
+    if not (has_new_file or has_new_count or isinstance(data.task, SyntheticTask)):  # which draws its rows afresh
         _check_same_rows(run, scores)
     return scores.metrics
 
@@ -120,8 +122,11 @@ def _readable_data(run: StoredRun, plan: Plan, coding: Coding, **data_settings: 
     difference = other_inputs(coding, data)
     known, needed = (encoding.get("classes") or [] for encoding in (coding.encoding, data.splits.encoding or {}))
     if new := [name for name in needed if name not in known]:
-        difference = f"it has no output for the class {new[0]!r}"
-    elif (data.spec.outputs, data.spec.regression) != (coding.spec.outputs, coding.spec.regression):
+        raise SettingError(
+            f"The run in {run.path} has no output for the class {new[0]!r}. Leave that class out of the file, or use "
+            "`permlab inspect` or `permlab audit --data`, which count its rows as missed."
+        )
+    if (data.spec.outputs, data.spec.regression) != (coding.spec.outputs, coding.spec.regression):
         difference = difference or f"it has {coding.spec.outputs} outputs, and these rows need {data.spec.outputs}"
     if difference:
         raise SettingError(
@@ -131,7 +136,7 @@ def _readable_data(run: StoredRun, plan: Plan, coding: Coding, **data_settings: 
     return data
 
 
-def come_out_again(run: StoredRun, scores: np.ndarray, rows: np.ndarray, total: int) -> bool:
+def reproduces_stored_scores(run: StoredRun, scores: np.ndarray, rows: np.ndarray, total: int) -> bool:
     """Whether the run had `total` test rows, and stored these `scores` for these `rows`."""
     stored = run.test_rows["score"]
     return len(stored) == total and np.isclose(stored[rows], scores, 1e-2, 1e-4).mean() >= 1 - _ROWS_THAT_MAY_DIFFER
@@ -143,7 +148,7 @@ def _check_same_rows(run: StoredRun, scores: Scores) -> None:
         return
     found = np.asarray(scores.by_row["score"])
     has_same_groups = np.array_equal(run.test_rows["group"], scores.by_row["group"])
-    if not (has_same_groups and come_out_again(run, found, np.arange(len(found)), len(found))):
+    if not (has_same_groups and reproduces_stored_scores(run, found, np.arange(len(found)), len(found))):
         raise PermlabError(
             f"The stored scores of {run.path} do not come out again, so these may not be its test rows. Restore its "
             "code and data, name a file in task.test_path, or train it again."

@@ -165,7 +165,7 @@ class Job:
         for note in data.splits.notes[len(splits.notes) :]:
             self.say(note)
         learner = build_learner(plan, predictor, data.splits, settings)
-        return _Prepared(learner, data, Digests.of(data.splits, first_batches), seen.and_then(row_ids_of(data.splits)))
+        return _Prepared(learner, data, Digests.of(data.splits, first_batches), seen.with_run(row_ids_of(data.splits)))
 
     def _fit(self, trainer: Trainer, learner: Learner, data: TaskData) -> Training:
         checkpoint, seed = self.ticket.folder.checkpoint, derive_seed(self.ticket.plan.config["seed"], "training")

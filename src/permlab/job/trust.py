@@ -26,11 +26,11 @@ class Trust:
     """What the user said of a stored run's code, by `config_dir` and `trust`."""
 
     config_dir: Path | None = None
-    is_given: bool = False
+    trust_flag: bool = False
 
     @property
     def allows_any_code(self) -> bool:
-        return self.is_given or self.config_dir is not None
+        return self.trust_flag or self.config_dir is not None
 
     def code_paths(self, plan: Plan) -> list[str]:
         """The folders to import from. Without trust there are none, since a file there could replace a library."""

@@ -13,7 +13,7 @@ from permlab.runs.plan import digest
 
 
 def _folders_at(path: Path) -> list[Path]:
-    """Not every shell expands a pattern."""
+    """The folders that match a path or a glob pattern, which not every shell expands."""
     matches = [path] if path.exists() else list(map(Path, sorted(glob.glob(str(path)))))
     return [each for each in matches if each.is_dir()]
 
@@ -33,14 +33,14 @@ def runs_at(path: Path) -> list[Run]:
                 raise DamagedRunError(folder / damage.path, damage.problem)
         runs += [run for run in results.records if run.result.error is None]
     if not runs:
-        raise SettingError(f"{path} holds no finished run. `permlab train` makes one; `permlab ask` keeps no model.")
+        raise SettingError(f"{path} holds no finished run, which would have a result.json. `permlab train` makes one.")
     return runs
 
 
 def chosen_run(path: Path, output_dir: Path | None = None) -> Path:
     """A run's own folder, or of a sweep's folder or a pattern, the run that is best on validation.
 
-    For a sweep that starts from this run and writes to `output_dir`, the sweep's own results are no candidates.
+    For a sweep that starts from this run and writes to `output_dir`, the runs that it wrote itself are passed over.
     """
     folders = _folders_at(path)
     if not folders or (len(folders) == 1 and RunFolder(folders[0]).result.exists()):
@@ -56,7 +56,11 @@ def chosen_run(path: Path, output_dir: Path | None = None) -> Path:
     name_one = f"so none is the best. Name one run, such as {runs[0].folder}."
     if len({run.result.training.validation_digest for run in runs}) > 1:
         titles = list(by_test_set(cells_of(runs)))
-        which = f"on different data ({'; '.join(titles[:5])})" if len(titles) > 1 else "whose validation rows differ"
+        which = (
+            f"on different data ({'; '.join(titles[:5])})"
+            if len(titles) > 1
+            else "whose validation rows differ or are not known to be the same"
+        )
         raise SettingError(f"{path} holds runs {which}, {name_one}")
     if len(monitors := sorted({run.result.monitor.name for run in runs})) > 1:
         raise SettingError(f"{path} holds runs that monitor different scores ({', '.join(monitors)}), {name_one}")

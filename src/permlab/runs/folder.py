@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from filelock import FileLock
 
-from permlab.errors import PermlabError
+from permlab.errors import PermlabError, about_file
 from permlab.runs import migrate
 from permlab.runs.integrity import (
     DamagedRunError,
@@ -81,8 +81,8 @@ class RunFolder:
             raise PermlabError(f"{self.path} has no result.json. {remedy}") from None
         if run.result.error is not None:
             raise PermlabError(f"The run in {self.path} failed, so it has no trained model: {run.result.error}")
-        if "model" not in run.plan.config:
-            raise DamagedRunError(self.result, "does not say how to build the model")
+        if not {"seed", "data", "trainer", "task", "model"} <= run.plan.config.keys():
+            raise DamagedRunError(self.result, "lacks part of the run's config")
         run.check_files()
         return run
 
@@ -188,6 +188,8 @@ class StoredRun:
             contents = file.read_bytes()
         except FileNotFoundError:
             raise DamagedRunError(file, "is missing") from None
+        except OSError as error:
+            raise PermlabError(about_file(error)) from error
         if expected := self.result.checksums.get(file.name):
             is_intact = checksum(contents) == expected
         else:
@@ -243,11 +245,13 @@ def stored_plans(output_dir: Path) -> dict[str, Plan | None]:
 
 def folders_for(output_dir: Path, plans: list[Plan], stored: dict[str, Plan | None]) -> list[RunFolder]:
     """Each run's folder: one that holds that run, or else the same settings on files that have since changed."""
+    new_names = _agreed_names(output_dir, plans)
+    # The user may keep a copy of a run beside it. The last of two wins, so the names that permlab gave come last.
+    stored = dict(sorted(stored.items(), key=lambda entry: entry[0] in new_names.values()))
     by_identity = {old.identity if old else name.rpartition("-")[2]: name for name, old in stored.items()}
     found = {plan.identity: by_identity.get(plan.identity) for plan in plans}
     taken = set(found.values())
     by_settings = {digest(old.settings): name for name, old in stored.items() if old and name not in taken}
-    new_names = _agreed_names(output_dir, plans)
     folders = []
     for plan in plans:
         unused_name = new_names[plan.identity]

@@ -89,7 +89,8 @@ def _filled(stored: dict[str, Any], added: dict[str, Any]) -> dict[str, Any]:
 def _with_added_arguments(node: Any) -> Any:
     """A config in which each packaged class has all the arguments that it has today.
 
-    A plug-in whose YAML inherited a packaged one was given an added argument only if its class took it.
+    A plug-in whose YAML inherited a packaged one was given an added argument only if its class took it. Such
+    arguments are listed under `_optional_`, so that `build` drops them if the class does not accept them.
     """
     if not isinstance(node, dict):
         return node

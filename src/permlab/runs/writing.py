@@ -71,7 +71,9 @@ def _refuse_input(path: Path, inputs: Iterable[Path]) -> None:
     """Raise SettingError if `path` is one of the inputs under any name, or lies in one that is a folder."""
     for each in filter(Path.exists, inputs):
         if path.is_file() and (path.samefile(each) or path.resolve().is_relative_to(each.resolve())):
-            raise SettingError(f"{path} is the input file of this command or of its run: write somewhere else.")
+            raise SettingError(
+                f"{path} is the input file of this command, or a run's data, code or own file: write elsewhere."
+            )
 
 
 class OutputFile:

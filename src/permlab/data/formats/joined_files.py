@@ -64,7 +64,7 @@ def _class_names(paths: list[Path]) -> list[str]:
 
 
 def _without_split(name: str) -> str:
-    return _SPLIT_WORD.sub("", name)
+    return _SPLIT_WORD.sub("", name).strip("_-. ")
 
 
 def _matching_class(path: Path, classes: list[str]) -> str:

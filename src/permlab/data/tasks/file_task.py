@@ -53,7 +53,7 @@ class FileTask(FileSettings):
         splits = encode(dataset, holdout, sides, ids, settings)
         for side in (VALIDATION, TEST):
             if side in holdout.given and not settings.keeps_copies:
-                earlier_sides = SeenRows().and_then((splits.row_ids or [])[:side])
+                earlier_sides = SeenRows().with_run((splits.row_ids or [])[:side])
                 splits = without_seen_rows(splits, side, earlier_sides, _OWN_SPLIT_REMEDY)
         return splits
 
