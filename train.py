@@ -1,4 +1,4 @@
-"""The same as `permlab train`."""
+"""The same as `permlab train`. One run is shown from top to bottom in src/permlab/training/recipe.py."""
 
 import sys
 

@@ -15,7 +15,7 @@ from families_in_time import IN_TIME
 from joblib import Parallel, delayed
 
 import permlab
-from permlab.scorers import CHOOSABLE
+from permlab.scoring.metrics import CHOOSABLE
 
 NULL_SIZES = (100, 200, 100, 400, 200, 1000, 100, 400, 200, 2000)
 SIZES_IN_TIME = (200, 400, 200, 1000)

@@ -1,5 +1,6 @@
 defaults:
   - _self_
+  - learner: default
   - optimizer: adamw
   - scheduler: auto
   - loss: auto

@@ -16,6 +16,7 @@ task:
   regression: auto
   label_pattern: null  # a regular expression, whose first group in the label's cell or a FASTA name is the label
   exact_labels: false  # true: NA and #N/A are classes, and labels that differ in Unicode form stay apart
+  positive: null  # the class that binary metrics score; by default 1 or true, or else the rarer class
   header: auto
   encoding: auto
   delimiter: auto

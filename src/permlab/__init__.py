@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from permlab import data, nn, reorder, testing, training, verdict
     from permlab.adapters.adapter import Adapter
     from permlab.adapters.parts import Elements
-    from permlab.job.loading import load
     from permlab.report.results import Results, read_results
     from permlab.shuffle.outcome import ShuffleTest
     from permlab.shuffle.shuffling import shuffle_test
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
     from permlab.symmetry.audit_report import AuditReport
     from permlab.symmetry.auditing import audit
     from permlab.symmetry.groups import Group
+    from permlab.training.loading import load
     from permlab.verdict.answer import Answer
     from permlab.verdict.asking import order_matters
 
@@ -56,7 +56,7 @@ __getattr__ = lazy_names(
         "": ["data", "nn", "reorder", "testing", "training", "verdict"],
         "adapters.adapter": ["Adapter"],
         "adapters.parts": ["Elements"],
-        "job.loading": ["load"],
+        "training.loading": ["load"],
         "shuffle.outcome": ["ShuffleTest"],
         "shuffle.shuffling": ["shuffle_test"],
         "report.results": ["Results", "read_results"],

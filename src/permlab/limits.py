@@ -48,6 +48,8 @@ class Limit:
         return isinstance(value, list | tuple) and fewest <= len(value) <= most and all(map(self._allows_one, value))
 
     def _allows_one(self, value: Any) -> bool:
+        if type(value).__module__ == "numpy" and not value.ndim:
+            value = value.item()
         if any(type(value) is type(option) and value == option for option in self.one_of):
             return True
         span, kinds = (self.whole, (int,)) if self.whole else (self.number, (int, float))

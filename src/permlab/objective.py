@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 import numpy as np
 
 from permlab.errors import SettingError
-from permlab.metric import TOP
+from permlab.scoring.metrics import TOP
 from permlab.spec import UNSCORED
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from permlab.spec import Spec
 
 
-class Marks(NamedTuple):
+class RowResults(NamedTuple):
     """How some rows fared. The outputs themselves may be too many to keep."""
 
     score: Tensor  # for each row: whether it is right, its error, or the share of its elements that are right
@@ -30,7 +30,7 @@ class Marks(NamedTuple):
     signature: Tensor  # (targets, some): equal where the outputs are
 
     @classmethod
-    def joined(cls, parts: Iterable[Marks]) -> Marks:
+    def joined(cls, parts: Iterable[RowResults]) -> RowResults:
         import torch
 
         return cls(*map(torch.cat, zip(*parts, strict=True)))
@@ -80,7 +80,7 @@ class Objective(ABC):
         """The mean over the scored targets."""
 
     @abstractmethod
-    def marks(self, outputs: Tensor, target: Tensor) -> Marks: ...
+    def row_results(self, outputs: Tensor, target: Tensor) -> RowResults: ...
 
     @abstractmethod
     def chance(self, target: Tensor | np.ndarray) -> float:
@@ -100,9 +100,9 @@ class Classes(Objective):
 
         return cross_entropy(outputs, target)
 
-    def marks(self, outputs: Tensor, target: Tensor) -> Marks:
+    def row_results(self, outputs: Tensor, target: Tensor) -> RowResults:
         answer, loss = outputs.argmax(1), -outputs.log_softmax(1).gather(1, target[:, None])[:, 0]
-        return Marks((answer == target).float(), loss, target.new_ones(len(target)), target, answer, outputs)
+        return RowResults((answer == target).float(), loss, target.new_ones(len(target)), target, answer, outputs)
 
     def chance(self, target: Tensor | np.ndarray) -> float:
         return int(np.bincount(np.asarray(target)).max()) / len(target)
@@ -119,13 +119,13 @@ class Ranking(Classes):
         "rate is the share of ranks up to there, and MRR the mean of 1 / rank. Higher is better."
     )
 
-    def marks(self, outputs: Tensor, target: Tensor) -> Marks:
+    def row_results(self, outputs: Tensor, target: Tensor) -> RowResults:
         """The signature is the rank, and the highest output."""
         import torch
 
         ranks = ranks_of(outputs, target).double()
         signature = torch.stack([ranks, outputs.amax(1).double()], 1)
-        return super().marks(outputs, target)._replace(score=discounted_gain(ranks), signature=signature)
+        return super().row_results(outputs, target)._replace(score=discounted_gain(ranks), signature=signature)
 
     def chance(self, target: Tensor | np.ndarray) -> float:
         commonest = np.sort(np.bincount(np.asarray(target)))[::-1][:TOP]
@@ -169,15 +169,15 @@ class Elements(Classes):
 
         return cross_entropy(outputs.flatten(0, 1), target.flatten(), reduction="sum") / max(1, self.count(target))
 
-    def marks(self, outputs: Tensor, target: Tensor) -> Marks:
+    def row_results(self, outputs: Tensor, target: Tensor) -> RowResults:
         import torch
 
         scored = target != UNSCORED
-        each, count = super().marks(*self.scored(outputs, target)), scored.sum(1)
+        each, count = super().row_results(*self.scored(outputs, target)), scored.sum(1)
         rows, zeros = scored.nonzero()[:, 0], torch.zeros(len(target), dtype=torch.float64)
         score, loss = (zeros.index_add(0, rows, part.double()) / count.clamp(min=1) for part in each[:2])
         signature = torch.stack([each.signature.amax(1), each.signature.amin(1), each.signature[:, 0]], 1)
-        return Marks(score, loss, count, each.target, each.answer, signature)
+        return RowResults(score, loss, count, each.target, each.answer, signature)
 
 
 class Language(Elements):
@@ -218,9 +218,9 @@ class Amounts(Objective):
     def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
         return (outputs[:, 0] - target).abs().mean() / self.unit
 
-    def marks(self, outputs: Tensor, target: Tensor) -> Marks:
+    def row_results(self, outputs: Tensor, target: Tensor) -> RowResults:
         errors = (outputs[:, 0] - target).abs()
-        return Marks(errors, errors / self.unit, errors.new_ones(len(target)), target, outputs[:, 0], outputs)
+        return RowResults(errors, errors / self.unit, errors.new_ones(len(target)), target, outputs[:, 0], outputs)
 
     def chance(self, target: Tensor | np.ndarray) -> float:
         amounts = np.asarray(target).astype(np.float64)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -46,6 +46,9 @@ class Spec:
     coordinates: str | None = None  # "time" or "coupled": inputs have a last column with each element's position
     time_unit: float = 1.0  # what a model takes for one step in time
     ranking: bool = False  # the classes are items, so many that the score is how high the true one ranks
+    positive: int = 1  # the class that binary metrics score
+    # In a ranking where nobody takes an item twice: each input id's class, or −1. A row's own items then rank last.
+    item_classes: tuple[int, ...] | None = field(default=None, repr=False)
     level_channel: int | None = None  # in a forecast: this feature and the target are taken less its mean in the row
 
     @property

@@ -15,7 +15,7 @@ from playwright.sync_api import expect, sync_playwright
 from reports import report, result
 
 import permlab
-from permlab.commands.demo import demo_numbers
+from permlab.cli.demo import demo_numbers
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 

@@ -8,7 +8,7 @@ import yaml
 from lab import ROOT
 
 from permlab import Spec
-from permlab.job.model_building import build_predictor
+from permlab.training.builders import build_predictor
 
 TOKENS = Spec(outputs=3, max_length=12, vocab_size=20)
 

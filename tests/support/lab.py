@@ -42,7 +42,7 @@ class ForkedHost:
     """Stands in for the process of a sweep's launcher. A fork of this one need not import torch again."""
 
     def __init__(self, order):
-        for name in ("permlab.job.run", "torch._dynamo", "sympy.combinatorics", "torch.utils.tensorboard"):
+        for name in ("permlab.training.recipe", "torch._dynamo", "sympy.combinatorics", "torch.utils.tensorboard"):
             import_module(name)
         self._answer, self.returncode = tempfile.TemporaryFile(), None  # noqa: SIM115
         with warnings.catch_warnings(action="ignore"):  # of the threads of pytest-xdist

@@ -12,7 +12,6 @@ import torch
 from lab import ON_CPU, SMALL, events
 
 import permlab
-from permlab.runs.live_code import live_digest
 
 TALKER = """
     import os
@@ -92,31 +91,18 @@ def train_here(lab, *settings):
     return permlab.train(*settings, output_dir="out", config_dir="mine", in_process=True, progress=False)
 
 
-def test_a_class_of_the_callers_trains_again_only_when_it_changes(lab, monkeypatch, capfd):
+def test_a_class_without_a_file_always_trains_again(lab, monkeypatch, capfd):
     def builds(line):
         script(monkeypatch, line)
         assert len(train_here(lab, "seed=0,1").runs) == 2
         return capfd.readouterr().out.count(f"built in {os.getpid()}")
 
-    assert [builds("pass"), builds("pass"), builds("outputs = 2 * outputs")] == [2, 0, 2]
+    assert [builds("pass"), builds("pass"), builds("outputs = 2 * outputs")] == [2, 2, 2]
     assert type(permlab.load(lab.folders()[0], trust=True).model) is sys.modules["__main__"].Talker
     del sys.modules["__main__"].Talker
     with pytest.raises(permlab.PermlabError, match="a script or a notebook"):
         permlab.load(lab.folders()[0], trust=True)
     assert "in_process=True" in lab.train("--config-dir=mine", "model=live", status=2).text
-
-
-@pytest.mark.parametrize("wrapping", ["functools.cache(scale)", "functools.partial(scale)", "helpers.scale"])
-def test_the_digest_is_of_the_code_that_runs(monkeypatch, wrapping):
-    def digest(factor):
-        monkeypatch.setitem(sys.modules, "__main__", main := types.ModuleType("__main__"))
-        main.helpers = types.ModuleType("helpers")
-        for module in (main, main.helpers):
-            exec(f"def scale(): return {factor}", vars(module))
-        exec(f"import functools\nused = {wrapping}\ndef model(): return used()", vars(main))
-        return live_digest("__main__.model", "helpers".__eq__)
-
-    assert digest(1) == digest(1) != digest(2)
 
 
 def test_the_callers_process_is_left_as_it_was(lab, monkeypatch):

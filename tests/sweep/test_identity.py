@@ -102,8 +102,10 @@ def test_only_code_that_trains_or_scores_counts(lab):
             (package / name).write_text((package / name).read_text() + "\nEDITED = True\n")
         return subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": "site"})
 
-    assert after_editing() == after_editing("report/drawing.py", "training/board.py", "cli.py", "sweep/watcher.py")
-    trained_by = ["nn/masks.py", "data/tasks/shapes.py", "training/learner.py", "symmetry/ceiling.py", "objective.py"]
+    assert after_editing() == after_editing(
+        "report/drawing.py", "training/tensorboard.py", "cli/train.py", "sweep/watcher.py"
+    )
+    trained_by = ["nn/masks.py", "data/tasks/shapes.py", "training/module.py", "symmetry/ceiling.py", "objective.py"]
     assert len({after_editing(), *map(after_editing, trained_by)}) == 6
 
 

@@ -32,6 +32,7 @@ def test_a_run_leaves_its_folder_and_result(lab):
         "positions": "index",
         "mask": "none",
         "pool": "mean",
+        "learner": "default",
         "optimizer": "adamw",
         "scheduler": "auto",
         "loss": "auto",
@@ -159,7 +160,7 @@ def test_collapsed_weights_are_not_blamed_on_the_architecture(lab):
 @pytest.mark.parametrize(("mask", "ceiling"), [(["mask=window", "mask.radius=128"], 1), ([], 0.5)])
 def test_a_group_is_carried_past_the_audited_length_only_if_it_holds(lab, mask, ceiling):
     lab.train("task=sorted_hard", "task.length=160", "model.layers=1", "model.heads=1", "data.batch_size=4", *mask)
-    assert (lab.results()[0]["symmetry"]["length"], lab.results()[0]["ceiling"]) == (128, ceiling)
+    assert (lab.results()[0]["symmetry"]["length"], lab.results()[0]["ceiling"]) == (64, ceiling)
 
 
 def test_a_ceiling_without_related_rows_is_called_loose(lab):

@@ -15,8 +15,8 @@ from lab import SMALL, events, rewrite_result, wait_for
 from rich.console import Console
 
 from permlab.runs.folder import RunFolder
+from permlab.runs.job import Job
 from permlab.runs.plan import Plan
-from permlab.runs.ticket import Ticket
 from permlab.sweep import launching
 from permlab.sweep.planning import plan_sweep
 from permlab.sweep.working_folder import working_folder
@@ -195,8 +195,8 @@ def test_runs_are_submitted_in_batches_that_fit(lab, monkeypatch, launcher, aske
     monkeypatch.setattr(launching._Launcher, "_answer_to", answer_to)
     sweep = plan_sweep([f"hydra.sweeper.max_batch_size={asked or 'null'}"], None)
     sweep.hydra.hydra.launcher._target_ = f"plugin.{launcher}"
-    tickets = [Ticket(lab.folder / f"{index}.json", sweep.plans[0], RunFolder(lab.out)) for index in range(1100)]
-    assert launching.launch(sweep.hydra, tickets, Console(quiet=True)).failures == [] and batches == sizes
+    jobs = [Job(lab.folder / f"{index}.json", sweep.plans[0], RunFolder(lab.out)) for index in range(1100)]
+    assert launching.launch(sweep.hydra, jobs, Console(quiet=True)).failures == [] and batches == sizes
 
 
 def test_the_next_sweep_clears_what_a_killed_one_left_and_not_a_live_ones(lab):

@@ -15,7 +15,7 @@ from torchmetrics.classification import MulticlassF1Score
 
 import permlab
 from permlab.training import Learner, TaskData
-from permlab.training.loggers import as_one_run, log_scores
+from permlab.training.tensorboard import as_one_run, log_scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

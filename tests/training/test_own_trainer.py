@@ -81,7 +81,7 @@ def test_near_ties_are_settled_in_inference_mode_and_mixed_precision(lab):
         model.head.weight[1], model.head.bias[1] = model.head.weight[0] + 1e-7 * torch.randn(32), model.head.bias[0]
     learner = Learner(model, data.spec)
     Trainer(precision="bf16-mixed", **QUIET).test(learner, data, verbose=False)
-    answers = learner.tally.marks().answer
+    answers = learner.task_metrics.row_results().answer
     assert answers[::2].equal(answers[1::2]) and not model.head.weight.is_inference()
 
 

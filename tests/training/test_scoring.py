@@ -7,21 +7,21 @@ from catalogue import lively, model_of
 from permlab import Batch, Spec
 from permlab.data import DataSettings, Sorted
 from permlab.objective import objective_of
-from permlab.training.callbacks import Plateau
-from permlab.training.evaluation import residuals_of, settled_outputs_for, shuffled
-from permlab.training.tally import Tally
+from permlab.training.callbacks.patience import Plateau
+from permlab.training.outputs import residuals_of, settled_outputs_for, shuffled
+from permlab.training.task_metrics import TaskMetrics
 
 
 def metrics_of(spec, outputs, target):
-    tally = Tally(spec)
-    tally.add_outputs(outputs, target)
-    return {name: value for name, value in tally.scores().items() if name != "loss"}
+    metrics = TaskMetrics(spec)
+    metrics.update(outputs, target)
+    return {name: value for name, value in metrics.scores().items() if name != "loss"}
 
 
 def test_a_loss_that_is_nan_is_not_dropped():
-    tally = Tally(Spec(outputs=2, max_length=2, vocab_size=2))
-    tally.add_outputs(torch.tensor([[0, 1], [torch.nan, 0]]), torch.tensor([0, 1]))
-    assert math.isnan(tally.scores()["loss"])
+    metrics = TaskMetrics(Spec(outputs=2, max_length=2, vocab_size=2))
+    metrics.update(torch.tensor([[0, 1], [torch.nan, 0]]), torch.tensor([0, 1]))
+    assert math.isnan(metrics.scores()["loss"])
 
 
 def test_accuracy_counts_rows_and_balanced_accuracy_classes():

@@ -179,7 +179,7 @@ def test_too_little_memory_is_one_sentence(source, few):
     ("folder", "message"), [("out", "holds a sweep"), ("out/summary.json/in", "cannot be written")]
 )
 def test_a_folder_that_cannot_take_the_report_is_refused_before_the_work(lab, folder, message):
-    lab.write("out/run/result.json", "{}")
+    lab.write("out/.sweeps/1.json", "{}")
     lab.write("out/summary.json", "the sweep's")
     outcome = lab.command("ask", *CHASES, f"output_dir={folder}")
     assert outcome.status == 2 and message in outcome.err and "Comparing" not in outcome.text

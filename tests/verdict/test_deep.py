@@ -111,7 +111,7 @@ def test_a_model_must_clearly_beat_the_quick_learners(lab, validation, scores):
     sides = {
         name: Side(name, right_in(score), right_in(0.6), score) for name, score in (("blind", 0.6), ("aware", 0.7))
     }
-    StoredPanel(sides, {}).write(StoredPanel.path(lab.out, permlab.read_results("out").records[0].result.plan))
+    StoredPanel(sides, {}).write(StoredPanel.path(lab.out, permlab.read_results("out").records[0].result))
     lab.command("report", "out")
     (found,) = lab.summary()["comparisons"]
     assert (found["blind"]["score"], found["aware"]["score"]) == scores

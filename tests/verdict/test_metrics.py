@@ -11,9 +11,9 @@ from sklearn.metrics import log_loss
 
 import permlab
 from permlab.packaged import PACKAGED
-from permlab.scorers import CHOOSABLE, LOG_LOSS
+from permlab.scoring.intervals import Trial
+from permlab.scoring.metrics import CHOOSABLE, LOG_LOSS
 from permlab.verdict.calibration import Outputs, best_tuning, calibrated, merits_of
-from permlab.verdict.rule import Trial
 
 OF_LABELS = [name for name in CHOOSABLE if name != "ndcg"]
 

@@ -15,7 +15,7 @@ from permlab import training
 from permlab.data.in_memory import dataset_in_memory
 from permlab.errors import SettingError
 from permlab.objective import ranks_of
-from permlab.scorers import HIT_RATE, NDCG
+from permlab.scoring.metrics import HIT_RATE, NDCG
 from permlab.verdict import item_tables, ranking
 from permlab.verdict.rankers import RANKERS, Counts
 

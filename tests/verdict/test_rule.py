@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from permlab.scorers import ACCURACY, LOG_LOSS, MAE
+from permlab.scoring.intervals import Trial
+from permlab.scoring.metrics import ACCURACY, LOG_LOSS, MAE
 from permlab.verdict.comparison import Comparison
-from permlab.verdict.rule import Look, Side, Trial, judge, objection_to
+from permlab.verdict.rule import Look, Side, judge, objection_to
 
 
 def test_the_interval_agrees_with_students():

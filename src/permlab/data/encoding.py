@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from permlab.data.dataset import Dataset
+from permlab.data.grouping import has_repeated_items
 from permlab.data.holdouts import Holdout, Split
 from permlab.data.row_ids import RowIds
 from permlab.data.rows import Rows, stand_ins
@@ -39,7 +40,18 @@ def encode(dataset: Dataset, holdout: Holdout, sides: np.ndarray, ids: RowIds, s
         means = stand_ins(rows.values[are_training])
     rows = encoded(rows, vocabulary, means, with_times=settings.coordinates == "time")
     spec, test_pieces = _spec_of(rows, training, vocabulary), rows.by_length(test)
-    spec = replace(spec, ranking=dataset.has_many_items)
+    spec = replace(
+        spec, ranking=dataset.has_many_items, positive=_positive_class(rows, training, dataset.schema.settings.positive)
+    )
+    if (
+        spec.ranking
+        and dataset.schema.settings.next
+        and not has_repeated_items(rows.origins[training], rows.targets[training])
+    ):
+        numbers = {name: number for number, name in enumerate(rows.classes or [])}
+        spec = replace(
+            spec, item_classes=(-1, *(numbers.get(token, -1) for token in vocabulary[0])) if vocabulary else None
+        )
     if (channel := dataset.schema.forecast_channel) is not None:
         spec = _about_its_level(spec, rows, training, channel)
     if settings.like and spec.coordinates == settings.like.spec.coordinates:
@@ -73,7 +85,7 @@ def encode(dataset: Dataset, holdout: Holdout, sides: np.ndarray, ids: RowIds, s
             holdout.describe(test),
         ],
         encoding=dataset.schema.stored()
-        | {"vocabulary": vocabulary or None, "classes": rows.classes, "finds_relatives": settings.finds_relatives},
+        | {"vocabulary": vocabulary or None, "classes": rows.classes, "split_rules": settings.split_rules},
     )
 
 
@@ -120,6 +132,25 @@ def _with_classes_of(earlier: list[str], rows: Rows) -> Rows:
     numbers = {name: number for number, name in enumerate(dict.fromkeys([*earlier, *rows.classes]))}
     renumbered = np.array([numbers[name] for name in rows.classes])[rows.targets.clip(min=0)]
     return replace(rows, classes=list(numbers), targets=np.where(rows.targets < 0, rows.targets, renumbered))
+
+
+def _positive_class(rows: Rows, training: np.ndarray, named: Any) -> int:
+    """The number of the class that binary metrics score: the `named` one, or 1 or true, or else the rarer one."""
+    classes = [name.lower() for name in rows.classes or []]
+    if named is not None:
+        spellings = [str(named), *(name for name in rows.classes or [] if name.lower() == str(named).lower())]
+        found = [name for name in spellings if name in (rows.classes or [])]
+        if len(classes) != 2 or not found:
+            labels = ", ".join((rows.classes or ["numbers"])[:5])
+            raise SettingError(f"task.positive={named} must be one of exactly two classes. The labels are: {labels}.")
+        return (rows.classes or []).index(found[0])
+    if len(classes) != 2:
+        return 1
+    for usual in ("1", "true"):
+        if usual in classes and set(classes) <= {"-1", "0", "1", "true", "false"}:
+            return classes.index(usual)
+    targets = rows.targets[rows.are_of(training) if rows.per_element else training]
+    return int((targets == 1).sum() <= (targets == 0).sum())
 
 
 def _vocabulary_of(elements: np.ndarray, tokens: Sequence[str]) -> list[list[str]]:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 
+import numpy as np
+
 from permlab.data.formats.hints import Hints
 from permlab.data.table import Column, FileError
 from permlab.limits import Limit, check_limits
@@ -32,6 +34,7 @@ class FileSettings:
     regression: bool | str = "auto"
     label_pattern: str | None = None
     exact_labels: bool = False
+    positive: str | int | bool | None = None
     header: bool | str = "auto"
     encoding: str = "auto"
     delimiter: str = "auto"
@@ -51,6 +54,9 @@ class FileSettings:
     channels: str = "auto"
 
     def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, np.generic):  # such as np.int64(14)
+                setattr(self, name, value.item())
         check_limits("task/file", **{field.name: getattr(self, field.name) for field in fields(FileSettings)})
         are_shares = Limit(number=(0, 1e6), count=(2, 3)).allows(self.split) and all(self.shares[:2])
         if self.side is None and not are_shares:

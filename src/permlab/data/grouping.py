@@ -5,9 +5,11 @@ from collections.abc import Hashable, Iterable, Sequence
 import numpy as np
 
 from permlab.data.rows import Rows, numbered
+from permlab.scoring.intervals import effective_count
 
 _USUAL_COPIES = 5  # where the typical row has more, repeats are the norm
 _ENOUGH_GROUPS = 30
+_FEW_REPEATS = 0.005  # of events
 FEWEST_GROUPS = 6  # with fewer, a difference could not be significant even if none were against it
 
 
@@ -46,10 +48,10 @@ def repeats_are_usual(copies: np.ndarray) -> bool:
     return bool(np.median(np.bincount(copies)[copies]) > _USUAL_COPIES)
 
 
-def effective_count(groups: np.ndarray, weights: np.ndarray | None = None) -> float:
-    """How many groups of one size would tell as much as these."""
-    sizes = np.bincount(np.unique(groups, return_inverse=True)[1], weights)
-    return float(sizes.sum() ** 2 / (sizes**2).sum()) if len(sizes) else 0.0
+def has_repeated_items(sequences: np.ndarray, items: np.ndarray) -> bool:
+    """Return True unless hardly any event repeats an item of its sequence. If not, rankers leave those items out."""
+    distinct = len(np.unique(sequences.astype(np.int64) * (items.max() + 1) + items))
+    return bool(distinct < (1 - _FEW_REPEATS) * len(items))
 
 
 def _where_occasional(keys: np.ndarray) -> np.ndarray:

@@ -9,13 +9,16 @@ import numpy as np
 
 from permlab.data.dataset import Dataset
 from permlab.data.file_settings import USUAL_SHARES
-from permlab.data.grouping import FEWEST_GROUPS, effective_count, linked
+from permlab.data.grouping import FEWEST_GROUPS, linked
 from permlab.data.relatives import NOTABLE, Relatives, relatives_in
 from permlab.data.rows import Rows
 from permlab.data.seen_rows import LeakError
 from permlab.data.splitting import (
+    BALANCES_MIXED_GROUPS,
+    KEEPS_RELATIVES_TOGETHER,
     LEFT_OUT,
     OVERLAP,
+    SPLIT_RULES,
     TEST,
     TRAINING,
     VALIDATION,
@@ -24,6 +27,7 @@ from permlab.data.splitting import (
     stratified_sides,
 )
 from permlab.errors import SettingError
+from permlab.scoring.intervals import effective_count
 from permlab.seeds import derive_seed
 
 _FEWEST_BLOCKS, _MANY_UNITS = 8, 30
@@ -48,6 +52,7 @@ class Holdout(ABC):
     horizon: int
     source: str
     has_named_groups: bool
+    balances_mixed_groups: bool = True
     tangle: str | None = None  # why related rows cannot be kept on one side
     trial_count: ClassVar[int] = 0  # with none, random folds choose a learner
 
@@ -175,9 +180,8 @@ class Holdout(ABC):
 
 class RandomGroups(Holdout):
     def _cut(self, free: np.ndarray, shares: np.ndarray, seed: int) -> np.ndarray:
-        return stratified_sides(
-            self.groups[free], strata_of(self.strata[free]), shares.tolist(), derive_seed(seed, "split")
-        )
+        groups, strata, seed = self.groups[free], strata_of(self.strata[free]), derive_seed(seed, "split")
+        return stratified_sides(groups, strata, shares.tolist(), seed, by_class=self.balances_mixed_groups)
 
     def _cut_around(self, free: np.ndarray, shares: np.ndarray, seed: int, latest: np.ndarray) -> np.ndarray:
         """A group with a seen row stays on that row's side, and the other groups make up what each side then lacks."""
@@ -257,7 +261,7 @@ class LastEvents(Holdout):
         return Split(training, held_out)
 
 
-def holdout_of(dataset: Dataset, ranks: bool = False, finds_relatives: bool = True) -> Holdout:
+def holdout_of(dataset: Dataset, ranks: bool = False, split_rules: int = SPLIT_RULES) -> Holdout:
     """That of task.holdout, or the usual one for such rows."""
     rows, settings = dataset.rows, dataset.schema.settings
     by_last_event = ranks and settings.shares == USUAL_SHARES
@@ -265,7 +269,7 @@ def holdout_of(dataset: Dataset, ranks: bool = False, finds_relatives: bool = Tr
     if rows.offsets is not None:
         relatives: Relatives | None = Relatives(rows.starts, rows.lasts + settings.horizon, rows.origins)
     else:
-        relatives = relatives_in(rows) if finds_relatives else None
+        relatives = relatives_in(rows) if split_rules >= KEEPS_RELATIVES_TOGETHER else None
     kinds: dict[str, type[Holdout]] = {"random": RandomGroups, "latest": LatestRows, "last_event": LastEvents}
     holdout = kinds[name](
         given=rows.sides,
@@ -276,6 +280,7 @@ def holdout_of(dataset: Dataset, ranks: bool = False, finds_relatives: bool = Tr
         relatives=relatives,
         horizon=settings.horizon,
         source=rows.lines.source,
+        balances_mixed_groups=split_rules >= BALANCES_MIXED_GROUPS,
         has_named_groups=dataset.schema.roles.group is not None,
     )
     if found := holdout.found_relatives:

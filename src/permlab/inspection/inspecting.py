@@ -14,12 +14,6 @@ from permlab.inspection.mistakes import Mistakes
 from permlab.inspection.row_sets import Source, own_rows, rows_of_file, set_of
 from permlab.inspection.shown_rows import LONGEST_TRACED, RowViewer, row_of, traced
 from permlab.inspection.spelling import Spelling
-from permlab.job.callers_process import as_a_guest
-from permlab.job.dry_run import LENGTH_ERRORS
-from permlab.job.loading import trained_model
-from permlab.job.random_rows import random_inputs
-from permlab.job.rescoring import reproduces_stored_scores
-from permlab.job.trust import Trust, targets_in
 from permlab.nn import Predictor
 from permlab.nn.fixed_places import FixedPlaces
 from permlab.objective import objective_of
@@ -28,9 +22,14 @@ from permlab.report.cells import number
 from permlab.report.drawing import styled
 from permlab.report.pages import render
 from permlab.runs.folder import StoredRun
-from permlab.runs.plugins import importing_from
 from permlab.spec import Batch
+from permlab.training.dry_run import is_about_length
+from permlab.training.loading import trained_model
+from permlab.training.process import as_a_guest
+from permlab.training.random_rows import random_inputs
+from permlab.training.rescoring import reproduces_stored_scores
 from permlab.training.tracing import Trace
+from permlab.training.trust import Trust, targets_in
 
 _ROWS, _MOST_SETS = 12, 6  # that can be picked; a set has at least four rows
 _MOST_WEIGHTS, _MOST_SIDE = 1_100_000, 128  # in all maps together, which then take 3 MB; along one map's axis
@@ -48,7 +47,7 @@ def inspection_page(
         trust.check(run.path, targets_in(run.plan.config, "model", "task"))
     predictor = trained_model(run, trust)
     coding = Coding(predictor.spec, run.encoding)
-    with as_a_guest(), importing_from(trust.code_paths(run.plan)):
+    with as_a_guest(), trust.importing(run):
         if file is None:
             source = _without_a_file(run, predictor, coding, lengths)
         elif coding.encoding:
@@ -61,7 +60,9 @@ def inspection_page(
         for rows in source.sets:
             try:
                 sets.append(Mistakes.on(predictor, rows))
-            except (PermlabError, *LENGTH_ERRORS) as error:
+            except Exception as error:
+                if not (isinstance(error, PermlabError) or is_about_length(error)):
+                    raise
                 cautions.append(f"Not shown, since the model cannot take them: {rows.name}. {describe(error)}")
         if not sets:
             raise PermlabError(cautions[-1])
@@ -97,14 +98,14 @@ def _without_a_file(run: StoredRun, predictor: Predictor, coding: Coding, length
 
 
 def _match_stored(run: StoredRun, test: Mistakes) -> bool:
-    assert test.marks
-    return reproduces_stored_scores(run, test.marks.score.numpy(), test.rows.numbers, test.rows.total)
+    assert test.results
+    return reproduces_stored_scores(run, test.results.score.numpy(), test.rows.numbers, test.rows.total)
 
 
 def _contents(predictor: Predictor, spelling: Spelling, every: list[Mistakes], has_lengths: bool) -> dict[str, Any]:
     spec, objective = predictor.spec, objective_of(predictor.spec)
     sets = [every[at] for at in np.unique(np.linspace(0, len(every) - 1, _MOST_SETS).round().astype(int))]
-    labelled = [each for each in every if each.marks and each.weights.any() and each.rows.is_held_out]
+    labelled = [each for each in every if each.results and each.weights.any() and each.rows.is_held_out]
     longest = max(every, key=lambda each: each.lengths.max())
     sample, trained = (
         traced(predictor, row_of(longest, int(longest.lengths.argmax()))),
@@ -142,7 +143,7 @@ def _score(found: Mistakes) -> str:
 
 def _sentence(found: Mistakes) -> str:
     name, rows = found.rows.name, counted(len(found.lengths), "row")
-    if found.marks is None or not found.weights.any():
+    if found.results is None or not found.weights.any():
         return f"There are no labels for {name}, so no answer is marked right or wrong."
     if not found.rows.is_held_out:
         return f"There is no score for {name}, since that would not be a test. You can look at single rows below."

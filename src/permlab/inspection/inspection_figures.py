@@ -103,9 +103,9 @@ def _bias_panel(bias: np.ndarray, layers: list[int], trained: int | None) -> Dra
     lines = {f"head {head}": (offsets[is_drawn], each[is_drawn]) for head, each in enumerate(bias[: len(COLOURS)], 1)}
     if np.allclose(bias, bias[0], equal_nan=True):
         lines = {"every head": lines["head 1"]}
-    marks = [each for each in (1 - trained, trained - 1) if each in offsets[is_drawn]] if trained else []
+    results = [each for each in (1 - trained, trained - 1) if each in offsets[is_drawn]] if trained else []
     heading = f"The PE's bias in layer{'s' * (len(layers) > 1)} {', '.join(map(str, layers))}"
-    return _lines(lines, heading, ("key's position less the query's", "added to the score"), marks, False)
+    return _lines(lines, heading, ("key's position less the query's", "added to the score"), results, False)
 
 
 @torch.no_grad()

@@ -11,9 +11,9 @@ from permlab.errors import PermlabError
 from permlab.inspection.row_sets import RowSet
 from permlab.nn import Predictor
 from permlab.nn.positions import real_indices
-from permlab.objective import Marks, objective_of
+from permlab.objective import RowResults, objective_of
 from permlab.spec import UNSCORED, Spec
-from permlab.training.evaluation import pieces_of
+from permlab.training.outputs import pieces_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,23 +21,23 @@ class Mistakes:
     rows: RowSet
     spec: Spec
     lengths: np.ndarray
-    marks: Marks | None  # None without labels
+    results: RowResults | None  # None without labels
     places: np.ndarray  # of each scored element, where elements have targets
     element_costs: np.ndarray  # likewise: 1 if it is wrong, or for a language model its loss
 
     @classmethod
     def on(cls, predictor: Predictor, rows: RowSet) -> "Mistakes":
         spec, objective = predictor.spec, objective_of(predictor.spec)
-        marks, places, costs = [], [torch.zeros(0, dtype=torch.long)], [torch.zeros(0)]
+        results, places, costs = [], [torch.zeros(0, dtype=torch.long)], [torch.zeros(0)]
         for batch in rows.batches:
             if not rows.has_labels:
                 batch = batch._replace(target=torch.zeros(batch.valid.shape[: 1 + spec.per_element], dtype=torch.long))
             for outputs, target in pieces_of(predictor, batch, settled=True):
                 outputs = with_unknown_classes(spec, outputs, target)
-                marks.append(objective.marks(outputs, target))
+                results.append(objective.row_results(outputs, target))
                 costs += [_costs(spec, *objective.scored(outputs, target))] if spec.per_element else []
             places += [real_indices(batch.valid)[batch.masked().target != UNSCORED]] if spec.per_element else []
-        if not (joined := Marks.joined(marks)).signature.isfinite().all():
+        if not (joined := RowResults.joined(results)).signature.isfinite().all():
             raise PermlabError("Some of its outputs are NaN or infinite.")
         lengths = torch.cat([batch.valid.sum(1) for batch in rows.batches]).numpy()
         return cls(
@@ -56,14 +56,14 @@ class Mistakes:
     @cached_property
     def scores(self) -> np.ndarray:
         """For each row, in the run's own metric."""
-        assert self.marks
-        return (self.marks.loss if self.spec.by_loss else self.marks.score).numpy()
+        assert self.results
+        return (self.results.loss if self.spec.by_loss else self.results.score).numpy()
 
     @cached_property
     def weights(self) -> np.ndarray:
         """How many scored targets each row has."""
-        assert self.marks
-        return self.marks.scored.numpy()
+        assert self.results
+        return self.results.scored.numpy()
 
     @cached_property
     def is_wrong(self) -> np.ndarray:
@@ -81,7 +81,7 @@ class Mistakes:
         """Random rows, if possible of the longest quarter: wrong ones first, and half of each kind."""
         order = np.random.default_rng(0).permutation(len(self.lengths))
         order = order[(self.lengths[order] < np.quantile(self.lengths, 0.75, method="higher")).argsort(kind="stable")]
-        if self.marks is None:
+        if self.results is None:
             return order[:count].tolist()
         order = order[self.weights[order] > 0]
         wrong, right = order[self.is_wrong[order]], order[~self.is_wrong[order]]

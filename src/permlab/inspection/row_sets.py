@@ -18,11 +18,11 @@ from permlab.data.tasks.next_character import ids_of_text, ids_of_windows, windo
 from permlab.data.tasks.protocol import Coding
 from permlab.errors import SettingError
 from permlab.inspection.spelling import Spelling
-from permlab.job.leaks import are_new_to
-from permlab.job.rescoring import own_data
 from permlab.runs.folder import StoredRun
 from permlab.runs.plan import Plan
 from permlab.spec import Batch
+from permlab.training.leaks import are_new_to
+from permlab.training.rescoring import own_data
 
 _MOST_ROWS, _MOST_ELEMENTS, _FEWEST_ROWS = 4000, 60_000, 4  # of one set
 

@@ -10,11 +10,11 @@ from torch import Tensor
 from permlab.inspection.attention_maps import attention_maps
 from permlab.inspection.mistakes import Mistakes
 from permlab.inspection.spelling import Spelling
-from permlab.job.dry_run import LENGTH_ERRORS
 from permlab.nn import Predictor
 from permlab.objective import ranks_of
 from permlab.spec import UNSCORED, Batch
-from permlab.training.evaluation import settled_outputs_for
+from permlab.training.dry_run import is_about_length
+from permlab.training.outputs import settled_outputs_for
 from permlab.training.tracing import Trace, trace
 
 LONGEST_TRACED = 1024  # attention's weights take the square of this in memory
@@ -34,8 +34,8 @@ def traced(predictor: Predictor, row: Batch) -> Trace:
     """Of the row's start, if it is long. Empty if the model takes only whole rows."""
     try:
         return trace(predictor, row.inputs[:, :LONGEST_TRACED], row.valid[:, :LONGEST_TRACED])
-    except LENGTH_ERRORS:
-        if row.valid.shape[1] <= LONGEST_TRACED:
+    except Exception as error:
+        if row.valid.shape[1] <= LONGEST_TRACED or not is_about_length(error):
             raise
         return Trace()
 

@@ -1,7 +1,11 @@
 """A model together with its task's units."""
 
+import functools
 import inspect
+from collections.abc import Mapping
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -21,19 +25,58 @@ def second_argument(model: nn.Module) -> inspect.Parameter | None:
     return next((each for place, each in enumerate(positional) if place or each.kind is each.VAR_POSITIONAL), None)
 
 
+def takes_attention_mask(model: nn.Module) -> bool:
+    """Return True for a model that is called as Hugging Face's are, with ones and zeros under that keyword."""
+    return _has_optional_attention_mask(type(model))  # type: ignore[arg-type]
+
+
+@functools.cache
+def _has_optional_attention_mask(kind: type[nn.Module]) -> bool:
+    try:
+        mask = inspect.signature(kind.forward).parameters.get("attention_mask")
+        is_made_for_permlab = "spec" in inspect.signature(kind).parameters
+    except (TypeError, ValueError, AttributeError):  # compiled code need not say
+        return False
+    return mask is not None and mask.default is not mask.empty and not is_made_for_permlab
+
+
 def call_model(
     model: nn.Module, inputs: Tensor, valid: Tensor, takes_valid: bool, coordinates: Tensor | None = None
 ) -> Tensor:
     if coordinates is not None:
         return model(inputs, valid, coordinates=coordinates)
+    if takes_valid and takes_attention_mask(model):
+        return model(inputs, attention_mask=valid.long())
     if takes_valid:
         return model(inputs, valid)
     if not valid.all():
         raise SettingError(
             f"model: these rows have padding, which {type(model).__name__} would take for elements. Give it "
-            "forward(inputs, valid), with that name, or use rows of one length."
+            "forward(inputs, valid) or forward(input_ids, attention_mask=None), or use rows of one length."
         )
     return model(inputs)
+
+
+class PaddedInputs(nn.Module):
+    """For a model that knows its padding by a `value`, and takes no `valid`. It gets rows padded to `length`."""
+
+    def __init__(self, model: nn.Module, value: float, length: int) -> None:
+        super().__init__()
+        self.model = model
+        self.value = value
+        self.length = length
+
+    def forward(self, inputs: Tensor, valid: Tensor) -> Tensor:
+        rows, length = valid.shape
+        padded = inputs.new_full((rows, max(length, self.length), *inputs.shape[2:]), self.value)
+        padded[:, :length][valid] = inputs[valid]
+        output = _logits_in(self.model(padded))
+        return output[:, :length] if isinstance(output, Tensor) and output.ndim > 2 else output
+
+
+def _logits_in(output: Any) -> Any:
+    """Hugging Face's models return a dict."""
+    return output.get("logits", output) if isinstance(output, Mapping) else getattr(output, "logits", output)
 
 
 class Predictor(nn.Module):
@@ -49,6 +92,7 @@ class Predictor(nn.Module):
         self.model = model
         self.spec = spec
         self.takes_valid = second_argument(model) is not None if takes_valid is None else takes_valid
+        self._item_classes: Tensor | None = None
 
     def forward(self, inputs: Tensor, valid: Tensor | None = None) -> Tensor:
         if valid is None:
@@ -60,7 +104,8 @@ class Predictor(nn.Module):
             coordinates = in_units(coordinates, valid.to(coordinates.device, torch.bool), self.spec)
             lacks_float64 = inputs.is_mps and coordinates.is_floating_point()
             coordinates = (coordinates.float() if lacks_float64 else coordinates).to(inputs.device)
-        output = call_model(self.model, inputs, valid.to(inputs.device, torch.bool), self.takes_valid, coordinates)
+        valid = valid.to(inputs.device, torch.bool)
+        output = _logits_in(call_model(self.model, inputs, valid, self.takes_valid, coordinates))
         if self.spec.regression and isinstance(output, Tensor) and output.ndim == 1:
             output = output[:, None]
         axes = ("batch", "length") if self.spec.per_element else ("batch",)
@@ -71,8 +116,22 @@ class Predictor(nn.Module):
                 f"model: {type(self.model).__name__}.forward returned {found}; "
                 f"return a tensor of shape ({', '.join(axes)}, spec.outputs), here {expected}."
             )
+        if self.spec.item_classes and not self.training:
+            output = self._with_own_items_last(output, inputs, valid)
         output = objective_of(self.spec).in_units(output)
         return output if level is None else output + level.to(output)
+
+    def _with_own_items_last(self, logits: Tensor, inputs: Tensor, valid: Tensor) -> Tensor:
+        """They get the row's lowest logit less one, and not −∞, so that a rare repeat has a finite loss."""
+        if self._item_classes is None:
+            self._item_classes = torch.from_numpy(np.array(self.spec.item_classes))
+        ids = inputs.reshape(*valid.shape, -1)[..., 0].long().masked_fill(~valid, 0)
+        classes = self._item_classes.to(ids.device)[ids]
+        is_own = torch.zeros_like(logits, dtype=torch.bool)
+        is_own[
+            torch.arange(len(ids), device=ids.device)[:, None].expand_as(ids)[classes >= 0], classes[classes >= 0]
+        ] = True
+        return torch.where(is_own, logits.amin(1, keepdim=True) - 1, logits)
 
     def less_level(self, inputs: Tensor, valid: Tensor) -> tuple[Tensor, Tensor | None]:
         """So that a forecast follows a level that drifts. A mean is blind to order, as the last value would not be."""

@@ -8,11 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from permlab.metric import BUILT_IN, Metric
 from permlab.objective import Objective, is_skewed
 from permlab.runs.folder import StoredRun
 from permlab.runs.plan import digest, renamed, shown
 from permlab.runs.result import Result, Symmetry
+from permlab.scoring.metrics import BUILT_IN, Metric
 
 GENERALISES = 0.9
 OF_A_TASK = ["task", "task.path", "task.label"]  # the settings that say what is predicted

@@ -11,7 +11,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 
-from permlab.metric import Metric
 from permlab.report.cells import Cell, Spread, group_by, varying
 from permlab.report.charts import Bar, bar_chart, label_values
 from permlab.report.curves import BY_LAYER, BY_LENGTH, LEARNING, Curve
@@ -30,6 +29,7 @@ from permlab.report.drawing import (
 )
 from permlab.report.findings import listed
 from permlab.report.palette import Palette
+from permlab.scoring.metrics import Metric
 
 _MOST_PANELS, _MOST_SERIES, _MOST_IN_ONE_PANEL = 24, 30, 6
 _CEILING: dict[str, Any] = {"color": "#b2182b", "linestyle": "--", "linewidth": 1.3, "label": "ceiling", "zorder": 3}

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from rich.cells import cell_len, set_cell_size
 
-from permlab.metric import Metric
 from permlab.phrases import those_that_apply
 from permlab.report.cells import GENERALISES, Cell, number, varying
 from permlab.runs.result import BLIND_TO
+from permlab.scoring.metrics import Metric
 
 _LATEX = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from permlab.report.cells import Cell, Run
-from permlab.scorers import LOG_LOSS, Scorer
+from permlab.scoring.metrics import LOG_LOSS, Scorer
 from permlab.verdict.calibration import Outputs, answers_for, best_tuning, merits_of
 from permlab.verdict.rule import Side
 

@@ -13,9 +13,10 @@ from permlab.report.cells import Cell, varying
 from permlab.report.results import by_test_set
 from permlab.report.run_sides import merit_of, side_of
 from permlab.runs.result import Symmetry
-from permlab.scorers import BALANCED_ACCURACY, LOG_LOSS, NDCG, Scorer, scorer_for
+from permlab.scoring.intervals import Trial
+from permlab.scoring.metrics import BALANCED_ACCURACY, LOG_LOSS, NDCG, Scorer, scorer_for
 from permlab.verdict.comparison import Comparison
-from permlab.verdict.rule import Look, Side, Trial, objection_to
+from permlab.verdict.rule import Look, Side, objection_to
 from permlab.verdict.stored_panel import StoredPanel
 
 _NONE_BLIND = "There is no verdict, since no model was blind to all order: use experiment=order_matters."

@@ -1,8 +1,11 @@
 """Digests of the code and the data files behind a run, taken without importing anything."""
 
 import ast
+import subprocess
 import sys
-from collections.abc import Iterator
+import uuid
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
@@ -10,33 +13,28 @@ from typing import Any
 from permlab.errors import SettingError
 from permlab.runs.folder import RunFolder
 from permlab.runs.integrity import file_checksum
-from permlab.runs.live_code import MAIN, live_digest
-from permlab.runs.plan import Fingerprint, Plan, digest, has_effect, leaves
+from permlab.runs.plan import Fingerprint, Plan, digest, has_effect, is_installed, leaves
 
 _PACKAGE = Path(__file__).parents[1]
 # A plan holds the settings, and these only say where a run goes and how it is shown.
 _WITHOUT_EFFECT = (
     "__",
-    "arguments",
-    "cli",
-    "commands/",
+    "cli/",
     "inspection/",
     "progress",
     "reorder",
     "report/",
     "runs/",
-    "scorers",
     "shuffle/",
     "sweep/",
     "testing",
-    "training/board",
-    "training/loggers",
+    "training/callbacks/progress_bar",
     "training/pictures",
-    "training/progress_bar",
-    "training/tiles",
+    "training/tensorboard",
     "training/tracing",
     "verdict/",
 )
+MAIN = "__main__"
 # A result records their versions, so their files are not plug-ins.
 LIBRARIES = ("permlab", "torch", "lightning", "torchmetrics")
 
@@ -65,8 +63,20 @@ def changed_file(plan: Plan) -> str | None:
     return None
 
 
-def is_installed(path: Path) -> bool:
-    return not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+def git_commit(folder: str) -> str | None:
+    """The commit that is checked out in `folder`, with "-dirty" if tracked files differ from it. None outside git."""
+    command = ["git", "-C", folder, "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    try:
+        return subprocess.run(command, capture_output=True, text=True, check=False).stdout.strip() or None
+    except OSError:
+        return None
+
+
+def source_folders(plugins: Iterable[str], code_paths: list[str]) -> list[str]:
+    """Of the folders that Python imports from, those that hold some of the user's own files."""
+    files = [Path(name) for name in plugins if not is_installed(Path(name))]
+    folders = dict.fromkeys(str(Path(each).absolute()) for each in (*code_paths, *sys.path))
+    return [folder for folder in folders if any(file.is_relative_to(folder) for file in files)]
 
 
 def module_files(name: str, roots: list[str]) -> list[Path]:
@@ -87,9 +97,16 @@ class Fingerprinter:
 
     def __init__(self, code_paths: list[str]) -> None:
         self._roots = [*code_paths, *sys.path]
-        self._package = package_digest()
         self._plugins: dict[str, dict[str, str]] = {}
         self._data: dict[str, str] = {}
+
+    @cached_property
+    def _package(self) -> str:
+        return package_digest()
+
+    def plugins(self, targets: Iterable[str]) -> dict[str, str]:
+        """The digest of each of the user's files that these targets need."""
+        return {file: each for target in targets for file, each in self._plugin(target).items()}
 
     def __call__(self, settings: dict[str, Any]) -> Fingerprint:
         """Files are listed in the order of their settings, so two that swap their contents do not pass for the same."""
@@ -114,7 +131,8 @@ class Fingerprinter:
     def _plugin(self, target: str) -> dict[str, str]:
         """The plug-in's file, and those of the user's own files that it imports."""
         if target not in self._plugins and target.startswith(f"{MAIN}."):
-            self._plugins[target] = {target: live_digest(target, self._is_users)}
+            # No file need hold a script's or a notebook's code as it is now, so such a run is never reused.
+            self._plugins[target] = {target: uuid.uuid4().hex[:10]}
         if target not in self._plugins:
             found: dict[str, str] = {}
             waiting = [] if target.partition(".")[0] in LIBRARIES else module_files(target, self._roots)
@@ -126,10 +144,6 @@ class Fingerprinter:
                         waiting += [each for each in self._imports(file) if not is_installed(each)]
             self._plugins[target] = found
         return self._plugins[target]
-
-    def _is_users(self, module: str) -> bool:
-        is_standard = module.partition(".")[0] in sys.stdlib_module_names
-        return not is_standard and not all(is_installed(Path(file)) for file in self._plugin(module))
 
     def _imports(self, file: Path) -> Iterator[Path]:
         try:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -24,12 +25,12 @@ from permlab.runs.integrity import (
     read_record,
     with_checksum,
 )
-from permlab.runs.plan import Plan, digest
+from permlab.runs.plan import Plan, digest, is_installed
 from permlab.runs.result import Result
 from permlab.runs.writing import as_json, write_file
 
 
-class Standing(NamedTuple):
+class Status(NamedTuple):
     """How far a folder has come with a plan."""
 
     done: bool = False
@@ -49,6 +50,7 @@ class RunFolder:
         self.test_rows = path / "test_rows.npz"
         self.row_ids = path / "row_ids.npz"
         self.encoding = path / "encoding.json"
+        self.code = path / "code"
         self.traceback = path / "traceback.txt"
         self.result = path / "result.json"
 
@@ -58,10 +60,17 @@ class RunFolder:
         named = [file for file in vars(self).values() if file != self.path]
         return [*named, *self.path.glob("*tfevents*")]
 
+    def copy_of(self, source: str, plan: Plan) -> Path:
+        """Where the run keeps its copy of a plug-in's file or folder."""
+        return self.code / os.path.relpath(source, os.path.commonpath(plan.source_folders))
+
     @property
     def has_trained(self) -> bool:
         """Whether it holds weights or scores."""
         return self.checkpoint.exists() or self.test_rows.exists()
+
+    def name_of(self, file: Path) -> str:
+        return file.relative_to(self.path).as_posix()
 
     def read(self) -> "StoredRun":
         """Read the result. Raise FileNotFoundError if there is none, and DamagedRunError if it cannot be used."""
@@ -86,25 +95,25 @@ class RunFolder:
         run.check_files()
         return run
 
-    def standing(self, plan: Plan) -> Standing:
+    def status(self, plan: Plan) -> Status:
         try:
             run = self.read()
         except FileNotFoundError:
             if not self.plan.exists():
-                return Standing()
+                return Status()
             changed = self._changed_since_start(plan)
-            return Standing(can_continue=not changed, reason=changed)
+            return Status(can_continue=not changed, reason=changed)
         except DamagedRunError:
-            return Standing(reason="its result.json is damaged")
+            return Status(reason="its result.json is damaged")
         if changed := plan.change_since(run.plan):
-            return Standing(reason=changed)
+            return Status(reason=changed)
         if run.result.error is not None:
-            return Standing(can_continue=True, reason="it failed before")
+            return Status(can_continue=True, reason="it failed before")
         try:
             run.check_files()
         except DamagedRunError as damage:
-            return Standing(reason=f"its {damage.path.name} {damage.problem}")
-        return Standing(done=True)
+            return Status(reason=f"its {damage.path.name} {damage.problem}")
+        return Status(done=True)
 
     def stored_plan(self) -> Plan | None:
         for file in (self.plan, self.result):
@@ -124,18 +133,25 @@ class RunFolder:
         old = self.stored_plan()
         return plan.change_since(old) if old else "its plan.json is damaged"
 
-    def begin(self, plan: Plan, standing: Standing) -> "RunFolder | None":
+    def begin(self, plan: Plan, status: Status) -> "RunFolder | None":
         """Make the folder ready for training, and say where anything that it held of another attempt is kept."""
-        kept = self._set_aside() if standing.reason else None
+        kept = self._set_aside() if status.reason else None
         self.path.mkdir(parents=True, exist_ok=True)
         # Training writes its curves again from the checkpoint, so old events would show twice.
         for leftover in (*self.path.glob("events.out.tfevents.*"), *self.path.glob(".*.tmp")):
             leftover.unlink()
-        if not standing.can_continue:
+        if not status.can_continue:
             self.checkpoint.unlink(missing_ok=True)
         write_file(self.plan, as_json(with_checksum(asdict(plan))), durable=False)
         write_file(self.config, plan.as_yaml(), durable=False)
-        if kept and standing.can_continue and kept.checkpoint.exists():
+        for source in plan.fingerprint.plugins:
+            if not is_installed(Path(source)) and any(
+                Path(source).is_relative_to(each) for each in plan.source_folders
+            ):
+                copy = self.copy_of(source, plan)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                write_file(copy, Path(source).read_bytes(), durable=False)
+        if kept and status.can_continue and kept.checkpoint.exists():
             shutil.move(kept.checkpoint, self.checkpoint)
         return kept
 
@@ -150,8 +166,8 @@ class RunFolder:
 
     def finish(self, result: Result) -> Result:
         """Write result.json, which comes last and vouches for the other files."""
-        files = (self.checkpoint, self.test_rows, self.row_ids, self.encoding)
-        result = replace(result, checksums={file.name: file_checksum(file) for file in files if file.exists()})
+        files = [self.checkpoint, self.test_rows, self.row_ids, self.encoding, *self.code.rglob("*.py")]
+        result = replace(result, checksums={self.name_of(file): file_checksum(file) for file in files if file.exists()})
         if not result.plan.is_debug:
             write_file(self.result, as_json(result.to_json()))
         return result
@@ -178,9 +194,14 @@ class StoredRun:
     def plan(self) -> Plan:
         return self.result.plan
 
+    @property
+    def copied_code_folders(self) -> list[str]:
+        """The folders from which the copies of its plug-ins are imported."""
+        return [str(self.folder.copy_of(each, self.plan).resolve()) for each in self.plan.source_folders]
+
     def has(self, file: Path) -> bool:
         """Return True if the run wrote this one of its folder's files."""
-        return file.name in self.result.checksums
+        return self.folder.name_of(file) in self.result.checksums
 
     def contents(self, file: Path) -> bytes:
         """The bytes of one of its folder's files. Raise DamagedRunError unless they are those that the run wrote."""
@@ -190,7 +211,7 @@ class StoredRun:
             raise DamagedRunError(file, "is missing") from None
         except OSError as error:
             raise PermlabError(about_file(error)) from error
-        if expected := self.result.checksums.get(file.name):
+        if expected := self.result.checksums.get(self.folder.name_of(file)):
             is_intact = checksum(contents) == expected
         else:
             is_intact = file.suffix == ".json" or is_intact_archive(contents)
@@ -217,8 +238,8 @@ class StoredRun:
 
     def check_files(self) -> None:
         """Raise DamagedRunError if a file that the run wrote is missing or damaged."""
-        for file in filter(self.has, self.folder.files):
-            self.contents(file)
+        for name in self.result.checksums:
+            self.contents(self.path / name)
         _ = self.encoding  # without a checksum, only reading it shows that it is whole
 
 

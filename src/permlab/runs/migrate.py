@@ -23,15 +23,21 @@ _FILE_SETTINGS_OF_1_1 = dict.fromkeys(["sequence", "time", "recent"]) | {
 _FILE_SETTINGS_OF_1_2: dict[str, Any] = {"exact_labels": False, "horizon": 1} | dict.fromkeys(
     ["static", "numbers", "categories", "time_format", "label_pattern", "window", "holdout"]
 )
+_FILE_SETTINGS_OF_2_0 = {"positive": None}
 _ADDED_ARGUMENTS: dict[str, dict[str, Any]] = {
     "permlab.nn.Transformer": {"norm_first": False, "activation": "relu", "scalable_softmax": False},
     "permlab.nn.Rope": {"share": 1.0, "keep_frequencies": False}
     | dict.fromkeys(["skip_every", "stretch", "max_positions"]),
     "permlab.data.FileTask": _FILE_SETTINGS_OF_1_1 | _FILE_SETTINGS_OF_1_2,
 }
-_ADDED_SETTINGS: dict[str, Any] = {"audit": True, "init_from": None, "loss": {}}
+_ADDED_SETTINGS: dict[str, Any] = {
+    "audit": True,
+    "init_from": None,
+    "loss": {},
+    "learner": {"_target_": "permlab.training.Learner"},
+}
 _ADDED_TRAINER_SETTINGS = {"accumulate_grad_batches": 1, "precision": "32-true", "monitor": None}
-_ADDED_CHOICES = {"optimizer": "adamw", "scheduler": "auto", "loss": "auto"} | dict.fromkeys(
+_ADDED_CHOICES = {"optimizer": "adamw", "scheduler": "auto", "loss": "auto", "learner": "default"} | dict.fromkeys(
     ["metrics", "callbacks", "logger"]
 )
 
@@ -95,6 +101,8 @@ def _with_added_arguments(node: Any) -> Any:
     if not isinstance(node, dict):
         return node
     node = {name: _with_added_arguments(value) for name, value in node.items() if name != "_test_only_"}
+    if node.get("_target_") == "permlab.data.FileTask":
+        node = _filled(node, _FILE_SETTINGS_OF_2_0)
     if node.get("_target_") in _ADDED_ARGUMENTS:
         return _filled(node, _ADDED_ARGUMENTS[node["_target_"]])
     for added in _ADDED_ARGUMENTS.values():
@@ -123,7 +131,9 @@ def result(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
         "about": stored.get("about") or _TASK_DESCRIPTIONS_OF_1_0.get(target, ""),
         "training": stored.get("training", {}) | {"validation_digest": _validation_digest(stored, run_plan)},
         # Release 1.2.0 left these settings out of the name at their defaults, so that it could read the files of 1.1.0.
-        "panel": run_plan.panel_name(without={f"task.{name}": value for name, value in _FILE_SETTINGS_OF_1_2.items()}),
+        "panel": run_plan.panel_name(
+            without={f"task.{name}": value for name, value in (_FILE_SETTINGS_OF_1_2 | _FILE_SETTINGS_OF_2_0).items()}
+        ),
     }
 
 
@@ -163,7 +173,7 @@ def encoding(stored: dict[str, Any], stored_result: dict[str, Any]) -> dict[str,
 
     layout = stored["layout"]
     is_log = stored.get("sequence") is not None
-    added = dict.fromkeys(["next_label", "group", "sequence", "time", "time_kind"]) | {
+    added: dict[str, Any] = dict.fromkeys(["next_label", "group", "sequence", "time", "time_kind"]) | {
         "static": [],
         "static_kinds": [],
         "event_kinds": [layout["tokens"]] * layout["per_step"] if is_log else [],
@@ -172,7 +182,7 @@ def encoding(stored: dict[str, Any], stored_result: dict[str, Any]) -> dict[str,
         "dates": "auto",
         "remarks": [],
         "selection": {},
-        "finds_relatives": release == "1.2",  # the others split a file without looking for overlapping rows
+        "split_rules": 2 if release == "1.2" else 1,
     }
     current = _filled(stored, added)
     if current.pop("is_conll", False):

@@ -12,13 +12,14 @@ from typing import Any
 import yaml
 
 from permlab.runs.integrity import validated
-from permlab.scorers import CHOOSABLE
+from permlab.scoring.metrics import CHOOSABLE
 
 PARTS = ("pe", "positions", "mask", "pool")  # the groups that a model may use or ignore
-GROUPS = ("task", "model", *PARTS, "optimizer", "scheduler", "loss", "metrics", "callbacks", "logger")
+GROUPS = ("task", "model", *PARTS, "learner", "optimizer", "scheduler", "loss", "metrics", "callbacks", "logger")
 _USUAL_CHOICES = {
     "model": "transformer",
     "positions": "index",
+    "learner": "default",
     "optimizer": "adamw",
     "scheduler": "auto",
     "loss": "auto",
@@ -52,6 +53,8 @@ class Plan:
     changed: dict[str, Any] = field(default_factory=dict)  # the settings that the command moved from their defaults
     fingerprint: Fingerprint = Fingerprint()
     code_paths: list[str] = field(default_factory=list)  # where plug-ins are imported from
+    source_folders: list[str] = field(default_factory=list)  # those, or others on Python's path, that hold its plug-ins
+    commit: str | None = None  # of the git checkout that holds the plug-ins, or else the working directory
     command: str = ""
     for_testing: list[str] = field(default_factory=list)  # settings of which its options say that only tests use them
     weights: str | None = None  # the same for runs that train the same weights
@@ -173,6 +176,11 @@ def _short_names(paths: list[Any]) -> list[str]:
 
 def _first_to_differ(was: dict[str, str], now: dict[str, str]) -> str:
     return next((PurePath(path).name for path in (*now, *was) if was.get(path) != now.get(path)), "its files")
+
+
+def is_installed(path: Path) -> bool:
+    """Return True for a file of an installed package, and False for one of the user's own."""
+    return not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
 
 
 def has_effect(name: str) -> bool:

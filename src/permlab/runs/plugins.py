@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from permlab.errors import SettingError, describe
-from permlab.runs.fingerprint import is_installed, module_files
-from permlab.runs.live_code import MAIN
+from permlab.runs.fingerprint import MAIN, module_files
+from permlab.runs.plan import is_installed
 
 
 class PluginImportError(SettingError):

@@ -3,10 +3,10 @@
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from permlab.metric import Metric, monitored
 from permlab.objective import OBJECTIVES, Objective
 from permlab.runs.integrity import validated, with_checksum
 from permlab.runs.plan import Plan
+from permlab.scoring.metrics import Metric, monitored
 
 if TYPE_CHECKING:  # a reader knows which scores a run has
     Score = Any
@@ -30,7 +30,7 @@ class Training:
     steps: int = 0
     kept_step: int = 0  # whose weights were tested
     converged: bool | None = None  # whether trainer.patience ran out
-    validation: dict[str, float] = field(default_factory=dict)  # of the kept weights
+    validation: dict[str, Score] = field(default_factory=dict)  # of the kept weights
     continued_from: int = 0
     seconds: float = 0.0
     device: str | None = None
@@ -81,7 +81,7 @@ class Result:
     data: dict[str, Any] = field(default_factory=dict)  # counts of rows, and the task's own details
     probe: Probe | None = None
     training: Training = Training()
-    history: list[dict[str, int | float]] = field(default_factory=list)
+    history: list[dict[str, int | Score]] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     ignored: dict[str, str] = field(default_factory=dict)  # choices that the data proved to have no effect

@@ -7,12 +7,12 @@ import numpy as np
 from permlab.data.rows import factorised
 from permlab.errors import SettingError
 from permlab.phrases import figure
-from permlab.scorers import AUROC, LOG_LOSS, Scorer, scorer_for
+from permlab.scoring.intervals import Trial
+from permlab.scoring.metrics import AUROC, LOG_LOSS, Scorer, scorer_for
 from permlab.shuffle.answers import Reading
 from permlab.shuffle.orders import window_orders
 from permlab.shuffle.outcome import Reordering, ShuffleTest
 from permlab.shuffle.trials import Trials
-from permlab.verdict.rule import Trial
 from permlab.verdict.stretches import WindowLoss, costliest, losses_by_place, windows_over
 
 _LEAST_CHANCE = 1e-15  # a chance of 0 would cost infinitely many bits

@@ -12,7 +12,7 @@ from permlab.budget import Budget
 from permlab.errors import SettingError
 from permlab.limits import Limit
 from permlab.phrases import those_that_apply
-from permlab.scorers import scorer_named
+from permlab.scoring.metrics import scorer_named
 from permlab.shuffle.answers import Reading, labels_of, reading_of
 from permlab.shuffle.flips import flips_of
 from permlab.shuffle.outcome import Reordering, ShuffleTest

@@ -8,13 +8,13 @@ import yaml
 
 from permlab.errors import SettingError, suggestion
 from permlab.limits import Limit
-from permlab.metric import BUILT_IN
 from permlab.packaged import PACKAGED
-from permlab.runs.live_code import MAIN
+from permlab.runs.fingerprint import MAIN
 from permlab.runs.plan import GROUPS, PARTS, RUN_FOLDER, flatten, leaves
+from permlab.scoring.metrics import BUILT_IN
 from permlab.sweep.composer import BASE, without_limits
 
-_ALWAYS_BUILT = ("task", "model", "optimizer", "scheduler")
+_ALWAYS_BUILT = ("task", "model", "learner", "optimizer", "scheduler")
 _MOST_PARAMETERS = 500_000_000
 _MOST_BATCH_ELEMENTS = 2**22
 _REQUIRED = [name for name in flatten(without_limits(BASE)) if name not in ("defaults", "output_dir")]

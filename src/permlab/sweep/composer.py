@@ -208,22 +208,22 @@ def describe_groups(config_dir: Path | None) -> str:
     return "\n".join(["groups:", *(textwrap.fill(line, 100, subsequent_indent="      ") for line in lines), ""])
 
 
-class _TicketLoader:
+class _JobLoader:
     """Stands in for Hydra's config loader in a job, whose config is composed already."""
 
     def load_sweep_config(self, master: DictConfig, overrides: list[str]) -> DictConfig:
         config = copy.deepcopy(master)
         path = f"{master.hydra.sweep.dir}/{overrides[0].partition('=')[2]}"
-        OmegaConf.update(config, "ticket", path.replace("${", r"\${"), force_add=True)
+        OmegaConf.update(config, "job_file", path.replace("${", r"\${"), force_add=True)
         return config
 
 
 def launcher_for(config: DictConfig, folder: Path, job: Callable[[Any], Any]) -> Any:
-    """The launcher that `config` names. For `ticket=NAME`, it gives `job` that file in `folder` as `.ticket`."""
+    """The launcher that `config` names. For `job_file=NAME`, `job` gets that file in `folder` as `.job_file`."""
     _set_globals()
     config.hydra.sweep.dir, config.hydra.sweep.subdir = str(folder).replace("${", r"\${"), ""
     config.hydra.output_subdir, config.hydra.job.chdir = None, False
-    loader: Any = _TicketLoader()
+    loader: Any = _JobLoader()
     context = HydraContext(config_loader=loader, callbacks=Callbacks(config))
     return Plugins.instance().instantiate_launcher(hydra_context=context, task_function=job, config=config)
 

@@ -10,7 +10,6 @@ from hydra.core.override_parser.types import Override
 from omegaconf import OmegaConf
 
 from permlab.errors import PermlabError, SettingError, about_file
-from permlab.job.trust import Trust
 from permlab.report.best_run import runs_at
 from permlab.runs.folder import RunFolder
 from permlab.runs.plan import PARTS, Plan, flatten, is_only_for_testing, leaves, renamed
@@ -19,8 +18,10 @@ from permlab.sweep.checks import check_metric_entries, check_settings_limits, de
 from permlab.sweep.composer import Composer, composing
 from permlab.sweep.overrides import as_lines, escaped, parsed
 from permlab.sweep.planning import is_among, make_paths_absolute, to_plain
+from permlab.training.trust import Trust
 
-_FOR_READING = ("task.path", "task.exact_labels")
+# These change no weight of a trained run.
+_FOR_SCORING = ("task.path", "task.exact_labels", "task.positive", "trainer.accelerator", "trainer.devices")
 
 
 def evaluate(
@@ -68,7 +69,7 @@ def evaluate_runs(folder: Path, lines: list[str], trust: Trust) -> tuple[list[di
             override
         ):
             raise SettingError(f"{override.key_or_group} is not a setting of the runs in {folder}.")
-    from permlab.job.rescoring import rescore  # only now, so that a mistake is answered at once
+    from permlab.training.rescoring import rescore  # only now, so that a mistake is answered at once
 
     found, notes = [], list[str]()
     for run, plan in zip(runs, plans, strict=True):
@@ -93,7 +94,7 @@ def _tested_otherwise(plan: Plan, overrides: list[Override], composer: Composer)
             config.metrics = OmegaConf.to_container(chosen.get("metrics") or OmegaConf.create({}))
         elif composer.is_group(override) or is_among(name, flatten(to_plain(config, False))) or override.is_force_add():
             changes_a_score = is_only_for_testing(name) and name not in ("audit", "probe")
-            if not (changes_a_score or name in (*_FOR_READING, *plan.for_testing, *declared_for_testing(plan.config))):
+            if not (changes_a_score or name in (*_FOR_SCORING, *plan.for_testing, *declared_for_testing(plan.config))):
                 raise SettingError(
                     f"{name} cannot be changed for trained weights. Set task.test_lengths, task.test_path, metrics, "
                     "data.test_rows, data.length_rows or pe.stretch, or else train with it."

@@ -7,28 +7,28 @@ from functools import partial
 import psutil
 from rich.console import Console
 
-from permlab.job.worker import Attempt, Foreground
 from permlab.report.terminal import short_path
+from permlab.runs.job import Job
 from permlab.runs.plugins import as_on_disk
-from permlab.runs.ticket import Ticket
 from permlab.sweep.watcher import Watcher
+from permlab.sweep.worker import Attempt, Foreground
 
 
-def run_here(tickets: list[Ticket], console: Console) -> Watcher:
+def run_here(jobs: list[Job], console: Console) -> Watcher:
     """One after another."""
-    from permlab.job.callers_process import as_a_guest
+    from permlab.training.process import as_a_guest
 
-    watcher = Watcher(console, tickets)
-    for ticket in tickets:
-        if ticket.plan.is_debug:
-            shutil.rmtree(ticket.folder.path, ignore_errors=True)
+    watcher = Watcher(console, jobs)
+    for job in jobs:
+        if job.plan.is_debug:
+            shutil.rmtree(job.folder.path, ignore_errors=True)
         bar_stream = None if console.quiet else sys.stderr
-        attempt = Attempt(ticket, Foreground(partial(watcher.take, ticket), bar_stream))
-        with as_a_guest(), as_on_disk(ticket.plan.fingerprint.plugins, since=psutil.Process().create_time()):
+        attempt = Attempt(job, Foreground(partial(watcher.take, job), bar_stream))
+        with as_a_guest(), as_on_disk(job.plan.fingerprint.plugins, since=psutil.Process().create_time()):
             attempt.make()
-        watcher.errors[ticket.path] = attempt.error
-        if ticket.plan.is_debug:
-            for profile in ticket.folder.path.glob("fit-*.txt"):
+        watcher.errors[job.path] = attempt.error
+        if job.plan.is_debug:
+            for profile in job.folder.path.glob("fit-*.txt"):
                 console.print(profile.read_text(errors="replace"))
-            console.print(f"A debug run leaves no result. Its logs are in {short_path(ticket.folder.path)}.")
+            console.print(f"A debug run leaves no result. Its logs are in {short_path(job.folder.path)}.")
     return watcher

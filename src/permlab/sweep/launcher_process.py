@@ -11,10 +11,10 @@ from typing import Any
 from omegaconf import DictConfig
 
 from permlab.errors import describe
-from permlab.job.machine import serve
-from permlab.job.worker import run_ticket
+from permlab.runs.machine import serve
 from permlab.runs.writing import write_file
 from permlab.sweep.composer import launcher_for
+from permlab.sweep.worker import run_job
 from permlab.sweep.working_folder import JOB_LIST
 
 SUBMITIT = ("LocalLauncher", "SlurmLauncher")
@@ -24,7 +24,7 @@ SUBMITIT = ("LocalLauncher", "SlurmLauncher")
 class Order:
     config: DictConfig  # Hydra's own section
     folder: Path  # the sweep's working folder
-    tickets: list[str]
+    job_files: list[str]
     workers: int
     parent: int
 
@@ -45,14 +45,14 @@ def main(order_file: str) -> None:
 
 
 def _launch(order: Order) -> Any:
-    launcher = launcher_for(order.config, order.folder, run_ticket)
+    launcher = launcher_for(order.config, order.folder, run_job)
     if type(launcher).__name__ == "JoblibLauncher":
         launcher.joblib |= {"n_jobs": order.workers, "initializer": serve, "initargs": (os.getpid(),)}
         if launcher.joblib["batch_size"] == "auto":
             launcher.joblib["batch_size"] = 1
     elif type(launcher).__name__ in SUBMITIT:
         _wait_for_every_job(order.folder / JOB_LIST)
-    return launcher.launch([[f"ticket={name}"] for name in order.tickets], initial_job_idx=0)
+    return launcher.launch([[f"job_file={name}"] for name in order.job_files], initial_job_idx=0)
 
 
 def _wait_for_every_job(job_list: Path) -> None:

@@ -17,9 +17,9 @@ from omegaconf import DictConfig, OmegaConf
 from rich.console import Console
 
 from permlab.errors import PermlabError
-from permlab.job.machine import end_children, memory_limit
+from permlab.runs.job import Job, Progress
+from permlab.runs.machine import end_children, memory_limit
 from permlab.runs.plan import Plan, leaves
-from permlab.runs.ticket import Status, Ticket
 from permlab.runs.writing import write_file
 from permlab.sweep.launcher_process import SUBMITIT, Order
 from permlab.sweep.watcher import Watcher
@@ -36,25 +36,25 @@ _HOST = (
 )
 
 
-def launch(config: DictConfig, tickets: list[Ticket], console: Console) -> Watcher:
+def launch(config: DictConfig, jobs: list[Job], console: Console) -> Watcher:
     """Train the runs. `config` holds Hydra's own section."""
-    for ticket in tickets:
-        ticket.write()
-    with Watcher(console, tickets) as watcher:
-        _Launcher(config, tickets, watcher).run()
+    for job in jobs:
+        job.write()
+    with Watcher(console, jobs) as watcher:
+        _Launcher(config, jobs, watcher).run()
     return watcher
 
 
 class _Launcher:
-    def __init__(self, config: DictConfig, tickets: list[Ticket], watcher: Watcher) -> None:
-        self._config, self._folder, self._tickets, self._watcher = config, tickets[0].path.parent, tickets, watcher
+    def __init__(self, config: DictConfig, jobs: list[Job], watcher: Watcher) -> None:
+        self._config, self._folder, self._jobs, self._watcher = config, jobs[0].path.parent, jobs, watcher
         self._name = config.hydra.runtime.choices["hydra/launcher"]
         self._kind = str(config.hydra.launcher._target_).rpartition(".")[2]
         chosen = config.hydra.launcher.get("n_jobs") if self._kind == "JoblibLauncher" else None
-        self._workers = worker_count([ticket.plan for ticket in tickets]) if chosen in (None, -1) else int(chosen or 0)
+        self._workers = worker_count([job.plan for job in jobs]) if chosen in (None, -1) else int(chosen or 0)
 
     def run(self) -> None:
-        count, is_local = len(self._tickets), self._kind in ("JoblibLauncher", "LocalLauncher")
+        count, is_local = len(self._jobs), self._kind in ("JoblibLauncher", "LocalLauncher")
         if count > 1:
             how = f"{self._workers} at a time" if is_local else f"with hydra/launcher={self._name}"
             self._watcher.print(f"Training {count} runs, {how}.")
@@ -64,13 +64,13 @@ class _Launcher:
                 f"then trains on the CPU. Set {setting}=1, or trainer.accelerator=cpu."
             )
         size = self._batch_size()
-        waiting = [self._tickets[first : first + size] for first in range(0, count, size)]
+        waiting = [self._jobs[first : first + size] for first in range(0, count, size)]
         while waiting:
             waiting += self._run_batch(waiting.pop(0))
 
     def _missing_request_for_gpus(self) -> str | None:
         """The setting that would ask for one, if the launcher hides GPUs from jobs that do not."""
-        is_for_cpu = all(ticket.plan.config["trainer"]["accelerator"] == "cpu" for ticket in self._tickets)
+        is_for_cpu = all(job.plan.config["trainer"]["accelerator"] == "cpu" for job in self._jobs)
         settings = leaves(OmegaConf.to_container(self._config.hydra.launcher))
         if is_for_cpu or any(
             value and "gpu" in f"{name} {value}" for name, value in settings if name.endswith(_REQUESTS)
@@ -81,34 +81,34 @@ class _Launcher:
         return "+hydra.launcher.ray.remote.num_gpus" if self._kind == "RayLauncher" else None
 
     def _batch_size(self) -> int:
-        count, asked = len(self._tickets), self._config.hydra.sweeper.max_batch_size or -1
+        count, asked = len(self._jobs), self._config.hydra.sweeper.max_batch_size or -1
         most = {"LocalLauncher": self._workers, "SlurmLauncher": _LONGEST_ARRAY}  # the first starts all that it gets
         return min(most.get(self._kind, count), asked if asked > 0 else count)
 
-    def _run_batch(self, batch: list[Ticket]) -> list[list[Ticket]]:
+    def _run_batch(self, batch: list[Job]) -> list[list[Job]]:
         """Return the batches that are to be tried again."""
         answer = self._answer_to(batch)
-        for ticket, status in zip(batch, answer.get("statuses", []), strict=False):
-            self._watcher.take(ticket, Status(**status))
-        left = [ticket for ticket in batch if not self._watcher.has_ended(ticket)]
-        started = [ticket for ticket in left if ticket.status()]
+        for job, progress in zip(batch, answer.get("statuses", []), strict=False):
+            self._watcher.take(job, Progress(**progress))
+        left = [job for job in batch if not self._watcher.has_ended(job)]
+        started = [job for job in left if job.progress()]
         if len(left) == len(batch) and not started:
             raise PermlabError(f"hydra/launcher={self._name} could not start the runs ({answer['error']}).")
         if len(batch) > 1 and self._kind not in SUBMITIT:
             # One worker's death ends them all, so the runs that were going get a second try, each alone.
-            rest = [ticket for ticket in left if ticket not in started]
-            alone = [[ticket] for ticket in started]
+            rest = [job for job in left if job not in started]
+            alone = [[job] for job in started]
             return [rest, *alone] if rest else alone
         message = "Its process died, perhaps for lack of memory or time: lower data.batch_size, or check the plug-in."
-        for ticket in left:
+        for job in left:
             with suppress(OSError):
-                if not ticket.folder.result.exists():
-                    ticket.folder.fail(ticket.plan, message, answer.get("details", ""))
-            self._watcher.take(ticket, Status(progress=1.0, outcome=message, failed=True))
+                if not job.folder.result.exists():
+                    job.folder.fail(job.plan, message, answer.get("details", ""))
+            self._watcher.take(job, Progress(share=1.0, outcome=message, failed=True))
         return []
 
-    def _answer_to(self, batch: list[Ticket]) -> dict[str, Any]:
-        names, order = [ticket.path.name for ticket in batch], self._folder / "order"
+    def _answer_to(self, batch: list[Job]) -> dict[str, Any]:
+        names, order = [job.path.name for job in batch], self._folder / "order"
         write_file(
             order, pickle.dumps(Order(self._config, self._folder, names, self._workers, os.getpid())), durable=False
         )
@@ -119,7 +119,7 @@ class _Launcher:
                         answer, _ = host.communicate(timeout=0.25)
                         break
                     self._watcher.poll()
-                    if len(self._tickets) - len(self._watcher.ended) < max(2, self._workers):
+                    if len(self._jobs) - len(self._watcher.ended) < max(2, self._workers):
                         import_module("permlab.report.publishing")  # it takes a second, and a core is idle now
             except BaseException:
                 self._stop(host.pid)

@@ -15,7 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from permlab.errors import SettingError, describe, suggestion
-from permlab.runs.fingerprint import Fingerprinter
+from permlab.runs.fingerprint import Fingerprinter, git_commit, source_folders
 from permlab.runs.folder import RunFolder
 from permlab.runs.plan import GROUPS, PARTS, Plan, flatten, has_effect, settings_of, training_settings, weights_identity
 from permlab.runs.plugins import code_folders
@@ -116,17 +116,21 @@ class _Planner:
         self._check_all_applied()
         code_paths = code_folders(self._composer.config_dir)
         fingerprint, plans = Fingerprinter(code_paths), dict[str, Plan]()
+        commit = git_commit(code_paths[0])
         for cell in cells:
             check_config(cell.config, "debug" in cell.choices, in_process)
             config = without_limits(cell.config)
             precision = config["trainer"]["precision"]
             config["trainer"]["precision"] = _PRECISIONS.get(precision, precision)
+            digests = fingerprint(settings_of(config))
             plan = Plan(
                 choices=cell.choices | {"seed": config["seed"]},
                 config=config,
                 changed=cell.changed,
-                fingerprint=fingerprint(settings_of(config)),
+                fingerprint=digests,
                 code_paths=code_paths,
+                source_folders=source_folders(digests.plugins, code_paths),
+                commit=commit,
                 command=command,
                 for_testing=declared_for_testing(cell.config),
             )

@@ -9,19 +9,19 @@ from typing import Any
 from rich.console import Console
 
 from permlab.errors import PermlabError, about_file
-from permlab.job.worker import take_over_process
 from permlab.report.results import Results
 from permlab.report.terminal import new_console, short_path
 from permlab.runs.folder import Manifest, RunFolder, folders_for, stored_plans
+from permlab.runs.job import Job, jobs_for
 from permlab.runs.plan import Plan
 from permlab.runs.plugins import config_folder
-from permlab.runs.ticket import Ticket, tickets_for
 from permlab.runs.writing import ReportFolder, make_writable
 from permlab.sweep.foreground import run_here
 from permlab.sweep.launching import launch
 from permlab.sweep.overrides import as_lines
 from permlab.sweep.planning import Sweep, plan_sweep
 from permlab.sweep.watcher import Failure
+from permlab.sweep.worker import take_over_process
 from permlab.sweep.working_folder import working_folder
 
 _MOST_RUNS_THAT_TENSORBOARD_TICKS = 40
@@ -94,19 +94,17 @@ def run_sweep(
             beside = {name: plan for name, plan in stored.items() if plan} | {
                 each.path.name: plan for plan, each in runs
             }
-            tickets = tickets_for(waiting, beside, working)
+            jobs = jobs_for(waiting, beside, working)
             if in_foreground and owns_process:
                 take_over_process()
-            while tickets:
-                watcher = run_here(tickets, console) if in_foreground else launch(sweep.hydra, tickets, console)
+            while jobs:
+                watcher = run_here(jobs, console) if in_foreground else launch(sweep.hydra, jobs, console)
                 failures += watcher.failures
-                tickets = _left_undone(watcher.passed_over, console)
+                jobs = _left_undone(watcher.passed_over, console)
     if failures:
         manifest = manifest._replace(folders=[folder.path.name for plan, folder in runs if not _is_stale(folder, plan)])
         manifest.write(output_dir)
-    judged = [
-        (plan, folder) for plan, folder in runs if plan.config.get("quick_learners") and folder.standing(plan).done
-    ]
+    judged = [(plan, folder) for plan, folder in runs if plan.config.get("quick_learners") and folder.status(plan).done]
     for plan, folder in {folder.read().result.panel: (plan, folder) for plan, folder in judged}.values():
         from permlab.sweep.quick_learners import store_panel  # brings in scikit-learn
 
@@ -122,26 +120,26 @@ def _is_stale(folder: RunFolder, plan: Plan) -> bool:
     return bool(stored and plan.change_since(stored))
 
 
-def _left_undone(taken: list[Ticket], console: Console) -> list[Ticket]:
+def _left_undone(taken: list[Job], console: Console) -> list[Job]:
     """Wait for the sweeps that have these runs. One may have been stopped, or the run have failed."""
     if taken:
         console.print(f"Waiting for {len(taken)} that another sweep took.")
-    for ticket in taken:
-        with ticket.lock():
+    for job in taken:
+        with job.lock():
             pass
-    return [ticket for ticket in taken if not ticket.folder.standing(ticket.plan).done]
+    return [job for job in taken if not job.folder.status(job.plan).done]
 
 
 def _still_to_do(runs: list[tuple[Plan, RunFolder]], console: Console) -> list[tuple[Plan, RunFolder]]:
-    standings = {folder: folder.standing(plan) for plan, folder in runs}
-    if done := [plan for plan, folder in runs if standings[folder].done]:
+    statuses = {folder: folder.status(plan) for plan, folder in runs}
+    if done := [plan for plan, folder in runs if statuses[folder].done]:
         console.print(f"Skipping {len(done)} of {len(runs)} runs: already finished.")
         if any(plan.config.get("logger") or "profiler" in plan.config["trainer"] for plan in done):
             console.print(
                 "A logger or profiler hears only of runs that train. To log those again, choose another output_dir."
             )
-    for reason, count in Counter(standing.reason for standing in standings.values() if standing.reason).items():
+    for reason, count in Counter(status.reason for status in statuses.values() if status.reason).items():
         console.print(f"Running {count} again: {reason}. What was there will be kept in .replaced.")
-    if saved := sum(standing.can_continue and folder.checkpoint.exists() for folder, standing in standings.items()):
+    if saved := sum(status.can_continue and folder.checkpoint.exists() for folder, status in statuses.items()):
         console.print(f"Continuing {saved} from a checkpoint.")
-    return [(plan, folder) for plan, folder in runs if not standings[folder].done]
+    return [(plan, folder) for plan, folder in runs if not statuses[folder].done]

@@ -9,7 +9,7 @@ from rich.console import Console
 
 from permlab.progress import progress_bar
 from permlab.report.terminal import short_path
-from permlab.runs.ticket import Status, Ticket
+from permlab.runs.job import Job, Progress
 
 
 class Failure(NamedTuple):
@@ -20,12 +20,12 @@ class Failure(NamedTuple):
 class Watcher:
     """Shows failures and notes at once, and a line for each run, or within `with` on a terminal, one progress bar."""
 
-    def __init__(self, console: Console, tickets: list[Ticket]) -> None:
-        self.ended: dict[Path, Status] = {}
+    def __init__(self, console: Console, jobs: list[Job]) -> None:
+        self.ended: dict[Path, Progress] = {}
         self.errors: dict[Path, BaseException | None] = {}  # of the runs in this process
         self._console = console
-        self._tickets = {ticket.path.name: ticket for ticket in tickets}
-        self._status_folder = tickets[0].status_path.parent
+        self._jobs = {job.path.name: job for job in jobs}
+        self._progress_folder = jobs[0].progress_path.parent
         self._said: set[str] = set()
         self._first: tuple[float, float] | None = None  # the time and the progress once start-up was over
         self._done = 0.0
@@ -33,7 +33,7 @@ class Watcher:
 
     def __enter__(self) -> "Watcher":
         stream: Any = self._console.file if self._console.is_terminal and not self._console.quiet else None
-        self._bar = progress_bar("starting", len(self._tickets), stream, bar_format="{bar:40} {desc}")
+        self._bar = progress_bar("starting", len(self._jobs), stream, bar_format="{bar:40} {desc}")
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -49,49 +49,49 @@ class Watcher:
         return [Failure(str(each.outcome), self.errors.get(path)) for path, each in self.ended.items() if each.failed]
 
     @property
-    def passed_over(self) -> list[Ticket]:
-        return [self._tickets[path.name] for path, status in self.ended.items() if status.passed_over]
+    def passed_over(self) -> list[Job]:
+        return [self._jobs[path.name] for path, progress in self.ended.items() if progress.passed_over]
 
     def poll(self) -> None:
         going = 0.0
-        for file in self._status_folder.glob("*.json"):
-            ticket = self._tickets[file.name]
-            if status := ticket.status():
-                self.take(ticket, status)
-                going += 0 if status.outcome else status.progress
+        for file in self._progress_folder.glob("*.json"):
+            job = self._jobs[file.name]
+            if progress := job.progress():
+                self.take(job, progress)
+                going += 0 if progress.outcome else progress.share
         self._done = len(self.ended) + going
         if self._done and not self._first:
             self._first = time.monotonic(), self._done
         self._bar.set_description_str(f"{self._count()} runs{self._estimate()}", refresh=False)
         self._bar.update(self._done - self._bar.n)
 
-    def has_ended(self, ticket: Ticket) -> bool:
-        if status := ticket.status():
-            self.take(ticket, status)
-        return ticket.path in self.ended
+    def has_ended(self, job: Job) -> bool:
+        if progress := job.progress():
+            self.take(job, progress)
+        return job.path in self.ended
 
-    def take(self, ticket: Ticket, status: Status) -> None:
-        for note in status.notes:
+    def take(self, job: Job, progress: Progress) -> None:
+        for note in progress.notes:
             if self._is_new(note):
                 self.print(note)
-        if status.outcome is None:
+        if progress.outcome is None:
             return
         with suppress(OSError):
-            ticket.status_path.unlink()
-        if self.ended.setdefault(ticket.path, status) is not status:
+            job.progress_path.unlink()
+        if self.ended.setdefault(job.path, progress) is not progress:
             return
-        if status.failed:
-            self._show_failure(ticket, status)
+        if progress.failed:
+            self._show_failure(job, progress)
         elif self._bar.disable:
-            self.print(f"[{self._count()}{self._estimate()}] {ticket.plan.label}: {status.outcome}")
+            self.print(f"[{self._count()}{self._estimate()}] {job.plan.label}: {progress.outcome}")
 
-    def _show_failure(self, ticket: Ticket, status: Status) -> None:
-        error = str(status.outcome)
-        if (new := self._is_new(error)) and status.traceback:
-            self.print(status.traceback, end="")
-        self.print(f"Failed: {ticket.plan.label}: {error if new else 'the same error.'}", style="red")
-        if new and ticket.folder.traceback.exists():
-            self.print(f"  Details: {short_path(ticket.folder.traceback)}")
+    def _show_failure(self, job: Job, progress: Progress) -> None:
+        error = str(progress.outcome)
+        if (new := self._is_new(error)) and progress.traceback:
+            self.print(progress.traceback, end="")
+        self.print(f"Failed: {job.plan.label}: {error if new else 'the same error.'}", style="red")
+        if new and job.folder.traceback.exists():
+            self.print(f"  Details: {short_path(job.folder.traceback)}")
 
     def _is_new(self, text: str) -> bool:
         new = text not in self._said
@@ -99,15 +99,15 @@ class Watcher:
         return new
 
     def _count(self) -> str:
-        return f"{len(self.ended)}/{len(self._tickets)}"
+        return f"{len(self.ended)}/{len(self._jobs)}"
 
     def _estimate(self) -> str:
-        if not self._first or self._done <= self._first[1] or len(self.ended) == len(self._tickets):
+        if not self._first or self._done <= self._first[1] or len(self.ended) == len(self._jobs):
             return ""
         started, done_then = self._first
         # A run that stops early shows little progress until it ends, so only ended runs say much then.
-        if not self.ended and any(ticket.plan.config["trainer"]["patience"] for ticket in self._tickets.values()):
+        if not self.ended and any(job.plan.config["trainer"]["patience"] for job in self._jobs.values()):
             return ""
         done = max(self._done, len(self.ended))
-        seconds = (time.monotonic() - started) * (len(self._tickets) - done) / (done - done_then)
+        seconds = (time.monotonic() - started) * (len(self._jobs) - done) / (done - done_then)
         return f", about {seconds:.0f} s left" if seconds < 100 else f", about {seconds / 60:.0f} min left"

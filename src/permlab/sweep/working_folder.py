@@ -1,4 +1,4 @@
-"""The folder in which a sweep keeps its tickets and its copy of the data while it runs."""
+"""The folder in which a sweep keeps its jobs and its copy of the data while it runs."""
 
 import shutil
 import tempfile
@@ -22,7 +22,7 @@ def working_folder(output_dir: Path) -> Iterator[Path]:
             folder = Path(tempfile.mkdtemp(prefix="tmp", dir=sweeps))
             alive.callback(_clear, folder)
             alive.enter_context(FileLock(folder / "alive.lock"))
-        (folder / "status").mkdir()
+        (folder / "progress").mkdir()
         yield folder
 
 
@@ -30,7 +30,7 @@ def _clear_if_dead(folder: Path) -> None:
     with suppress(Timeout, OSError):
         with FileLock(folder / "alive.lock", timeout=0):
             has_jobs = (folder / JOB_LIST).exists()
-        if has_jobs:  # they outlive their sweep and need their tickets, but can read the data again
+        if has_jobs:  # they outlive their sweep and need their jobs, but can read the data again
             for copy in folder.glob("*.dataset"):
                 copy.unlink()
         else:
@@ -38,7 +38,7 @@ def _clear_if_dead(folder: Path) -> None:
 
 
 def _clear(folder: Path) -> None:
-    shutil.rmtree(folder / "status", ignore_errors=True)
+    shutil.rmtree(folder / "progress", ignore_errors=True)
     with suppress(OSError):
         for file in filter(Path.is_file, list(folder.iterdir())):
             file.unlink()

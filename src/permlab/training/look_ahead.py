@@ -21,7 +21,7 @@ def check_look_ahead(predictor: Predictor, batch: Batch, untrained: bool = False
 
     `untrained` weights are disturbed first, since one that starts at zero may hide a path to the answer.
     """
-    if not predictor.spec.causal or batch.valid.sum(1).max() < 2:
+    if not (predictor.spec.causal and batch.rows) or batch.valid.sum(1).max() < 2:
         return
     batch, generator = Batch(*(part.cpu() for part in batch)), Generator().manual_seed(0)
     weights = predictor.parameters() if untrained else ()

@@ -13,8 +13,8 @@ from torchmetrics.functional.classification import multiclass_auroc
 from torchmetrics.utilities import dim_zero_cat
 
 from permlab.errors import SettingError
-from permlab.metric import TOP
 from permlab.objective import discounted_gain, ranks_of
+from permlab.scoring.metrics import TOP
 from permlab.spec import Spec
 
 _NAME = re.compile(r"[A-Za-z][\w-]*")
@@ -94,12 +94,14 @@ def is_binary(metric: torchmetrics.Metric) -> bool:
     return any(kind.__name__.startswith("Binary") for kind in type(metric).__mro__)
 
 
-def predictions_for(metric: torchmetrics.Metric, scored_outputs: Tensor) -> Tensor:
-    """Amounts, or probabilities. Given logits, a metric would guess what they are, batch by batch."""
-    if scored_outputs.ndim == 1:
-        return scored_outputs
-    probabilities = scored_outputs.double().softmax(1)
-    return probabilities[:, 1] if is_binary(metric) else probabilities
+def inputs_for(metric: torchmetrics.Metric, outputs: Tensor, target: Tensor, positive: int) -> tuple[Tensor, Tensor]:
+    """Predicted numbers, or probabilities, with their targets. Given logits, a metric would guess batch by batch."""
+    if outputs.ndim == 1:
+        return outputs, target
+    probabilities = outputs.double().softmax(1)
+    if is_binary(metric):
+        return probabilities[:, positive], (target == positive).long()
+    return probabilities, target
 
 
 def check_kinds(metrics: Mapping[str, Any], spec: Spec) -> None:

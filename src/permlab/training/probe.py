@@ -10,7 +10,7 @@ from permlab.errors import SettingError
 from permlab.nn import Predictor
 from permlab.runs.result import Probe
 from permlab.spec import Batch
-from permlab.training.evaluation import shuffled
+from permlab.training.outputs import shuffled
 
 _MOST_STATES = 40_000
 _LONGEST = 128

@@ -5,7 +5,7 @@ from typing import Any
 
 from permlab.errors import PermlabError
 from permlab.limits import Limit
-from permlab.scorers import CHOOSABLE, LOG_LOSS, Scorer
+from permlab.scoring.metrics import CHOOSABLE, LOG_LOSS, Scorer
 from permlab.verdict.choosing import Place
 from permlab.verdict.comparison import Comparison
 from permlab.verdict.findings_in_words import lines_about

@@ -20,7 +20,7 @@ from permlab.limits import Limit
 from permlab.phrases import ONLY_A_SWEEP
 from permlab.progress import progress_bar
 from permlab.runs.plugins import code_folders, config_folder, importing_from
-from permlab.scorers import NDCG, Scorer, scorer_for, scorer_named
+from permlab.scoring.metrics import NDCG, Scorer, scorer_for, scorer_named
 from permlab.verdict.answer import Answer
 from permlab.verdict.evidence import held_out
 from permlab.verdict.panel_verdict import Question, panel_answer
@@ -74,6 +74,8 @@ def ask(
     may_rank = not (metric or beside_runs or has_own_learners)
     must_rank = dataset.has_many_items or (may_rank and is_beyond_accuracy(dataset))
     scorer = _scorer(dataset, metric, must_rank, has_own_learners)
+    if dataset.schema.settings.positive is not None and not beside_runs:
+        raise SettingError("task.positive has no effect on a verdict, whose metrics weigh the classes alike: drop it.")
     holdout = holdout_of(dataset, ranks=must_rank or (scorer == NDCG and not beside_runs))
     split, notes = holdout.test_split(shares, seed), list(dataset.account.notes)
     if holdout.tangle:

@@ -10,7 +10,7 @@ from permlab.data.dataset import Dataset
 from permlab.data.in_memory import new_rows_in_memory
 from permlab.data.rows import Rows
 from permlab.errors import SettingError
-from permlab.scorers import Scorer
+from permlab.scoring.metrics import Scorer
 from permlab.seeds import derive_seed
 from permlab.verdict.calibration import Outputs, Tuning, answers_for, calibrated
 from permlab.verdict.entrant_outputs import outputs_of

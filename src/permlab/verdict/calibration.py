@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from permlab.scorers import LOG_LOSS, Scorer
+from permlab.scoring.metrics import LOG_LOSS, Scorer
 
 # Powers of how far the chances lie from the classes' shares. Near 0 little but the shares is left.
 _STRENGTHS = (1.0, 0.85, 1.2, 0.7, 1.5, 0.5, 2.0, 0.35, 3.0, 0.2, 5.0, 0.1, 0.02)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from permlab.errors import SettingError
-from permlab.scorers import LOG_LOSS, Scorer
+from permlab.scoring.metrics import LOG_LOSS, Scorer
 from permlab.verdict.calibration import Tuning, best_tuning
 from permlab.verdict.panel import BAG, EVERYTHING, LADDER, Entrant
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from permlab.phrases import figure, with_interval
-from permlab.scorers import MAE
+from permlab.scoring.metrics import MAE
 from permlab.verdict.rule import Judgement, Look, judge
 
 _MANY_GROUPS = 30

@@ -11,7 +11,7 @@ import numpy as np
 from permlab.data.holdouts import Split
 from permlab.data.rows import Rows
 from permlab.errors import SettingError
-from permlab.scorers import Scorer
+from permlab.scoring.metrics import Scorer
 from permlab.seeds import derive_seed
 from permlab.verdict.calibration import Outputs, answers_for, merits_of
 from permlab.verdict.choosing import Heat, Pick, Place, Standings

@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from permlab.data.holdouts import Split
-from permlab.scorers import Scorer
+from permlab.scoring.intervals import Trial
+from permlab.scoring.metrics import Scorer
 from permlab.seeds import derive_seed
 from permlab.verdict.calibration import answers_for
 from permlab.verdict.choosing import Pick
 from permlab.verdict.contest import Contest
-from permlab.verdict.rule import Trial
 from permlab.verdict.stretches import WindowLoss, losses_by_place, windows_over
 from permlab.verdict.threads import in_threads
 

@@ -13,7 +13,8 @@ from permlab.data.rows import Rows, numbered
 from permlab.data.splitting import TRAINING, copied_test_rows
 from permlab.objective import is_skewed
 from permlab.phrases import NAMES_AS_LABELS, figure
-from permlab.scorers import ACCURACY, BALANCED_ACCURACY, LOG_LOSS, Scorer
+from permlab.scoring.intervals import Trial
+from permlab.scoring.metrics import ACCURACY, BALANCED_ACCURACY, LOG_LOSS, Scorer
 from permlab.seeds import derive_seed
 from permlab.verdict import timing
 from permlab.verdict.answer import Answer, answer_by, ladder_by
@@ -28,7 +29,7 @@ from permlab.verdict.learner_rows import for_learners
 from permlab.verdict.levels import follows_a_level
 from permlab.verdict.panel import TIMING, Entrant, has_many_classes, panel_for
 from permlab.verdict.patterns import patterns_in
-from permlab.verdict.rule import Look, Side, Trial, objection_to
+from permlab.verdict.rule import Look, Side, objection_to
 from permlab.verdict.series_evidence import forecast, series_by_label
 from permlab.verdict.stretches import costliest
 

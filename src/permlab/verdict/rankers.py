@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, sparse
 
+from permlab.data.grouping import has_repeated_items
 from permlab.data.rows import Rows
 from permlab.verdict.item_tables import item_tables, values_at
 
 _ROWS_AT_ONCE, _MOST_CANDIDATES = 2000, 2_000_000
-_FEW_REPEATS = 0.005  # of events; with fewer, what a user has had is not ranked
 _PENALTY = 0.01
 _HOPELESS = 0.03  # a target with a far smaller chance will not reach the top ten, so it should not sway the fit
 
@@ -69,14 +69,13 @@ class Counts:
     @classmethod
     def of(cls, log: Rows, training: np.ndarray, source: np.random.Generator) -> "Counts":
         items, count, ends = np.asarray(log.codes)[:, 0], len(log.tokens or []), log.lasts[training] + 1
-        distinct = len(np.unique(log.origins[training] * count + items[ends]))
         tables = item_tables(log, training) | {"itself": sparse.eye_array(count, dtype=np.float32, format="csr")}
         gaps = np.ones(1) if log.times is None else (log.times[ends] - log.times[ends - 1]).astype(np.float64)
         return cls(
             tables,
             np.log1p(np.bincount(items[ends], minlength=count)),
             source.permutation(count) * 1e-9 / count,
-            has_repeats=distinct < (1 - _FEW_REPEATS) * len(ends),
+            has_repeats=has_repeated_items(log.origins[training], items[ends]),
             usual_gap=float(np.median(gaps[gaps > 0])) if gaps.any() else 1.0,
         )
 

@@ -13,7 +13,8 @@ from permlab.data.in_memory import new_rows_in_memory
 from permlab.data.rows import Rows
 from permlab.errors import SettingError
 from permlab.phrases import figure
-from permlab.scorers import HIT_RATE, NDCG
+from permlab.scoring.intervals import Trial
+from permlab.scoring.metrics import HIT_RATE, NDCG
 from permlab.seeds import derive_seed
 from permlab.verdict.answer import Answer, answer_by, ladder_by
 from permlab.verdict.best_learner import as_labels, indexed
@@ -22,7 +23,7 @@ from permlab.verdict.comparison import Comparison
 from permlab.verdict.item_tables import tally
 from permlab.verdict.panel import BAG, LADDER, TIMING
 from permlab.verdict.rankers import RANKERS, Counts, Histories, Ranker
-from permlab.verdict.rule import Look, Side, Trial
+from permlab.verdict.rule import Look, Side
 from permlab.verdict.timing import Timing, gaps_vary
 
 _MOST_CHOOSING, _MOST_TESTED = 20_000, 40_000

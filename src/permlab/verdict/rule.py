@@ -5,20 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from permlab.data.grouping import FEWEST_GROUPS, effective_count
+from permlab.data.grouping import FEWEST_GROUPS
 from permlab.phrases import counted
-from permlab.scorers import Scorer
-
-ERROR = 0.025  # the chance of "helps" that is allowed where order adds nothing
-_WIDENING = 1.5  # divided by the number of groups: in simulation, Student's t alone is too narrow for a few uneven ones
-
-
-class Interval(NamedTuple):
-    """An estimate with its interval."""
-
-    mean: float
-    low: float
-    high: float
+from permlab.scoring.intervals import ERROR, Interval, Trial, effective_count
+from permlab.scoring.metrics import Scorer
 
 
 @dataclass(frozen=True)
@@ -33,41 +23,6 @@ class Side:
 
     def score(self, weights: np.ndarray | None = None) -> float:
         return float(np.average(self.scores.mean(0), weights=weights))
-
-
-@dataclass(frozen=True)
-class Trial:
-    """The rows on which the sides are compared."""
-
-    scorer: Scorer
-    groups: np.ndarray  # rows that share a number are not independent
-    weights: np.ndarray | None = None
-
-    @property
-    def independent_groups(self) -> float:
-        return effective_count(self.groups, self.weights)
-
-    def interval(self, better: np.ndarray, worse: np.ndarray, error: float = ERROR) -> Interval:
-        """Of how much `better` gains on `worse`, with a chance of `error` at each end.
-
-        It leaves out one group at a time, and uses Student's t.
-        """
-        from scipy.special import stdtrit
-
-        differences = self.scorer.sign * (better - worse)
-        weights = np.ones(len(self.groups)) if self.weights is None else self.weights
-        weights, group = weights / weights.sum(), np.unique(self.groups, return_inverse=True)[1]
-        mean = float(differences.mean(0) @ weights)
-        shifts = np.bincount(group, weights * (differences.mean(0) - mean)) / (1 - np.bincount(group, weights))
-        variance = (shifts**2).sum() * (len(shifts) - 1) / len(shifts)
-        # Two sides that agree on few rows have not been shown to be equal: allow for one more row each way.
-        one_row = (weights**2).sum() * (1 if self.scorer.has_classes else np.abs(worse).mean())
-        count = self.independent_groups
-        margin = (1 + _WIDENING / count) * stdtrit(count - 1, 1 - error) * np.sqrt(variance + 2 * one_row**2)
-        if (seeds := len(differences)) > 1:
-            margin = np.hypot(margin, stdtrit(seeds - 1, 1 - error) * (differences @ weights).std(ddof=1) / seeds**0.5)
-        most = 1.0 if self.scorer.is_share else np.inf
-        return Interval(mean, max(mean - float(margin), -most), min(mean + float(margin), most))
 
 
 @dataclass(frozen=True)

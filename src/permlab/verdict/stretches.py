@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from permlab.phrases import figure
-from permlab.verdict.rule import ERROR, Trial
+from permlab.scoring.intervals import ERROR, Trial
 
 _WINDOWS = 24  # about so many cover a row, each overlapping half of the next
 _MOST_SHOWN = 5

@@ -7,7 +7,7 @@ import numpy as np
 
 from permlab.data.rows import Rows
 from permlab.phrases import with_interval
-from permlab.scorers import NDCG, Scorer
+from permlab.scoring.metrics import NDCG, Scorer
 from permlab.verdict.rule import Look
 from permlab.verdict.tokens import occurrences_in
 

@@ -48,7 +48,7 @@ class FileTask(FileSettings):
         self.dataset = self.dataset or self.read(settings.seed)
         dataset = self.dataset
         ids = self.row_ids(dataset)
-        holdout = holdout_of(dataset, dataset.has_many_items, settings.finds_relatives)
+        holdout = holdout_of(dataset, dataset.has_many_items, settings.split_rules)
         sides = holdout.all_sides(self.shares, settings.seed, settings.seen.sides_of(ids))
         splits = encode(dataset, holdout, sides, ids, settings)
         for side in (VALIDATION, TEST):

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 from permlab.data.seen_rows import SeenRows
+from permlab.data.splitting import SPLIT_RULES
 from permlab.spec import Batch, Spec
 
 if TYPE_CHECKING:
@@ -37,7 +39,7 @@ class DataSettings:
     like: Coding | None = None  # of the weights that are to read these rows, if they are trained already
     coordinates: str | None = None  # "time" or "coupled", if the inputs are to hold such positions
     seen: SeenRows = field(default_factory=SeenRows)  # by those weights, which a split should keep out of its scores
-    finds_relatives: bool = True  # whether a file is searched for overlapping windows and near-copies
+    split_rules: int = SPLIT_RULES  # by which a file is split; a stored run is scored on the split that it had
     keeps_copies: bool = False  # whether the test rows of the user's own split may be copies of its other rows
 
 
@@ -61,6 +63,16 @@ class Splits:
     notes: list[str] = field(default_factory=list)  # lines that the run prints
     encoding: dict[str, Any] | None = None  # plain data for `permlab predict`
     no_ceiling: str | None = None  # the reason, where the task cannot vouch for one
+    has_unmarked_padding: bool = False  # then reordering a row would move its padding, so nothing does
+
+    def one_pass(self, most: float = math.inf) -> Iterator[Batch]:
+        """The first `train_rows` training rows, or the first `most`."""
+        rows_left = int(min(self.train_rows, most))
+        for batch in self.train(0):
+            yield batch.select(slice(max(1, rows_left)))
+            rows_left -= batch.rows
+            if rows_left <= 0:
+                return
 
     def row_counts(self) -> dict[str, int]:
         """How many rows there are in all, and in each split."""

@@ -1,0 +1,2 @@
+_target_: consistency.Consistency
+weight: 1.0

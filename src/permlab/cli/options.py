@@ -1,0 +1,30 @@
+"""Reading the options that several commands share."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from permlab.cli.arguments import user_path
+from permlab.report.best_run import chosen_run
+from permlab.runs.folder import RunFolder, StoredRun
+from permlab.runs.plugins import config_folder
+from permlab.training.trust import Trust
+
+
+def given(options: Namespace, *names: str) -> dict[str, Any]:
+    """Those of the named options that the user typed."""
+    return {name: vars(options)[name] for name in names if vars(options)[name] is not None}
+
+
+def files_among(words: list[str]) -> list[str]:
+    """The words that name a file and not a setting. A file's name may hold an equals sign."""
+    return [word for word in words if "=" not in word or user_path(word).is_file()]
+
+
+def trust_of(options: Namespace) -> Trust:
+    return Trust(config_folder(options.config_dir), options.trust)
+
+
+def best_run(path: Path) -> StoredRun:
+    """The run in `path`, or the best run of the sweep in `path`."""
+    return RunFolder(chosen_run(path)).open()

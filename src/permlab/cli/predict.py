@@ -1,0 +1,182 @@
+"""`permlab predict`."""
+
+import io
+import re
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from permlab.cli.options import best_run, given, trust_of
+from permlab.cli.outputs import output_file
+from permlab.cli.text_sampling import write_on
+from permlab.data.cells.values import text_of
+from permlab.data.cells.written_lists import tagged_items
+from permlab.data.encoding import batch_of
+from permlab.data.formats.decoding import read_text
+from permlab.data.new_file import NewFile, read_like
+from permlab.data.rows import Rows
+from permlab.errors import PermlabError, SettingError, TooLongError, describe
+from permlab.nn import Predictor
+from permlab.report.spreadsheets import write_csv
+from permlab.runs.folder import StoredRun
+from permlab.scoring.metrics import TOP
+from permlab.training.loading import trained_model
+
+_COLUMN_SETTINGS = ("input", "static", "sheet", "sequence", "time")
+_SETTINGS = (
+    *_COLUMN_SETTINGS,
+    "header",
+    "encoding",
+    "delimiter",
+    "decimal",
+    "time_format",
+    "ties",
+    "dates",
+    "missing",
+    "channels",
+)
+_USUAL_SAMPLING: dict[str, Any] = {"length": 500, "temperature": 1.0, "seed": 0}
+
+
+def run(options: Namespace) -> None:
+    trust = trust_of(options)
+    stored = best_run(options.folder)
+    file = options.file
+    sampling = given(options, *_USUAL_SAMPLING)
+    destination = options.output and output_file(options.output, stored, file, trust.config_dir)
+    settings = reading_settings(options.overrides)
+    model = trained_model(stored, trust)
+    encoding = encoding_of(stored)
+    if "characters" in encoding:
+        if settings.keys() - {"encoding"}:
+            raise SettingError("A model of text takes its prompt as it is: of the task.* settings, give only encoding.")
+        prompt = read_text(file, **settings)[0] if file else ""
+        text = write_on(model, encoding["characters"], prompt, **_USUAL_SAMPLING | sampling) + "\n"
+    elif sampling or not file:
+        raise SettingError("Name the file to label. --length, --temperature and --seed are for a model of text.")
+    else:
+        text = _labels(model, encoding, file, settings)
+    if destination:
+        destination.write(text)
+    elif hasattr(sys.stdout, "buffer"):  # UTF-8 whatever the locale
+        sys.stdout.flush()
+        sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+    else:
+        print(text, end="")
+
+
+def encoding_of(run: StoredRun) -> dict[str, Any]:
+    if not run.encoding:
+        raise PermlabError(f"The run in {run.path} was not trained on a file: use permlab.load in Python for it.")
+    return run.encoding
+
+
+def _labels(model: Predictor, encoding: dict[str, Any], file: Path, settings: dict[str, Any]) -> str:
+    found = read_like(encoding, model.spec, file, settings)
+    print(*found.account.notes, sep="\n", file=sys.stderr)
+    outputs, text = [outputs_for(model, rows) for rows in found.lots], io.StringIO()
+    write_csv(text, _lines(found, outputs, encoding["classes"], model.spec.ranking))
+    return text.getvalue()
+
+
+def reading_settings(overrides: list[str]) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for override in overrides:
+        name, _, text = override.partition("=")
+        if name not in [f"task.{each}" for each in _SETTINGS] or not text:
+            raise SettingError(f"{override} is not allowed here: set any of task.{', task.'.join(_SETTINGS)}.")
+        if name in ("task.input", "task.static") and text.startswith("[") and text.endswith("]"):
+            settings[name] = [_column(item.strip()) for item in text[1:-1].split(",")]
+        elif name.removeprefix("task.") in _COLUMN_SETTINGS:
+            settings[name] = _column(text)
+        else:
+            settings[name] = {"true": True, "false": False, "null": None}.get(text.lower(), text)
+    return {name.removeprefix("task."): value for name, value in settings.items()}
+
+
+def _column(text: str) -> int | str | None:
+    if text == "null":
+        return None
+    return int(text) if re.fullmatch(r"-?(0|[1-9][0-9]*)", text) else text.strip("'\"")
+
+
+@torch.no_grad()
+def outputs_for(model: Predictor, rows: Rows) -> torch.Tensor:
+    """A line for each row, or for each element. Of ranked items it has the first few, and then their chances."""
+    count = len(rows)
+    owners = rows.owner if model.spec.per_element else np.arange(count)
+    outputs = torch.empty(len(owners), 2 * TOP if model.spec.ranking else model.spec.outputs, dtype=torch.float64)
+    rows = replace(rows, targets=owners.searchsorted(range(count)))  # they say where the outputs go
+    for piece in reversed(rows.by_length(np.arange(count))):  # a row that is too long should fail at once
+        try:
+            for part in batch_of(rows, piece).passes():
+                found = model(part.inputs, part.valid).double()
+                if model.spec.per_element:
+                    outputs[(part.target[:, None] + torch.arange(found.shape[1]))[part.valid]] = found[part.valid]
+                elif model.spec.ranking:
+                    outputs[part.target] = torch.cat(found.softmax(1).topk(TOP)[::-1], 1)
+                else:
+                    outputs[part.target] = found
+        except Exception as error:
+            length = rows.lengths[piece[-1]]
+            if isinstance(error, TooLongError) or length > model.spec.max_length:
+                raise rows.lines.error(
+                    piece[-1],
+                    f"its {length} elements are more than this model takes "
+                    f"({describe(error).partition(': raise')[0]}). "
+                    "Shorten it, or train again with a larger pe.max_positions or a PE without a table.",
+                ) from error
+            raise
+    if not (is_finite := outputs.isfinite().all(1).numpy()).all():
+        problem = "the model's output is not finite. Check that row for values far outside the training data."
+        raise rows.lines.error(owners[is_finite.argmin()], problem)
+    return outputs
+
+
+def _keys(found: NewFile, lot: int) -> dict[Any, list[Any]]:
+    """The columns that say which example or element a line of the output is for."""
+    table, roles, rows = found.table, found.schema.roles, found.lots[lot]
+    keys: dict[Any, list[Any]] = {rows.lines.unit: rows.lines.numbers.tolist()} if not found.schema.is_long else {}
+    if (naming := roles.sequence if found.schema.is_long else table.declared.row_names) is not None:
+        keys[table.names[naming] if table.names else f"column {naming}"] = rows.names.tolist()
+    column = roles.inputs[lot][0]
+    if len(found.lots) > 1:
+        keys["column"] = [table.names[column] if table.names else column] * len(rows)
+    if not found.schema.layout.tagged:
+        return keys
+    keys = {name: [values[row] for row in rows.owner.tolist()] for name, values in keys.items()}
+    keys["element"] = (rows.place + 1).tolist()
+    if sum(rows.widths) - len(roles.static) == len(roles.inputs[lot]):
+        cells = zip(map(tagged_items, table.columns[column]), rows.lengths, strict=True)
+        keys["input"] = [text_of(item) for items, length in cells for item in items[:length]]
+    return keys
+
+
+def _lines(found: NewFile, outputs: list[torch.Tensor], classes: list[str] | None, ranks: bool) -> Iterator[list[Any]]:
+    """One for each example or element. The two of a pair follow each other."""
+    keys, lines = [_keys(found, lot) for lot in range(len(found.lots))], []
+    places = range(1, 1 + TOP) if ranks else []
+    yield [
+        *keys[0],
+        "label",
+        *(f"item {place}" for place in places[1:]),
+        *(f"p({each})" for each in places or classes or []),
+    ]
+    for rows, named, output in zip(found.lots, keys, outputs, strict=True):
+        values = (output.softmax(1) if classes and not ranks else output).tolist()
+        origins = rows.owner if found.schema.layout.tagged else rows.origins
+        for origin, numbers, *key in zip(origins, values, *named.values(), strict=True):
+            best, chances = (numbers[:TOP], numbers[TOP:]) if ranks else ([numbers.index(max(numbers))], numbers)
+            cells = (
+                [*(classes[int(each)] for each in best), *(float(f"{each:.7g}") for each in chances)]
+                if classes
+                else numbers
+            )
+            lines.append((origin, [*key, *cells]))
+    yield from (line for _, line in sorted(lines, key=lambda each: each[0]))

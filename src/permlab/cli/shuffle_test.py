@@ -1,0 +1,91 @@
+"""`permlab audit RUN_FOLDER --data FILE`."""
+
+import json
+import sys
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from permlab.adapters.runs import Run
+from permlab.cli.arguments import user_path
+from permlab.cli.options import best_run
+from permlab.cli.outputs import output_file
+from permlab.cli.predict import encoding_of, outputs_for, reading_settings
+from permlab.data.new_file import read_like, targets_for_run
+from permlab.data.row_ids import RowIds
+from permlab.data.rows import Rows
+from permlab.errors import PredictError, SettingError
+from permlab.runs.folder import StoredRun
+from permlab.shuffle.outcome import ShuffleTest
+from permlab.shuffle.shuffling import shuffle_test
+from permlab.training.leaks import are_new_to
+from permlab.training.loading import trained_model
+from permlab.training.trust import Trust
+
+
+def run(options: Namespace, trust: Trust, test_options: dict[str, Any]) -> None:
+    stored = best_run(user_path(options.target))
+    page = options.output and output_file(options.output, stored, options.data, trust.config_dir)
+    test = _shuffle_file(stored, options.data, options.overrides, trust, test_options)
+    print(json.dumps(test.to_dict(), indent=1) if options.json else test)
+    if page:
+        print(f"Page: {test.save(page.path)}", file=sys.stderr)
+
+
+def _shuffle_file(
+    run: StoredRun, file: Path, overrides: list[str], trust: Trust, options: dict[str, Any]
+) -> ShuffleTest:
+    """A flip's `row` is its line in the file."""
+    settings = reading_settings(overrides)
+    model = trained_model(run, trust)
+    encoding = encoding_of(run)
+    if model.spec.per_element:
+        raise SettingError("--data is for a run with one answer for each row. Audit this one without it.")
+    found = read_like(encoding, model.spec, file, settings, with_labels=True)
+    print(*found.account.notes, sep="\n", file=sys.stderr)
+    rows = Rows.joined(found.lots)
+    notes = [f"A row's number is its {rows.lines.unit} in {file.name}."]
+    cautions: list[str] = []
+    if found.row_ids and len(rows.targets):
+        rows, cautions = _rows_to_score(run, file, rows, found.row_ids)
+    else:
+        notes.append("The file has no labels, so only changes of the answer are counted.")
+    labels = _labels(rows, encoding["classes"]) if len(rows.targets) else None
+    if labels is None and "metric" in options:
+        raise SettingError(" ".join([*cautions, "--metric needs labelled rows that the run has not seen."]))
+    groups = rows.groups if len(rows.groups) else rows.origins
+    try:
+        test = shuffle_test(Run(model, encoding), rows, labels, groups=groups, **options)
+    except PredictError:
+        outputs_for(model, rows)  # which names the line of a row that the model cannot take
+        raise
+    flips = [replace(flip, row=int(rows.lines.numbers[flip.row])) for flip in test.flips]
+    return replace(test, reading="", caution=" ".join(cautions), flips=flips, notes=notes + test.notes)
+
+
+def _rows_to_score(run: StoredRun, file: Path, rows: Rows, ids: RowIds) -> tuple[Rows, list[str]]:
+    """The rows that the run has not seen, or if there are none, all rows without their labels. With what to say."""
+    is_new, cautions = are_new_to(run, file, ids)
+    if is_new.all():
+        return rows, cautions
+    if not is_new.any():
+        no_score = f"No row of {file.name} is known to be new to the run, so there is no score."
+        return replace(rows, targets=np.empty(0)), [*cautions, no_score]
+    left_out = (
+        f"The run was trained or validated on {(~is_new).sum():,} of the {len(rows):,} rows of {file.name}, so those "
+        "are left out."
+    )
+    return rows.take(np.flatnonzero(is_new)), [*cautions, left_out]
+
+
+def _labels(rows: Rows, classes: list[str] | None) -> np.ndarray:
+    """In the spelling of the run's classes."""
+    if classes is None:
+        return rows.targets
+    targets, unknown = targets_for_run(rows, classes)
+    if unknown:
+        print(f"Labels that training lacks, and that count as missed: {', '.join(unknown[:5])}.", file=sys.stderr)
+    return np.array(classes + unknown)[targets]

@@ -1,1 +1,0 @@
-"""The subcommands that need a model at hand."""

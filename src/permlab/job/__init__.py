@@ -1,1 +1,0 @@
-"""One resolved config, turned into objects, fitted, tested and audited."""

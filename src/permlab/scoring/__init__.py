@@ -1,0 +1,1 @@
+"""Metrics and intervals in NumPy, for the verdict, the shuffle test and reports."""

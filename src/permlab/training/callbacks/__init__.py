@@ -1,0 +1,1 @@
+"""Lightning callbacks: those that each Learner brings along, and those that a run adds."""

@@ -1,0 +1,116 @@
+"""A trained model's scores on the test rows, for a run and for `permlab evaluate` alike."""
+
+import math
+import traceback
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from permlab.errors import PermlabError, describe
+from permlab.objective import RowResults
+from permlab.runs.log import Say
+from permlab.scoring.metrics import Metric
+from permlab.spec import UNSCORED, Batch
+from permlab.training import Learner, TaskData
+from permlab.training.dry_run import length_error
+from permlab.training.look_ahead import check_look_ahead
+from permlab.training.outputs import shuffled
+from permlab.training.task_metrics import TaskMetrics, with_chance
+
+
+class Scores(NamedTuple):
+    metrics: dict[str, float | None]  # as result.json holds them
+    by_row: dict[str, Any]  # as test_rows.npz holds them
+    rows: RowResults
+
+
+@dataclass(frozen=True)
+class Tester:
+    """It leaves the model on the CPU."""
+
+    learner: Learner
+    data: TaskData
+    device: torch.device
+    say: Say
+
+    def score(self, batches: Iterable[Batch], is_test: bool = True) -> TaskMetrics:
+        learner = self.learner.eval()
+        metrics = TaskMetrics(self.data.spec, learner.metrics, learner.loss, is_test=is_test)
+        predictor = learner.predictor.to(self.device)
+        for batch in batches:
+            metrics.step(predictor, self.data.transfer_batch_to_device(batch, self.device, 0))
+        predictor.cpu()
+        return metrics
+
+    def validation(self) -> dict[str, float]:
+        scores = self.score(self.data.splits.validation, is_test=False).scores()
+        return {f"val/{name}": value for name, value in scores.items() if math.isfinite(value)}
+
+    def scores(self, tested: TaskMetrics, with_outputs: bool = False) -> Scores:
+        """From the metrics of the test rows. A score that is not defined for them is None.
+
+        A verdict in another metric needs the outputs too.
+        """
+        splits, objective, rows, mixed = self.data.splits, self.learner.objective, tested.row_results(), None
+        # Shuffling would move a row's own answers before their positions, or its padding into it.
+        if not (splits.spec.causal or splits.has_unmarked_padding):
+            mixed = self.score(shuffled(each, index, splits.spec) for index, each in enumerate(splits.test))
+        if not all(_is_finite(each.row_results()) for each in (tested, mixed) if each):
+            raise PermlabError("Some outputs on the test rows are NaN or infinite: check the model and the data.")
+        metrics = _defined(tested.scores(), [*objective.scores, *self.learner.metrics])
+        if undefined := [name for name, value in metrics.items() if value is None]:
+            self.say(f"On these test rows, some runs have no finite value for {', '.join(undefined)}.")
+        metrics[f"{objective.metric}_shuffled"] = mixed.scores()[objective.metric] if mixed else None
+        for length, batches in splits.lengths.items():
+            metrics |= {f"{name}@{length}": value for name, value in self._at_length(length, batches).items()}
+        groups = torch.arange(len(rows.score)) if splits.test_groups is None else splits.test_groups
+        by_row: dict[str, Any] = {
+            "group": groups,
+            "score": rows.score,
+            "shuffled": mixed.row_results().score if mixed else [],
+        }
+        if with_outputs and mixed and not (splits.spec.per_element or splits.spec.ranking):
+            validation = self.score(splits.validation).row_results()
+            by_row |= {"target": rows.target, "validation_target": validation.target}
+            for part, each in (("", rows), ("shuffled_", mixed.row_results()), ("validation_", validation)):
+                by_row[f"{part}outputs"] = each.signature.softmax(1) if objective.has_classes else each.answer
+        return Scores({f"test/{name}": value for name, value in metrics.items()}, by_row, rows)
+
+    def _at_length(self, length: int, batches: list[Batch]) -> dict[str, float | None]:
+        """A length that the model cannot take has None for each metric."""
+        learner = self.learner
+        scores: dict[str, float] = {}
+        if error := length_error(learner.predictor, batches[-1]):
+            details = "".join(traceback.format_exception(error))
+            self.say(f"Length {length} is not applicable to some runs. {describe(error)}", details)
+        else:
+            for batch in batches:
+                check_look_ahead(learner.predictor, batch)
+            metrics = self.score(batches)
+            if _is_finite(metrics.row_results()):
+                scores = metrics.scores()
+            else:
+                self.say(f"At length {length} some runs' outputs are NaN or infinite, so they have no score there.")
+        return _defined(scores, [learner.objective.metric, *learner.objective.further, *learner.metrics])
+
+    def chance(self, batches: list[Batch]) -> float:
+        return self.learner.objective.chance(self._scored_targets(batches))
+
+    def chosen_metrics(self) -> list[Metric]:
+        spec, target = self.data.spec, self._scored_targets(self.data.splits.test)
+        return [with_chance(name, metric, spec, target) for name, metric in self.learner.metrics.items()]
+
+    def _scored_targets(self, batches: list[Batch]) -> Tensor:
+        targets = torch.cat([batch.masked().target.flatten() for batch in batches])
+        return targets[targets != UNSCORED] if self.learner.objective.has_classes else targets
+
+
+def _is_finite(rows: RowResults) -> bool:
+    return bool(rows.signature.isfinite().all() and rows.loss.isfinite().all())
+
+
+def _defined(scores: dict[str, float], names: list[str]) -> dict[str, float | None]:
+    return {name: scores[name] if math.isfinite(scores.get(name, math.nan)) else None for name in names}
