@@ -25,5 +25,5 @@ def lab(tmp_path, monkeypatch, capfd, request):
         monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *arguments, **options: None)
     monkeypatch.chdir(tmp_path)
     if sys.platform == "linux":
-        monkeypatch.setattr("permlab.sweep.launching.start_host", ForkedHost)
+        monkeypatch.setattr("permlab.sweep.launching.start_launcher_process", ForkedHost)
     return Lab(tmp_path, capfd)

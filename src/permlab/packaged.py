@@ -1,6 +1,12 @@
-"""Where the packaged config is: beside the code in a wheel, and at the top of a checkout."""
+"""Where things are: the packaged config, and a path that a user typed."""
 
+import os
 from pathlib import Path
 
-_BESIDE_PACKAGE = Path(__file__).parent / "conf"
+_BESIDE_PACKAGE = Path(__file__).parent / "conf"  # in a wheel; a checkout has it at its top
 PACKAGED = _BESIDE_PACKAGE if _BESIDE_PACKAGE.is_dir() else Path(__file__).parents[2] / "conf"
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """The path with a leading ~ expanded. `Path.expanduser` would raise for a name that only starts with one."""
+    return Path(os.path.expanduser(path))

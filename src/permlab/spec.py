@@ -52,6 +52,12 @@ class Spec:
     level_channel: int | None = None  # in a forecast: this feature and the target are taken less its mean in the row
 
     @property
+    def is_standardised(self) -> bool:
+        """Whether the model gets other values, or predicts in other units, than the task has."""
+        has_shift = any(self.input_mean) or self.target_mean != 0
+        return has_shift or {*self.input_scale, self.target_scale} != {1}
+
+    @property
     def sizes(self) -> tuple[int, ...]:
         """How many ids each field of an element has. There are none if it is made of numbers alone."""
         return tuple(self.fields or ([self.vocab_size] if self.vocab_size else []))
@@ -75,6 +81,13 @@ class Batch(NamedTuple):
         end = int(valid.any(0).nonzero()[-1]) + 1
         target = self.target[rows, :end] if self.target.ndim > 1 else self.target[rows]
         return Batch(self.inputs[rows, :end], valid[:, :end], target)
+
+    def cut(self, length: int) -> Batch:
+        """The `length` neighbouring columns that hold the most real elements, on whichever side the padding is."""
+        if self.valid.shape[1] <= length:
+            return self
+        first = int(self.valid.sum(0).unfold(0, length, 1).sum(1).argmax())
+        return Batch(*(part[:, first : first + length] if part.ndim > 1 else part for part in self))
 
     def masked(self) -> Batch:
         """The same, with no target scored in the padding."""

@@ -100,4 +100,7 @@ def _fill_in(target: Any, arguments: dict[str, Any], positional: int, known: dic
             del arguments[name]  # so that its default counts
         elif required and name not in arguments:
             missing.append(name)
+    for name in known.keys() & arguments.keys():  # also those that `**kwargs` takes
+        if arguments[name] is None and name not in parameters_of(target) and name not in SHARED_SIZES:
+            arguments[name] = known[name]
     return missing

@@ -192,7 +192,7 @@ def test_runs_are_submitted_in_batches_that_fit(lab, monkeypatch, launcher, aske
         batches.append(len(batch))
         return {"statuses": [{"outcome": "done"}] * len(batch)}
 
-    monkeypatch.setattr(launching._Launcher, "_answer_to", answer_to)
+    monkeypatch.setattr(launching._Launcher, "_run_launcher", answer_to)
     sweep = plan_sweep([f"hydra.sweeper.max_batch_size={asked or 'null'}"], None)
     sweep.hydra.hydra.launcher._target_ = f"plugin.{launcher}"
     jobs = [Job(lab.folder / f"{index}.json", sweep.plans[0], RunFolder(lab.out)) for index in range(1100)]

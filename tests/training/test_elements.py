@@ -102,7 +102,9 @@ def test_a_plugin_that_peeks_at_one_place_through_a_zero_gets_no_score(lab):
                 return here + self.gate * here.roll(-1, 1) * (torch.arange(inputs.shape[1]) == 13)[:, None]
         """,
     )
-    assert "output at place 13" in lab.train("-cd", "mine", "model=peek", "task=copy", "task.answer=fed", status=1).text
+    assert (
+        "output at position 13" in lab.train("-cd", "mine", "model=peek", "task=copy", "task.answer=fed", status=1).text
+    )
     assert lab.results()[0]["metrics"] == {}
 
 

@@ -1,10 +1,13 @@
 """`learner=`, and data and models as people write them for Lightning and Hugging Face."""
 
+import re
+import shutil
 import signal
 
 import pytest
 import torch
-from lab import PLUGINS, SMALL, events, wait_for
+from lab import PLUGINS, ROOT, SMALL, events, wait_for
+from lightning.pytorch import Trainer
 
 import permlab
 
@@ -45,6 +48,42 @@ OWN = """
             self.optimizers().step()
             self.lr_schedulers().step()
             return loss
+
+    class Direct(Learner):
+        def training_step(self, batch, batch_idx):
+            return self.compute_loss(self.model(batch.inputs.float(), batch.valid), batch)
+
+    class OwnForward(Learner):
+        def forward(self, inputs, valid):
+            return -super().forward(inputs, valid)
+
+    class OwnLoss(Learner):
+        def training_step(self, batch, batch_idx):
+            return nn.functional.cross_entropy(self(batch.inputs, batch.valid), batch.target)
+
+    class ByEpoch(Learner):
+        def configure_optimizers(self):
+            optimizer = self.make_optimizer(self.parameters())
+            return [optimizer], [torch.optim.lr_scheduler.StepLR(optimizer, 1)]
+
+    class OnPlateau(Learner):
+        '''It halves the rate at each validation after the first, since its score never improves.'''
+
+        def __init__(self, watched="level", **settings):
+            super().__init__(**settings)
+            self.watched = watched
+
+        def training_step(self, batch, batch_idx):
+            self.log("level", 1.0, on_step=False, on_epoch=True, batch_size=1)
+            return self.compute_loss(self(batch.inputs, batch.valid).squeeze(-1), batch)
+
+        def validation_step(self, batch, batch_idx):
+            self.log("val/level", 1.0, batch_size=1)
+
+        def configure_optimizers(self):
+            optimizer = torch.optim.SGD(self.parameters(), 0.08)
+            plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, factor=0.5, patience=0)
+            return {"optimizer": optimizer, "lr_scheduler": {"scheduler": plateau, "monitor": self.watched}}
 
     class OwnValidation(Learner):
         def validation_step(self, batch, batch_idx):
@@ -123,6 +162,17 @@ BERT = """
     _target_: transformers.DistilBertForSequenceClassification
     config: {_target_: transformers.DistilBertConfig, vocab_size: 20, dim: 16, hidden_dim: 32, n_layers: 1, n_heads: 2}
 """
+LEFT = """
+    import torch
+    from own import Texts
+
+    class Left(Texts):
+        def collate(self, items):
+            seed = int(sum(item[0] @ torch.arange(12) ** 3 for item in items))
+            ids = torch.randint(1, 20, (len(items), {width}), generator=torch.Generator().manual_seed(seed))
+            mask = (torch.arange({width}) >= {width} - {real}).expand_as(ids)
+            return ids * mask, mask, ids[:, -1] % 2
+"""
 MINE = "--config-dir=mine"
 
 
@@ -132,7 +182,7 @@ def files(lab):
     lab.write("mine/task/texts.yaml", "_target_: own.Texts\nhow: shuffled")
     lab.write("mine/task/pairs.yaml", "_target_: own.Texts\nkeys: null")
     lab.write("mine/model/bert.yaml", BERT)
-    for name in ("WithHead", "Manual", "OwnValidation", "Counting"):
+    for name in re.findall(r"class (\w+)\(Learner", OWN):
         lab.write(f"mine/learner/{name}.yaml", f"_target_: own.{name}")
     for name in ("Bag", "BagOfNonZeros", "Trained"):
         lab.write(f"mine/model/{name}.yaml", f"_target_: own.{name}")
@@ -169,12 +219,59 @@ def test_a_subclass_that_does_the_same_by_hand_has_the_same_numbers(lab, name):
         (["model=Trained"], "name it with learner="),
         (["learner._target_=own.Trained"], "must be a subclass of permlab.training.Learner"),
         (["learner=WithHead", "optimizer.lr=0.5"], "the learner makes its own optimizer"),
+        (["learner=ByEpoch", "optimizer.warmup=0.5"], "the learner makes its own scheduler"),
+        (["learner=ByEpoch"], 'Give it "interval": "step"'),
+        (["learner=OwnLoss", "loss=balanced"], "loss=balanced cannot be obeyed"),
+        (["learner=OwnForward"], "scores come from the model alone"),
+        (["learner=Direct", "task=max_value"], "standardises this task's values"),
         (["task=texts", "task.how=two"], "val_dataloader gives 2 loaders"),
         (["task=texts", "+task.keys=[x,m,y]"], "_batch_: {inputs: KEY"),
     ],
 )
 def test_what_would_be_ignored_is_refused(lab, settings, message):
     assert message in lab.train(MINE, *settings, status=1).text
+
+
+@pytest.mark.parametrize("watched", ["level", "val/level"])
+def test_a_plateau_may_watch_any_logged_score(lab, watched):
+    lab.train(MINE, "task=max_value", "learner=OnPlateau", f"+learner.watched={watched}")
+    assert [row["train/lr"] for row in lab.results()[0]["history"]] == [0.08, 0.08, 0.04, 0.02]
+
+
+@pytest.mark.parametrize("keys", [("input_ids", "attention_mask", "labels"), None])
+def test_a_subclass_trains_under_any_trainer(lab, keys):
+    own = {}
+    exec((lab.folder / "mine/own.py").read_text(), own)
+    learner = own["OwnLoss"](own["Bag"](), permlab.Spec(outputs=2, max_length=12, vocab_size=20))
+    trainer = Trainer(max_epochs=1, accelerator="cpu", logger=False, enable_checkpointing=False)
+    trainer.fit(learner, own["Texts"](keys))
+    assert learner.history[-1]["step"] == 50
+
+
+@pytest.mark.parametrize("width", [16, 200])
+@pytest.mark.parametrize(("model", "group"), [("model=gru", "trivial"), ("model=deepsets", "all")])
+def test_rows_that_are_padded_on_the_left_are_audited_whole(lab, width, model, group):
+    real = width // 2
+    lab.write("mine/left.py", LEFT.format(width=width, real=real))
+    lab.write("mine/task/left.yaml", "_target_: left.Left")
+    shutil.copytree(ROOT / "examples/plugins", lab.folder / "mine", dirs_exist_ok=True)
+    lab.train(MINE, "task=left", model)
+    symmetry = lab.results()[0]["symmetry"]
+    assert symmetry["group"] == group and symmetry["length"] >= min(real, 16)
+
+
+def test_a_model_may_give_a_usual_setting_another_type(lab):
+    lab.write("mine/wide.py", "from own import Bag\ndef wide(layers): return Bag()")
+    lab.write("mine/model/wide.yaml", "_target_: wide.wide\nlayers: [32, 32]")
+    assert "Run folder" in lab.train(MINE, "model=wide").out
+
+
+@pytest.mark.models
+def test_the_manuals_hugging_face_model_trains(lab):
+    (shown,) = re.findall(r"(?s)```text\n(# mine/model/bert.yaml.*?)```", (ROOT / "docs/plugins.md").read_text())
+    lab.write("mine/model/bert.yaml", shown)
+    lab.train(MINE, "model=bert", "task=sorted", "trainer.max_steps=150", "optimizer.lr=0.003")
+    assert lab.results()[0]["metrics"]["test/accuracy"] > 0.75
 
 
 def test_dict_batches_train_a_model_that_takes_an_attention_mask(lab):

@@ -15,7 +15,7 @@ from torchmetrics.classification import MulticlassF1Score
 
 import permlab
 from permlab.training import Learner, TaskData
-from permlab.training.tensorboard import as_one_run, log_scores
+from permlab.training.tensorboard import log_scores, logger_session
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -105,7 +105,7 @@ def test_outside_loggers_get_names_that_they_take_and_an_end():
         return type("StandIn", (kind,), methods | listen)()
 
     loggers = [stand_in(MLFlowLogger), stand_in(WandbLogger)]
-    with pytest.raises(ZeroDivisionError), as_one_run(loggers, {}):
+    with pytest.raises(ZeroDivisionError), logger_session(loggers, {}):
         log_scores(loggers, {"test/accuracy@20": 1, "test/ceiling": None}, 0)
         raise ZeroDivisionError
     assert heard == [{"test/accuracy_at_20": 1}, {"test/accuracy@20": 1}, 1]

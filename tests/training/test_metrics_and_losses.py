@@ -96,7 +96,7 @@ def test_metrics_of_elements_and_of_amounts(lab):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        (["task=max_value", "metrics=f1"], "metrics.f1 does not fit this task, whose targets are amounts"),
+        (["task=max_value", "metrics=f1"], "metrics.f1 does not fit this task, whose targets are numbers"),
         (["metrics=rmse"], "metrics.rmse does not fit this task, whose targets are 2 classes"),
         (["metrics=f1", "metrics.f1.average=none"], "must give one number"),
         (["metrics=accuracy", "metrics.accuracy.average=macro"], "another score under that name"),

@@ -184,3 +184,10 @@ def test_fractions_are_not_taken_for_classes(lab):
     lab.write("ends.py", (ROOT / "examples/plugins/ends.py").read_text().replace(".long()", ".float() / 2"))
     lab.write("task/ends.yaml", "_target_: ends.RisingEnds")
     assert "regression=True" in lab.train("--config-dir=.", "task=ends", status=1).text
+
+
+def test_a_folder_that_was_taken_for_a_module_does_not_hide_it_later(lab):
+    choices = plug_in(lab, WORKING)
+    (lab.folder / "mine/mine.py").unlink()
+    assert "cannot import mine.Mine" in lab.train(*choices, status=1).text
+    lab.train(*plug_in(lab, WORKING))

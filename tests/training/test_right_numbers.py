@@ -10,7 +10,7 @@ from lab import write_noise
 
 import permlab
 from permlab.data import FileTask
-from permlab.training import TaskData
+from permlab.training import TaskData, WarmupDecay
 
 FIXED = """
     import torch
@@ -145,3 +145,29 @@ def test_evaluate_obeys_the_devices(lab, monkeypatch):
 
     monkeypatch.setattr(torch.nn.Module, "to", stop)
     assert "moved to cuda:1" in lab.command("evaluate", "out", "trainer.accelerator=cuda", "trainer.devices=[1]").err
+
+
+@pytest.mark.parametrize("devices", ["[]", "4", "banana"])
+def test_evaluate_refuses_devices_that_it_cannot_use(lab, devices):
+    lab.train()
+    assert "is refused" in lab.command("evaluate", "out", f"trainer.devices={devices}").err
+
+
+def test_a_plateau_halves_the_rate_during_the_warm_up_too():
+    optimizer = torch.optim.SGD([torch.zeros(1, requires_grad=True)], 1.0)
+    WarmupDecay(optimizer, steps=1000, warmup=0.1, patient=True).halve()
+    assert optimizer.param_groups[0]["lr"] == 0.01 / 2
+
+
+def test_predict_reads_settings_as_train_does_and_prints_only_its_table(lab):
+    lab.write("mine/fixed.py", FIXED.replace("if self.error and", "if print('called') or self.error and"))
+    lines = [f"{index},{index % 7},{'ab'[index % 2]}" for index in range(100)]
+    lab.write("rows.csv", "\n".join(['"x,y",z,label', *lines]))
+    inputs = "task.input=['x,y',z]"
+    lab.train(*MODEL, "task=file", "task.path=rows.csv", "task.label=label", inputs)
+    table = lab.command("predict", "out", "rows.csv", inputs, "task.delimiter=','", "--trust").out.splitlines()
+    assert table[0].startswith("line,label") and len(table) == 101
+
+
+def test_a_name_that_starts_with_a_tilde_is_just_a_name(lab):
+    assert lab.command("report", "~nobody-at-all").status == 2

@@ -8,7 +8,7 @@ from permlab import Batch, Spec
 from permlab.data import DataSettings, Sorted
 from permlab.objective import objective_of
 from permlab.training.callbacks.patience import Plateau
-from permlab.training.outputs import residuals_of, settled_outputs_for, shuffled
+from permlab.training.outputs import residuals_of, shuffled, tie_broken_outputs
 from permlab.training.task_metrics import TaskMetrics
 
 
@@ -45,7 +45,7 @@ def test_rounding_cannot_lift_a_blind_model_over_its_ceiling():
     model, (test,) = model_of(Sorted().spec).eval(), Sorted().splits(DataSettings(test_rows=600)).test
     head = model.model.head
     head.weight[1], head.bias[1] = head.weight[0] + 1e-7 * torch.randn(32), head.bias[0]
-    rounded, settled = model(test.inputs).argmax(1), settled_outputs_for(model, test).argmax(1)
+    rounded, settled = model(test.inputs).argmax(1), tie_broken_outputs(model, test).argmax(1)
     assert not rounded[::2].equal(rounded[1::2]) and settled[::2].equal(settled[1::2])
 
 

@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss
 
 import permlab
 from permlab.packaged import PACKAGED
-from permlab.scoring.intervals import Trial
+from permlab.scoring.intervals import PairedTest
 from permlab.scoring.metrics import CHOOSABLE, LOG_LOSS
 from permlab.verdict.calibration import Outputs, best_tuning, calibrated, merits_of
 
@@ -67,7 +67,7 @@ def test_an_interval_is_as_wide_as_its_metric_varies(source, name):
         worse, is_guessed = answers.copy(), source.random(500) < 0.6
         worse[is_guessed] = drawn(source, scorer, 500)[0][is_guessed]
         sides = (scorer.by_row(each, targets)[None] for each in (answers, worse))
-        mean, low, high = Trial(scorer, np.arange(500), scorer.weights(targets)).interval(*sides)
+        mean, low, high = PairedTest(scorer, np.arange(500), scorer.weights(targets)).interval(*sides)
         gains.append(mean), widths.append(high - low)
     assert np.mean(widths) == pytest.approx(2 * 1.96 * np.std(gains), rel=0.12)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from permlab.scoring.intervals import Trial
+from permlab.scoring.intervals import PairedTest
 from permlab.scoring.metrics import ACCURACY, LOG_LOSS, MAE
 from permlab.verdict.comparison import Comparison
 from permlab.verdict.rule import Look, Side, judge, objection_to
@@ -10,10 +10,10 @@ from permlab.verdict.rule import Look, Side, judge, objection_to
 
 def test_the_interval_agrees_with_students():
     better, worse = np.random.default_rng(0).normal([[[1.0]], [[1.2]]], 1, (2, 1, 2000))
-    found = Trial(MAE, np.arange(2000)).interval(better, worse)
+    found = PairedTest(MAE, np.arange(2000)).interval(better, worse)
     low, high = stats.ttest_rel(worse[0], better[0]).confidence_interval()
     assert (found.mean, found.high - found.low) == pytest.approx(((low + high) / 2, high - low), abs=2e-4)
-    copied = Trial(MAE, np.arange(2000).repeat(4)).interval(better.repeat(4, 1), worse.repeat(4, 1))
+    copied = PairedTest(MAE, np.arange(2000).repeat(4)).interval(better.repeat(4, 1), worse.repeat(4, 1))
     assert copied == pytest.approx(found, abs=1e-4)  # copies within a group add no certainty
 
 
@@ -26,7 +26,7 @@ def test_with_no_gain_the_interval_seldom_excludes_zero(groups, seeds, uneven):
         ease = source.normal(0.7, 0.15, (2, 1, groups))[..., members] + source.normal(
             0, 0.02 * (seeds > 1), (2, seeds, 1)
         )
-        found = Trial(ACCURACY, members).interval(*(source.random(ease.shape) < ease) * 1.0)
+        found = PairedTest(ACCURACY, members).interval(*(source.random(ease.shape) < ease) * 1.0)
         excluded += not found.low <= 0 <= found.high
     assert excluded <= 50
 
@@ -53,7 +53,7 @@ def right_in(share, rows):
 )
 def test_verdicts_and_their_words(rows, aware, shuffled, verdict, words):
     blind, sighted = Side("b", *[right_in(0.7, rows)] * 2), Side("a", right_in(aware, rows), right_in(shuffled, rows))
-    found = Comparison(main=Look(Trial(ACCURACY, np.arange(rows)), blind, sighted), chance=0.5).to_json()
+    found = Comparison(main=Look(PairedTest(ACCURACY, np.arange(rows)), blind, sighted), chance=0.5).to_json()
     assert (found["verdict"], found["gain"]) == (verdict, pytest.approx(aware - 0.7)) and words in found["sentence"]
 
 
@@ -61,7 +61,7 @@ def look_with(lead, is_blind=False):
     """The aware side's log loss is lower by `lead` standard errors, and shuffling costs it much."""
     losses = np.resize([3.0, 5.0], (1, 10_000))
     blind, aware = Side("b", *[np.full_like(losses, 4 + lead / 100)] * 2), Side("a", losses, losses + 1, 0, is_blind)
-    return Look(Trial(LOG_LOSS, np.arange(10_000)), blind, aware)
+    return Look(PairedTest(LOG_LOSS, np.arange(10_000)), blind, aware)
 
 
 def test_two_looks_share_one_chance_of_error():

@@ -1,9 +1,9 @@
 """The arguments of the `permlab` command, and its help."""
 
 import argparse
-from pathlib import Path
 
 from permlab import __version__
+from permlab.packaged import user_path
 
 INSTEAD_OF_HYDRAS = {
     **dict.fromkeys(["--info", "-i"], "Type --cfg all for the whole config, or --help for the groups' options."),
@@ -111,10 +111,6 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
             "--trust", action="store_true", help="let the run import its plug-ins, which runs their code"
         )
     return parser, commands.choices
-
-
-def user_path(text: str) -> Path:
-    return Path(text).expanduser()
 
 
 def _positions(text: str) -> list[int]:

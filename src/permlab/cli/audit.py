@@ -4,7 +4,6 @@ import json
 import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,6 +12,7 @@ from permlab.cli.options import given, trust_of
 from permlab.errors import SettingError, describe
 from permlab.nn.fixed_places import WHAT_MOVES, FixedPlaces
 from permlab.objective import objective_of
+from permlab.packaged import user_path
 from permlab.report.best_run import chosen_run
 from permlab.runs.folder import RunFolder, StoredRun
 from permlab.runs.plugins import code_folders, importing_from, locate
@@ -41,7 +41,7 @@ def run(options: Namespace) -> None:
 
 def _audit(target: str, trust: Trust, options: dict[str, Any], as_json: bool) -> None:
     """`options` holds those of the command's options that were given."""
-    folder = chosen_run(Path(target).expanduser())
+    folder = chosen_run(user_path(target))
     if not folder.is_dir() and ":" not in target:
         raise SettingError(f"{target} is neither a run's folder nor of the form module:function.")
     names_own_code = not folder.is_dir() or "reorder" in options
@@ -80,7 +80,7 @@ def _split(target: str) -> tuple[str, list[str]]:
     module, _, name = target.rpartition(":")
     if not module.endswith(".py"):
         return f"{module}.{name}", []
-    file = Path(module).expanduser().absolute()
+    file = user_path(module).absolute()
     return f"{file.stem}.{name}", [str(file.parent)]
 
 

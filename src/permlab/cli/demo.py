@@ -71,7 +71,7 @@ def _attend(layer: Attention, inputs: Tensor, variant: _Variant) -> tuple[np.nda
     return output.numpy(), weights[:, 0].numpy()
 
 
-def _live(layer: Attention, rows: Tensor, starts: list[list[int]]) -> dict[str, Any]:
+def _interactive_data(layer: Attention, rows: Tensor, starts: list[list[int]]) -> dict[str, Any]:
     """What the layer gives for every order of the words. Each word is one of the rows."""
     orders, variants = list(itertools.permutations(starts[0])), {}
     for name, variant in _VARIANTS.items():
@@ -120,7 +120,7 @@ def demo_numbers() -> dict[str, Any]:
         "weight_gaps": {name: float(np.abs(after - moved).max()) for name, (_, after, moved) in weights.items()},
         "sentences": _SENTENCES,
         "sentence_gaps": sentence_gaps,
-        "live": _live(layer, rows, starts),
+        "live": _interactive_data(layer, rows, starts),
     }
 
 

@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from permlab.cli.arguments import user_path
+from permlab.packaged import user_path
 from permlab.report.best_run import chosen_run
 from permlab.runs.folder import RunFolder, StoredRun
 from permlab.runs.plugins import config_folder

@@ -1,10 +1,10 @@
 """`permlab predict`."""
 
 import io
-import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ import torch
 
 from permlab.cli.options import best_run, given, trust_of
 from permlab.cli.outputs import output_file
-from permlab.cli.text_sampling import write_on
+from permlab.cli.text_sampling import generate_text
 from permlab.data.cells.values import text_of
 from permlab.data.cells.written_lists import tagged_items
 from permlab.data.encoding import batch_of
@@ -29,39 +29,19 @@ from permlab.scoring.metrics import TOP
 from permlab.training.loading import trained_model
 
 _COLUMN_SETTINGS = ("input", "static", "sheet", "sequence", "time")
-_SETTINGS = (
-    *_COLUMN_SETTINGS,
-    "header",
-    "encoding",
-    "delimiter",
-    "decimal",
-    "time_format",
-    "ties",
-    "dates",
-    "missing",
-    "channels",
-)
+_FORMAT_SETTINGS = ("header", "encoding", "delimiter", "decimal", "time_format", "ties", "dates", "missing", "channels")
+_SETTINGS = [f"task.{name}" for name in (*_COLUMN_SETTINGS, *_FORMAT_SETTINGS)]
 _USUAL_SAMPLING: dict[str, Any] = {"length": 500, "temperature": 1.0, "seed": 0}
 
 
 def run(options: Namespace) -> None:
     trust = trust_of(options)
     stored = best_run(options.folder)
-    file = options.file
     sampling = given(options, *_USUAL_SAMPLING)
-    destination = options.output and output_file(options.output, stored, file, trust.config_dir)
+    destination = options.output and output_file(options.output, stored, options.file, trust.config_dir)
     settings = reading_settings(options.overrides)
-    model = trained_model(stored, trust)
-    encoding = encoding_of(stored)
-    if "characters" in encoding:
-        if settings.keys() - {"encoding"}:
-            raise SettingError("A model of text takes its prompt as it is: of the task.* settings, give only encoding.")
-        prompt = read_text(file, **settings)[0] if file else ""
-        text = write_on(model, encoding["characters"], prompt, **_USUAL_SAMPLING | sampling) + "\n"
-    elif sampling or not file:
-        raise SettingError("Name the file to label. --length, --temperature and --seed are for a model of text.")
-    else:
-        text = _labels(model, encoding, file, settings)
+    with redirect_stdout(sys.stderr):  # a plug-in may print
+        text = _predict(trained_model(stored, trust), encoding_of(stored), options.file, settings, sampling)
     if destination:
         destination.write(text)
     elif hasattr(sys.stdout, "buffer"):  # UTF-8 whatever the locale
@@ -69,6 +49,19 @@ def run(options: Namespace) -> None:
         sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
     else:
         print(text, end="")
+
+
+def _predict(
+    model: Predictor, encoding: dict[str, Any], file: Path | None, settings: dict[str, Any], sampling: dict[str, Any]
+) -> str:
+    if "characters" not in encoding:
+        if sampling or not file:
+            raise SettingError("Name the file to label. --length, --temperature and --seed are for a model of text.")
+        return _labels(model, encoding, file, settings)
+    if settings.keys() - {"encoding"}:
+        raise SettingError("A model of text takes its prompt as it is: of the task.* settings, give only encoding.")
+    prompt = read_text(file, **settings)[0] if file else ""
+    return generate_text(model, encoding["characters"], prompt, **_USUAL_SAMPLING | sampling) + "\n"
 
 
 def encoding_of(run: StoredRun) -> dict[str, Any]:
@@ -80,39 +73,31 @@ def encoding_of(run: StoredRun) -> dict[str, Any]:
 def _labels(model: Predictor, encoding: dict[str, Any], file: Path, settings: dict[str, Any]) -> str:
     found = read_like(encoding, model.spec, file, settings)
     print(*found.account.notes, sep="\n", file=sys.stderr)
-    outputs, text = [outputs_for(model, rows) for rows in found.lots], io.StringIO()
-    write_csv(text, _lines(found, outputs, encoding["classes"], model.spec.ranking))
+    outputs, text = [outputs_for_rows(model, rows) for rows in found.lots], io.StringIO()
+    write_csv(text, _csv_rows(found, outputs, encoding["classes"], model.spec.ranking))
     return text.getvalue()
 
 
 def reading_settings(overrides: list[str]) -> dict[str, Any]:
-    settings: dict[str, Any] = {}
+    """The task.* settings that say how to read a new file, without their prefix."""
+    settings = {}
     for override in overrides:
         name, _, text = override.partition("=")
-        if name not in [f"task.{each}" for each in _SETTINGS] or not text:
-            raise SettingError(f"{override} is not allowed here: set any of task.{', task.'.join(_SETTINGS)}.")
-        if name in ("task.input", "task.static") and text.startswith("[") and text.endswith("]"):
-            settings[name] = [_column(item.strip()) for item in text[1:-1].split(",")]
-        elif name.removeprefix("task.") in _COLUMN_SETTINGS:
-            settings[name] = _column(text)
-        else:
-            settings[name] = {"true": True, "false": False, "null": None}.get(text.lower(), text)
-    return {name.removeprefix("task."): value for name, value in settings.items()}
+        if name not in _SETTINGS or not text:
+            raise SettingError(f"{override} is not allowed here: set any of {', '.join(_SETTINGS)}.")
+        from permlab.sweep.overrides import name_and_value  # Hydra is imported only if there is a setting
 
-
-def _column(text: str) -> int | str | None:
-    if text == "null":
-        return None
-    return int(text) if re.fullmatch(r"-?(0|[1-9][0-9]*)", text) else text.strip("'\"")
+        settings[name.removeprefix("task.")] = name_and_value(override)[1]
+    return settings
 
 
 @torch.no_grad()
-def outputs_for(model: Predictor, rows: Rows) -> torch.Tensor:
-    """A line for each row, or for each element. Of ranked items it has the first few, and then their chances."""
+def outputs_for_rows(model: Predictor, rows: Rows) -> torch.Tensor:
+    """The outputs for each row or element. For a ranking: the top 10 items' ids, and then their probabilities."""
     count = len(rows)
     owners = rows.owner if model.spec.per_element else np.arange(count)
     outputs = torch.empty(len(owners), 2 * TOP if model.spec.ranking else model.spec.outputs, dtype=torch.float64)
-    rows = replace(rows, targets=owners.searchsorted(range(count)))  # they say where the outputs go
+    rows = replace(rows, targets=owners.searchsorted(range(count)))  # as each row's offset in `outputs`
     for piece in reversed(rows.by_length(np.arange(count))):  # a row that is too long should fail at once
         try:
             for part in batch_of(rows, piece).passes():
@@ -139,42 +124,46 @@ def outputs_for(model: Predictor, rows: Rows) -> torch.Tensor:
     return outputs
 
 
-def _keys(found: NewFile, lot: int) -> dict[Any, list[Any]]:
+def _id_columns(found: NewFile, input_index: int) -> dict[Any, list[Any]]:
     """The columns that say which example or element a line of the output is for."""
-    table, roles, rows = found.table, found.schema.roles, found.lots[lot]
+    table, roles, rows = found.table, found.schema.roles, found.lots[input_index]
     keys: dict[Any, list[Any]] = {rows.lines.unit: rows.lines.numbers.tolist()} if not found.schema.is_long else {}
-    if (naming := roles.sequence if found.schema.is_long else table.declared.row_names) is not None:
-        keys[table.names[naming] if table.names else f"column {naming}"] = rows.names.tolist()
-    column = roles.inputs[lot][0]
+    if (id_column := roles.sequence if found.schema.is_long else table.declared.row_names) is not None:
+        keys[table.names[id_column] if table.names else f"column {id_column}"] = rows.names.tolist()
+    column = roles.inputs[input_index][0]
     if len(found.lots) > 1:
         keys["column"] = [table.names[column] if table.names else column] * len(rows)
     if not found.schema.layout.tagged:
         return keys
     keys = {name: [values[row] for row in rows.owner.tolist()] for name, values in keys.items()}
     keys["element"] = (rows.place + 1).tolist()
-    if sum(rows.widths) - len(roles.static) == len(roles.inputs[lot]):
+    if sum(rows.widths) - len(roles.static) == len(roles.inputs[input_index]):
         cells = zip(map(tagged_items, table.columns[column]), rows.lengths, strict=True)
         keys["input"] = [text_of(item) for items, length in cells for item in items[:length]]
     return keys
 
 
-def _lines(found: NewFile, outputs: list[torch.Tensor], classes: list[str] | None, ranks: bool) -> Iterator[list[Any]]:
+def _csv_rows(
+    found: NewFile, outputs: list[torch.Tensor], classes: list[str] | None, is_ranking: bool
+) -> Iterator[list[Any]]:
     """One for each example or element. The two of a pair follow each other."""
-    keys, lines = [_keys(found, lot) for lot in range(len(found.lots))], []
-    places = range(1, 1 + TOP) if ranks else []
+    keys, lines = [_id_columns(found, input_index) for input_index in range(len(found.lots))], []
+    ranks_shown = range(1, 1 + TOP) if is_ranking else []
     yield [
         *keys[0],
         "label",
-        *(f"item {place}" for place in places[1:]),
-        *(f"p({each})" for each in places or classes or []),
+        *(f"item {rank}" for rank in ranks_shown[1:]),
+        *(f"p({each})" for each in ranks_shown or classes or []),
     ]
-    for rows, named, output in zip(found.lots, keys, outputs, strict=True):
-        values = (output.softmax(1) if classes and not ranks else output).tolist()
+    for rows, ids, output in zip(found.lots, keys, outputs, strict=True):
+        values = (output.softmax(1) if classes and not is_ranking else output).tolist()
         origins = rows.owner if found.schema.layout.tagged else rows.origins
-        for origin, numbers, *key in zip(origins, values, *named.values(), strict=True):
-            best, chances = (numbers[:TOP], numbers[TOP:]) if ranks else ([numbers.index(max(numbers))], numbers)
+        for origin, numbers, *key in zip(origins, values, *ids.values(), strict=True):
+            best, probabilities = (
+                (numbers[:TOP], numbers[TOP:]) if is_ranking else ([numbers.index(max(numbers))], numbers)
+            )
             cells = (
-                [*(classes[int(each)] for each in best), *(float(f"{each:.7g}") for each in chances)]
+                [*(classes[int(each)] for each in best), *(float(f"{each:.7g}") for each in probabilities)]
                 if classes
                 else numbers
             )

@@ -3,6 +3,7 @@
 import json
 import sys
 from argparse import Namespace
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from permlab.adapters.runs import Run
-from permlab.cli.arguments import user_path
 from permlab.cli.options import best_run
 from permlab.cli.outputs import output_file
-from permlab.cli.predict import encoding_of, outputs_for, reading_settings
+from permlab.cli.predict import encoding_of, outputs_for_rows, reading_settings
 from permlab.data.new_file import read_like, targets_for_run
 from permlab.data.row_ids import RowIds
 from permlab.data.rows import Rows
 from permlab.errors import PredictError, SettingError
+from permlab.packaged import user_path
 from permlab.runs.folder import StoredRun
 from permlab.shuffle.outcome import ShuffleTest
 from permlab.shuffle.shuffling import shuffle_test
@@ -29,7 +30,8 @@ from permlab.training.trust import Trust
 def run(options: Namespace, trust: Trust, test_options: dict[str, Any]) -> None:
     stored = best_run(user_path(options.target))
     page = options.output and output_file(options.output, stored, options.data, trust.config_dir)
-    test = _shuffle_file(stored, options.data, options.overrides, trust, test_options)
+    with redirect_stdout(sys.stderr):  # a plug-in may print
+        test = _shuffle_file(stored, options.data, options.overrides, trust, test_options)
     print(json.dumps(test.to_dict(), indent=1) if options.json else test)
     if page:
         print(f"Page: {test.save(page.path)}", file=sys.stderr)
@@ -60,7 +62,7 @@ def _shuffle_file(
     try:
         test = shuffle_test(Run(model, encoding), rows, labels, groups=groups, **options)
     except PredictError:
-        outputs_for(model, rows)  # which names the line of a row that the model cannot take
+        outputs_for_rows(model, rows)  # which names the line of a row that the model cannot take
         raise
     flips = [replace(flip, row=int(rows.lines.numbers[flip.row])) for flip in test.flips]
     return replace(test, reading="", caution=" ".join(cautions), flips=flips, notes=notes + test.notes)

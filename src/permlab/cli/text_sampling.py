@@ -10,7 +10,7 @@ from permlab.nn import Predictor
 
 
 @torch.no_grad()
-def write_on(model: Predictor, characters: str, prompt: str, length: int, temperature: float, seed: int) -> str:
+def generate_text(model: Predictor, characters: str, prompt: str, length: int, temperature: float, seed: int) -> str:
     """The end of `prompt`, as far as the model sees it, and `length` characters more."""
     if not (0 < length <= 10**6 and 0 <= temperature < math.inf and 0 <= seed < 2**32):
         raise SettingError("Give --length from 1 to 1,000,000, and --temperature and --seed from 0.")

@@ -25,7 +25,7 @@ from permlab.runs.folder import StoredRun
 from permlab.spec import Batch
 from permlab.training.dry_run import is_about_length
 from permlab.training.loading import trained_model
-from permlab.training.process import as_a_guest
+from permlab.training.process import preserving_global_state
 from permlab.training.random_rows import random_inputs
 from permlab.training.rescoring import reproduces_stored_scores
 from permlab.training.tracing import Trace
@@ -47,7 +47,7 @@ def inspection_page(
         trust.check(run.path, targets_in(run.plan.config, "model", "task"))
     predictor = trained_model(run, trust)
     coding = Coding(predictor.spec, run.encoding)
-    with as_a_guest(), trust.importing(run):
+    with preserving_global_state(), trust.importing(run):
         if file is None:
             source = _without_a_file(run, predictor, coding, lengths)
         elif coding.encoding:

@@ -32,7 +32,7 @@ class Mistakes:
         for batch in rows.batches:
             if not rows.has_labels:
                 batch = batch._replace(target=torch.zeros(batch.valid.shape[: 1 + spec.per_element], dtype=torch.long))
-            for outputs, target in pieces_of(predictor, batch, settled=True):
+            for outputs, target in pieces_of(predictor, batch, break_ties=True):
                 outputs = with_unknown_classes(spec, outputs, target)
                 results.append(objective.row_results(outputs, target))
                 costs += [_costs(spec, *objective.scored(outputs, target))] if spec.per_element else []

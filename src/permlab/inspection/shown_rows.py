@@ -14,7 +14,7 @@ from permlab.nn import Predictor
 from permlab.objective import ranks_of
 from permlab.spec import UNSCORED, Batch
 from permlab.training.dry_run import is_about_length
-from permlab.training.outputs import settled_outputs_for
+from permlab.training.outputs import tie_broken_outputs
 from permlab.training.tracing import Trace, trace
 
 LONGEST_TRACED = 1024  # attention's weights take the square of this in memory
@@ -54,7 +54,7 @@ class RowViewer:
         mixed = Batch(row.inputs[:, order], row.valid, row.target[:, order] if spec.per_element else row.target)
         if spec.coordinates:  # each place keeps its own, as in the run's shuffled score
             mixed.inputs[..., -1] = row.inputs[..., -1]
-        outputs, mixed_outputs = (settled_outputs_for(self.predictor, each)[0] for each in (row, mixed))
+        outputs, mixed_outputs = (tie_broken_outputs(self.predictor, each)[0] for each in (row, mixed))
 
         if spec.per_element:
             is_scored, answers = row.target[0] != UNSCORED, outputs.argmax(1)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from permlab.errors import PermlabError
+from permlab.packaged import user_path
 from permlab.report.cells import OF_A_TASK, Cell, Run, group_by, varying
 from permlab.report.results_csv import run_rows
 from permlab.report.results_table import Table, table_of
@@ -109,7 +110,7 @@ class Results:
 
 def read_results(folder: str | os.PathLike[str]) -> Results:
     """All runs in a sweep's `output_dir`, and in the folders within it."""
-    return Results.read(Path(folder).expanduser().absolute())
+    return Results.read(user_path(folder).absolute())
 
 
 def cells_of(runs: list[Run]) -> list[Cell]:

@@ -13,7 +13,7 @@ from permlab.report.cells import Cell, varying
 from permlab.report.results import by_test_set
 from permlab.report.run_sides import merit_of, side_of
 from permlab.runs.result import Symmetry
-from permlab.scoring.intervals import Trial
+from permlab.scoring.intervals import PairedTest
 from permlab.scoring.metrics import BALANCED_ACCURACY, LOG_LOSS, NDCG, Scorer, scorer_for
 from permlab.verdict.comparison import Comparison
 from permlab.verdict.rule import Look, Side, objection_to
@@ -79,13 +79,13 @@ def _compare(rivals: list[Cell]) -> dict[str, Any] | None:
     groups, targets = first.on_disk.test_rows["group"], first.on_disk.test_rows.get("target")
     if objection := objection_to(groups, scorer, targets):
         raise _NoVerdictError(objection)
-    main, cells = _look(rivals, Trial(scorer, groups, None if targets is None else scorer.weights(targets)), quick)
+    main, cells = _look(rivals, PairedTest(scorer, groups, None if targets is None else scorer.weights(targets)), quick)
     information, balanced, competing = None, None, list(cells.values())
     if scorer.has_classes and scorer != NDCG and targets is not None:
-        information, by_bits = _look(rivals, Trial(LOG_LOSS, groups), _with_prefix("bits_", quick))
+        information, by_bits = _look(rivals, PairedTest(LOG_LOSS, groups), _with_prefix("bits_", quick))
         competing += by_bits.values()
     if panel and "weights" in panel.details:
-        evenly = Trial(BALANCED_ACCURACY, groups, np.array(panel.details.pop("weights")))
+        evenly = PairedTest(BALANCED_ACCURACY, groups, np.array(panel.details.pop("weights")))
         balanced = Look(evenly, **_with_prefix("balanced_", quick))
     runs = [run for cell in competing for run in cell.runs]
     converged = all(run.result.training.converged for cell in rivals for run in cell.runs)
@@ -124,7 +124,7 @@ def _with_prefix(prefix: str, sides: dict[str, Side]) -> dict[str, Side]:
     return {name.removeprefix(prefix): side for name, side in sides.items() if name.startswith(prefix)}
 
 
-def _look(rivals: list[Cell], trial: Trial, quick: dict[str, Side]) -> tuple[Look, dict[str, Cell]]:
+def _look(rivals: list[Cell], trial: PairedTest, quick: dict[str, Side]) -> tuple[Look, dict[str, Cell]]:
     """Each side's best, of the `quick` learners or the rivals, and the cells that got in."""
     cells, names = _best_cells(rivals, trial.scorer), varying(rivals) or ["model", "pe"]
     sides = {side: side_of(cell, cell.label(names), trial.scorer) for side, cell in cells.items()}

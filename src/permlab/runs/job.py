@@ -1,4 +1,4 @@
-"""How a sweep and its jobs talk: through small files, which works across processes and machines alike."""
+"""How a sweep and its jobs talk: through small files, which works across processes and machines same_weights."""
 
 import json
 from collections import defaultdict
@@ -31,19 +31,25 @@ class Job:
     path: Path
     plan: Plan
     folder: RunFolder
-    alike: list[str] = field(default_factory=list)  # the runs beside it that have, or will have, the same weights
-    varying: dict[str, bool] = field(default_factory=dict)  # the settings that vary beside it, and whether as numbers
+    same_weights: list[str] = field(
+        default_factory=list
+    )  # the other runs in its folder that have, or will have, the same weights
+    varying: dict[str, bool] = field(
+        default_factory=dict
+    )  # the settings that vary in its folder, and whether as numbers
 
     @classmethod
     def read(cls, path: Path) -> "Job":
         data = json.loads(path.read_bytes())
-        return cls(path, Plan.from_json(data["plan"]), RunFolder(Path(data["folder"])), data["alike"], data["varying"])
+        return cls(
+            path, Plan.from_json(data["plan"]), RunFolder(Path(data["folder"])), data["same_weights"], data["varying"]
+        )
 
     def write(self) -> None:
         stored = {
             "plan": asdict(self.plan),
             "folder": str(self.folder.path),
-            "alike": self.alike,
+            "same_weights": self.same_weights,
             "varying": self.varying,
         }
         write_file(self.path, as_json(stored), durable=False)
@@ -67,20 +73,20 @@ class Job:
             return None
 
 
-def jobs_for(runs: list[tuple[Plan, RunFolder]], beside: dict[str, Plan], working_folder: Path) -> list[Job]:
-    """`beside` holds all runs of their folder, by name. Those that can take over another's weights come last."""
-    plans, by_weights = list(beside.values()), defaultdict(list)
+def jobs_for(runs: list[tuple[Plan, RunFolder]], runs_in_folder: dict[str, Plan], working_folder: Path) -> list[Job]:
+    """A job for each of `runs`. Those that can take over another's weights come last."""
+    plans, by_weights = list(runs_in_folder.values()), defaultdict(list)
     values = {name: [plan.settings.get(name) for plan in plans] for name in sorted(varying_settings(plans))}
     varying = {
         name: all(type(value) in (int, float, NoneType) for value in each)
         for name, each in values.items()
         if len(set(map(repr, each)) - ({"None"} if name in PARTS else set())) > 1  # a part may just not apply
     }
-    for name, plan in beside.items():
+    for name, plan in runs_in_folder.items():
         by_weights[plan.weights].append(name)
     jobs = []
     for index, (plan, folder) in enumerate(runs):
-        alike = [name for name in by_weights[plan.weights] if name != folder.path.name and not plan.is_debug]
-        jobs.append(Job(working_folder / f"{index}.json", plan, folder, alike, varying))
+        same_weights = [name for name in by_weights[plan.weights] if name != folder.path.name and not plan.is_debug]
+        jobs.append(Job(working_folder / f"{index}.json", plan, folder, same_weights, varying))
     first_of_its_weights = {job.plan.weights: job.path for job in reversed(jobs)}
     return sorted(jobs, key=lambda job: job.path != first_of_its_weights[job.plan.weights])

@@ -1,10 +1,8 @@
 """The machine that runs share: its memory, its GPUs, and how a sweep's processes are set up and ended."""
 
-import ctypes
 import itertools
 import multiprocessing
 import os
-import platform
 import signal
 import threading
 import time
@@ -89,14 +87,6 @@ def leave_at_once_if_requeued() -> None:
                     os._exit(stop.code % 256 if isinstance(stop.code, int) else 1)
 
             signal.signal(number, leave)
-
-
-def keep_freed_memory() -> None:
-    """glibc hands each step's memory back to the system and faults it in again, which costs up to a fifth."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # from malloc.h
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**27)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
 
 
 _last_taken: list[int] = []  # by this process, which keeps some of a GPU's memory once it has used it

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from permlab.errors import SettingError, describe
+from permlab.packaged import user_path
 from permlab.runs.fingerprint import MAIN, module_files
 from permlab.runs.plan import is_installed
 
@@ -20,13 +21,14 @@ class PluginImportError(SettingError):
 
 # The modules that were imported as plug-ins, with their files' stamps. Python would never read them again.
 _imported: dict[str, tuple[Path, int | None]] = {}
+_plain_folders: set[str] = set()  # that were imported as namespace packages
 
 
 def config_folder(given: str | os.PathLike[str] | None) -> Path | None:
     """The folder of the user's own options and code, as an absolute path."""
     if not given:
         return None
-    folder = Path(given).expanduser().resolve()
+    folder = user_path(given).resolve()
     if not folder.is_dir():
         raise SettingError(f"{given} is not a folder: check the path in --config-dir or config_dir=.")
     return folder
@@ -46,10 +48,15 @@ def _comes_from(name: str, file: Path, folders: list[str]) -> bool:
 
 
 def _forget_outdated(folders: list[str]) -> None:
-    if any(stamp != _stamp(file) or not _comes_from(name, file, folders) for name, (file, stamp) in _imported.items()):
-        for name in _imported:
+    has_changed = any(
+        stamp != _stamp(file) or not _comes_from(name, file, folders) for name, (file, stamp) in _imported.items()
+    )
+    hides_a_module = any(module_files(name, folders) for name in _plain_folders)
+    if has_changed or hides_a_module:
+        for name in (*_imported, *_plain_folders):
             sys.modules.pop(name, None)
         _imported.clear()
+        _plain_folders.clear()
 
 
 @contextmanager
@@ -69,6 +76,8 @@ def importing_from(folders: list[str]) -> Iterator[None]:
             if isinstance(file, str) and _comes_from(name, Path(file), folders):
                 stamp = _stamp(Path(file)) or start
                 _imported[name] = Path(file), min(stamp, start)  # one that was edited meanwhile is outdated
+            elif file is None and any(Path(folder, name).is_dir() for folder in folders):
+                _plain_folders.add(name)
 
 
 @contextmanager

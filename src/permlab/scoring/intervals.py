@@ -7,7 +7,7 @@ import numpy as np
 
 from permlab.scoring.metrics import Scorer
 
-ERROR = 0.025  # the chance of "helps" that is allowed where order adds nothing
+ALPHA = 0.025  # the one-sided false positive rate
 _WIDENING = 1.5  # divided by the number of groups: in simulation, Student's t alone is too narrow for a few uneven ones
 
 
@@ -20,8 +20,8 @@ class Interval(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trial:
-    """The rows on which the sides are compared."""
+class PairedTest:
+    """A metric and the test rows on which two models are compared."""
 
     scorer: Scorer
     groups: np.ndarray  # rows that share a number are not independent
@@ -31,10 +31,10 @@ class Trial:
     def independent_groups(self) -> float:
         return effective_count(self.groups, self.weights)
 
-    def interval(self, better: np.ndarray, worse: np.ndarray, error: float = ERROR) -> Interval:
-        """Of how much `better` gains on `worse`, with a chance of `error` at each end.
+    def interval(self, better: np.ndarray, worse: np.ndarray, error: float = ALPHA) -> Interval:
+        """A confidence interval for the gain of `better` over `worse`, which hold per-row scores (seeds, rows).
 
-        It leaves out one group at a time, and uses Student's t.
+        It is a jackknife over the groups with Student's t, and misses with the probability `error` at each end.
         """
         from scipy.special import stdtrit
 

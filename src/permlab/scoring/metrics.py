@@ -31,14 +31,10 @@ class Metric:
         return self.name + {True: " ↑", False: " ↓", None: ""}[self.higher_is_better]
 
 
-TOP = 10  # the places of a ranking that count
+TOP = 10  # the positions of a ranking that count
 # The scores that tasks have without being asked.
-BUILT_IN = {
-    **{
-        name: Metric(name, True) for name in ("accuracy", "balanced_accuracy", "exact_match", "ndcg", "hit_rate", "mrr")
-    },
-    **{name: Metric(name, False) for name in ("loss", "bits", "mae")},
-}
+_HIGHER_IS_BETTER = ("accuracy", "balanced_accuracy", "exact_match", "ndcg", "hit_rate", "mrr")
+BUILT_IN = {name: Metric(name, name in _HIGHER_IS_BETTER) for name in (*_HIGHER_IS_BETTER, "loss", "bits", "mae")}
 
 
 def monitored(monitor: str, chosen: Iterable[Metric]) -> Metric:
@@ -51,11 +47,11 @@ def monitored(monitor: str, chosen: Iterable[Metric]) -> Metric:
 class Scorer:
     metric: Metric
     title: str
-    # What an answer is: a class, each class's chance, the true class's chance or rank, or an amount.
-    reads: Literal["class", "chances", "chance", "rank", "amount"]
+    # What an answer is: a class, all classes' probabilities, the true class's probability or rank, or a number.
+    reads: Literal["class", "probabilities", "true_probability", "rank", "value"]
     formula: Callable[..., np.ndarray]
     is_by_class: bool = False  # whether every class weighs the same
-    leanings: tuple[float, ...] = (0.0,)  # how far a choice of class may favour rare ones: from not at all to fully
+    prior_corrections: tuple[float, ...] = (0.0,)  # strengths to try of dividing by the class frequencies
 
     @property
     def name(self) -> str:
@@ -67,12 +63,12 @@ class Scorer:
 
     @property
     def has_classes(self) -> bool:
-        return self.reads != "amount"
+        return self.reads != "value"
 
     @property
     def is_share(self) -> bool:
         """Whether it lies between 0 and 1."""
-        return self.reads in ("class", "chances", "rank")
+        return self.reads in ("class", "probabilities", "rank")
 
     def weights(self, targets: np.ndarray) -> np.ndarray | None:
         return _class_weights(targets) if self.is_by_class else None
@@ -82,7 +78,7 @@ class Scorer:
 
         Where the metric is no mean, a row's number is the metric plus how far that row pulls it (its influence).
         """
-        if self.reads != "chances":
+        if self.reads != "probabilities":
             return self.formula(answers, targets)
         return self.formula(answers, targets, np.zeros_like(targets) if folds is None else folds)
 
@@ -91,10 +87,12 @@ class Scorer:
 
     def chance(self, targets: np.ndarray) -> float:
         """The score of the best constant answer."""
-        if self.reads == "amount":
+        if self.reads == "value":
             scores = [self.score(np.full(len(targets), each(targets)), targets) for each in (np.median, np.mean)]
             return min(scores)
         counts = np.bincount(targets)
+        if self.reads == "true_probability":
+            return self.score(counts[targets] / len(targets), targets)
         if self.reads == "rank":
             return self.score(1 + (-counts).argsort().argsort()[targets], targets)
         return self.score(np.full(len(targets), counts.argmax()), targets) if self.reads == "class" else 0.5
@@ -110,30 +108,33 @@ def _is_right(answers: np.ndarray, targets: np.ndarray) -> np.ndarray:
 
 
 def _f1(answers: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """The mean over the classes that are true or answered."""
+    """Macro F1 over the classes in the targets or the predictions."""
     right, size = answers == targets, max(answers.max(), targets.max()) + 1
-    mentions = np.bincount(targets, minlength=size) + np.bincount(answers, minlength=size)
-    each, classes = 2 * np.bincount(targets, right, size) / np.maximum(mentions, 1), np.count_nonzero(mentions)
-    pull = (2 * right - each[targets]) / mentions[targets] - each[answers] / mentions[answers]
-    return (each.sum() + pull / _class_weights(targets)) / classes
+    occurrences = np.bincount(targets, minlength=size) + np.bincount(answers, minlength=size)
+    each, classes = 2 * np.bincount(targets, right, size) / np.maximum(occurrences, 1), np.count_nonzero(occurrences)
+    influence = (2 * right - each[targets]) / occurrences[targets] - each[answers] / occurrences[answers]
+    return (each.sum() + influence / _class_weights(targets)) / classes
 
 
-def _auroc(chances: np.ndarray, targets: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """Each class against the rest, with a row's pull as in DeLong et al. (1988).
+def _auroc(probabilities: np.ndarray, targets: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Each class against the rest, with a row's influence as in DeLong et al. (1988).
 
-    Only rows of one fold are ranked against each other: a fold rich in a class leaves a fit that expects little of it.
+    Only rows of one fold are ranked against each other: each fold's model was fitted on other class frequencies.
     """
-    areas, pull = [], np.zeros(len(targets))
+    areas, influence = [], np.zeros(len(targets))
     for number in np.unique(targets):
         is_own, won, pairs = targets == number, np.zeros(len(targets)), np.zeros(len(targets))
         for fold in np.intersect1d(folds[is_own], folds[~is_own]):
             own, others = is_own & (folds == fold), ~is_own & (folds == fold)
-            won[own], pairs[own] = _share_below(chances[own, number], chances[others, number]), others.sum()
-            won[others], pairs[others] = 1 - _share_below(chances[others, number], chances[own, number]), own.sum()
+            won[own], pairs[own] = _share_below(probabilities[own, number], probabilities[others, number]), others.sum()
+            won[others], pairs[others] = (
+                1 - _share_below(probabilities[others, number], probabilities[own, number]),
+                own.sum(),
+            )
         if pairs.any():
             areas.append(np.average(won, weights=pairs))
-            pull += (won - areas[-1]) * pairs / pairs[is_own].sum()
-    return (sum(areas) + pull / _class_weights(targets)) / len(areas) if areas else np.full(len(targets), np.nan)
+            influence += (won - areas[-1]) * pairs / pairs[is_own].sum()
+    return (sum(areas) + influence / _class_weights(targets)) / len(areas) if areas else np.full(len(targets), np.nan)
 
 
 def _share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -142,8 +143,8 @@ def _share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
     return (ascending.searchsorted(values, "left") + ascending.searchsorted(values, "right")) / (2 * len(others))
 
 
-def _surprise(chance: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    return -np.log2(chance)
+def _surprise(probability: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    return -np.log2(probability)
 
 
 def _absolute_error(answers: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -166,11 +167,11 @@ def _discounted_gain(ranks: np.ndarray, targets: np.ndarray) -> np.ndarray:
 
 ACCURACY = Scorer(BUILT_IN["accuracy"], "accuracy", "class", _is_right)
 BALANCED_ACCURACY = Scorer(BUILT_IN["balanced_accuracy"], "balanced accuracy", "class", _is_right, True, (1.0,))
-MAE = Scorer(BUILT_IN["mae"], "MAE", "amount", _absolute_error)
-LOG_LOSS = Scorer(BUILT_IN["bits"], "log loss", "chance", _surprise)
+MAE = Scorer(BUILT_IN["mae"], "MAE", "value", _absolute_error)
+LOG_LOSS = Scorer(BUILT_IN["bits"], "log loss", "true_probability", _surprise)
 _F1 = Scorer(Metric("f1", True), "macro F1", "class", _f1, True, (0.0, 0.25, 0.5, 0.75, 1.0))
-AUROC = Scorer(Metric("auroc", True), "AUROC", "chances", _auroc, True)
-_RMSE = Scorer(Metric("rmse", False), "RMSE", "amount", _rmse)
+AUROC = Scorer(Metric("auroc", True), "AUROC", "probabilities", _auroc, True)
+_RMSE = Scorer(Metric("rmse", False), "RMSE", "value", _rmse)
 NDCG = Scorer(BUILT_IN["ndcg"], f"NDCG@{TOP}", "rank", _discounted_gain)
 HIT_RATE = Scorer(BUILT_IN["hit_rate"], "hit rate", "rank", _is_hit)
 CHOOSABLE = {each.name: each for each in (ACCURACY, BALANCED_ACCURACY, _F1, AUROC, MAE, _RMSE, NDCG)}

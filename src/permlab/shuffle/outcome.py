@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from permlab.packaged import user_path
 from permlab.phrases import with_interval
 from permlab.report.cells import number
 from permlab.report.pages import render
@@ -129,7 +130,7 @@ class ShuffleTest:
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write a page that stands alone, and return its path."""
-        page = OutputFile(Path(path).expanduser())
+        page = OutputFile(user_path(path))
         page.write(self._rendered("shuffle.html", 200))
         return page.path
 

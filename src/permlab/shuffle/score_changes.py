@@ -7,7 +7,7 @@ import numpy as np
 from permlab.data.rows import factorised
 from permlab.errors import SettingError
 from permlab.phrases import figure
-from permlab.scoring.intervals import Trial
+from permlab.scoring.intervals import PairedTest
 from permlab.scoring.metrics import AUROC, LOG_LOSS, Scorer, scorer_for
 from permlab.shuffle.answers import Reading
 from permlab.shuffle.orders import window_orders
@@ -29,7 +29,7 @@ class Scoring:
 
     def added_to(self, test: ShuffleTest, metric: str | None) -> ShuffleTest:
         scorer, targets = scorer_for(metric, self._reading.has_classes, "regression"), self._targets[self._trials.rows]
-        if scorer.reads not in ("class", "amount") and self._reading.scale is None:
+        if scorer.reads not in ("class", "value") and self._reading.scale is None:
             raise SettingError(f"metric={metric} needs a score for each class, and predict gives labels.")
         if scorer.is_by_class and not np.ptp(targets):
             raise SettingError(f"The rows that were tested have one class, and {scorer.title} takes two. Add rows.")
@@ -70,21 +70,21 @@ class Scoring:
             return []
         return losses_by_place(*self._by_row(scorer, rows, trials.settled(outputs, outputs[:, :1])), windows)
 
-    def _by_row(self, scorer: Scorer, rows: list[int], outputs: np.ndarray) -> tuple[Trial, np.ndarray]:
+    def _by_row(self, scorer: Scorer, rows: list[int], outputs: np.ndarray) -> tuple[PairedTest, np.ndarray]:
         """(orders, rows)"""
         targets = self._targets[rows]
         scores = [scorer.by_row(self._answers(scorer, each, targets), targets) for each in outputs.swapaxes(0, 1)]
-        return Trial(scorer, self._groups[rows], scorer.weights(targets)), np.array(scores)
+        return PairedTest(scorer, self._groups[rows], scorer.weights(targets)), np.array(scores)
 
     def _answers(self, scorer: Scorer, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """As the scorer reads them."""
-        if scorer.reads == "amount":
+        if scorer.reads == "value":
             return outputs
         if scorer.reads == "class":
             return factorised([*self._classes, *self._reading.answers(outputs).tolist()])[0][len(self._classes) :]
         logs = self._reading.log_chances(outputs)
         logs = np.pad(logs, ((0, 0), (0, len(self._classes) - logs.shape[1])), constant_values=-np.inf)
         own = logs[np.arange(len(logs)), targets]
-        if scorer.reads == "chance":
+        if scorer.reads == "true_probability":
             return np.exp(own).clip(_LEAST_CHANCE)
-        return logs if scorer.reads == "chances" else (logs >= own[:, None]).sum(1)
+        return logs if scorer.reads == "probabilities" else (logs >= own[:, None]).sum(1)

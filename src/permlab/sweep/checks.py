@@ -19,7 +19,7 @@ _MOST_PARAMETERS = 500_000_000
 _MOST_BATCH_ELEMENTS = 2**22
 _REQUIRED = [name for name in flatten(without_limits(BASE)) if name not in ("defaults", "output_dir")]
 _SEVERAL_DEVICES = (
-    "several devices for one run would each start the whole sweep again. Give each run one device: "
+    "a run cannot use several devices. Give each run one device: "
     "trainer.devices=[0,1] spreads a sweep's runs over those GPUs, as does one sweep per GPU"
 )
 _EPOCHS = "an epoch here is just the steps between two validations. Set trainer.max_steps and trainer.eval_every"
@@ -121,20 +121,23 @@ def _check_names(config: dict[str, Any]) -> None:
 
 
 def check_trainer_argument(name: str) -> None:
+    """Raise SettingError if `name` is an argument of the Trainer that a run refuses."""
     section, _, argument = name.partition(".")
     if section == "trainer" and argument in _REFUSED:
         raise SettingError(f"{name} is refused, since {_REFUSED[argument][0]}.")
+
+
+def check_devices(devices: Any) -> None:
+    is_list_of_gpus = Limit(whole=(0, 1023), count=(1, 1024)).allows(devices) and len(set(devices)) == len(devices)
+    if devices != 1 and not is_list_of_gpus:
+        raise SettingError(f"trainer.devices={devices} is refused, since {_SEVERAL_DEVICES}.")
 
 
 def _check_trainer(trainer: dict[str, Any]) -> None:
     for name, (_, harmless) in _REFUSED.items():
         if name in trainer and trainer[name] not in harmless:
             check_trainer_argument(f"trainer.{name}")
-    devices = trainer["devices"]
-    if devices != 1 and not (
-        Limit(whole=(0, 1023), count=(1, 1024)).allows(devices) and len(set(devices)) == len(devices)
-    ):
-        raise SettingError(f"trainer.devices={devices} is refused, since {_SEVERAL_DEVICES}.")
+    check_devices(trainer["devices"])
     if type(trainer.get("min_steps")) is int and type(trainer["max_steps"]) is int:
         Limit(whole=(0, 2**63), at_most="max_steps").check("trainer.min_steps", trainer["min_steps"], trainer)
     if trainer.get("limit_val_batches") == 0:

@@ -10,11 +10,12 @@ from hydra.core.override_parser.types import Override
 from omegaconf import OmegaConf
 
 from permlab.errors import PermlabError, SettingError, about_file
+from permlab.packaged import user_path
 from permlab.report.best_run import runs_at
 from permlab.runs.folder import RunFolder
 from permlab.runs.plan import PARTS, Plan, flatten, is_only_for_testing, leaves, renamed
 from permlab.runs.plugins import config_folder
-from permlab.sweep.checks import check_metric_entries, check_settings_limits, declared_for_testing
+from permlab.sweep.checks import check_devices, check_metric_entries, check_settings_limits, declared_for_testing
 from permlab.sweep.composer import Composer, composing
 from permlab.sweep.overrides import as_lines, escaped, parsed
 from permlab.sweep.planning import is_among, make_paths_absolute, to_plain
@@ -48,9 +49,7 @@ def evaluate(
         >>> run["metrics"]["test/accuracy@40"]
     """
     try:
-        found, notes = evaluate_runs(
-            Path(folder).expanduser(), as_lines(overrides), Trust(config_folder(config_dir), trust)
-        )
+        found, notes = evaluate_runs(user_path(folder), as_lines(overrides), Trust(config_folder(config_dir), trust))
     except OSError as error:
         raise PermlabError(about_file(error)) from error
     for note in notes:
@@ -63,7 +62,7 @@ def evaluate_runs(folder: Path, lines: list[str], trust: Trust) -> tuple[list[di
     runs = [RunFolder(run.folder).open() for run in runs_at(folder.absolute())]
     with composing(trust.config_dir) as composer:
         overrides = [parsed(composer, line, multirun=False) for line in lines]
-        plans = [_tested_otherwise(run.plan, overrides, composer) for run in runs]
+        plans = [_with_test_overrides(run.plan, overrides, composer) for run in runs]
     for override in overrides:
         if not any(is_among(override.key_or_group, flatten(plan.config)) for plan in plans) and not composer.is_group(
             override
@@ -78,11 +77,11 @@ def evaluate_runs(folder: Path, lines: list[str], trust: Trust) -> tuple[list[di
     return found, list(dict.fromkeys(notes))
 
 
-def _tested_otherwise(plan: Plan, overrides: list[Override], composer: Composer) -> Plan:
-    """A setting is applied to the runs that have it, as in a sweep."""
+def _with_test_overrides(plan: Plan, overrides: list[Override], composer: Composer) -> Plan:
+    """The run's plan with the overrides for testing. A setting is applied only if the run has it, as in a sweep."""
     texts = {text: escaped(text) for _, text in leaves(plan.config) if isinstance(text, str)}  # they are resolved
     config = OmegaConf.create(renamed(plan.config, texts))
-    for part in PARTS:
+    for part in PARTS:  # restore links such as `pe: ${pe}`, so that an override reaches the model
         if part in plan.config["model"] and plan.config["model"][part] == plan.config.get(part, ...):
             config.model[part] = f"${{{part}}}"
     for override in sorted(overrides, key=composer.is_group, reverse=True):
@@ -103,5 +102,6 @@ def _tested_otherwise(plan: Plan, overrides: list[Override], composer: Composer)
     plain = to_plain(config, resolve=True)
     make_paths_absolute(plain["task"])
     check_metric_entries(plain)
+    check_devices(plain["trainer"]["devices"])
     check_settings_limits(plain)
     return replace(plan, config=plain)

@@ -16,7 +16,7 @@ from permlab.sweep.worker import Attempt, Foreground
 
 def run_here(jobs: list[Job], console: Console) -> Watcher:
     """One after another."""
-    from permlab.training.process import as_a_guest
+    from permlab.training.process import preserving_global_state
 
     watcher = Watcher(console, jobs)
     for job in jobs:
@@ -24,8 +24,8 @@ def run_here(jobs: list[Job], console: Console) -> Watcher:
             shutil.rmtree(job.folder.path, ignore_errors=True)
         bar_stream = None if console.quiet else sys.stderr
         attempt = Attempt(job, Foreground(partial(watcher.take, job), bar_stream))
-        with as_a_guest(), as_on_disk(job.plan.fingerprint.plugins, since=psutil.Process().create_time()):
-            attempt.make()
+        with preserving_global_state(), as_on_disk(job.plan.fingerprint.plugins, since=psutil.Process().create_time()):
+            attempt.run()
         watcher.errors[job.path] = attempt.error
         if job.plan.is_debug:
             for profile in job.folder.path.glob("fit-*.txt"):

@@ -21,7 +21,7 @@ SUBMITIT = ("LocalLauncher", "SlurmLauncher")
 
 
 @dataclass(frozen=True)
-class Order:
+class LaunchRequest:
     config: DictConfig  # Hydra's own section
     folder: Path  # the sweep's working folder
     job_files: list[str]
@@ -29,30 +29,30 @@ class Order:
     parent: int
 
 
-def main(order_file: str) -> None:
-    """Run an order, and answer on standard output with each run's status or the launcher's error."""
+def main(request_file: str) -> None:
+    """Run a request, and answer on standard output with each run's status or the launcher's error."""
     answer = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)
-    order: Order = pickle.loads(Path(order_file).read_bytes())
-    serve(order.parent)
+    request: LaunchRequest = pickle.loads(Path(request_file).read_bytes())
+    serve(request.parent)
     with answer:
         try:
-            json.dump({"statuses": [asdict(job.return_value) for job in _launch(order)]}, answer)
+            json.dump({"statuses": [asdict(job.return_value) for job in _launch(request)]}, answer)
         except Exception as error:
             json.dump({"error": describe(error), "details": str(error)}, answer)
     if "ray" in sys.modules:
         sys.modules["ray"].shutdown()
 
 
-def _launch(order: Order) -> Any:
-    launcher = launcher_for(order.config, order.folder, run_job)
+def _launch(request: LaunchRequest) -> Any:
+    launcher = launcher_for(request.config, request.folder, run_job)
     if type(launcher).__name__ == "JoblibLauncher":
-        launcher.joblib |= {"n_jobs": order.workers, "initializer": serve, "initargs": (os.getpid(),)}
+        launcher.joblib |= {"n_jobs": request.workers, "initializer": serve, "initargs": (os.getpid(),)}
         if launcher.joblib["batch_size"] == "auto":
             launcher.joblib["batch_size"] = 1
     elif type(launcher).__name__ in SUBMITIT:
-        _wait_for_every_job(order.folder / JOB_LIST)
-    return launcher.launch([[f"job_file={name}"] for name in order.job_files], initial_job_idx=0)
+        _wait_for_every_job(request.folder / JOB_LIST)
+    return launcher.launch([[f"job_file={name}"] for name in request.job_files], initial_job_idx=0)
 
 
 def _wait_for_every_job(job_list: Path) -> None:

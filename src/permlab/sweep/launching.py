@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-from joblib import cpu_count
+from joblib import cpu_count, effective_n_jobs
 from omegaconf import DictConfig, OmegaConf
 from rich.console import Console
 
@@ -21,7 +21,7 @@ from permlab.runs.job import Job, Progress
 from permlab.runs.machine import end_children, memory_limit
 from permlab.runs.plan import Plan, leaves
 from permlab.runs.writing import write_file
-from permlab.sweep.launcher_process import SUBMITIT, Order
+from permlab.sweep.launcher_process import SUBMITIT, LaunchRequest
 from permlab.sweep.watcher import Watcher
 from permlab.sweep.working_folder import JOB_LIST
 
@@ -30,7 +30,7 @@ _LIBRARY_BYTES = 600 * 2**20
 _BYTES_PER_FILE_BYTE = 30
 _MOST_ON_A_GPU = 4
 _REQUESTS = ("gpus", "gpus_per_node", "gpus_per_task", "gres")
-_HOST = (
+_LAUNCHER_SCRIPT = (
     "import signal, sys; signal.signal(2, signal.SIG_IGN); "
     "from permlab.sweep.launcher_process import main; main(sys.argv[1])"
 )
@@ -47,11 +47,14 @@ def launch(config: DictConfig, jobs: list[Job], console: Console) -> Watcher:
 
 class _Launcher:
     def __init__(self, config: DictConfig, jobs: list[Job], watcher: Watcher) -> None:
-        self._config, self._folder, self._jobs, self._watcher = config, jobs[0].path.parent, jobs, watcher
+        self._config = config
+        self._folder = jobs[0].path.parent
+        self._jobs = jobs
+        self._watcher = watcher
         self._name = config.hydra.runtime.choices["hydra/launcher"]
         self._kind = str(config.hydra.launcher._target_).rpartition(".")[2]
         chosen = config.hydra.launcher.get("n_jobs") if self._kind == "JoblibLauncher" else None
-        self._workers = worker_count([job.plan for job in jobs]) if chosen in (None, -1) else int(chosen or 0)
+        self._workers = worker_count([job.plan for job in jobs]) if chosen in (None, -1) else effective_n_jobs(chosen)
 
     def run(self) -> None:
         count, is_local = len(self._jobs), self._kind in ("JoblibLauncher", "LocalLauncher")
@@ -87,7 +90,7 @@ class _Launcher:
 
     def _run_batch(self, batch: list[Job]) -> list[list[Job]]:
         """Return the batches that are to be tried again."""
-        answer = self._answer_to(batch)
+        answer = self._run_launcher(batch)
         for job, progress in zip(batch, answer.get("statuses", []), strict=False):
             self._watcher.take(job, Progress(**progress))
         left = [job for job in batch if not self._watcher.has_ended(job)]
@@ -107,33 +110,35 @@ class _Launcher:
             self._watcher.take(job, Progress(share=1.0, outcome=message, failed=True))
         return []
 
-    def _answer_to(self, batch: list[Job]) -> dict[str, Any]:
-        names, order = [job.path.name for job in batch], self._folder / "order"
+    def _run_launcher(self, batch: list[Job]) -> dict[str, Any]:
+        names, request = [job.path.name for job in batch], self._folder / "request"
         write_file(
-            order, pickle.dumps(Order(self._config, self._folder, names, self._workers, os.getpid())), durable=False
+            request,
+            pickle.dumps(LaunchRequest(self._config, self._folder, names, self._workers, os.getpid())),
+            durable=False,
         )
-        with start_host(order) as host:
+        with start_launcher_process(request) as launcher:
             try:
                 while True:
                     with suppress(subprocess.TimeoutExpired):
-                        answer, _ = host.communicate(timeout=0.25)
+                        answer, _ = launcher.communicate(timeout=0.25)
                         break
                     self._watcher.poll()
                     if len(self._jobs) - len(self._watcher.ended) < max(2, self._workers):
                         import_module("permlab.report.publishing")  # it takes a second, and a core is idle now
             except BaseException:
-                self._stop(host.pid)
-                host.wait()
+                self._stop(launcher.pid)
+                launcher.wait()
                 raise
         try:
             return json.loads(answer)
         except ValueError:
-            return {"error": f"its process ended with status {host.returncode}"}
+            return {"error": f"its process ended with status {launcher.returncode}"}
 
-    def _stop(self, host: int) -> None:
+    def _stop(self, launcher: int) -> None:
         """End every job that this sweep started, and no other. Checkpoints are atomic, so nothing needs a warning."""
         with suppress(psutil.Error):
-            process = psutil.Process(host)
+            process = psutil.Process(launcher)
             process.suspend()  # or it would replace its workers
             end_children(process)
             process.kill()
@@ -143,9 +148,9 @@ class _Launcher:
                     subprocess.run(["scancel", *options, *jobs], check=False, capture_output=True)
 
 
-def start_host(order: Path) -> subprocess.Popen[bytes]:
+def start_launcher_process(request: Path) -> subprocess.Popen[bytes]:
     """A new Python that can import what this one can. It does not run the caller's script again."""
-    command = [sys.executable, "-P", "-W", "ignore:resource_tracker", "-c", _HOST, str(order)]
+    command = [sys.executable, "-P", "-W", "ignore:resource_tracker", "-c", _LAUNCHER_SCRIPT, str(request)]
     paths = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=os.environ | paths)
 

@@ -9,10 +9,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
-from omegaconf import DictConfig
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
 
 from permlab.errors import SettingError
+from permlab.packaged import user_path
 from permlab.runs.writing import write_file
 from permlab.sweep.composer import NO_SWEEPERS, WHOLE_SWEEP_GROUPS, Composer, sweep_settings
 
@@ -58,6 +61,17 @@ def parsed(composer: Composer, line: str, multirun: bool) -> Override:
     if line.startswith(("+experiment=", "+debug=")):  # as users of Hydra are used to
         line = line.removeprefix("+")
     return composer.parse(quoted(line, multirun))
+
+
+def name_and_value(line: str) -> tuple[str, Any]:
+    """Read one NAME=VALUE as `permlab train` does, for a command that composes no config."""
+    try:
+        override = OverridesParser.create().parse_override(quoted(line, multirun=False))
+    except HydraException as error:
+        raise SettingError(f"Cannot read {line!r}: write name=value.") from error
+    if override.is_sweep_override():
+        raise SettingError(f"{line} is a sweep: give one value, or a list in square brackets.")
+    return override.key_or_group, OmegaConf.to_container(OmegaConf.create([override.value()]), resolve=True)[0]  # type: ignore[index]
 
 
 def expand(composer: Composer, lines: list[str], multirun: bool) -> Grid:
@@ -193,4 +207,4 @@ def quoted(override: str, multirun: bool) -> str:
 
 def _names_several_files(text: str) -> bool:
     """A comma may also be part of one file's name."""
-    return not Path(text).expanduser().exists() and all(Path(item).expanduser().exists() for item in text.split(","))
+    return not user_path(text).exists() and all(user_path(item).exists() for item in text.split(","))

@@ -1,4 +1,4 @@
-"""From overrides to the distinct runs that they come to."""
+"""Expanding overrides into the distinct runs of a sweep."""
 
 import functools
 import json
@@ -15,6 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from permlab.errors import SettingError, describe, suggestion
+from permlab.packaged import user_path
 from permlab.runs.fingerprint import Fingerprinter, git_commit, source_folders
 from permlab.runs.folder import RunFolder
 from permlab.runs.plan import GROUPS, PARTS, Plan, flatten, has_effect, settings_of, training_settings, weights_identity
@@ -192,10 +193,10 @@ class _Planner:
 
     def _drop_ignored_parts(self, cell: list[Override], config: DictConfig, choices: dict[str, Any]) -> None:
         named_sections = {override.key_or_group.partition(".")[0] for override in cell}
-        for part, user in _ignored(to_plain(config, resolve=False)).items():
+        for part, ignored_by in _unused_parts(to_plain(config, resolve=False)).items():
             if part in named_sections:
                 once = f"so it is trained once for all of them, with {part} null"
-                self.notes[f"{user}={choices.get(user)} ignores {part}, {once}."] = None
+                self.notes[f"{ignored_by}={choices.get(ignored_by)} ignores {part}, {once}."] = None
             config[part] = choices[part] = None
 
 
@@ -207,14 +208,14 @@ def is_among(name: str, settings: dict[str, Any]) -> bool:
 def _run_to_start_from(folder: str, output_dir: Path) -> str:
     from permlab.report.best_run import chosen_run
 
-    run = chosen_run(Path(folder).expanduser().absolute(), output_dir)
+    run = chosen_run(user_path(folder).absolute(), output_dir)
     if not run.is_dir():
         raise SettingError(f"init_from={folder} is not a folder: name that of a finished run, or of a sweep.")
     return str(RunFolder(run).open().path)
 
 
 def _drop_needless_twin(config: dict[str, Any], choices: dict[str, Any]) -> None:
-    """Without the key, it is the same run as in a sweep without twins. `_own_twin_` names choices that are blind."""
+    """Remove `twin` if it is false, or if `_own_twin_` says that the model is blind, so the run keeps its identity."""
     is_own_twin = "_own_twin_" in config and config.pop("_own_twin_").items() <= choices.items()
     if config.get("twin") is False or is_own_twin:
         config.pop("twin", None)
@@ -226,7 +227,7 @@ def make_paths_absolute(task: dict[str, Any]) -> None:
             task[key] = _absolute(task[key])
 
 
-def _ignored(config: dict[str, Any]) -> dict[str, str]:
+def _unused_parts(config: dict[str, Any]) -> dict[str, str]:
     """The parts that have no effect, each with the group that ignores it.
 
     A part is in use if another section refers to it, as in `pe: ${pe}`, and no part in use lists it in `_ignores_`,
@@ -240,7 +241,7 @@ def _ignored(config: dict[str, Any]) -> dict[str, str]:
         if not refers(config, name):
             raise SettingError(f"{name} is not a setting, and nothing refers to it.{suggestion(name, list(_SECTIONS))}")
     used = [name for name in config if name not in PARTS]
-    for section in used:  # grows as it goes
+    for section in used:  # the list grows, since a part may refer to another
         used += [part for part in PARTS if part not in used and refers(config.get(section), part)]
     declared = {
         part: section
@@ -250,7 +251,8 @@ def _ignored(config: dict[str, Any]) -> dict[str, str]:
     }
     sections = (config[name] for name in used if isinstance(config.get(name), dict))
     needed = {part for section in sections for part in section.get("_needs_") or []}
-    return {part: declared.get(part, "model") for part in PARTS if part in declared.keys() - needed or part not in used}
+    unused = (declared.keys() - needed) | (set(PARTS) - set(used))
+    return {part: declared.get(part, "model") for part in PARTS if part in unused}
 
 
 def _absolute(paths: Any) -> str | list[str]:
@@ -258,7 +260,7 @@ def _absolute(paths: Any) -> str | list[str]:
     if isinstance(paths, list) and len(paths) != 1:
         return [str(_absolute(each)) for each in paths]
     path = paths[0] if isinstance(paths, list) else paths
-    return str(Path(str(path)).expanduser().absolute())
+    return str(user_path(str(path)).absolute())
 
 
 def to_plain(config: DictConfig, resolve: bool) -> dict[str, Any]:

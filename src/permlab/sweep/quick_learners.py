@@ -80,7 +80,7 @@ def store_panel(plan: Plan, run: StoredRun, config_dir: Path | None, console: Co
     if not positions.keys() >= set(run_lines):
         StoredPanel({}, {"objection": _OTHER_SPLIT}).write(path)
         return
-    as_in_runs = [positions[line] for line in run_lines]
+    run_row_order = [positions[line] for line in run_lines]
     answer = ask(
         dataset, task.shares, seed, plan.verdict_metric, config_dir, progress=not console.quiet, beside_runs=True
     )
@@ -90,11 +90,11 @@ def store_panel(plan: Plan, run: StoredRun, config_dir: Path | None, console: Co
     details = answer.details() | {"examples": answer.examples, "remarks": comparison.remarks}
     if answer.verdict != "helps":  # a Transformer may yet show a gain, for which nothing was searched
         details |= {"where": None, "patterns": None}
-    if (fair := comparison.balanced) and fair.trial.weights is not None:
-        details["weights"] = fair.trial.weights[as_in_runs].tolist()
+    if (balanced := comparison.balanced) and balanced.trial.weights is not None:
+        details["weights"] = balanced.trial.weights[run_row_order].tolist()
     reordered = {
-        prefix + name: replace(side, scores=side.scores[:, as_in_runs], shuffled=side.shuffled[:, as_in_runs])
-        for prefix, look in (("", comparison.main), ("bits_", comparison.information), ("balanced_", fair))
+        prefix + name: replace(side, scores=side.scores[:, run_row_order], shuffled=side.shuffled[:, run_row_order])
+        for prefix, look in (("", comparison.main), ("bits_", comparison.information), ("balanced_", balanced))
         for name in ("blind", "aware", "rival")
         if (side := getattr(look, name, None))
     }

@@ -21,7 +21,7 @@ from permlab.sweep.launching import launch
 from permlab.sweep.overrides import as_lines
 from permlab.sweep.planning import Sweep, plan_sweep
 from permlab.sweep.watcher import Failure
-from permlab.sweep.worker import take_over_process
+from permlab.sweep.worker import preload_libraries
 from permlab.sweep.working_folder import working_folder
 
 _MOST_RUNS_THAT_TENSORBOARD_TICKS = 40
@@ -91,12 +91,12 @@ def run_sweep(
             opens_blank = len(runs) > _MOST_RUNS_THAT_TENSORBOARD_TICKS
             hint = " (with this many runs, its Scalars tab opens with none ticked)" if opens_blank else ""
             console.print(f"Watch with: tensorboard --logdir {shlex.quote(short_path(output_dir))}{hint}")
-            beside = {name: plan for name, plan in stored.items() if plan} | {
+            runs_in_folder = {name: plan for name, plan in stored.items() if plan} | {
                 each.path.name: plan for plan, each in runs
             }
-            jobs = jobs_for(waiting, beside, working)
+            jobs = jobs_for(waiting, runs_in_folder, working)
             if in_foreground and owns_process:
-                take_over_process()
+                preload_libraries()
             while jobs:
                 watcher = run_here(jobs, console) if in_foreground else launch(sweep.hydra, jobs, console)
                 failures += watcher.failures
@@ -104,14 +104,23 @@ def run_sweep(
     if failures:
         manifest = manifest._replace(folders=[folder.path.name for plan, folder in runs if not _is_stale(folder, plan)])
         manifest.write(output_dir)
-    judged = [(plan, folder) for plan, folder in runs if plan.config.get("quick_learners") and folder.status(plan).done]
-    for plan, folder in {folder.read().result.panel: (plan, folder) for plan, folder in judged}.values():
-        from permlab.sweep.quick_learners import store_panel  # brings in scikit-learn
-
-        store_panel(plan, folder.read(), sweep.config_dir, console)
+    _fit_quick_learners(runs, sweep, console)
     if failures and len(runs) > 1:
         console.print(f"{len(failures)} of {len(runs)} runs failed. The same command tries them again.", style="red")
     return manifest, failures
+
+
+def _fit_quick_learners(runs: list[tuple[Plan, RunFolder]], sweep: Sweep, console: Console) -> None:
+    """Once for each set of test rows, if the sweep asks for them."""
+    by_test_rows = {}
+    for plan, folder in runs:
+        if plan.config.get("quick_learners") and folder.status(plan).done:
+            run = folder.read()
+            by_test_rows[run.result.panel] = plan, run
+    for plan, run in by_test_rows.values():
+        from permlab.sweep.quick_learners import store_panel  # brings in scikit-learn
+
+        store_panel(plan, run, sweep.config_dir, console)
 
 
 def _is_stale(folder: RunFolder, plan: Plan) -> bool:

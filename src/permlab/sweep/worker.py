@@ -20,7 +20,7 @@ from permlab.runs.fingerprint import changed_file, package_digest
 from permlab.runs.folder import RunFolder, StoredRun
 from permlab.runs.job import Job, Progress
 from permlab.runs.log import Reporter, logging_to, plugin_traceback
-from permlab.runs.machine import is_out_of_memory, keep_freed_memory, leave_at_once_if_requeued
+from permlab.runs.machine import is_out_of_memory, leave_at_once_if_requeued
 from permlab.runs.plan import Plan, leaves
 from permlab.runs.plugins import importing_from, locate
 from permlab.runs.result import Result
@@ -41,7 +41,7 @@ class Foreground(NamedTuple):
 def run_job(config: Any) -> Progress:
     """What a launcher calls."""
     leave_at_once_if_requeued()
-    return Attempt(Job.read(Path(config.job_file))).make()
+    return Attempt(Job.read(Path(config.job_file))).run()
 
 
 @dataclass
@@ -51,20 +51,22 @@ class Attempt:
     progress: Progress = field(default_factory=Progress)
     error: BaseException | None = None  # that it failed with
 
-    def make(self) -> Progress:
+    def run(self) -> Progress:
         """Do the run, unless another sweep has done it or is at it."""
         self._post()
         try:
             if not self.foreground:  # even for a run that is done: joblib replaces a worker that grows much later
-                take_over_process()
+                preload_libraries()
             with self.job.lock().acquire(timeout=0):
-                result = self._result()
+                result = self._load_or_train()
             self.progress.failed = result.error is not None
             self.progress.outcome = result.error or _outcome(result)
         except Timeout:
             self.progress.passed_over, self.progress.outcome = True, "another sweep is training it"
         except Exception as error:  # not even the failure could be written down
-            self.error, self.progress.failed, self.progress.outcome = error, True, _message(error, self.job.plan)
+            self.error = error
+            self.progress.failed = True
+            self.progress.outcome = _message(error, self.job.plan)
         self.progress.share = 1.0
         self._post()
         return self.progress
@@ -72,26 +74,26 @@ class Attempt:
     def _post(self) -> None:
         (self.foreground.tell if self.foreground else self.job.post)(self.progress)
 
-    def _result(self) -> Result:
+    def _load_or_train(self) -> Result:
         plan, folder = self.job.plan, self.job.folder
         status = folder.status(plan)
         if status.done:
             return folder.read().result
         _check_code_and_data(plan)
         if status.reason and not status.can_continue and folder.has_trained:
-            self._rehearse()
+            self._check_can_start()
         kept = folder.begin(plan, status)
-        others = [*filter(None, [kept]), *(RunFolder(folder.path.with_name(name)) for name in self.job.alike)]
+        others = [*filter(None, [kept]), *(RunFolder(folder.path.with_name(name)) for name in self.job.same_weights)]
 
-        def donors() -> list[StoredRun]:
+        def finished_runs() -> list[StoredRun]:
             return [run for other in others if (run := other.run_with(plan.weights))]
 
         with ExitStack() as held:
-            if self.job.alike and not donors():  # one of them trains, and the others wait for its weights
+            if self.job.same_weights and not finished_runs():  # one of them trains, and the others wait for its weights
                 held.enter_context(self.job.lock(f"weights-{plan.weights}"))
-            return self._run(donors())
+            return self._train(finished_runs())
 
-    def _rehearse(self) -> None:
+    def _check_can_start(self) -> None:
         """What the folder holds is moved aside only for a run that can start."""
         from permlab.training import builders, recipe
 
@@ -107,7 +109,7 @@ class Attempt:
             self.progress.traceback = plugin_traceback(error, plan)
             raise PermlabError(f"{_message(error, plan)} The run that was there before is left as it was.") from error
 
-    def _run(self, donors: list[StoredRun]) -> Result:
+    def _train(self, finished_runs: list[StoredRun]) -> Result:
         from permlab.training import recipe
 
         plan, folder, progress = self.job.plan, self.job.folder, self.progress
@@ -120,7 +122,7 @@ class Attempt:
             with logging_to(folder.log, bool(self.foreground)) as log, importing_from(plan.code_paths):
                 print(plan.label, file=log)
                 reporter = Reporter(log, post, self.foreground.bar_stream if self.foreground else None, progress.notes)
-                result = recipe.run(self.job, reporter, donors)
+                result = recipe.run(self.job, reporter, finished_runs)
                 print(result.metrics, result.symmetry and result.symmetry.reading, sep="\n", file=log)
             return folder.finish(replace(result, notes=progress.notes))
         except BaseException as error:  # a plug-in may even call sys.exit
@@ -164,8 +166,11 @@ def _check_code_and_data(plan: Plan) -> None:
 _package_at_import = functools.cache(package_digest)
 
 
-def take_over_process() -> None:
-    """Collecting garbage among the libraries' million lasting objects would slow both the import and each run."""
+def preload_libraries() -> None:
+    """Import the training code with garbage collection off, and exempt it from later collections.
+
+    A small sweep takes a quarter longer without this.
+    """
     if "permlab.training.recipe" not in sys.modules:
         _package_at_import()
         gc.disable()
@@ -174,4 +179,3 @@ def take_over_process() -> None:
         finally:
             gc.freeze()
             gc.enable()
-        keep_freed_memory()

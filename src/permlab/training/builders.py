@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ import torch
 import torchmetrics
 from filelock import FileLock
 from lightning.pytorch import Callback, LightningDataModule, LightningModule, Trainer
-from lightning.pytorch.callbacks import Checkpoint, LambdaCallback, ModelSummary, ProgressBar
+from lightning.pytorch.callbacks import Checkpoint, ModelSummary, ProgressBar
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from torch import nn
@@ -37,12 +36,13 @@ from permlab.runs.plugins import locate
 from permlab.runs.writing import write_file
 from permlab.spec import UNSCORED, Spec
 from permlab.targets import SHARED_SIZES, build, build_each, parameters_of, takes
+from permlab.training.callbacks.own_learner import Factory, OwnLearnerChecks
 from permlab.training.callbacks.patience import Patience
 from permlab.training.callbacks.progress_bar import StepBar
 from permlab.training.callbacks.resuming import Resumable, RunCheckpointIO
 from permlab.training.datamodule import BatchLayout, TaskData
 from permlab.training.losses import Loss
-from permlab.training.metrics import is_binary, misfit
+from permlab.training.metrics import is_binary, mismatch_message
 from permlab.training.module import Learner
 from permlab.training.tensorboard import Board
 from permlab.training.trainer_settings import TrainerSettings
@@ -57,21 +57,26 @@ _MOST_ROWS_COUNTED = 100_000
 
 
 def build_data(
-    plan: Plan, settings: TrainerSettings, like: Coding | None = None, cache: Path | None = None, **further: Any
+    plan: Plan, settings: TrainerSettings, like: Coding | None = None, cache: Path | None = None, **data_settings: Any
 ) -> TaskData:
-    """With `like`, the rows are coded as that run's were. The runs of a sweep read a file once, into `cache`.
+    """The run's DataModule, with its rows read.
 
-    `further` are other fields of DataSettings.
+    With `like`, tokens, classes and scaling are those of an earlier run. The runs of a sweep read a file once, into the
+    folder `cache`. `data_settings` are other fields of DataSettings.
     """
     config = plan.config
     task = _build_task(plan)
     if isinstance(task, FileTask) and cache:
         _read_through_cache(task, config, cache)
     coordinates = (config.get("positions") or {}).get("_coordinates_")
-    further = {"keeps_copies": has_natural_repeats(plan), "like": like, "coordinates": coordinates} | further
+    data_settings = {
+        "keeps_copies": has_natural_repeats(plan),
+        "like": like,
+        "coordinates": coordinates,
+    } | data_settings
     batches_per_step = settings.accumulate_grad_batches
     data = TaskData(
-        task, **config["data"], steps=settings.max_steps * batches_per_step, order_seed=config["seed"], **further
+        task, **config["data"], steps=settings.max_steps * batches_per_step, order_seed=config["seed"], **data_settings
     )
     if coordinates and data.spec.coordinates != coordinates:
         remedy = _COORDINATE_SOURCES.get(coordinates, "")
@@ -79,7 +84,7 @@ def build_data(
     if data.spec.per_element and (config.get("twin") or config.get("quick_learners")):
         raise SettingError(ONLY_A_SWEEP)
     if like:
-        data.splits = replace(data.splits, spec=_scaled_like(like.spec, data.spec))
+        data.splits = replace(data.splits, spec=_with_scaling_of(like.spec, data.spec))
 
     size = (
         _datamodules_batch_size(plan, data.splits) if isinstance(task, DataModuleTask) else config["data"]["batch_size"]
@@ -148,7 +153,7 @@ def _datamodules_batch_size(plan: Plan, splits: Splits) -> int:
     return int(own)
 
 
-def _scaled_like(earlier: Spec, spec: Spec) -> Spec:
+def _with_scaling_of(earlier: Spec, spec: Spec) -> Spec:
     has_same_features = spec.features == earlier.features
     if has_same_features:
         spec = replace(spec, input_mean=earlier.input_mean, input_scale=earlier.input_scale)
@@ -179,8 +184,8 @@ def build_model(plan: Plan, splits: Splits, settings: TrainerSettings) -> Predic
 def build_predictor(config: dict[str, Any], spec: Spec) -> Predictor:
     """The untrained model that a config describes."""
     for part in unused_parts(spec):
-        models_copy = {part: None} if part in config["model"] else {}
-        config = config | {part: None, "model": config["model"] | models_copy}
+        model_override = {part: None} if part in config["model"] else {}
+        config = config | {part: None, "model": config["model"] | model_override}
     longest = spec.max_length + (config.get("pool") or {}).get("_extra_positions_", 0)
     known = {name: config["model"][name] for name in SHARED_SIZES if config["model"].get(name) is not None} | {
         "spec": spec,
@@ -189,7 +194,7 @@ def build_predictor(config: dict[str, Any], spec: Spec) -> Predictor:
         "vocab_size": spec.vocab_size,
     }
     takes_spec = takes(locate(config["model"]["_target_"], "model"), "spec")
-    node = config["model"] | ({"spec": spec} if takes_spec and not _is_hugging_faces(config["model"]) else {})
+    node = config["model"] | ({"spec": spec} if takes_spec and not _is_transformers_target(config["model"]) else {})
     model = build(node, "model", config["seed"], known)
     if not isinstance(model, nn.Module):
         raise SettingError(f"model: {config['model']['_target_']} gave a {type(model).__name__}; make it an nn.Module.")
@@ -208,11 +213,11 @@ def build_predictor(config: dict[str, Any], spec: Spec) -> Predictor:
 
 
 def unused_parts(spec: Spec) -> list[str]:
-    """The parts that these data leave without effect. A plan cannot know of them for a file, or without `_ignores_`."""
+    """Tasks with an output for each element use no pooling. For a file, that is known only after reading it."""
     return ["pool"] if spec.per_element else []
 
 
-def _is_hugging_faces(node: dict[str, Any]) -> bool:
+def _is_transformers_target(node: dict[str, Any]) -> bool:
     """Its factories take any keyword, and fail on one that they do not know."""
     return bool(node["_target_"].startswith("transformers."))
 
@@ -281,7 +286,7 @@ def build_metrics(config: dict[str, Any], spec: Spec) -> dict[str, torchmetrics.
             continue
         setting = f"metrics.{name}"
         if spec.regression and {"num_classes", "task"} & parameters_of(locate(node["_target_"], setting)).keys():
-            raise SettingError(misfit(setting, spec, "it counts classes"))
+            raise SettingError(mismatch_message(setting, spec, "it counts classes"))
         known = {"spec": spec, "num_classes": spec.outputs, "task": "multiclass"}
         metrics[name] = build(node, setting, config["seed"], known)
         if "_higher_is_better_" in node:  # torchmetrics forbids setting it in the usual way
@@ -301,14 +306,14 @@ def notes_on_metrics(plan: Plan, metrics: Mapping[str, torchmetrics.Metric], spl
 
 
 def _build_loss(config: dict[str, Any], splits: Splits) -> Loss | None:
-    """None stands for the task's usual loss: cross-entropy, or the absolute error."""
+    """None stands for `Objective.loss` in objective.py: cross-entropy, or the absolute error."""
     node = config.get("loss")
     if not node:
         return None
     known: dict[str, Any] = {"spec": splits.spec, "num_classes": splits.spec.outputs}
     if "class_counts" in parameters_of(locate(node["_target_"], "loss")):
         if splits.spec.regression:
-            raise SettingError(misfit("loss", splits.spec, "it weighs classes"))
+            raise SettingError(mismatch_message("loss", splits.spec, "it weighs classes"))
         known["class_counts"] = _class_counts(splits)
     # A YAML has no tensors, and torch's losses take their weights as nothing else.
     if isinstance(node.get("weight"), list):
@@ -330,43 +335,18 @@ def _optimizer_factory(plan: Plan, settings: TrainerSettings, predictor: Predict
         node["betas"] = tuple(map(float, node["betas"]))
     # Lightning cannot clip a fused optimiser's gradients in mixed precision.
     fused = settings.precision.endswith("true") and all(map(torch.is_floating_point, predictor.parameters()))
-    return _Factory(node, "optimizer", {"fused": fused})
+    return Factory(node, "optimizer", {"fused": fused})
 
 
 def _scheduler_factory(plan: Plan, settings: TrainerSettings) -> Callable[[Any], Any]:
-    node, warmup = plan.config["scheduler"], plan.config["optimizer"]["warmup"]
+    node = plan.config["scheduler"]
+    warmup = plan.config["optimizer"]["warmup"]
     if "warmup" in parameters_of(locate(node["_target_"], "scheduler")) and node.get("warmup") is None:
         node = node | {"warmup": warmup}
     elif "optimizer.warmup" in plan.changed:
         raise SettingError("optimizer.warmup cannot be obeyed, as the scheduler takes no `warmup` or has its own.")
-    return _Factory(
-        node, "scheduler", {"steps": settings.max_steps, "warmup": warmup, "patient": bool(settings.patience)}
-    )
-
-
-class _Factory:
-    """Builds the optimiser of some parameters, or the scheduler of an optimiser."""
-
-    def __init__(self, node: dict[str, Any], group: str, known: dict[str, Any]) -> None:
-        self.node, self.group, self.known = node, group, known
-        self.was_called = False
-
-    def __call__(self, first_argument: Any) -> Any:
-        self.was_called = True
-        return build(self.node | {"_args_": [first_argument]}, self.group, None, self.known)
-
-
-def _refuse_ignored_settings(plan: Plan, trainer: Trainer, learner: Any) -> None:
-    """A learner with its own `configure_optimizers` obeys only what its YAML passes on, as `lr: ${optimizer.lr}`."""
-    passed_on = [value for _, value in leaves(plan.config["learner"])]
-    for factory in (learner.make_optimizer, learner.make_scheduler):
-        if isinstance(factory, _Factory) and not factory.was_called:
-            for name, word in plan.words.items():
-                if name.partition(".")[0] == factory.group and plan.settings[name] not in passed_on:
-                    raise SettingError(
-                        f"{word} cannot be obeyed, as the learner makes its own {factory.group}. Drop it, or call "
-                        f"self.make_{factory.group} in configure_optimizers."
-                    )
+    known = {"steps": settings.max_steps, "warmup": warmup, "patient": bool(settings.patience)}
+    return Factory(node, "scheduler", known)
 
 
 # The Trainer
@@ -389,8 +369,8 @@ def build_callbacks(job: Job, learner: Learner) -> list[Callback]:
     """Those of the `callbacks` group."""
     known = {"save_dir": str(job.folder.path), "spec": learner.spec}
     callbacks = build_each(_section(job, "callbacks"), "callbacks", Callback, job.plan.config["seed"], known)
-    if type(learner).configure_optimizers is not Learner.configure_optimizers:
-        callbacks.append(LambdaCallback(on_train_start=partial(_refuse_ignored_settings, job.plan)))
+    if type(learner) is not Learner:
+        callbacks.append(OwnLearnerChecks(job.plan))
     return callbacks
 
 

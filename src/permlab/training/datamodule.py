@@ -127,7 +127,7 @@ class TaskData(LightningDataModule):
 
 @dataclass(frozen=True)
 class Batches:
-    """A loader of batches that are made whole. Lightning would take a plain list for a list of loaders."""
+    """A loader of ready-made batches. Lightning would take a plain list for a list of loaders."""
 
     start: Callable[[], Iterator[Batch]]
     count: int
@@ -196,7 +196,7 @@ def as_batch(parts: Any, layout: BatchLayout = BatchLayout()) -> Batch:  # noqa:
     return Batch(inputs, valid, target)
 
 
-def own_rows(loader: Any) -> float:
+def rows_without_sampler_padding(loader: Any) -> float:
     """How many rows count. A DistributedSampler repeats some at the end, so that all processes get as many."""
     sampler: Any = getattr(getattr(loader, "batch_sampler", None), "sampler", None)
     if not isinstance(sampler, DistributedSampler):

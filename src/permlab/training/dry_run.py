@@ -22,7 +22,7 @@ from permlab.training.look_ahead import check_look_ahead
 
 # How torch and common models word it when a table or a layer of a fixed size meets a row of another length.
 _ABOUT_A_SIZE = re.compile(r"\b(sizes?|shapes?|length|too long|out of (range|bounds))\b", re.IGNORECASE)
-_PASSING_COPIES = 2  # of its largest tensor, which a backward pass holds beside what the forward pass kept
+_TEMPORARY_COPIES = 2  # of its largest tensor, which a backward pass holds beside what the forward pass kept
 _MARGIN = 1.4  # for the batch size that a message suggests
 
 
@@ -33,8 +33,8 @@ def is_about_length(error: BaseException) -> bool:
 
 
 @contextmanager
-def as_a_note(note: str, say: Say) -> Iterator[None]:
-    """An extra that fails should not cost the scores. Lack of memory or disk still fails the run, for a retry."""
+def optional_step(note: str, say: Say) -> Iterator[None]:
+    """Report an error in an optional step, and go on. Lack of memory or disk still fails the run, for a retry."""
     try:
         yield
     except Exception as error:
@@ -72,24 +72,28 @@ def check_before_training(predictor: Predictor, splits: Splits, first: Batch, on
 
 def _check_memory(predictor: Predictor, first: Batch, longest: Tensor) -> None:
     """The system would end the process without a word, so the need is worked out from one row and from two."""
-    room, length = memory_left(), longest.shape[1]
+    available, length = memory_left(), longest.shape[1]
     share = float((first.valid.sum(1) / length).square().mean())  # what a usual row needs, of what the longest does
     further_rows = (first.rows - 1) * share
-    one = each = _step_bytes(predictor, longest, room)
-    if 2 * one < room < one + further_rows * each:  # a bias, say, is made once for all rows
-        each = _step_bytes(predictor, torch.cat([longest, longest]), room) - one
-    if (needed := one + further_rows * each) > room:
-        fitting = 1 + int((room / _MARGIN - one) / max(1, each * share))
-        remedy = f"to {fitting}" if _MARGIN * one < room else "to 1, and the length or the model's size too"
+    first_row_bytes = bytes_per_row = _step_bytes(predictor, longest, available)
+    if (
+        2 * first_row_bytes < available < first_row_bytes + further_rows * bytes_per_row
+    ):  # a bias, say, is made once for all rows
+        bytes_per_row = _step_bytes(predictor, torch.cat([longest, longest]), available) - first_row_bytes
+    if (needed := first_row_bytes + further_rows * bytes_per_row) > available:
+        fitting = 1 + int((available / _MARGIN - first_row_bytes) / max(1, bytes_per_row * share))
+        remedy = (
+            f"to {fitting}" if _MARGIN * first_row_bytes < available else "to 1, and the length or the model's size too"
+        )
         raise SettingError(
             f"A step on rows of up to {length:,} elements needs {needed / 2**30:,.1f} GB or more, and this process "
-            f"may take {room / 2**30:.1f}: lower data.batch_size={first.rows} {remedy}. "
+            f"may take {available / 2**30:.1f}: lower data.batch_size={first.rows} {remedy}. "
             "trainer.accumulate_grad_batches makes up for a smaller batch."
         )
 
 
-def _step_bytes(predictor: Predictor, inputs: Tensor, room: int) -> int:
-    """What a training step on `inputs` takes, as far as `room`. Nothing is really kept for a backward pass."""
+def _step_bytes(predictor: Predictor, inputs: Tensor, available: int) -> int:
+    """What a training step on `inputs` takes, as far as `available`. Nothing is really kept for a backward pass."""
     counted = weakref.WeakSet(weight.untyped_storage() for weight in predictor.parameters())
     sizes = [0]
 
@@ -97,7 +101,7 @@ def _step_bytes(predictor: Predictor, inputs: Tensor, room: int) -> int:
         if tensor.layout == torch.strided and (storage := tensor.untyped_storage()) not in counted:
             counted.add(storage)
             sizes.append(storage.nbytes())
-        if sum(sizes) > room:
+        if sum(sizes) > available:
             raise MemoryError
 
     def unavailable(nothing: Any) -> Any:
@@ -109,8 +113,8 @@ def _step_bytes(predictor: Predictor, inputs: Tensor, room: int) -> int:
     except BdbQuit:
         raise
     except Exception as error:  # any other comes again in the plain call, or is only due to these hooks
-        return room + 1 if is_out_of_memory(error) else 0
-    return sum(sizes) + _PASSING_COPIES * max(sizes)
+        return available + 1 if is_out_of_memory(error) else 0
+    return sum(sizes) + _TEMPORARY_COPIES * max(sizes)
 
 
 @torch.no_grad()

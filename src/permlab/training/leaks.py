@@ -42,8 +42,9 @@ def held_out_splits(data: TaskData, plan: Plan, seen: SeenRows, sides: tuple[int
     for side in sides:
         if checks_own_split:
             # Without patience, the validation rows have no say in the weights. Many DataModules also test on them.
-            sides_before = side if plan.config["trainer"]["patience"] else VALIDATION
-            own = SeenRows().with_run(row_ids_of(splits)[:sides_before])
+            training, validation, _ = row_ids_of(splits)
+            counts_validation = side == TEST and plan.config["trainer"]["patience"]
+            own = SeenRows().with_run([training, validation] if counts_validation else [training])
             splits = without_seen_rows(splits, side, own, _OWN_SPLIT_REMEDY, MAX_STRAY_SHARE)
         if is_file:
             splits = without_seen_rows(splits, side, seen, "Give rows that are new to them.")

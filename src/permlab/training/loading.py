@@ -10,6 +10,7 @@ from torch import Tensor
 
 from permlab.errors import PermlabError
 from permlab.nn import Predictor
+from permlab.packaged import user_path
 from permlab.runs.fingerprint import MAIN, Fingerprinter
 from permlab.runs.folder import RunFolder, StoredRun
 from permlab.runs.integrity import DamagedRunError
@@ -42,7 +43,7 @@ def load(
         >>> model = permlab.load(results.folders[0])
         >>> logits = model(torch.tensor([[1, 4, 4, 9, 17]]))
     """
-    run = RunFolder(Path(folder).expanduser()).open()
+    run = RunFolder(user_path(folder)).open()
     return trained_model(run, Trust(config_folder(config_dir), trust))
 
 

@@ -17,7 +17,7 @@ _LONG = 1024
 
 
 def check_look_ahead(predictor: Predictor, batch: Batch, untrained: bool = False) -> None:
-    """Change all from some place on in rows of `batch`, and see whether an earlier output changes.
+    """Change every element after a cut in rows of `batch`, and raise SettingError if an earlier output changes.
 
     `untrained` weights are disturbed first, since one that starts at zero may hide a path to the answer.
     """
@@ -36,14 +36,14 @@ def check_look_ahead(predictor: Predictor, batch: Batch, untrained: bool = False
 
 
 def _trials(batch: Batch, generator: Generator) -> Iterator[Batch]:
-    """Rows whose `target` is the place from which they are to change.
+    """Rows whose `target` holds the position of their cut.
 
-    The longest rows are cut at every place, or at many. A model may take another path for short or padded rows, so
+    The longest rows are cut at every position, or at many. A model may take another path for short or padded rows, so
     rows of all lengths follow, together.
     """
     lengths = batch.valid.sum(1)
     longest = int(lengths.max())
-    fewest = _FEWEST_TRIALS if longest <= _LONG else 2  # any cut shows a leak that does not depend on the place
+    fewest = _FEWEST_TRIALS if longest <= _LONG else 2  # any cut shows a leak that does not depend on the position
     count = max(fewest, min(_MOST_TRIALS, _MOST_PAIRS // longest**2))
     cuts, full = 1 + torch.randperm(longest - 1, generator=generator)[:count], (lengths == longest).nonzero()[:, 0]
     yield batch.select(full[torch.arange(len(cuts)) % len(full)])._replace(target=cuts)
@@ -55,7 +55,8 @@ def _trials(batch: Batch, generator: Generator) -> Iterator[Batch]:
 
 
 def _compare(sandbox: Sandbox, trials: Batch, others: Tensor) -> None:
-    (rows, valid, cuts), rounding = trials, 1e-9 if sandbox.conditions.float64 else 1e-4
+    rows, valid, cuts = trials
+    rounding = 1e-9 if sandbox.conditions.float64 else 1e-4
     is_late = valid & (valid.cumsum(1) > cuts[:, None])
     changed = rows.clone()
     changed[is_late] = others[is_late]
@@ -63,25 +64,25 @@ def _compare(sandbox: Sandbox, trials: Batch, others: Tensor) -> None:
     sizes = before.abs().median().clamp(min=1) + before.abs()
     seeing = ((after - before).abs() > rounding * sizes).any(-1) & valid & ~is_late
     if seeing.any():
-        row, place = seeing.nonzero()[-1].tolist()
+        row, position = seeing.nonzero()[-1].tolist()
         raise SettingError(
             f"This model sees its answers, so it gets no score: in a {'row' if valid.all() else 'padded row'} of "
-            f"{int(valid[row].sum())}, its output at place {place} changes with the elements from place "
+            f"{int(valid[row].sum())}, its output at position {position} changes with the elements from position "
             f"{int(cuts[row])} on. Every part must look only back: the mask (mask=causal and its like), the PE "
             "(pe.causal=true for a convolution) and the model. Where a task has answer=slots, any may look ahead."
         )
 
 
 def _others(rows: Tensor, spec: Spec, generator: Generator) -> Tensor:
-    """Another value in the place of each."""
+    """Rows in which every element has another value."""
     elements, coordinates = split_coordinates(rows, spec)
     if coordinates is not None:
         return with_coordinates(_others(elements, replace(spec, coordinates=None), generator), coordinates)
     if spec.features and spec.fields:
-        ids, amounts = rows.tensor_split([len(spec.fields)], -1)
+        ids, values = rows.tensor_split([len(spec.fields)], -1)
         parts = (
             _others(ids, replace(spec, features=None), generator),
-            _others(amounts, replace(spec, fields=None), generator),
+            _others(values, replace(spec, fields=None), generator),
         )
         return torch.cat(parts, -1)
     if spec.features:

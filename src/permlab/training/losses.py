@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from permlab.errors import SettingError, describe
 from permlab.spec import Spec
-from permlab.training.metrics import misfit
+from permlab.training.metrics import mismatch_message
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 _NOT_A_MEAN = "loss: it must give one number, the mean over the targets. Set `reduction: mean`."
@@ -39,13 +39,14 @@ def check_loss(loss: Loss, spec: Spec) -> None:
         wrong = [-right] if spec.outputs > 1 else []
     try:
         least, *others = (loss(outputs, target) for outputs in (right, *wrong))
-        twice = loss(torch.cat(2 * [*wrong, right][:1]), torch.cat([target, target]))  # a sum would double
+        sample = wrong[0] if wrong else right
+        twice = loss(torch.cat([sample, sample]), torch.cat([target, target]))  # a sum would double
     except Exception as error:
-        raise SettingError(misfit("loss", spec, describe(error))) from error
+        raise SettingError(mismatch_message("loss", spec, describe(error))) from error
     if not isinstance(least, Tensor) or least.ndim:
         raise SettingError(_NOT_A_MEAN)
     if not all(least + 1e-6 < other for other in others):
-        raise SettingError(misfit("loss", spec, "it is no lower for right answers than for wrong ones"))
+        raise SettingError(mismatch_message("loss", spec, "it is no lower for right answers than for wrong ones"))
     if others and not torch.isclose(twice, others[0], rtol=0.1):
         raise SettingError(_NOT_A_MEAN)
     if isinstance(loss, nn.NLLLoss):

@@ -95,7 +95,7 @@ def is_binary(metric: torchmetrics.Metric) -> bool:
 
 
 def inputs_for(metric: torchmetrics.Metric, outputs: Tensor, target: Tensor, positive: int) -> tuple[Tensor, Tensor]:
-    """Predicted numbers, or probabilities, with their targets. Given logits, a metric would guess batch by batch."""
+    """Predicted numbers or probabilities, with their targets. torchmetrics would guess whether a batch is logits."""
     if outputs.ndim == 1:
         return outputs, target
     probabilities = outputs.double().softmax(1)
@@ -112,9 +112,9 @@ def check_kinds(metrics: Mapping[str, Any], spec: Spec) -> None:
             raise SettingError(f"metrics.{name}: choose another name, made of letters, digits and _.")
         is_for_classes = is_binary(metric) or hasattr(metric, "num_classes")
         if (spec.regression and is_for_classes) or (is_binary(metric) and spec.outputs != 2):
-            raise SettingError(misfit(f"metrics.{name}", spec, f"it is a {type(metric).__name__}"))
+            raise SettingError(mismatch_message(f"metrics.{name}", spec, f"it is a {type(metric).__name__}"))
 
 
-def misfit(setting: str, spec: Spec, why: str) -> str:
-    targets = "amounts" if spec.regression else f"{spec.outputs} classes"
+def mismatch_message(setting: str, spec: Spec, why: str) -> str:
+    targets = "numbers" if spec.regression else f"{spec.outputs} classes"
     return f"{setting} does not fit this task, whose targets are {targets} ({why}). Choose another."

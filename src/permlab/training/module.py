@@ -11,10 +11,11 @@ from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
+from permlab.errors import SettingError
 from permlab.nn import Predictor
 from permlab.objective import objective_of
 from permlab.spec import Batch, Spec
-from permlab.training.callbacks.standard import standard_callbacks
+from permlab.training.callbacks.standard import standard_callbacks, validation_plateaus
 from permlab.training.datamodule import as_batch
 from permlab.training.losses import Loss, check_loss
 from permlab.training.outputs import outputs_for
@@ -56,6 +57,11 @@ class Learner(LightningModule):
         monitor: str | None = None,
     ) -> None:
         super().__init__()
+        if type(self).forward is not Learner.forward:
+            raise SettingError(
+                f"{type(self).__name__} overrides `forward`, and scores come from the model alone. Put those layers in "
+                "the model, or use them only for an auxiliary loss in `training_step`."
+            )
         given = model if isinstance(model, Predictor) else Predictor(model, spec)
         self.predictor = Predictor(given.model, spec, given.takes_valid)
         self.spec = spec
@@ -85,9 +91,15 @@ class Learner(LightningModule):
     def compute_loss(self, outputs: Tensor, batch: Batch) -> Tensor:
         """The configured loss of a batch's outputs, as a mean over its scored targets."""
         target = batch.masked().target.to(outputs.device)
+        if outputs.ndim == 1:  # a regression's one output may have been squeezed
+            outputs = outputs[:, None]
         if self.loss is not None and self.objective.count(target):
             return self.loss(*self.objective.for_loss(outputs, target))
         return self.objective.loss(outputs, target)
+
+    def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Batch:
+        """Every step gets a Batch, whichever form the loader gives."""
+        return as_batch(batch)
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         batch = as_batch(batch).masked()
@@ -118,9 +130,8 @@ class Learner(LightningModule):
         return {"optimizer": optimizer, "lr_scheduler": schedule}
 
     def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
-        # The Scores callback steps a plateau, since Lightning skips it in an epoch that was resumed.
-        if not isinstance(scheduler, ReduceLROnPlateau):
-            scheduler.step()
+        if not any(config.scheduler is scheduler for config in validation_plateaus(self.trainer)):
+            super().lr_scheduler_step(scheduler, metric)
 
     def configure_callbacks(self) -> list[Callback]:
         attached = self.trainer.callbacks  # type: ignore[attr-defined]

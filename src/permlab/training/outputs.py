@@ -31,10 +31,11 @@ def _joined(outputs: list[Tensor], batch: Batch) -> Tensor:
     return torch.cat(outputs).cpu()
 
 
-def settled_outputs_for(predictor: Predictor, batch: Batch) -> Tensor:
+def tie_broken_outputs(predictor: Predictor, batch: Batch) -> Tensor:
     """The outputs, with near ties between classes decided in float64.
 
-    A blind model's logits for twins are nearly level, and rounding alone would lift it over its ceiling.
+    A blind model's logits for a row and its reordering are nearly equal, and rounding alone would lift it over its
+    ceiling.
     """
     outputs = outputs_for(predictor, batch).double()
     if outputs.shape[-1] > 1 and objective_of(predictor.spec).has_ceiling:
@@ -45,14 +46,15 @@ def settled_outputs_for(predictor: Predictor, batch: Batch) -> Tensor:
             parts = batch.select(close.to(batch.valid.device)).passes()
             exact = copy.deepcopy(predictor).cpu() if next(predictor.parameters()).is_mps else predictor
             with torch.inference_mode(False), precisely(exact, parts[0].inputs[:1], parts[0].valid[:1]) as call:
-                settled = [call(part.inputs, part.valid) for part in parts]
-            outputs[close] = _joined(settled, batch).double()
+                exact_outputs = [call(part.inputs, part.valid) for part in parts]
+            outputs[close] = _joined(exact_outputs, batch).double()
     return outputs
 
 
-def pieces_of(predictor: Predictor, batch: Batch, settled: bool = False) -> Iterator[tuple[Tensor, Tensor]]:
+def pieces_of(predictor: Predictor, batch: Batch, break_ties: bool = False) -> Iterator[tuple[Tensor, Tensor]]:
     """Outputs and targets on the CPU, for as many rows at a time as can be held."""
-    spec, evaluate = predictor.spec, settled_outputs_for if settled else outputs_for
+    spec = predictor.spec
+    evaluate = tie_broken_outputs if break_ties else outputs_for
     step = max(1, _MOST_OUTPUTS // (spec.outputs * (batch.valid.shape[1] if spec.per_element else 1)))
     for first in range(0, batch.rows, step):
         piece = batch.select(slice(first, first + step)).masked()
@@ -98,7 +100,7 @@ def _falling_keys(batch: Batch) -> Tensor:
 
 
 def _sorted_by(batch: Batch, keys: Tensor, spec: Spec | None) -> Batch:
-    """A target for an element moves with it, and coordinates stay in their places."""
+    """A target for an element moves with it, and coordinates stay in their positions."""
     target = _in_order(batch.target, batch.valid, keys) if batch.target.ndim > 1 else batch.target
     inputs = _in_order(batch.inputs, batch.valid, keys)
     if spec and spec.coordinates:

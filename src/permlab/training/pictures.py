@@ -28,7 +28,7 @@ def pictures_of(predictor: Predictor, batch: Batch) -> dict[str, "Tiles"]:
     row, which = batch.select(slice(1)), "one test row"
     can_cut = predictor.takes_valid and not any(isinstance(part, GridPositions) for part in predictor.modules())
     if can_cut and row.valid.shape[1] > _LONGEST_ROW:  # its weights would take more than the run did
-        row = row._replace(inputs=row.inputs[:, :_LONGEST_ROW], valid=row.valid[:, :_LONGEST_ROW])
+        row = row.cut(_LONGEST_ROW)
         which = f"a test row cut to {_LONGEST_ROW}"
     traced, pictures = trace(predictor, row.inputs, row.valid), {}
     if (added := traced.added()) is not None:

@@ -11,8 +11,8 @@ from permlab.seeds import keeping_random_state
 
 
 @contextmanager
-def as_a_guest() -> Iterator[None]:
-    """Within it torch is as in a new process, and after it what a run or Lightning sets is the caller's again."""
+def preserving_global_state() -> Iterator[None]:
+    """Start with torch's defaults. On exit, restore its settings, the random state and the signal handlers."""
     threads, dtype, benchmark = torch.get_num_threads(), torch.get_default_dtype(), torch.backends.cudnn.benchmark
     deterministic = torch.are_deterministic_algorithms_enabled()
     only_warns = torch.is_deterministic_algorithms_warn_only_enabled()
@@ -26,7 +26,7 @@ def as_a_guest() -> Iterator[None]:
         torch.set_num_threads(threads)
         torch.set_default_dtype(dtype)
         torch.backends.cudnn.benchmark = benchmark
-        if torch.are_deterministic_algorithms_enabled() != deterministic:  # the call imports torch's compiler
+        if deterministic or torch.are_deterministic_algorithms_enabled():  # the call imports torch's compiler
             torch.use_deterministic_algorithms(deterministic, warn_only=only_warns)
         for number, handler in handlers.items():
             signal.signal(number, handler)

@@ -22,13 +22,13 @@ from permlab.training import builders
 from permlab.training.callbacks.patience import Patience
 from permlab.training.callbacks.resuming import resumable_step
 from permlab.training.datamodule import TaskData
-from permlab.training.dry_run import as_a_note, check_before_training
+from permlab.training.dry_run import check_before_training, optional_step
 from permlab.training.leaks import held_out_splits, row_ids_of
 from permlab.training.module import Learner
 from permlab.training.probe import position_probe
-from permlab.training.reuse import Digests, take_over
+from permlab.training.reuse import Digests, reuse_weights
 from permlab.training.run_audit import audit_run
-from permlab.training.tensorboard import Board, as_one_run
+from permlab.training.tensorboard import Board, logger_session
 from permlab.training.testing import Tester
 from permlab.training.trainer_settings import TrainerSettings
 from permlab.training.warm_start import WarmStart
@@ -37,8 +37,8 @@ _VERSIONS = {name: version(name) for name in LIBRARIES}
 _BATCHES_IN_A_DIGEST = 8
 
 
-def run(job: Job, reporter: Reporter, donors: list[StoredRun]) -> Result:
-    """Train, test and audit one run. `donors` are finished runs whose weights it may take instead of training."""
+def run(job: Job, reporter: Reporter, finished_runs: list[StoredRun]) -> Result:
+    """Train, test and audit one run. It may take the weights of one of `finished_runs` instead of training."""
     plan, folder = job.plan, job.folder
     with Board(job) as board, builders.trainer_settings(job) as settings:
         learner, data, callbacks, digests, seen = prepare(job, settings, reporter)
@@ -48,8 +48,8 @@ def run(job: Job, reporter: Reporter, donors: list[StoredRun]) -> Result:
         trainer = builders.build_trainer(job, settings, learner, board, callbacks, reporter)
         tester = Tester(learner, data, trainer.strategy.root_device, reporter.say)
 
-        with as_one_run(trainer.loggers[1:], plan.settings):
-            training = take_over(donors, plan, digests, tester, trainer.loggers)
+        with logger_session(trainer.loggers[1:], plan.settings):
+            training = reuse_weights(finished_runs, plan, digests, tester, trainer.loggers)
             if training is None:
                 training = _fit(job, trainer, learner, data, reporter)
             training = replace(training, **digests._asdict())
@@ -62,7 +62,7 @@ def run(job: Job, reporter: Reporter, donors: list[StoredRun]) -> Result:
             result = _result(job, tester, training)
             board.show(result, trainer)
 
-        with as_a_note("The pictures for TensorBoard were left out.", reporter.say):
+        with optional_step("The pictures for TensorBoard were left out.", reporter.say):
             board.show_pictures(learner.predictor, data.splits.test[-1])
         trainer.save_checkpoint(folder.checkpoint, weights_only=True)
     return result
@@ -77,7 +77,7 @@ class Prepared(NamedTuple):
 
 
 def prepare(job: Job, settings: TrainerSettings, reporter: Reporter) -> Prepared:
-    """Build the data, the model and the learner, and try them. Nothing is written in the run's folder."""
+    """Build the data, the model and the learner with its loss, and try them. Nothing is written in the run's folder."""
     plan = job.plan
     source = WarmStart(plan) if plan.config["init_from"] else None
     seen = source.seen if source else SeenRows()
@@ -136,7 +136,9 @@ def _fit(job: Job, trainer: Trainer, learner: Learner, data: TaskData, reporter:
 def _result(job: Job, tester: Tester, training: Training) -> Result:
     """Add the shuffled rows, the further lengths, the audit and the probe to the Trainer's own test."""
     plan, learner, splits = job.plan, tester.learner, tester.data.splits
-    scores = tester.scores(learner.task_metrics, with_outputs=bool(plan.config["trainer"]["patience"]))
+    # Runs that train until validation stalls enter a sweep's verdict, which may be in another metric.
+    enters_verdict = bool(plan.config["trainer"]["patience"])
+    scores = tester.scores(learner.task_metrics, with_outputs=enters_verdict)
     write_arrays(job.folder.test_rows, scores.by_row)
     predictor = learner.predictor.cpu().eval()
     symmetry = ceiling = probe = None
@@ -145,7 +147,7 @@ def _result(job: Job, tester: Tester, training: Training) -> Result:
         if splits.no_ceiling and learner.objective.has_ceiling:
             tester.say(splits.no_ceiling)
     if plan.config["probe"]:
-        with as_a_note("The position probe was left out.", tester.say):
+        with optional_step("The position probe was left out.", tester.say):
             probe = position_probe(predictor, splits.test)
     return Result(
         plan=plan,

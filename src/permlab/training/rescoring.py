@@ -24,12 +24,12 @@ from permlab.training.builders import build_data, build_metrics, notes_on_metric
 from permlab.training.leaks import held_out_splits, seen_at_start, seen_by
 from permlab.training.loading import trained_model
 from permlab.training.look_ahead import check_look_ahead
-from permlab.training.process import as_a_guest
-from permlab.training.testing import Scores, Tester
+from permlab.training.process import preserving_global_state
+from permlab.training.testing import Tester, TestResults
 from permlab.training.trainer_settings import TrainerSettings
 from permlab.training.trust import Trust, targets_in
 from permlab.training.users_datamodule import DataModuleTask
-from permlab.training.warm_start import other_inputs
+from permlab.training.warm_start import input_mismatch
 
 _ROWS_THAT_MAY_DIFFER = 0.02  # near ties can fall either way on another machine
 _BUILT_SECTIONS = ("model", "task", "metrics")
@@ -48,10 +48,10 @@ def rescore(run: StoredRun, plan: Plan, trust: Trust, say: Say) -> dict[str, flo
         if is_packaged:
             remedy += " Or name a new file in task.test_path."
         raise PermlabError(
-            f"{config['task']['path']} has changed or is gone since {run.path} was trained, so its test rows are not "
+            f"{_paths_of(plan)} has changed or is gone since {run.path} was trained, so its test rows are not "
             f"known. {remedy}"
         )
-    with as_a_guest(), quiet_lightning(), trust.importing(run):
+    with preserving_global_state(), quiet_lightning(), trust.importing(run):
         settings = TrainerSettings.of(config["trainer"])
         torch.set_num_threads(settings.threads)
         predictor = trained_model(run, trust, config)
@@ -96,6 +96,10 @@ def _has_changed(run: StoredRun, plan: Plan, setting: str) -> bool:
     return bool(known) and not (now and now <= known)
 
 
+def _paths_of(plan: Plan) -> str:
+    return " or ".join(map(str, as_paths(plan.config["task"]["path"])))
+
+
 def _has_lost_its_data(run: StoredRun, plan: Plan) -> bool:
     return "path" in plan.config["task"] and _has_changed(run, plan, "path")
 
@@ -103,7 +107,7 @@ def _has_lost_its_data(run: StoredRun, plan: Plan) -> bool:
 def own_data(run: StoredRun, plan: Plan, coding: Coding) -> TaskData:
     """The run's data, split as they were in training."""
     if _has_lost_its_data(run, plan):
-        raise PermlabError(f"{plan.config['task']['path']} has changed or is gone since the run was trained.")
+        raise PermlabError(f"{_paths_of(plan)} has changed or is gone since the run was trained.")
     seen = seen_at_start(run)
     data = _readable_data(run, plan, coding, seen=seen)
     data.splits = held_out_splits(data, plan, seen)
@@ -131,7 +135,7 @@ def _readable_data(run: StoredRun, plan: Plan, coding: Coding, **data_settings: 
     settings = TrainerSettings.of(plan.config["trainer"])
     split_rules = coding.encoding.get("split_rules", SPLIT_RULES)
     data = build_data(plan, settings, like=coding, split_rules=split_rules, **data_settings)
-    difference = other_inputs(coding, data)
+    difference = input_mismatch(coding, data)
     known, needed = (encoding.get("classes") or [] for encoding in (coding.encoding, data.splits.encoding or {}))
     if new := [name for name in needed if name not in known]:
         raise SettingError(
@@ -154,7 +158,7 @@ def reproduces_stored_scores(run: StoredRun, scores: np.ndarray, rows: np.ndarra
     return len(stored) == total and np.isclose(stored[rows], scores, 1e-2, 1e-4).mean() >= 1 - _ROWS_THAT_MAY_DIFFER
 
 
-def _check_same_rows(run: StoredRun, scores: Scores) -> None:
+def _check_same_rows(run: StoredRun, scores: TestResults) -> None:
     """The code that reads, splits or scores the rows may have changed since the run was trained."""
     if f"{run.result.metric}_without_copies" in run.result.metrics:  # it also scored copies, which are left out now
         return

@@ -23,7 +23,7 @@ from permlab.symmetry.ceiling import Answers, Ceiling, ceiling
 from permlab.symmetry.groups import Group
 from permlab.training.outputs import residuals_of
 
-_AUDIT_LENGTH = 64
+_AUDIT_LENGTHS = (64, 16)  # the second if the calls run out, as for a recurrent model that forgets early elements
 _CHECK_LENGTH = 1024  # a group that the audit found is tried on rows this long
 _MOST_CALLS = 1000  # counted and not timed, so that a run's result is repeatable
 _STOPPED = f"The audit stopped early, at {_MOST_CALLS:,} calls. `permlab audit` on the run's folder does it all."
@@ -32,18 +32,21 @@ _NEAR_CEILING = 0.02
 _FURTHER_KEYS = ("order", "blocks", "generators", "checked_length")
 
 
-def _example(batches: list[Batch], length: int, count: int = 32) -> dict[str, Tensor]:
-    """Some of the longest rows, cut to `length`."""
+def _example(batches: list[Batch], length: int | None, count: int = 32) -> dict[str, Tensor]:
+    """Some of the longest rows, cut to `length` if they have more elements."""
     batch = max(batches, key=_longest)
     rows = batch.select(batch.valid.sum(1).argsort(descending=True, stable=True)[:count])
-    return {"inputs": rows.inputs[:, :length], "valid": rows.valid[:, :length]}
+    if length and _longest(rows) > length:
+        rows = rows.cut(length)
+        rows = rows.select(rows.valid.any(1))
+    return {"inputs": rows.inputs, "valid": rows.valid}
 
 
 def _longest(batch: Batch) -> int:
     return int(batch.valid.sum(1).max())
 
 
-def _scored_places(batch: Batch) -> list[np.ndarray]:
+def _scored_positions(batch: Batch) -> list[np.ndarray]:
     pairs = zip(batch.target.numpy(), batch.valid.numpy(), strict=True)
     return [np.flatnonzero(target[real] != UNSCORED) for target, real in pairs]
 
@@ -69,31 +72,38 @@ def _audit(predictor: Predictor, test: list[Batch]) -> _Finding:
     longest = max(map(_longest, test))
     kind = objective_of(predictor.spec).symmetry
 
-    def example(length: int, count: int = 32) -> dict[str, Tensor]:
+    def example(length: int | None, count: int = 32) -> dict[str, Tensor]:
         rows = _example(test, length, count)
         return rows if predictor.takes_valid else {"inputs": rows["inputs"]}
 
-    can_cut = longest > _AUDIT_LENGTH and _takes_shorter_rows(predictor, _example(test, _AUDIT_LENGTH, 1))
-    rows = example(_AUDIT_LENGTH if can_cut else longest)
-    budget = Budget(max_calls=_MOST_CALLS)
     options = AS_GIVEN._replace(axes={"inputs": 1}, mask="valid" if predictor.takes_valid else None)
-    report = audit_within(budget, predictor, rows, kind, options)
-    group, fails_at = report.group, None
+    for length in _AUDIT_LENGTHS:
+        can_cut = longest > length and _takes_shorter_rows(predictor, _example(test, length, 1))
+        rows = example(length if can_cut else None)
+        budget = Budget(max_calls=_MOST_CALLS)
+        report = audit_within(budget, predictor, rows, kind, options)
+        if report.decided or budget.calls < _MOST_CALLS or longest <= _AUDIT_LENGTHS[-1]:
+            break
+    group = report.group
+    fails_at = None
     if not report.decided or group.order == 1:
         return _Finding(report, group, None, stopped_early=not report.decided and budget.calls >= _MOST_CALLS)
     if can_cut:  # a wide window, say, is blind to more on short rows
         whole = example(_CHECK_LENGTH, 1)
-        carried = Group.named(group.name, min(longest, _CHECK_LENGTH))
-        if carried.order > 1 and holds(predictor, whole, carried, kind):
-            rows, group = whole, carried
-        elif carried.order > 1:
-            fails_at = carried.length
+        full_length_group = Group.named(group.name, min(longest, _CHECK_LENGTH))
+        if full_length_group.order > 1 and holds(predictor, whole, full_length_group, kind):
+            rows, group = whole, full_length_group
+        elif full_length_group.order > 1:
+            fails_at = full_length_group.length
     return _Finding(report, group, holds_untrained(predictor, rows, group, kind), False, fails_at)
 
 
 def audit_run(predictor: Predictor, splits: Splits, rows: RowResults) -> tuple[Symmetry, float | None]:
     """The `symmetry` and the `ceiling` of result.json."""
-    test, objective, spec, whole = splits.test, objective_of(predictor.spec), predictor.spec, predictor
+    test = splits.test
+    spec = predictor.spec
+    objective = objective_of(spec)
+    with_coordinates = predictor
     if spec.coordinates:
         predictor = FixedPlaces(predictor)
         test = [batch._replace(inputs=split_coordinates(batch.inputs, spec)[0]) for batch in test]
@@ -101,16 +111,20 @@ def audit_run(predictor: Predictor, splits: Splits, rows: RowResults) -> tuple[S
         report, group, architectural, stopped_early, fails_at = _audit(predictor, test)
     except PermlabError as error:  # the scores are still worth having
         return _undecided(f"The audit could not run. {error}"), None
-    if spec.coordinates and group.order > 1 and not (group.name == "all" and _ignores_shuffling(whole, splits.test)):
+    if (
+        spec.coordinates
+        and group.order > 1
+        and not (group.name == "all" and _ignores_shuffling(with_coordinates, splits.test))
+    ):
         return _undecided(f"Which reorderings this model sees depends on a row's coordinates. {WHAT_MOVES}"), None
     limit = None
     if objective.has_ceiling and report.decided and not splits.no_ceiling and not spec.coordinates:
         limit = _ceiling_of(report.group, group.length, test, rows, predictor.spec.per_element)
-    found, score = report.to_dict(), rows.mean(rows.score)
-    found |= found["group"] | {"checked_length": group.length}
-    found["group"] = found.pop("name")
+    found = report.to_dict()
+    found |= found.pop("group")  # its fields stand beside the report's
+    found |= {"group": found.pop("name"), "checked_length": group.length}
     up_to = group.length if group.length < max(map(_longest, test)) else None
-    reading = _reading(report, architectural, limit, up_to, score)
+    reading = _summary_sentence(report, architectural, limit, up_to, rows.mean(rows.score))
     reading += f" At length {fails_at} it sees more." if fails_at else ""
     reading += f" {WHAT_MOVES}" if spec.coordinates else ""
     symmetry = Symmetry(
@@ -146,12 +160,12 @@ def _undecided(reading: str) -> Symmetry:
 
 def _ceiling_of(group: Group, checked_length: int, test: list[Batch], rows: RowResults, per_element: bool) -> Ceiling:
     inputs = [row[real] for batch in test for row, real in zip(batch.inputs.numpy(), batch.valid.numpy(), strict=True)]
-    places = [each for batch in test for each in _scored_places(batch)] if per_element else None
+    positions = [each for batch in test for each in _scored_positions(batch)] if per_element else None
     answers = Answers(rows.answer.numpy(), rows.signature.numpy())
-    return ceiling(group, inputs, rows.target.numpy(), answers, checked_length, places)
+    return ceiling(group, inputs, rows.target.numpy(), answers, checked_length, positions)
 
 
-def _reading(
+def _summary_sentence(
     report: AuditReport, architectural: bool | None, limit: Ceiling | None, up_to: int | None, score: float
 ) -> str:
     if not report.decided:

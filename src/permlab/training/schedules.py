@@ -16,7 +16,7 @@ class WarmupConstant(LRScheduler):
 
     def get_lr(self) -> list[float | Tensor]:
         left = max(0, self.steps - self.last_epoch) / max(1, self.steps - self.warmup_steps)
-        factor = min(1.0, (self.last_epoch + 1) / self.warmup_steps, self.decay(min(1.0, left)))
+        factor = min(1.0, (self.last_epoch + 1) / self.warmup_steps) * self.decay(min(1.0, left))
         return [rate * factor for rate in self.base_lrs]
 
     def decay(self, left: float) -> float:

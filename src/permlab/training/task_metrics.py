@@ -18,7 +18,7 @@ from permlab.objective import Objective, RowResults, objective_of
 from permlab.scoring.metrics import BUILT_IN, Metric, monitored
 from permlab.spec import Batch, Spec
 from permlab.training.losses import Loss
-from permlab.training.metrics import BalancedAccuracy, check_kinds, inputs_for, misfit
+from permlab.training.metrics import BalancedAccuracy, check_kinds, inputs_for, mismatch_message
 from permlab.training.outputs import outputs_for, pieces_of, raise_at_first_nan
 
 Metrics = Mapping[str, torchmetrics.Metric]
@@ -31,7 +31,7 @@ def new_mean() -> torchmetrics.Metric:
     return torchmetrics.MeanMetric(nan_strategy=math.nan).set_dtype(torch.float64)
 
 
-# For each built-in score: its counter for a number of classes, and what that is told of some rows.
+# For each built-in score: how to make its metric for a number of classes, and the arguments of its `update`.
 _COUNTERS: dict[str, tuple[Callable[[int], torchmetrics.Metric], Callable[[RowResults], tuple[Tensor, ...]]]] = {
     "loss": (lambda _: new_mean(), lambda rows: (rows.loss, rows.scored)),
     "bits": (lambda _: new_mean(), lambda rows: (rows.loss / math.log(2), rows.scored)),
@@ -51,8 +51,8 @@ _COUNTERS: dict[str, tuple[Callable[[int], torchmetrics.Metric], Callable[[RowRe
 class TaskMetrics:
     """The scores of one pass over some rows: the loss, the task's own scores and `metrics`.
 
-    Where the loss is one of the task's own scores, it is not the given `loss`. With `is_test`, near ties between
-    classes are decided in float64. Only the first `rows` count.
+    A task with an output for each element always reports plain cross-entropy, whatever `loss` is. With `is_test`, near
+    ties between classes are decided in float64. Only the first `rows` count.
     """
 
     def __init__(
@@ -88,7 +88,7 @@ class TaskMetrics:
         self._rows_left -= rows
         if not rows:
             return None
-        pieces = pieces_of(predictor, Batch(*(part[:rows] for part in batch)), settled=self._is_test)
+        pieces = pieces_of(predictor, Batch(*(part[:rows] for part in batch)), break_ties=self._is_test)
         results = RowResults.joined([self.update(outputs, target) for outputs, target in pieces])
         if results.loss.isnan().any():
             raise_at_first_nan(partial(outputs_for, predictor, batch))
@@ -168,29 +168,29 @@ def check_metrics(metrics: Metrics, spec: Spec) -> None:
         try:
             score = _score(metric, [objective.scored(*rows)], spec)
         except Exception as error:
-            raise SettingError(misfit(f"metrics.{name}", spec, describe(error))) from error
+            raise SettingError(mismatch_message(f"metrics.{name}", spec, describe(error))) from error
         if not isinstance(score, Tensor | float | int) or torch.as_tensor(score).numel() != 1:
             raise SettingError(f"metrics.{name} must give one number. For a mean over classes, set `average: macro`.")
-        if name in objective.scores:
-            make, told = _COUNTERS[name]
-            counter = make(spec.outputs)
-            counter.sync_on_compute = counter._to_sync = False
-            counter.update(*_as_exact(told(objective.row_results(*rows))))
-            is_free = math.isclose(counter.compute(), score, rel_tol=1e-4)
-        else:
-            is_free = (
-                name not in BUILT_IN
-                or name in ("balanced_accuracy", "ndcg", "hit_rate")
-                or (spec.ranking and name == "accuracy")
-            )
-        if not is_free:
+        if _clashes_with_built_in(name, score, objective.row_results(*rows), spec):
             raise SettingError(f"metrics.{name}: permlab stores another score under that name. Give this one its own.")
+
+
+def _clashes_with_built_in(name: str, score: Tensor, rows: RowResults, spec: Spec) -> bool:
+    """Return True if a metric that gave `score` on `rows` has the name of a built-in score, and another meaning."""
+    if name not in objective_of(spec).scores:
+        is_packaged = name in ("balanced_accuracy", "ndcg", "hit_rate") or (spec.ranking and name == "accuracy")
+        return name in BUILT_IN and not is_packaged
+    make_metric, update_arguments = _COUNTERS[name]
+    built_in = make_metric(spec.outputs)
+    built_in.sync_on_compute = built_in._to_sync = False
+    built_in.update(*_as_exact(update_arguments(rows)))
+    return not math.isclose(built_in.compute(), score, rel_tol=1e-4)
 
 
 def with_chance(name: str, metric: torchmetrics.Metric, spec: Spec, target: Tensor) -> Metric:
     """Its chance level is the better score of two constant answers for these scored targets.
 
-    They are the mean and the median, or the classes' shares and those shares upside down.
+    They are the mean and the median, or the class frequencies and their inverses.
     """
     if spec.regression:
         target = target.double()

@@ -17,14 +17,10 @@ from permlab.runs.result import Result
 from permlab.spec import Batch
 from permlab.training.pictures import pictures_of
 
-# HPARAMS takes its columns from one run, and ticks five: those that are said to differ, and then by the alphabet.
-_USUAL_COLUMNS = {"task": False, "pe": False, "mask": False, "pool": False, "seed": True}
-_FURTHER_COLUMNS = {"model": False} | {
-    "model.layers": True,
-    "model.width": True,
-    "optimizer.lr": True,
-    "trainer.max_steps": True,
-}
+# HPARAMS takes its columns from one run. It shows five at first: those marked `differs`, and then by the alphabet.
+_USUAL_COLUMNS = ("task", "pe", "mask", "pool", "seed")
+_FURTHER_COLUMNS = ("model", "model.layers", "model.width", "optimizer.lr", "trainer.max_steps")
+_NUMERIC_COLUMNS = _FURTHER_COLUMNS[1:]
 # The other tabs sort by tag, and these two come before and after all others.
 _FIRST, _LAST = "overview", "view"
 
@@ -59,11 +55,12 @@ class Board(TensorBoardLogger):
         title = f"FAILED {self._title}" if has_failed else self._title
         start = plugin_data_pb2.SessionStartInfo(group_name=title, start_time_secs=self._started)
         experiment = api_pb2.Experiment()
-        columns = _USUAL_COLUMNS | _FURTHER_COLUMNS | varying
+        columns = dict.fromkeys([*_USUAL_COLUMNS, *_FURTHER_COLUMNS, *varying])
         # A later sweep in this folder may choose other columns, so every setting is there to be asked for.
-        others = {name: type(each) in (int, float) for name, each in settings.items() if name not in columns}
-        for name, is_numeric in (columns | others).items():
-            value, late_name = settings.get(name), f"with {name}"
+        for name in columns | settings:
+            value = settings.get(name)
+            is_numeric = varying.get(name, type(value) in (int, float) or (value is None and name in _NUMERIC_COLUMNS))
+            late_name = f"with {name}"  # which sorts after the usual columns
             for key in [name, late_name] if name in _FURTHER_COLUMNS else [name]:
                 if not is_numeric:
                     start.hparams[key].string_value = "-" if value is None else shown(name, value)
@@ -164,8 +161,8 @@ def log_scores(loggers: Sequence[Logger], scores: Mapping[str, Any], step: int) 
 
 
 @contextmanager
-def as_one_run(loggers: Sequence[Logger], settings: dict[str, Any]) -> Iterator[None]:
-    """Lightning leaves a run of Weights & Biases open, so the next run in this process would join it."""
+def logger_session(loggers: Sequence[Logger], settings: dict[str, Any]) -> Iterator[None]:
+    """Log the hyperparameters, and finalise the loggers on exit."""
     has_failed = True
     try:
         for logger in loggers:
@@ -175,5 +172,5 @@ def as_one_run(loggers: Sequence[Logger], settings: dict[str, Any]) -> Iterator[
     finally:
         for logger in loggers:
             logger.finalize("failed" if has_failed else "success")
-            if isinstance(logger, WandbLogger):
+            if isinstance(logger, WandbLogger):  # or the next run in this process would join this one
                 logger.experiment.finish(exit_code=int(has_failed))

@@ -21,7 +21,7 @@ from permlab.training.outputs import shuffled
 from permlab.training.task_metrics import TaskMetrics, with_chance
 
 
-class Scores(NamedTuple):
+class TestResults(NamedTuple):
     metrics: dict[str, float | None]  # as result.json holds them
     by_row: dict[str, Any]  # as test_rows.npz holds them
     rows: RowResults
@@ -29,7 +29,7 @@ class Scores(NamedTuple):
 
 @dataclass(frozen=True)
 class Tester:
-    """It leaves the model on the CPU."""
+    """Scores a learner on `device`, outside Lightning's Trainer. Afterwards the model is on the CPU."""
 
     learner: Learner
     data: TaskData
@@ -49,35 +49,40 @@ class Tester:
         scores = self.score(self.data.splits.validation, is_test=False).scores()
         return {f"val/{name}": value for name, value in scores.items() if math.isfinite(value)}
 
-    def scores(self, tested: TaskMetrics, with_outputs: bool = False) -> Scores:
-        """From the metrics of the test rows. A score that is not defined for them is None.
+    def scores(self, tested: TaskMetrics, with_outputs: bool = False) -> TestResults:
+        """Add the shuffled rows and the further lengths to `tested`, the test's metrics. An undefined score is None.
 
-        A verdict in another metric needs the outputs too.
+        With `with_outputs`, each row's probabilities or prediction are kept too.
         """
-        splits, objective, rows, mixed = self.data.splits, self.learner.objective, tested.row_results(), None
+        splits = self.data.splits
+        objective = self.learner.objective
+        rows = tested.row_results()
+        shuffled_metrics = None
         # Shuffling would move a row's own answers before their positions, or its padding into it.
         if not (splits.spec.causal or splits.has_unmarked_padding):
-            mixed = self.score(shuffled(each, index, splits.spec) for index, each in enumerate(splits.test))
-        if not all(_is_finite(each.row_results()) for each in (tested, mixed) if each):
+            shuffled_metrics = self.score(shuffled(each, index, splits.spec) for index, each in enumerate(splits.test))
+        if not all(_is_finite(each.row_results()) for each in (tested, shuffled_metrics) if each):
             raise PermlabError("Some outputs on the test rows are NaN or infinite: check the model and the data.")
         metrics = _defined(tested.scores(), [*objective.scores, *self.learner.metrics])
         if undefined := [name for name, value in metrics.items() if value is None]:
             self.say(f"On these test rows, some runs have no finite value for {', '.join(undefined)}.")
-        metrics[f"{objective.metric}_shuffled"] = mixed.scores()[objective.metric] if mixed else None
+        metrics[f"{objective.metric}_shuffled"] = (
+            shuffled_metrics.scores()[objective.metric] if shuffled_metrics else None
+        )
         for length, batches in splits.lengths.items():
             metrics |= {f"{name}@{length}": value for name, value in self._at_length(length, batches).items()}
         groups = torch.arange(len(rows.score)) if splits.test_groups is None else splits.test_groups
         by_row: dict[str, Any] = {
             "group": groups,
             "score": rows.score,
-            "shuffled": mixed.row_results().score if mixed else [],
+            "shuffled": shuffled_metrics.row_results().score if shuffled_metrics else [],
         }
-        if with_outputs and mixed and not (splits.spec.per_element or splits.spec.ranking):
+        if with_outputs and shuffled_metrics and not (splits.spec.per_element or splits.spec.ranking):
             validation = self.score(splits.validation).row_results()
             by_row |= {"target": rows.target, "validation_target": validation.target}
-            for part, each in (("", rows), ("shuffled_", mixed.row_results()), ("validation_", validation)):
+            for part, each in (("", rows), ("shuffled_", shuffled_metrics.row_results()), ("validation_", validation)):
                 by_row[f"{part}outputs"] = each.signature.softmax(1) if objective.has_classes else each.answer
-        return Scores({f"test/{name}": value for name, value in metrics.items()}, by_row, rows)
+        return TestResults({f"test/{name}": value for name, value in metrics.items()}, by_row, rows)
 
     def _at_length(self, length: int, batches: list[Batch]) -> dict[str, float | None]:
         """A length that the model cannot take has None for each metric."""

@@ -15,7 +15,7 @@ _ROUNDING = 1e-5  # as a share of the scores
 
 
 def at_even_steps(positions: Tensor) -> Tensor:
-    """0, 1, 2 and so on in the place of a row's own, which a table may not outlast. A grid's stay as they are."""
+    """Return 0, 1, 2 and so on, up to the row's largest position. A grid's positions stay as they are."""
     if positions.ndim > 2:
         return positions
     length = positions.shape[1] if positions.is_floating_point() else min(positions.shape[1], int(positions.max()) + 1)

@@ -163,7 +163,7 @@ class DataModuleTask:
 
 
 def _samplers_of(loader: Any) -> list[Any]:
-    """The two that Lightning tells the epoch, and the batch sampler itself."""
+    """The loader's samplers, any of which may need `set_epoch`."""
     batch_sampler = getattr(loader, "batch_sampler", None)
     samplers = [getattr(batch_sampler, "sampler", None), batch_sampler]
     has_own_batch_sampler = batch_sampler is not None and loader.batch_size is None  # the other sampler is unused then
@@ -181,7 +181,8 @@ def _seem_padded(batches: list[Batch]) -> bool:
     if not all(batch.valid.all() for batch in batches):
         return False
     found = [padding_in(batch.inputs.numpy(), Options()) for batch in batches]
-    return 2 * sum(bool(each.held or each.question) for each in found) >= len(found)
+    looks_padded = [bool(each.held or each.question) for each in found]  # plainly, or perhaps
+    return 2 * sum(looks_padded) >= len(found)
 
 
 @dataclass(frozen=True)

@@ -29,8 +29,8 @@ class WarmStart:
         self.seen = seen_by(self._run, list(map(Path, plan.fingerprint.data)))
 
     def load_into(self, predictor: Predictor, data: TaskData) -> list[str]:
-        """Return what the user should know. Where only the data make a weight larger, its further part stays new."""
-        if difference := other_inputs(self.coding, data):
+        """Copy the source's weights, and return notes. Of a weight that grew with the data, copy the overlap."""
+        if difference := input_mismatch(self.coding, data):
             raise SettingError(f"init_from={self._run.path} cannot read this task: {difference}.")
         self._check_same_model()
         state = predictor.state_dict()
@@ -85,7 +85,7 @@ class WarmStart:
             yield f"These weights of {name} are left out, since this model lacks them: {', '.join(unused)}."
 
 
-def other_inputs(earlier: Coding, data: TaskData) -> str | None:
+def input_mismatch(earlier: Coding, data: TaskData) -> str | None:
     """How the rows differ from those that the earlier weights can read, if they do."""
     was, now = _inputs(earlier.spec, earlier.encoding), _inputs(data.spec, data.splits.encoding or {})
     if was != now:

@@ -33,7 +33,7 @@ class BestLearner:
 
     def predict(self, X: Any) -> Any:
         outputs, index = self._outputs(X)
-        if self.scorer.reads in ("amount", "class"):
+        if self.scorer.reads in ("value", "class"):
             answers = answers_for(self.scorer, outputs, self.tuning)
         else:
             answers = calibrated(outputs, self.tuning.strength).argmax(1)

@@ -44,12 +44,12 @@ def _calibrated(outputs: Outputs, strengths: np.ndarray) -> np.ndarray:
 
 def answers_for(scorer: Scorer, outputs: Outputs, tuning: Tuning, targets: np.ndarray | None = None) -> np.ndarray:
     """`targets` are needed for the true class's chance or rank."""
-    if scorer.reads == "amount":
+    if scorer.reads == "value":
         return outputs.values
     if scorer.reads == "class":
         return (outputs.values / outputs.shares**tuning.leaning).argmax(1)
     chances = calibrated(outputs, tuning.strength)
-    if scorer.reads == "chances":
+    if scorer.reads == "probabilities":
         return chances
     own = chances[np.arange(len(chances)), targets]
     return (chances >= own[:, None]).sum(1) if scorer.reads == "rank" else own
@@ -58,7 +58,7 @@ def answers_for(scorer: Scorer, outputs: Outputs, tuning: Tuning, targets: np.nd
 def merits_of(scorer: Scorer, outputs: Outputs, targets: np.ndarray) -> np.ndarray:
     """The score, with higher being better, for each strength if it is the log loss, and else for each leaning."""
     if scorer != LOG_LOSS:
-        answers = (answers_for(scorer, outputs, Tuning(leaning=each), targets) for each in scorer.leanings)
+        answers = (answers_for(scorer, outputs, Tuning(leaning=each), targets) for each in scorer.prior_corrections)
         return np.array([scorer.sign * scorer.score(each, targets) for each in answers])
     few = slice(None, None, 1 + outputs.values.size // _MOST_CHANCES)
     chances = _calibrated(outputs.take(few), np.array(_STRENGTHS, np.float32))
@@ -68,4 +68,4 @@ def merits_of(scorer: Scorer, outputs: Outputs, targets: np.ndarray) -> np.ndarr
 def best_tuning(scorer: Scorer, merits: dict[Scorer, np.ndarray]) -> Tuning:
     """From one learner's `merits_of` by this scorer and, for classes, by the log loss."""
     strength = _STRENGTHS[merits[LOG_LOSS].argmax()] if scorer.has_classes else 1.0
-    return Tuning(strength, 0.0 if scorer == LOG_LOSS else scorer.leanings[merits[scorer].argmax()])
+    return Tuning(strength, 0.0 if scorer == LOG_LOSS else scorer.prior_corrections[merits[scorer].argmax()])

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from permlab.data.holdouts import Split
-from permlab.scoring.intervals import Trial
+from permlab.scoring.intervals import PairedTest
 from permlab.scoring.metrics import Scorer
 from permlab.seeds import derive_seed
 from permlab.verdict.calibration import answers_for
@@ -24,7 +24,7 @@ def costly_places(contest: Contest, scorer: Scorer, picks: list[Pick], units: np
     jobs = _enough_rows(contest, picks, len(windows))
     found = in_threads(partial(_answers, contest, scorer, windows), jobs, len(contest.rows.owner))
     tested = np.concatenate([split.held_out for split, _ in jobs])
-    trial = Trial(scorer, units[contest.folds.tested.searchsorted(tested)])
+    trial = PairedTest(scorer, units[contest.folds.tested.searchsorted(tested)])
     return losses_by_place(
         trial, np.array([scorer.by_row(each, contest.targets[tested]) for each in np.hstack(found)]), windows
     )

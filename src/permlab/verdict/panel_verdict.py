@@ -13,7 +13,7 @@ from permlab.data.rows import Rows, numbered
 from permlab.data.splitting import TRAINING, copied_test_rows
 from permlab.objective import is_skewed
 from permlab.phrases import NAMES_AS_LABELS, figure
-from permlab.scoring.intervals import Trial
+from permlab.scoring.intervals import PairedTest
 from permlab.scoring.metrics import ACCURACY, BALANCED_ACCURACY, LOG_LOSS, Scorer
 from permlab.seeds import derive_seed
 from permlab.verdict import timing
@@ -122,7 +122,7 @@ def _side(contest: Contest, scorer: Scorer, winner: Winner) -> Side:
 
 def _look(contest: Contest, winners: Winners, scorer: Scorer, units: np.ndarray) -> Look:
     sides = [_side(contest, scorer, winners[place]) for place in Sides.by(scorer) if place in winners]
-    return Look(Trial(scorer, units, scorer.weights(contest.tested[0])), *sides)
+    return Look(PairedTest(scorer, units, scorer.weights(contest.tested[0])), *sides)
 
 
 def _with_findings(
@@ -188,7 +188,7 @@ def _rests_on_relatives(look: Look, no_input: Side, is_new: np.ndarray) -> bool:
         return False
     if objection_to(groups := look.trial.groups[is_new]) or is_new.mean() < _FEWEST_NEW:
         return True
-    trial = Trial(look.trial.scorer, groups, None if look.trial.weights is None else look.trial.weights[is_new])
+    trial = PairedTest(look.trial.scorer, groups, None if look.trial.weights is None else look.trial.weights[is_new])
     gains = (trial.interval(look.aware.scores[:, is_new], side.scores[:, is_new]) for side in (look.blind, no_input))
     return any(gain.low <= 0 and gain.mean < look.gain().mean / 2 for gain in gains)
 

@@ -13,7 +13,7 @@ from permlab.data.in_memory import new_rows_in_memory
 from permlab.data.rows import Rows
 from permlab.errors import SettingError
 from permlab.phrases import figure
-from permlab.scoring.intervals import Trial
+from permlab.scoring.intervals import PairedTest
 from permlab.scoring.metrics import HIT_RATE, NDCG
 from permlab.seeds import derive_seed
 from permlab.verdict.answer import Answer, answer_by, ladder_by
@@ -106,7 +106,7 @@ def ranking_answer(
         )
         return Side(ranker.name, next(scores), next(scores), merits[ranker], LADDER.index(ranker.sees) <= BAG)
 
-    trial = Trial(NDCG, holdout.units(test))
+    trial = PairedTest(NDCG, holdout.units(test))
     sighted = side(aware, counts.ranks(aware, weights[aware], shuffled, targets))
     hit_rates = {name: HIT_RATE.score(ranks[each], targets) for name, each in (("blind", blind), ("aware", aware))}
     among = "all" if counts.has_repeats else "all but those that the sequence has had, of"

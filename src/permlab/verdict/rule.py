@@ -7,7 +7,7 @@ import numpy as np
 
 from permlab.data.grouping import FEWEST_GROUPS
 from permlab.phrases import counted
-from permlab.scoring.intervals import ERROR, Interval, Trial, effective_count
+from permlab.scoring.intervals import ALPHA, Interval, PairedTest, effective_count
 from permlab.scoring.metrics import Scorer
 
 
@@ -29,7 +29,7 @@ class Side:
 class Look:
     """Two sides by one scorer."""
 
-    trial: Trial
+    trial: PairedTest
     blind: Side
     aware: Side
     rival: Side | None = None  # the best that does see order, if the aware side may be a blind learner
@@ -39,14 +39,14 @@ class Look:
         """Of the blind side and the aware one."""
         return self.blind.score(self.trial.weights), self.aware.score(self.trial.weights)
 
-    def gain(self, error: float = ERROR) -> Interval:
+    def gain(self, error: float = ALPHA) -> Interval:
         gain = self.trial.interval(self.aware.scores, self.blind.scores, error)
         if not self.rival:
             return gain
         # Where one learner wins both sides their gain is exactly zero, which alone would claim too much.
         return gain._replace(high=max(gain.high, self.trial.interval(self.rival.scores, self.blind.scores, error).high))
 
-    def shuffling_cost(self, error: float = ERROR) -> Interval:
+    def shuffling_cost(self, error: float = ALPHA) -> Interval:
         """To the aware side."""
         return self.trial.interval(self.aware.scores, self.aware.shuffled, error)
 
@@ -77,7 +77,7 @@ def judge(looks: list[Look]) -> Judgement:
 
     The looks share the one chance of error, and the first is the user's metric.
     """
-    error = ERROR / len(looks)
+    error = ALPHA / len(looks)
     for look in looks:
         if not look.aware.is_blind and look.gain(error).low > 0 and look.shuffling_cost(error).low > 0:
             return Judgement("helps", look)

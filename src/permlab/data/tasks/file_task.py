@@ -16,6 +16,7 @@ from permlab.data.seen_rows import SeenRows, without_seen_rows
 from permlab.data.splitting import TEST, VALIDATION
 from permlab.data.tasks.protocol import DataSettings, Splits
 from permlab.errors import SettingError
+from permlab.packaged import user_path
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _OWN_SPLIT_REMEDY = (
@@ -67,7 +68,7 @@ class FileTask(FileSettings):
 
 
 def as_paths(given: Paths) -> list[Path]:
-    paths = [Path(each).expanduser() for each in ([given] if isinstance(given, str | os.PathLike) else given)]
+    paths = [user_path(each) for each in ([given] if isinstance(given, str | os.PathLike) else given)]
     if not paths:
         raise SettingError("task.path and task.test_path cannot be empty lists: name a file.")
     return paths

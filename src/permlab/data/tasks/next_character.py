@@ -4,7 +4,6 @@ import itertools
 import os
 from collections.abc import Iterator, Sequence
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -15,6 +14,7 @@ from permlab.data.row_ids import RowIds, ids_of_snippets
 from permlab.data.table import FileError
 from permlab.data.tasks.protocol import DataSettings, Splits
 from permlab.limits import check_limits
+from permlab.packaged import user_path
 from permlab.seeds import derive_seed
 from permlab.spec import Batch, Spec
 
@@ -32,7 +32,7 @@ class Text:
         self, path: str | os.PathLike[str], length: int = 64, test_lengths: Sequence[int] = (), encoding: str = "auto"
     ) -> None:
         check_limits("task/text", length=length, test_lengths=test_lengths)
-        self.path, self.encoding = Path(path).expanduser(), encoding
+        self.path, self.encoding = user_path(path), encoding
         self.length, self.test_lengths = length, tuple(test_lengths)
 
     def splits(self, settings: DataSettings) -> Splits:

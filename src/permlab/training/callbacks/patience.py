@@ -29,7 +29,7 @@ class Plateau:
         else:
             improved = loss_fell if monitor == "val/loss" else score > self.best[0]
         self.validations += 1
-        # A model can sit at chance for a while before it finds the pattern, so the first ones are free.
+        # A model can sit at chance for a while before it finds the pattern, so the first `patience` do not count.
         self.stale = 0 if improved or self.validations <= patience else self.stale + 1
         if improved:
             self.least_loss = min(loss, self.least_loss)
@@ -61,9 +61,9 @@ class Patience(Callback):
         if self.plateau.observe(learner.validation_score(), loss, trainer.global_step, self.patience, self.monitor):
             self.best_weights = self._validated
         self._validated = {}
-        at_a_third = self.plateau.stale and self.plateau.stale % max(2, self.patience // 3) == 0
+        should_halve = self.plateau.stale and self.plateau.stale % max(2, self.patience // 3) == 0
         for config in trainer.lr_scheduler_configs:
-            if at_a_third and isinstance(config.scheduler, WarmupDecay):
+            if should_halve and isinstance(config.scheduler, WarmupDecay):
                 config.scheduler.halve()
         trainer.should_stop |= self.ran_out
 

@@ -13,7 +13,7 @@ from torch.optim import Optimizer
 
 from permlab.errors import PermlabError, SettingError
 from permlab.seeds import random_state, set_random_state
-from permlab.training.datamodule import as_batch, own_rows
+from permlab.training.datamodule import as_batch, rows_without_sampler_padding
 from permlab.training.look_ahead import check_look_ahead
 from permlab.training.outputs import raise_at_first_nan, residuals_of
 from permlab.training.task_metrics import TaskMetrics, new_mean
@@ -45,7 +45,7 @@ class Scores(Callback):
 
     def on_validation_start(self, trainer: Trainer, learner: Any) -> None:
         device = _metrics_device(trainer, learner)
-        rows = own_rows(trainer.test_dataloaders if trainer.testing else trainer.val_dataloaders)
+        rows = rows_without_sampler_padding(trainer.test_dataloaders if trainer.testing else trainer.val_dataloaders)
         learner.task_metrics = TaskMetrics(learner.spec, learner.metrics, learner.loss, device, trainer.testing, rows)
 
     def on_validation_batch_end(
@@ -92,22 +92,30 @@ def _metrics_device(trainer: Trainer, learner: Any) -> torch.device:
     return learner.device if trainer.world_size > 1 else torch.device("cpu")
 
 
+def validation_plateaus(trainer: Trainer) -> list[Any]:
+    """The configs of the ReduceLROnPlateau schedulers that watch a validation score.
+
+    Scores steps these, since Lightning would skip a step in an epoch that was resumed.
+    """
+    plateaus = [config for config in trainer.lr_scheduler_configs if config.reduce_on_plateau]
+    return [config for config in plateaus if str(config.monitor).startswith("val/")]
+
+
 def _step_plateaus(trainer: Trainer, learner: Any, scores: dict[str, float]) -> None:
-    for config in trainer.lr_scheduler_configs:
-        if config.reduce_on_plateau and learner.automatic_optimization:
-            scheduler: Any = config.scheduler
-            if config.monitor == "val/loss" and scheduler.mode == "max":
-                scheduler.step(learner.validation_score())
-            else:
-                scheduler.step((trainer.callback_metrics | scores)[config.monitor])  # type: ignore[index]
+    for config in validation_plateaus(trainer) if learner.automatic_optimization else []:
+        if config.monitor == "val/loss" and config.scheduler.mode == "max":
+            config.scheduler.step(learner.validation_score())
+        else:
+            config.scheduler.step((trainer.callback_metrics | scores)[config.monitor])
 
 
 class Checks(Callback):
-    """Stops a run whose scores would be wrong: a loss is not finite, or the model sees its answers."""
+    """Stops a run whose scores would be wrong: a loss is not finite, or the model sees its answers or raw values."""
 
     def __init__(self) -> None:
         self._first_gradient_is_nan = False
         self._repeat_step: Any = None
+        self._first_call: Any = None  # a hook on the predictor, until a training step has called that
 
     def setup(self, trainer: Trainer, learner: Any, stage: str) -> None:
         has_reals = learner.spec.features or learner.spec.coordinates == "time" or learner.spec.regression
@@ -117,10 +125,23 @@ class Checks(Callback):
                 "use a mixed precision."
             )
 
+    def on_train_start(self, trainer: Trainer, learner: Any) -> None:
+        if learner.spec.is_standardised:
+            self._first_call = learner.predictor.register_forward_pre_hook(self._note_call)
+
+    def _note_call(self, *arguments: Any) -> None:
+        self._first_call.remove()
+        self._first_call = None
+
     def on_train_batch_start(self, trainer: Trainer, learner: Any, batch: Any, batch_idx: int) -> None:
         self._repeat_step = partial(learner.training_step, batch, batch_idx)
 
     def on_before_backward(self, trainer: Trainer, learner: Any, loss: Tensor) -> None:
+        if self._first_call:
+            raise SettingError(
+                "training_step did not call `self(inputs, valid)`, which standardises this task's values for the model "
+                "as the test does. To get hidden states too, register a forward hook on a layer of `self.model`."
+            )
         if not math.isfinite(loss.item()):
             if learner.automatic_optimization:
                 raise_at_first_nan(self._repeat_step)
