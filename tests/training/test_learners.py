@@ -219,6 +219,7 @@ def test_a_subclass_that_does_the_same_by_hand_has_the_same_numbers(lab, name):
         (["model=Trained"], "name it with learner="),
         (["learner._target_=own.Trained"], "must be a subclass of permlab.training.Learner"),
         (["learner=WithHead", "optimizer.lr=0.5"], "the learner makes its own optimizer"),
+        (["learner=WithHead", "optimizer.lr=0.01"], "the learner makes its own optimizer"),
         (["learner=ByEpoch", "optimizer.warmup=0.5"], "the learner makes its own scheduler"),
         (["learner=ByEpoch"], 'Give it "interval": "step"'),
         (["learner=OwnLoss", "loss=balanced"], "loss=balanced cannot be obeyed"),

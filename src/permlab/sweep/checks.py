@@ -4,11 +4,9 @@ import functools
 import math
 from typing import Any
 
-import yaml
-
 from permlab.errors import SettingError, suggestion
 from permlab.limits import Limit
-from permlab.packaged import PACKAGED
+from permlab.packaged import packaged_options
 from permlab.runs.fingerprint import MAIN
 from permlab.runs.plan import GROUPS, PARTS, RUN_FOLDER, flatten, leaves
 from permlab.scoring.metrics import BUILT_IN
@@ -158,12 +156,8 @@ def _limits_of(section: dict[str, Any]) -> Any:
 
 @functools.cache
 def _packaged_limits() -> dict[str, Any]:
-    options = (
-        yaml.safe_load(file.read_text(encoding="utf-8"))
-        for file in PACKAGED.glob("*/*.yaml")
-        if file.parent.name in GROUPS
-    )
-    return {option["_target_"]: option["_limits_"] for option in options if option and "_limits_" in option}
+    options = (option for group in GROUPS for option in packaged_options(group))
+    return {option["_target_"]: option["_limits_"] for option in options if "_limits_" in option}
 
 
 def _check_limits(prefix: str, section: dict[str, Any], limits: Any) -> dict[str, Any]:

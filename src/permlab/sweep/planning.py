@@ -188,7 +188,11 @@ class _Planner:
         if plain.get("init_from") is not None:
             plain["init_from"] = self._source(str(plain["init_from"]), output_dir)
         named = {name: value for name, value in settings_of(plain).items() if name in before and name != "seed"}
-        changed = {name: value for name, value in named.items() if value != before[name]}
+        # A learner of the user's may ignore the optimiser's defaults, so naming one of those is a change too.
+        has_no_default = ("optimizer.", "scheduler.") if choices.get("learner") != "default" else ()
+        changed = {
+            name: value for name, value in named.items() if value != before[name] or name.startswith(has_no_default)
+        }
         return _Cell(dict.fromkeys(GROUPS) | choices, plain, changed)
 
     def _drop_ignored_parts(self, cell: list[Override], config: DictConfig, choices: dict[str, Any]) -> None:

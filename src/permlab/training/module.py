@@ -25,7 +25,7 @@ _ADAMW = partial(AdamW, lr=3e-3, betas=(0.8, 0.98), weight_decay=0.0)
 
 
 class Learner(LightningModule):
-    """Train a model on a task. Subclass it to change the loss, the optimiser or any other hook.
+    """Train a model on a task. Subclass it to change the loss, the optimiser or any hook but `forward`.
 
     It brings its own callbacks, which log the scores, keep `history`, and stop a run whose scores would be wrong.
 

@@ -10,10 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from permlab.errors import SettingError
-from permlab.packaged import PACKAGED
+from permlab.packaged import packaged_options
 from permlab.runs.fingerprint import Fingerprinter
 from permlab.runs.folder import StoredRun
 from permlab.runs.plan import GROUPS, leaves
@@ -76,7 +74,4 @@ def _own_targets() -> set[str]:
     from permlab import data, nn
 
     targets = {f"{module.__name__}.{name}" for module in (data, nn) for name in module.__all__}
-    for group in GROUPS:
-        for file in (PACKAGED / group).glob("*.yaml"):
-            targets |= targets_in({group: yaml.safe_load(file.read_text(encoding="utf-8"))}, group)
-    return targets
+    return targets | targets_in({group: packaged_options(group) for group in GROUPS}, *GROUPS)
