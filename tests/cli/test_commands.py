@@ -120,6 +120,8 @@ def test_audit_takes_the_options_of_the_function(lab):
     ):
         assert "all (24 at length 4)" in lab.command("audit", f"mine:{words[0]}", *words[1:], "--fixed=0,-1").out
     assert "max_calls=3" in lab.command("audit", "mine:with_options", "--max-calls=3").out
+    lab.write("mine.py", "def graph(): raise ValueError('edited')")
+    assert "edited" in lab.command("audit", "mine:graph").err
 
 
 @pytest.mark.parametrize("pe", ["none", "learned"])

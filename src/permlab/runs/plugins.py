@@ -64,14 +64,16 @@ def importing_from(folders: list[str]) -> Iterator[None]:
     """Within it, the modules in `folders` can be imported, and not an earlier run's modules of the same name."""
     importlib.invalidate_caches()
     _forget_outdated(folders)
-    known, start = set(sys.modules), time.time_ns()
+    before = dict(sys.modules)
+    start = time.time_ns()
     sys.path[:0] = folders
     try:
         yield
     finally:
         for folder in folders:
             sys.path.remove(folder)
-        for name in sys.modules.keys() - known:
+        # By identity, since a nested call may have imported a known name anew.
+        for name in [name for name, module in dict(sys.modules).items() if module is not before.get(name)]:
             file = _file_of(sys.modules[name])
             if isinstance(file, str) and _comes_from(name, Path(file), folders):
                 stamp = _stamp(Path(file)) or start
