@@ -14,7 +14,7 @@ test: .venv/has-test
 	$(PYTEST) -n 2 -m "not slow and not models and not launchers"
 
 test-slow: .venv/has-test
-	$(PYTEST) -n 2 -m slow
+	$(PYTEST) -n 2 -m "slow and not models"
 
 test-models: .venv/has-test .venv/has-models
 	$(PYTEST) -m models
