@@ -24,6 +24,7 @@ output_dir: null  # outputs/<experiment, or "default">
 init_from: null  # a run's folder, whose weights training starts from
 audit: true  # find the reorderings that the trained model cannot see
 probe: false  # read position out of each layer after training
+tune: null  # the settings that a report chooses on validation; by default those of the optimizer and the scheduler
 _limits_:
   seed: {whole: [0, 4294967295]}
   audit: {one_of: [true, false]}

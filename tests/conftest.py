@@ -20,9 +20,12 @@ def seeded():
 @pytest.fixture
 def lab(tmp_path, monkeypatch, capfd, request):
     # Figures take a third of a small run's time. The report's own tests and the slow ones draw them.
-    if request.path.parent.name != "report" and not request.node.get_closest_marker("slow"):
-        monkeypatch.setattr("permlab.report.report_page.pictures", lambda *arguments: [])
+    if (
+        request.path.parent.name != "report" or request.path.stem == "test_inspect"
+    ) and not request.node.get_closest_marker("slow"):
+        monkeypatch.setattr("permlab.report.figures.Figures.pictures", lambda *arguments: [])
         monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *arguments, **options: None)
+        monkeypatch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *arguments: None)
     monkeypatch.chdir(tmp_path)
     if sys.platform == "linux":
         monkeypatch.setattr("permlab.sweep.launching.start_launcher_process", ForkedHost)

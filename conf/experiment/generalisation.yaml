@@ -1,6 +1,7 @@
 # @package _global_
 defaults:
   - override /mask: causal
+reciprocal_rank: true  # as Kazemnejad et al. (2023) report it
 task:
   answer: fed
   test_lengths: [12, 15, 20]

@@ -33,7 +33,7 @@ def test_a_sweep_and_its_results(lab):
     frame, rows = results.to_pandas(), list(csv.DictReader((lab.out / "results.csv").read_text().splitlines()))
     assert list(frame.columns) == list(rows[0])
     assert frame["val/loss"].tolist() == [run["history"][-1]["val/loss"] for run in results.runs]
-    assert r"sorted & none & none & 2 & 0.500 $\pm$ 0.000" in results.to_latex()
+    assert r"No PE & 0.500 $\pm$ 0.000" in results.to_latex()
     assert "<td>0.500 ± 0.000</td>" in results._repr_html_() and "0.500 ± 0.000" in repr(results)
     assert permlab.load(results.folders[0]).spec.vocab_size == 20
     assert len(permlab.train("seed=2", *QUICK, output_dir=lab.out).runs) == 1

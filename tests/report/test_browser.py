@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import io
 import re
 import shutil
 import subprocess
@@ -10,12 +11,15 @@ import sys
 import numpy as np
 import pytest
 import torch
-from lab import ROOT, wait_for
+from lab import ROOT, events, wait_for
+from matplotlib.image import imread
 from playwright.sync_api import expect, sync_playwright
-from reports import report, result
+from reports import level, report, result, scored_run
 
 import permlab
 from permlab.cli.demo import demo_numbers
+from permlab.report.drawing import styled
+from permlab.sweep import scoreboard
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
@@ -30,13 +34,12 @@ def tensorboard(folder):
         folder,
         "--host=127.0.0.1",
         "--port=0",
-        "--load_fast=false",
     ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
         try:
             yield next(found[0] for line in server.stdout if (found := re.search(r"http://127\.0\.0\.1:\d+", line)))
         finally:
-            server.kill()
+            server.terminate()
 
 
 @contextlib.contextmanager
@@ -52,19 +55,82 @@ def opened(address, width):
         assert address.startswith("http") or not errors
 
 
-@pytest.mark.slow
-def test_hparams_opens_on_the_choices_with_the_score(lab):
-    lab.train("-m", "pe=none,learned")
+GATE = """
+    import os, time
+    from lightning.pytorch import Callback
+
+    class Gate(Callback):
+        \"\"\"Keeps the sweep going: the T5 runs wait for a file.\"\"\"
+
+        def on_train_start(self, trainer, learner):
+            while "T5" in repr(learner.model) and not os.path.exists("go"):
+                time.sleep(0.1)
+"""
+
+
+def picture_of(page, title):
+    """The pixels of a card in the Time Series tab, which must be on the first screen and at their own size."""
+    image = page.locator("image-card", has=page.get_by_title(title, exact=True)).locator("img")
+    expect(image).to_be_in_viewport(ratio=0.9, timeout=60_000)
+    wait_for(lambda: image.evaluate("image => image.naturalWidth"))
+    assert image.evaluate(
+        "image => image.clientWidth >= image.naturalWidth && image.clientHeight >= image.naturalHeight"
+    )
+    return imread(io.BytesIO(page.request.get(image.evaluate("image => image.src")).body()))
+
+
+def pixels_of_card(title, lines):
+    with styled():
+        png = io.BytesIO()
+        scoreboard.text_card(title, lines).savefig(png, format="png", dpi=100)
+    return imread(io.BytesIO(png.getvalue()))
+
+
+def check_tensorboard(lab, pes):
+    """As it opens: the scores at the longest length, the failed runs, and HParams with its filter."""
+    runs = {run["choices"]["pe"]: run for run in lab.results() if run["status"] == "done"}
+    scores = {pe: runs[pe]["metrics"]["test/accuracy@40"] for pe in pes}
+    ranked = sorted(pes, key=lambda pe: -scores[pe])
+    lines = [(pes[pe], f"{scores[pe]:.3f}") for pe in ranked] + [("Learned", "too long for the model")]
     with tensorboard(lab.out) as address, opened(address, 1280) as page:
-        wait_for(lambda: len(page.request.get(f"{address}/data/plugin/images/tags").json()) == 2)
-        wait_for(lambda: all(page.request.get(f"{address}/data/plugin/images/tags").json().values()))
-        page.goto("about:blank")
-        page.goto(f"{address}/#hparams")
+        wait_for(lambda: len(page.request.get(f"{address}/data/runs").json()) > len(lab.results()))
+        page.wait_for_timeout(2000)
+        page.reload()
+        card = picture_of(page, "comparison/sorted: scores")
+        assert np.array_equal(card, pixels_of_card("Test accuracy on sorted at length 40", lines))
+        assert picture_of(page, "comparison/0 failed runs").std() > 0
+
+        page.get_by_role("tab", name="hparams").click()
         table = page.locator("tf-hparams-table-view")
-        expect(table.get_by_text("learned", exact=True)).to_be_visible(timeout=60_000)
-        for text in ("task", "pe", "mask", "pool", "seed", "test/accuracy", "test/ceiling", "0.50000"):
-            expect(table.get_by_text(text, exact=True).first).to_be_visible()
-        expect(table.get_by_text("0.5000 sorted,pe=none")).to_be_in_viewport(ratio=1)
+        expect(table.get_by_text(f"{scores[ranked[0]]:#.5g}").first).to_be_in_viewport(ratio=1, timeout=60_000)
+        expect(table.get_by_text("(FAILED) sorted,pe=rope")).to_be_in_viewport()
+        page.locator("tf-hparams-query-pane paper-checkbox", has_text="alibi").click()
+        expect(table.get_by_text("alibi", exact=True).locator("visible=true")).to_have_count(0)
+        expect(table.get_by_text("rope", exact=True).first).to_be_visible()
+
+
+@pytest.mark.slow
+def test_tensorboard_is_true_as_it_opens_during_a_sweep_and_after_it(lab):
+    lab.write("mine/gate.py", GATE)
+    lab.write("mine/callbacks/gate.yaml", "gate: {_target_: gate.Gate}")
+    settings = ["pe=rope,alibi,learned,t5", "optimizer.lr=0.01,1e30", "task.test_lengths=[20,40]", "callbacks=gate"]
+    budget = ["mask=causal", "trainer.max_steps=60", "data.test_rows=64", "audit=false"]
+    with lab.start("-m", "--config-dir=mine", *settings, *budget) as sweep:
+        try:
+            overview, tag = lab.out / ".overview", "comparison/sorted: scores"
+            wait_for(
+                lambda: (
+                    overview.exists()
+                    and tag in (board := events(overview)).Tags()["images"]
+                    and board.Images(tag)[-1].step == 6
+                )
+            )
+            check_tensorboard(lab, {"rope": "RoPE", "alibi": "ALiBi"})
+            assert sweep.poll() is None
+        finally:
+            lab.write("go", "")
+            sweep.communicate(timeout=120)
+    check_tensorboard(lab, {"rope": "RoPE", "alibi": "ALiBi", "t5": "T5"})
 
 
 SMALLEST_TEXT = """() => Math.min(...[...document.querySelectorAll("body *")]
@@ -89,8 +155,10 @@ UNFOLD = """() => document.querySelectorAll("details").forEach(each => each.open
 def test_pages_open_with_their_answer_and_fit_and_are_legible(lab, width):
     for number, pe in enumerate(["none", "sinusoidal", "learned", "rope", "alibi", "stick_breaking"] * 2):
         metrics = {"test/accuracy": 0.5 + number / 30} | {f"test/accuracy@{length}": 0.6 for length in (20, 40, 100)}
-        result(lab, str(number), None, number // 6, pe, metrics=metrics, history=[{"step": 1, "val/accuracy": 0.5}])
-    report(lab)
+        rows = {name: level(score) for name, score in metrics.items()}
+        scored_run(lab.out, pe, number // 6, rows, history=[{"step": 1, "val/accuracy": 0.5}])
+    result(lab, "broken", None, status="failed", error="It broke.", metrics={})
+    report(lab, "--against", "pe=none")
     lab.command("demo", "-o", "demo.html")
     permlab.shuffle_test(lambda texts: [text[0] for text in texts], ["a bb ccc"] * 300, ["a"] * 300).save(
         "shuffle.html"
@@ -109,6 +177,8 @@ def test_pages_open_with_their_answer_and_fit_and_are_legible(lab, width):
         with opened((lab.folder / name).as_uri(), width) as page:
             expect(page.locator(".box").first).to_be_in_viewport()
             expect(page.locator("img, .words").first).to_be_in_viewport()
+            if name == "out/report.html":
+                expect(page.get_by_text("It broke.")).to_be_in_viewport(ratio=1)
             assert page.evaluate("document.body.scrollHeight") < 5000, name
             page.evaluate(UNFOLD)
             assert not page.evaluate(BROKEN_WORDS) and page.evaluate("document.body.scrollWidth") <= width, name
@@ -124,7 +194,6 @@ def test_tables_sort(lab):
         result(lab, pe, None, pe=pe, metrics={"test/mae": error})
     report(lab)
     with opened((lab.out / "report.html").as_uri(), 1280) as page:
-        page.get_by_text("All setups, and").click()
         for expected in ("cab", "bac"):
             page.get_by_role("button", name="MAE").click()
             assert page.locator('.data [data-name="pe"]').all_inner_texts() == list(expected)
@@ -174,3 +243,14 @@ def test_the_controls_of_an_inspection(lab):
             words, _, weight = figure.locator(".reading").inner_text().rpartition(" ")
             assert words.startswith(f"“4: {row[4]}” looks at “7: {row[7]}”")
             assert float(weight) == pytest.approx(weights[0, 2, 4, 7].item(), rel=0.01)
+
+
+def test_the_first_error_is_marked_in_the_attention_map(lab):
+    lab.train("task=copy", "task.length=5", "pe=rope", "audit=false")
+    lab.command("inspect", "out", "-o", "page.html")
+    with opened((lab.folder / "page.html").as_uri(), 1280) as page:
+        place = int(re.search(r"first error is at place (\d+)", page.locator(".says").first.inner_text())[1])
+        label = page.locator(".queries .first")
+        expect(label).to_contain_text(f"{place}: ")
+        line, shuffled = page.locator(".error-line").all()
+        assert line.bounding_box()["y"] == pytest.approx(label.bounding_box()["y"], abs=2) and shuffled.is_hidden()

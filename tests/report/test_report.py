@@ -1,4 +1,5 @@
 import csv
+import itertools
 import re
 import shutil
 import statistics
@@ -6,9 +7,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from reports import report, result
+from catalogue import options
+from reports import level, report, result, scored_run
 
-from permlab.report.cells import number
+from permlab.report.table import number
 
 
 def test_only_seeds_are_averaged(lab):
@@ -18,10 +20,10 @@ def test_only_seeds_are_averaged(lab):
     result(lab, "other rate", 0.2, lr=0.5)
     result(lab, "other code", 0.3, fingerprint={"package": "newer"})
     result(lab, ".replaced/old", 0.0, seed=9)
-    out, _ = report(lab)
+    out, _ = report(lab, "tune=[]")
     cells = {cell["mean"]: cell for cell in lab.summary()["cells"]}
     assert sorted(cells) == pytest.approx([0.2, 0.3, 0.75])
-    assert cells[max(cells)]["sd"] == statistics.stdev([0.6, 0.7, 0.95])
+    assert cells[max(cells)]["sd"] == pytest.approx(statistics.stdev([0.6, 0.7, 0.95]))
     assert "0.750 ± 0.180" in out and "optimizer.lr" in out and "different versions" in out
 
 
@@ -72,7 +74,7 @@ def test_the_users_text_stays_text(lab):
     result(lab, "b", 0.5, lr=-0.5, task=nasty)
     out, page = report(lab)
     assert nasty in out and "<script>alert" not in page
-    assert all((lab.out / link).is_file() for link in re.findall(r'(?:src|href)="(?!data:|#)([^"]*)', page))
+    assert not re.findall(r'(?:src|href)="(?!data:|#)', page)  # so the page can be sent alone
     rows = list(csv.DictReader((lab.out / "results.csv").read_text().splitlines()))
     assert (rows[0]["pe"], rows[1]["optimizer.lr"]) == (f"'{nasty}", "-0.5")
 
@@ -111,25 +113,43 @@ def test_figures_and_tables_are_exported_and_old_ones_removed(lab):
     result(lab, "b", 0.5, task="kept", about="Is `1 2` sorted?")
     assert "Is <code>1 2</code> sorted?" in report(lab)[1]
     names = sorted(file.name for file in lab.out.glob("exports/[!.]*"))
-    assert names == ["kept-grid.tex", "kept-table.tex", "kept-test-scores.pdf", "kept-test-scores.svg", "mine.tex"]
+    assert names == ["kept-table.tex", "kept-test-scores.pdf", "kept-test-scores.svg", "mine.tex"]
     assert (lab.out / "exports/kept-test-scores.pdf").read_bytes().startswith(b"%PDF")
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on the PATH")
-def test_latex_compiles_with_awkward_names(lab):
-    for count, name in enumerate(["a_b & 50% #1 $x^2~{", "[x] \\end", '*é--<|>`"']):
-        result(
-            lab,
-            str(count),
-            0.5,
-            pe=name,
-            task=name[::-1] * (count > 0) or "t",
-            metrics={"test/accuracy": 0.5, "test/accuracy@20": 0.4},
-        )
+def test_every_table_fits_an_articles_page(lab):
+    awkward = ["a_b & 50% #1 $x^2~{", "[x] \\end", '*é--<|>`"', "WM" * 30, "m" * 19]
+    lengths = ["", *(f"@{length}" for length in (20, 40, 100, 200, 500, 1000, 4096))]
+    sweeps = {"sorted": options("pe"), awkward[0]: awkward, awkward[3]: ["rope", "alibi"]}
+    for task, pes in sweeps.items():
+        for (index, pe), mask, lr, seed in itertools.product(enumerate(pes), ("none", "causal"), (0.1, 3e-05), (0, 1)):
+            score = 0.99975 if (index, mask) == (0, "none") else 0.00012 * (index + 1) + seed / 1e6
+            rows = {f"test/accuracy{at}": level(score, 40) for at in lengths[: 2 if task == "sorted" else None]}
+            scored_run(lab.out, pe, seed, rows, lr=lr, mask=mask, task=task)
     report(lab)
-    tables = "".join(rf"\input{{{file.relative_to(lab.folder)}}}\par" for file in lab.out.glob("exports/*.tex"))
+    files = sorted(lab.out.glob("exports/*.tex"))
+    tables = "".join(rf"\input{{{file.relative_to(lab.folder)}}}\par" for file in files)
     lab.write("all.tex", rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{tables}\end{{document}}")
     subprocess.run(["pdflatex", "-halt-on-error", "-interaction=batchmode", "all.tex"], check=True)
+    assert len(files) == 13 and "Overfull" not in (lab.folder / "all.log").read_text(errors="replace")
+    assert r"\textbf{0.9998" in (lab.out / "exports/sorted-table.tex").read_text()
+
+
+def test_a_usual_main_table_is_one_tabular(lab):
+    for pe, lr, seed in itertools.product(("rope", "sinusoidal"), (0.001, 0.003, 0.01), range(3)):
+        rows = {f"test/accuracy{at}": level(0.5 + seed / 10, 40) for at in ("", "@20", "@40", "@100")}
+        scored_run(lab.out, pe, seed, rows, validation=lr == 0.003, lr=lr)
+    report(lab)
+    assert (lab.out / "exports/sorted-table.tex").read_text().count(r"\begin{tabular}") == 1
+
+
+def test_what_is_constant_or_empty_makes_no_column(lab):
+    for pe in ("rope", "alibi"):
+        result(lab, pe, 0.9, pe=pe, symmetry={"group": "trivial"}, ceiling=1.0, chance=0.5)
+    out, _ = report(lab)
+    assert out.split()[:2] == ["pe", "accuracy"] and out.split()[2].startswith("─")
+    assert "task sorted, seeds 1, chance 0.500, blind to nothing" in out
 
 
 def test_a_csv_that_is_open_elsewhere_does_not_stop_the_report(lab, monkeypatch):
@@ -151,26 +171,29 @@ def test_a_csv_that_is_open_elsewhere_does_not_stop_the_report(lab, monkeypatch)
 
 
 def colours_in(file):
-    """Of a figure's legend: each label follows its line or its dot."""
-    entries = re.findall(r"(#[0-9a-f]{6})[^#]*?>(pe=\w+)</text>", file.read_text())
+    """Of a figure's key: each label follows its line and its marker."""
+    entries = re.findall(r"(#[0-9a-f]{6})[^#]*?>([^<#]+)</text>", file.read_text().partition('id="legend_1"')[2])
     return {label: colour for colour, label in entries}
 
 
-def test_a_pe_keeps_its_colour_and_none_is_left_out_in_silence(lab):
-    config, history = {"task": {"length": 10, "min_length": 1}}, [{"step": 1, "val/accuracy": 0.5}]
-    for task, pes in {"first": ["learned", "rope", "alibi"], "second": ["alibi", "t5", "rope"]}.items():
+def test_each_packaged_pe_has_a_name_and_one_colour_in_every_report(lab):
+    colours = []
+    for pes in (options("pe"), ["mine", "t5", "rope"]):
+        shutil.rmtree(lab.out, ignore_errors=True)
         for pe in pes:
-            metrics = {"test/accuracy": 0.9, "test/accuracy@20": None if pe == "learned" else 0.6}
-            result(
-                lab, task + pe, None, pe=pe, task=task, metrics=metrics, config=config, history=history * (pe != "t5")
-            )
+            result(lab, pe, 0.9, pe=pe, history=[{"step": 1, "val/accuracy": 0.5}])
+        report(lab)
+        colours.append(colours_in(lab.out / "exports/sorted-learning-curves.svg"))
+    every, few = colours
+    assert len(set(every.values())) == len(options("pe")) and not every.keys() & set(options("pe"))
+    assert (few["RoPE"], few["T5"]) == (every["RoPE"], every["T5"]) and few["mine"] not in every.values()
+
+
+@pytest.mark.parametrize(("min_length", "ticks"), [(None, ["20", "10"]), (1, ["20"])])
+def test_a_mean_over_several_lengths_is_not_drawn_at_one(lab, min_length, ticks):
+    for pe, far in {"rope": 0.6, "learned": None}.items():
+        config = {"task": {"length": 10, "min_length": min_length}}
+        result(lab, pe, None, pe=pe, metrics={"test/accuracy": 0.9, "test/accuracy@20": far}, config=config)
     _, page = report(lab)
-    figures = {file.stem: colours_in(file) for file in lab.out.glob("exports/*.svg") if "scores" not in file.name}
-    pairs = {pair for colours in figures.values() for pair in colours.items()}
-    assert len(figures) == 5 and len(pairs) == len(dict(pairs)) == len({colour for _, colour in pairs}) == 4
-    assert "pe=learned" in figures["first-length-generalisation"]
-    lone = re.findall(
-        r"<use [^>]*fill: (#[0-9a-f]{6})", (lab.out / "exports/first-length-generalisation.svg").read_text()
-    )
-    assert dict(pairs)["pe=learned"] in lone  # one point makes no line, so it needs a marker
-    assert "their lines end early: pe=learned" in page and "no such scores: pe=t5" in page
+    figure = (lab.out / "exports/sorted-length-generalisation.svg").read_text()
+    assert re.findall(r">(\d+)</text>", figure) == ticks and "no score at the greatest length: pe=learned" in page

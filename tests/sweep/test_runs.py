@@ -58,8 +58,6 @@ def test_a_run_leaves_its_folder_and_result(lab):
     )
     assert board.Scalars("test/ceiling")[0].value == 0.5
     assert {"view/attention/layer_2", "view/pe/effect_on_scores"} < set(board.Tags()["images"])
-    experiment = metadata.parse_experiment_plugin_data(board.PluginTagToContent("hparams")[metadata.EXPERIMENT_TAG])
-    assert [column.name for column in experiment.hparam_infos[:5]] == ["task", "pe", "mask", "pool", "seed"]
 
 
 @pytest.mark.parametrize(
@@ -73,10 +71,7 @@ def test_tensorboard_gets_what_a_run_has_and_no_picture_of_rounding(lab, setting
     lab.train(*settings)
     board = events(lab.folders()[0])
     stored = board.PluginTagToContent("hparams")
-    declared = [
-        each.name.tag for each in metadata.parse_experiment_plugin_data(stored[metadata.EXPERIMENT_TAG]).metric_infos
-    ]
-    assert declared == [f"test/{name}" for name in metrics] and set(declared) < set(board.Tags()["scalars"])
+    assert {f"test/{name}" for name in metrics} < set(board.Tags()["scalars"])
     assert metadata.parse_session_end_info_plugin_data(stored[metadata.SESSION_END_INFO_TAG]).status == STATUS_SUCCESS
     assert "effect_on_scores" not in str(board.Tags()["images"])
     assert min(board.Tags()["images"]) > max(board.Tags()["scalars"])
@@ -141,7 +136,9 @@ def test_further_lengths(lab):
     assert learned["test/accuracy@20"] is None and "n/a" in out
     assert None not in (learned["test/accuracy@6"], t5["test/accuracy@20"])
     assert events(lab.folders()[1]).Scalars("test/accuracy@20")[0].value == t5["test/accuracy@20"]
-    assert "training length 4 to 10" in (lab.out / "report.html").read_text()
+    assert learned["test/accuracy@10"] is not None and lab.results()[0]["why_no_score"] == {
+        "20": "too long for the model"
+    }
 
 
 def test_the_probe_finds_position_only_where_it_is(lab):

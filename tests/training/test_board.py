@@ -3,10 +3,11 @@
 import time
 
 import numpy as np
+import pytest
 import torch
 from catalogue import model_of
 from lab import events
-from tensorboard.plugins.hparams import api_pb2, metadata
+from tensorboard.plugins.hparams import metadata
 
 from permlab import Batch, Spec
 from permlab.training import pictures
@@ -16,26 +17,27 @@ def hparams(folder, tag, parse):
     return parse(events(folder).SummaryMetadata(tag).plugin_data.content)
 
 
-def test_the_first_charts_and_the_curve_by_length(lab):
-    lab.train("metrics=f1", "trainer.monitor=val/f1", "pe=rope", "task.test_lengths=[20,5]", "scheduler=constant")
-    board, metrics = events(lab.folders()[0]), lab.results()[0]["metrics"]
-    *first, by_length = sorted(board.Tags()["scalars"])[:4]
-    assert first == ["overview/1 train loss", "overview/2 val loss", "overview/3 val f1"]
-    expected = [(5, metrics["test/accuracy@5"]), (10, metrics["test/accuracy"]), (20, metrics["test/accuracy@20"])]
-    assert [(point.step, point.value) for point in board.Scalars(by_length)] == expected
+def test_no_scalar_is_a_curve_over_lengths_or_layers(lab):
+    """TensorBoard would smooth it."""
+    lab.train("pe=rope", "task.test_lengths=[20,5]", "scheduler=constant", "probe=true")
+    board, run = events(lab.folders()[0]), lab.results()[0]
+    assert {point.step for tag in board.Tags()["scalars"] for point in board.Scalars(tag)} == {1, 2, 3, 4}
+    expected = {
+        "overview/10 test accuracy@20": run["metrics"]["test/accuracy@20"],
+        "test/accuracy@5": run["metrics"]["test/accuracy@5"],
+        "probe/position accuracy in layer 1": run["probe"]["accuracy"][1],
+    }
+    assert {tag: point.value for tag in expected for point in board.Scalars(tag)} == pytest.approx(expected)
     assert np.allclose([point.value for point in board.Scalars("train/lr")], 0.01)
 
 
-def test_hparams_know_what_varies_what_is_a_number_and_what_failed(lab):
+def test_hparams_have_what_varies_and_mark_what_failed(lab):
     lab.train("-m", "optimizer.lr=0.01,1e30", "pe=none,rope", status=1)
     for folder, result in zip(lab.folders(), lab.results(), strict=True):
         start = hparams(folder, metadata.SESSION_START_INFO_TAG, metadata.parse_session_start_info_plugin_data)
+        assert set(start.hparams) == {"pe", "optimizer.lr"}
         assert start.hparams["optimizer.lr"].number_value == result["config"]["optimizer"]["lr"]
-        assert start.group_name.startswith("FAILED") == (result["status"] == "failed")
-        if result["status"] == "done":
-            columns = hparams(folder, metadata.EXPERIMENT_TAG, metadata.parse_experiment_plugin_data).hparam_infos
-            varying = {column.name: column.type for column in columns if column.differs}
-            assert varying == {"pe": api_pb2.DATA_TYPE_STRING, "optimizer.lr": api_pb2.DATA_TYPE_FLOAT64}
+        assert start.group_name.startswith("(FAILED)") == (result["status"] == "failed")
     assert {result["status"] for result in lab.results()} == {"done", "failed"}
 
 
@@ -62,7 +64,7 @@ def test_a_run_that_goes_on_keeps_the_times_of_its_earlier_points(lab):
 
 
 def test_the_picture_of_alibi_is_its_bias(monkeypatch):
-    monkeypatch.setattr(pictures, "tiles", lambda values, *words, **axes: values)
+    monkeypatch.setattr(pictures, "heat_maps", lambda values, *words: values)
     model = model_of(Spec(outputs=2, max_length=6, vocab_size=9), pe="alibi")
     row = Batch(torch.arange(6)[None], torch.ones(1, 6, dtype=torch.bool), torch.zeros(1))
     slopes, distances = 2.0 ** -np.arange(2, 9, 2), np.abs(np.subtract.outer(range(6), range(6)))

@@ -83,7 +83,7 @@ def test_a_users_pe_on_times(lab):
 def test_tasks_by_pes_and_the_seeds_that_generalise(lab):
     settings = ["task=even_pairs,bucket_sort", "pe=none,rope", "positions=index", "seed=0,1", "task.test_lengths=[30]"]
     outcome = lab.train("experiment=chomsky", *settings)
-    assert "exact @30" in outcome.out and "Past the training length</h2>" in (lab.out / "report.html").read_text()
+    assert "exact @30" in outcome.out and "All tasks</h2>" in (lab.out / "report.html").read_text()
     for cell in lab.summary()["cells"]:
         runs = [run["metrics"] for run in lab.results() if run["choices"].items() >= cell["choices"].items()]
         right = [run.get("test/exact_match@30", run["test/accuracy@30"]) for run in runs]
@@ -92,7 +92,7 @@ def test_tasks_by_pes_and_the_seeds_that_generalise(lab):
 
 def test_a_tasks_own_learning_rate_makes_no_column(lab):
     lab.train("-m", "task=sorted,even_pairs", "pe=rope,alibi", "task.test_lengths=[30]", "audit=false")
-    assert "task & chance & rope & alibi \\" in (lab.out / "exports/tasks-by-pe.tex").read_text()
+    assert "Task & RoPE & ALiBi \\" in (lab.out / "exports/all-tasks.tex").read_text()
 
 
 @pytest.mark.parametrize("radius", [0.1, 5])

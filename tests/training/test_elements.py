@@ -128,16 +128,26 @@ def test_a_plugin_task_needs_to_say_nothing_of_pooling(lab):
 
 @pytest.mark.slow
 def test_stretching_shares_a_training_and_pes_are_ranked(lab):
-    settings = ["-m", "task=copy", "task.length=4", "task.test_lengths=[3,6,8]", "pe=rope,rope_linear,learned"]
+    settings = [
+        "-m",
+        "task=copy",
+        "task.length=4",
+        "task.test_lengths=[3,6,8]",
+        "seed=0,1",
+        "pe=rope,rope_linear,learned",
+    ]
     assert "share one training" in lab.train(*settings).out
-    runs = {result["choices"]["pe"]: result["metrics"] for result in lab.results()}
+    cells = lab.summary()["cells"]
+    runs = {
+        cell["choices"]["pe"]: {name: each and each["mean"] for name, each in cell["metrics"].items()} for cell in cells
+    }
     assert runs["rope"]["test/loss@3"] == runs["rope_linear"]["test/loss@3"]
     assert runs["rope"]["test/loss@8"] != runs["rope_linear"]["test/loss@8"]
     ranks = {row["pe"]: row["mean_reciprocal_rank"] for row in lab.summary()["ranking"]}
     leads = [np.sign(runs["rope"][f"test/accuracy@{n}"] - runs["rope_linear"][f"test/accuracy@{n}"]) for n in (6, 8)]
     lead = np.mean(leads) / 4
     assert ranks == pytest.approx({"pe=rope": 0.75 + lead, "pe=rope_linear": 0.75 - lead, "pe=learned": 1 / 3})
-    assert "leaves out pe=alibi" in lab.train(*settings[:-1], "pe=alibi", "trainer.max_steps=5").out
+    lab.train(*settings[:-1], "pe=alibi", "trainer.max_steps=5")  # with another budget, it meets none of them
     assert len(lab.summary()["ranking"]) == 3
 
 

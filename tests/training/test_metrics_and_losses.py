@@ -78,7 +78,7 @@ def test_a_metric_reaches_every_output_with_its_direction(lab):
     assert {"val/f1", "test/f1", "test/wrong@4"} < set(board.Tags()["scalars"])
     row = next(csv.DictReader((lab.out / "results.csv").read_text().splitlines()))
     assert float(row["test/f1"]) == result["metrics"]["test/f1"] and row["higher_is_better/wrong"] == "False"
-    assert "By wrong (lower is better)" in (lab.out / "report.html").read_text()
+    assert "wrong ↓" in (lab.out / "report.html").read_text()
     assert r"f1 $\uparrow$" in permlab.read_results(lab.out).to_latex()
 
 

@@ -106,7 +106,7 @@ def test_an_edit_to_the_plugin_or_what_it_imports_reruns_it(lab):
     assert (
         len(list(lab.out.glob(".replaced/*/result.json")))
         == len(lab.results())
-        == len(list(lab.out.rglob("*tfevents*")))
+        == len(list(lab.out.rglob("*tfevents.[0-9]*")))
         == 1
     )
 

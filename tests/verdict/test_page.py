@@ -56,7 +56,7 @@ def test_a_forecast_is_drawn_with_its_truth_and_what_was_held_out(lab, source, f
     assert np.abs(aware - truth).mean() == pytest.approx(found["aware"]["score"], abs=1e-3)
     slices = np.array(found["held_out"]["slices"])
     assert slices.sum(0).tolist() == [394 - len(truth) - 6, len(truth), 6] and not slices[:35, 1].any()
-    assert "exports/verdict-forecast.svg" in page
+    assert (lab.out / "exports/verdict-forecast.svg").exists() and 'download="Forecast.svg"' in page
 
 
 @pytest.mark.parametrize(("distinct", "words"), [(2000, "Copies share a group"), (6, "not all kept in one group")])

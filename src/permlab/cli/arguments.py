@@ -58,6 +58,15 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     evaluate.add_argument("--json", action="store_true", help="print JSON")
     report = add("report", "write report.html, results.csv and summary.json for a folder of runs")
     report.add_argument("folder", type=user_path, metavar="DIR")
+    report.add_argument(
+        "words",
+        nargs="*",
+        default=[],
+        metavar="NAME=VALUE",
+        help="keep only the runs that match, as in pe=rope,alibi; or tune=[NAME], to choose on validation",
+    )
+    report.add_argument("--against", metavar="NAME=VALUE", help="the baseline of the differences, as in pe=rope")
+    report.add_argument("-o", "--output", type=user_path, metavar="FOLDER", help="write here and not in DIR")
     audit = add("audit", "find the reorderings that a model cannot see")
     audit.add_argument("target", help="a run's or sweep's folder, or module:function, which gives model and example")
     audit.add_argument("overrides", nargs="*", default=[], metavar="task.NAME=VALUE", help="how to read --data")

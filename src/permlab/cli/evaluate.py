@@ -6,7 +6,7 @@ from argparse import Namespace
 from contextlib import redirect_stdout
 
 from permlab.cli.options import trust_of
-from permlab.report.results_table import table_of_scores
+from permlab.report.table import table_of_scores
 from permlab.sweep.evaluating import evaluate_runs
 
 

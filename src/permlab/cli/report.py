@@ -2,22 +2,31 @@
 
 from argparse import Namespace
 
-from permlab.report.publishing import print_summary, report_folder, summarise, write_report
-from permlab.report.results import Results, read_results
+from permlab.report.publishing import Report
+from permlab.report.results import read_results
 from permlab.report.terminal import new_console, short_path
 
 
 def run(options: Namespace) -> None:
-    publish(read_results(options.folder), after_sweep=False)
+    results = read_results(options.folder)
+    against = None
+    if options.words or options.against:
+        from permlab.sweep.overrides import name_and_value, name_and_values  # which imports Hydra
+
+        for name, values in map(name_and_values, options.words):
+            if name == "tune":
+                results = results.tuned_by(values[0] if len(values) == 1 else values)
+            else:
+                results = results.matching(name, values)
+        against = name_and_value(options.against) if options.against else None
+    publish(Report(results, against, options.output, options.command_line), after_sweep=False)
 
 
-def publish(results: Results, after_sweep: bool) -> None:
+def publish(report: Report, after_sweep: bool) -> None:
     """Write the report's files and print its summary, which is printed even if the files cannot be written."""
-    folder = report_folder(results)
-    summary = summarise(results)
     console = new_console()
     try:
-        page = write_report(results, summary, folder)
+        page = report.write()
     finally:
-        print_summary(results, summary, console, after_sweep)
+        report.print(console, after_sweep)
     console.print(f"Report: {short_path(page)}")

@@ -31,8 +31,6 @@ def run(options: Namespace) -> int:
 def train_and_report(sweep: Sweep) -> int:
     """Run the sweep, print and write its report, and return the exit status."""
     # Imported here, so that --help and --cfg do not wait for them.
-    from permlab.cli.report import publish
-    from permlab.report.results import Results
     from permlab.report.terminal import new_console
     from permlab.sweep.running import run_sweep
 
@@ -40,5 +38,12 @@ def train_and_report(sweep: Sweep) -> int:
     manifest, failures = run_sweep(sweep, new_console(), in_foreground, owns_process=True)
     has_results = len(sweep.plans) > 1 or not failures
     if has_results and not sweep.is_debug:
-        publish(Results.read(sweep.output_dir, manifest), after_sweep=True)
+        from permlab.cli.report import publish
+        from permlab.report.publishing import Report
+        from permlab.report.results import Results
+        from permlab.sweep.scoreboard import write_scoreboard
+
+        results = Results.read(sweep.output_dir, manifest)
+        publish(Report(results), after_sweep=True)
+        write_scoreboard(results)
     return 1 if failures else 0

@@ -26,7 +26,9 @@ def write_answer(answer: "Answer", title: str, command: str, folder: ReportFolde
         "commands": [command],
     }
     files = PageFiles(folder)
-    verdicts = [(each, files.linked_all(verdict_pictures(each, title), "verdict")) for each in compared]
+    verdicts = [(each, verdict_pictures(each, title)) for each in compared]
+    for _, pictures in verdicts:
+        files.add_pictures(pictures.values(), "verdict")
     warnings = files.write()
     page = render("answer.html", title=title, summary=summary, verdicts=verdicts, warnings=warnings)
     return files.write_page(summary, page)

@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 from permlab.errors import SettingError
-from permlab.report.cells import Run
-from permlab.report.results import Results, by_test_set, cells_of
-from permlab.runs.folder import RunFolder
+from permlab.report.runs import Run, read_runs
+from permlab.report.setups import by_test_set
+from permlab.runs.folder import Manifest, RunFolder
 from permlab.runs.integrity import DamagedRunError
 from permlab.runs.plan import digest
 
@@ -27,11 +27,11 @@ def runs_at(path: Path) -> list[Run]:
     for folder in _folders_at(path):
         if not any(folder.rglob("result.json")):
             continue
-        results = Results.read(folder)
-        for damage in results.damaged:
+        found, _, damaged = read_runs(folder, Manifest.read(folder))
+        for damage in damaged:
             if RunFolder(folder / damage.path.parent).has_trained:
                 raise DamagedRunError(folder / damage.path, damage.problem)
-        runs += [run for run in results.records if run.result.error is None]
+        runs += [run for run in found if run.result.error is None]
     if not runs:
         raise SettingError(f"{path} holds no finished run, which would have a result.json. `permlab train` makes one.")
     return runs
@@ -50,12 +50,11 @@ def chosen_run(path: Path, output_dir: Path | None = None) -> Path:
         names = {run.folder.name for run in found}
         found = [run for run in found if not (_source_name(run) in names and _lies_in(run, output_dir))] or found
     # A twin is there to be compared with, and is blind on purpose.
-    runs = [
-        run for cell in cells_of([run for run in found if not run.settings.get("twin")] or found) for run in cell.runs
-    ]
+    test_sets = by_test_set([run for run in found if not run.settings.get("twin")] or found)
+    runs = [run for setups in test_sets.values() for setup in setups for run in setup.runs]
     name_one = f"so none is the best. Name one run, such as {runs[0].folder}."
     if len({run.result.training.validation_digest for run in runs}) > 1:
-        titles = list(by_test_set(cells_of(runs)))
+        titles = list(test_sets)
         which = (
             f"on different data ({'; '.join(titles[:5])})"
             if len(titles) > 1
@@ -69,7 +68,7 @@ def chosen_run(path: Path, output_dir: Path | None = None) -> Path:
         and len({digest(run.result.plan.config.get("loss")) for run in runs if _logs_its_loss(run)}) > 1
     ):
         raise SettingError(f"{path} holds runs that monitor different losses, {name_one}")
-    best = max(runs, key=lambda run: run.merit_by(run.result.monitor))
+    best = max(runs, key=Run.validation_score)
     why = f"the best of {len(runs)} on the validation rows, by {monitors[0]}" if len(runs) > 1 else "the only run there"
     print(f"Using {best.folder}, {why}.", file=sys.stderr)
     return best.folder

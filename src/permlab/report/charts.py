@@ -5,24 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from permlab.report.cells import number
-from permlab.report.drawing import (
-    AWARE,
-    CHANCE,
-    LETTER,
-    LINE,
-    SHORT_NUMBER,
-    Picture,
-    add_legend,
-    drawing_of,
-    frame,
-    wrapped,
-)
-
-_BAR_LETTERS = 24
+from permlab.report.drawing import AWARE, CHANCE, LINE, Picture, drawing_of, new_axes, wrapped
+from permlab.report.table import number
 
 
 class Bar(NamedTuple):
@@ -32,61 +18,38 @@ class Bar(NamedTuple):
     interval: Sequence[float] | None = None
 
 
-def lined_frame(
-    labels: list[str], right: float = 0.14, top: float = 0.1, least_height: float = 0
-) -> tuple[Figure, Axes]:
-    """With a line of the axes for each label, from the top. A long setting may break after its name."""
-    words = (
-        (word.replace("=", "= ", 1) if len(word) > _BAR_LETTERS else word for word in each.split()) for each in labels
-    )
-    labels = [wrapped(" ".join(each), _BAR_LETTERS, 6) for each in words]
-    lines = [label.split("\n") for label in labels]
-    left = 0.1 + LETTER * max(len(line) for each in lines for line in each)
-    figure, axes = frame(len(labels) * max(least_height, 0.09 + LINE * max(map(len, lines))), left, right, top)
-    axes.set(yticks=range(len(labels)), yticklabels=labels, ylim=(len(labels) - 0.5, -0.5))
-    axes.tick_params("y", length=0)
-    return figure, axes
-
-
-def label_values(figure: Figure, label: str, values: Sequence[float]) -> None:
-    """Give a lined frame its x axis, which holds zero and these `values`."""
-    axes, lowest, highest = figure.axes[0], min(0, *values), max(0, *values)
-    axes.set_xlim(1.02 * lowest, 1.02 * highest if highest or lowest else 1)
-    axes.xaxis.set_major_locator(MaxNLocator(3 if 0.01 < highest - lowest < 1000 else 1, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_formatter(SHORT_NUMBER)
-    figure.supxlabel(label, y=0.04 / figure.get_figheight(), size="medium")
-
-
-def bar_chart(bars: list[Bar], x_label: str, chance: float | None = None, has_legend: bool = False) -> Figure:
-    """Each bar has its value beside it."""
-    texts = [number(bar.value) for bar in bars]
-    top = 0.3 if has_legend or chance is not None else 0.05
-    figure, axes = lined_frame([bar.label for bar in bars], 0.2 + LETTER * max(map(len, texts)), top)
+def bar_chart(bars: list[Bar], x_label: str, chance: float | None = None) -> Axes:
+    """Horizontal bars from the top down, each with its value beside it."""
+    labels = [wrapped(bar.label, 22, 6) for bar in bars]
+    lines = max(label.count("\n") + 1 for label in labels)
+    axes = new_axes(height=0.65 + len(bars) * (0.08 + LINE * lines))
     axes.barh(range(len(bars)), [bar.value for bar in bars], 0.7, color=[bar.colour for bar in bars])
-    for place, (bar, text) in enumerate(zip(bars, texts, strict=True)):
-        axes.text(1.04, place, text, va="center", transform=axes.get_yaxis_transform())
+    for index, bar in enumerate(bars):
+        axes.text(1.05, index, number(bar.value), va="center", transform=axes.get_yaxis_transform())
         if bar.interval:
-            axes.plot(bar.interval, [place, place], "|-", color="black", linewidth=1)
+            axes.plot(bar.interval, [index, index], "|-", color="black", linewidth=1)
     if chance is not None:
         axes.axvline(chance, **CHANCE)
-        add_legend(figure, 1)
-    label_values(figure, x_label, [chance or 0, *(each for bar in bars for each in (bar.value, *(bar.interval or ())))])
-    return figure
+    axes.set(yticks=range(len(bars)), yticklabels=labels, ylim=(len(bars) - 0.5, -0.5))
+    axes.tick_params("y", length=0)
+    axes.xaxis.set_major_locator(MaxNLocator(2, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter("{x:.4g}")
+    axes.figure.supxlabel(wrapped(x_label, 48), size="medium")
+    return axes
 
 
 def loss_by_place(losses: Sequence[Sequence[float]], where: Sequence[Sequence[float]], unit: str, on: str) -> Picture:
     """`losses` and `where` are as in verdict/stretches.py."""
     first, last, loss, low, high = np.array(losses).T
-    figure, axes = frame(1.7, 0.75)
+    axes = new_axes("place in the row, from 0", f"cost, in {unit}")
     for start, end, _ in where:
         axes.axvspan(start - 0.5, end + 0.5, color="#ffe9b8", linewidth=0)
     axes.errorbar((first + last) / 2, loss, [loss - low, high - loss], fmt=".-", color=AWARE, elinewidth=0.6)
     axes.axhline(0, color="#888888", linewidth=0.8)
-    axes.set(xlabel="place in the row, from 0", ylabel=f"cost, in {unit}", xlim=(-0.5, last[-1] + 0.5))
-    axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, steps=[1, 2, 5, 10]))
-    axes.yaxis.set_major_formatter(SHORT_NUMBER)
+    axes.set_xlim(-0.5, last[-1] + 0.5)
     width = int(last[0] - first[0]) + 1
     caption = f"Each point is what it costs to shuffle only the {width} places around it, with its interval. "
-    caption += "Shaded are the costliest stretches whose cost is clear. " * bool(where)
+    if where:
+        caption += "Shaded are the costliest stretches whose cost is clear. "
     caption += "Places that under 1% of the rows have are left out."
-    return Picture("Loss by place", caption, [drawing_of(figure, f"Cost of shuffling a stretch{on}")])
+    return Picture("Loss by place", caption, [drawing_of(axes, f"Cost of shuffling a stretch{on}")])

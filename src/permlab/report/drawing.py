@@ -11,17 +11,16 @@ from typing import Any, NamedTuple
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.transforms import Bbox
+from matplotlib.ticker import MaxNLocator
 
-# Told apart with any kind of colour vision.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c510a", "#222222", "#999933")
-WIDTH = 3.5  # inches: a paper's column, and a phone's screen without shrinking
-LETTER, LINE, _X_AXIS = 0.075, 0.165, 0.48  # inches for a letter, a line of text, and the x axis with its label
-LETTERS_IN_A_LINE = 40
-SHORT_NUMBER = "{x:.4g}"
-BLIND, AWARE = "#98a3b0", COLOURS[0]
-CHANCE: dict[str, Any] = {"color": "#555555", "linestyle": ":", "linewidth": 1.2, "label": "chance", "zorder": 3}
-TRAINED: dict[str, Any] = {"color": "#cccccc", "linewidth": 3, "label": "training length", "zorder": 0}
+# These are told apart with any kind of colour vision. On a sweep's page, they are the commonest PEs'.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c510a", "#999933")
+OTHER_COLOURS = ("#e7298a", "#111111", "#17becf", "#66a61e", "#777777", "#ff9896")
+BLIND, AWARE = "#b4bcc6", "#37474f"
+CHANCE: dict[str, Any] = {"color": "#333333", "linestyle": ":", "linewidth": 1.2, "label": "chance", "zorder": 3}
+TRAINED: dict[str, Any] = {"color": "#dddddd", "linewidth": 3, "label": "training length", "zorder": 0}
+_WIDTH, LINE = 3.5, 0.17  # inches: a paper's column, which is also a phone's screen; and a line of text
+_LETTERS = 40  # in a line
 _STYLE: Any = {
     "svg.fonttype": "none",  # the browser draws the text, in any script
     "svg.hashsalt": "permlab",
@@ -34,19 +33,17 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "axes.edgecolor": "#888888",
     "legend.frameon": False,
-    "legend.handlelength": 1.4,
-    "legend.handletextpad": 0.5,
+    "legend.handlelength": 2.8,  # long enough to show dashes beside a marker
+    "legend.handletextpad": 0.4,
     "legend.columnspacing": 1.0,
     "legend.labelspacing": 0.3,
-    "legend.borderaxespad": 0.0,
 }
 
 
 class Drawing(NamedTuple):
-    title: str
+    name: str  # tells it from the other panels of its picture
     svg: bytes
     pdf: bytes
-    link: str = ""  # its files' path without the extension; with none, the page holds them
 
 
 class Picture(NamedTuple):
@@ -63,38 +60,34 @@ def styled() -> Iterator[None]:
         yield
 
 
-def wrapped(text: str, letters: int, lines: int = 5) -> str:
-    """Without control characters, which an SVG file cannot hold."""
+def wrapped(text: str, letters: int = _LETTERS, lines: int = 5) -> str:
+    """Text in lines of at most so many letters, and without control characters, which an SVG file cannot hold."""
     printable = "".join(each if each.isprintable() else " " for each in text)
     return textwrap.fill(printable, letters, max_lines=lines, placeholder="…")
 
 
-def frame(height: float, left: float = 0.62, right: float = 0.14, top: float = 0.1) -> tuple[Figure, Axes]:
-    """A figure whose axes have that height and these margins, in inches."""
-    whole = height + top + _X_AXIS
-    figure = Figure((WIDTH, whole))
-    return figure, figure.add_axes((left / WIDTH, _X_AXIS / whole, 1 - (left + right) / WIDTH, height / whole))
+def new_axes(x_label: str = "", y_label: str = "", height: float = 2.3) -> Axes:
+    """The axes of a new figure, whose x axis counts."""
+    axes = Figure((_WIDTH, height), layout="constrained").add_subplot(xlabel=x_label, ylabel=wrapped(y_label, 30))
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_formatter("{x:.4g}")
+    return axes
 
 
-def legend_size(entries: list[str]) -> tuple[int, float]:
-    """How many columns fit, and the top margin that it then needs."""
-    columns = max(1, min(3, (LETTERS_IN_A_LINE + 8) // (5 + max(map(len, entries)))))
-    return columns, 0.15 + LINE * math.ceil(sum(entry.count("\n") + 1 for entry in entries) / columns)
+def drawing_of(axes: Axes, title: str, name: str = "") -> Drawing:
+    """Put the title and a key above the axes, so that a file that is taken away says what it shows, and save it."""
+    figure: Any = axes.figure
+    key = {wrapped(label, 34): handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
+    columns = max(1, min(3, (_LETTERS + 8) // (8 + max(map(len, key), default=0))))
+    title = wrapped(title)
+    lines = title.count("\n") + 1 + math.ceil(sum(label.count("\n") + 1 for label in key) / columns)
+    figure.set_figheight(figure.get_figheight() + LINE * lines)
+    legend = figure.legend(key.values(), key, loc="outside upper center", ncols=columns, title=title)
+    legend.get_title().set(weight="bold", multialignment="center")
 
-
-def add_legend(figure: Figure, columns: int) -> None:
-    """In the top margin, with each label once."""
-    handles = {label: handle for handle, label in zip(*figure.axes[0].get_legend_handles_labels(), strict=True)}
-    if handles:
-        figure.legend(handles.values(), handles, loc="upper center", bbox_to_anchor=(0.5, 1), ncols=columns)
-
-
-def drawing_of(figure: Figure, heading: str, title: str = "") -> Drawing:
-    """The `heading` stands above the figure's own area, so that a file that is taken away says what it shows."""
-    heading = wrapped(heading, LETTERS_IN_A_LINE)
-    figure.text(0.5, 1 + 0.05 / figure.get_figheight(), heading, ha="center", va="bottom", weight="bold")
-    area = Bbox.from_bounds(0, 0, WIDTH, figure.get_figheight() + 0.08 + LINE * (heading.count("\n") + 1))
+    figure.get_layout_engine().execute(figure)
+    figure.set_layout_engine(None)  # or each file would be laid out and drawn twice
     svg, pdf = io.BytesIO(), io.BytesIO()
-    figure.savefig(svg, format="svg", bbox_inches=area, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    figure.savefig(pdf, format="pdf", bbox_inches=area, metadata={"CreationDate": None})
-    return Drawing(title, svg.getvalue(), pdf.getvalue())
+    figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return Drawing(name, svg.getvalue(), pdf.getvalue())

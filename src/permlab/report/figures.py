@@ -1,214 +1,149 @@
-"""The figures of one task of a sweep."""
+"""The figures of one test set of a sweep."""
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
+from matplotlib.ticker import NullLocator
 
-from permlab.report.cells import Cell, Spread, group_by, varying
-from permlab.report.charts import Bar, bar_chart, label_values
-from permlab.report.curves import BY_LAYER, BY_LENGTH, LEARNING, Curve
-from permlab.report.drawing import (
-    CHANCE,
-    LETTERS_IN_A_LINE,
-    SHORT_NUMBER,
-    TRAINED,
-    Picture,
-    add_legend,
-    drawing_of,
-    frame,
-    legend_size,
-    styled,
-    wrapped,
-)
+from permlab.report.charts import Bar, bar_chart
+from permlab.report.differences import Difference
+from permlab.report.display import display_name
+from permlab.report.drawing import CHANCE, TRAINED, Picture, drawing_of, new_axes, styled
 from permlab.report.findings import listed
-from permlab.report.palette import Palette
-from permlab.scoring.metrics import Metric
+from permlab.report.scores import ORDINARY, TestSet
+from permlab.report.setups import Setup, group_by
+from permlab.report.sweep_tables import condition
 
-_MOST_PANELS, _MOST_SERIES, _MOST_IN_ONE_PANEL = 24, 30, 6
-_CEILING: dict[str, Any] = {"color": "#b2182b", "linestyle": "--", "linewidth": 1.3, "label": "ceiling", "zorder": 3}
-_TEST_CHANCE, _TEST_CEILING = CHANCE | {"label": "test chance"}, _CEILING | {"label": "test ceiling"}
-_ABOUT_BARS = "Bars are means, and dots are seeds."
-# For lines of one colour.
-_STROKES = [{"marker": marker, "linestyle": dashes} for marker in ".x+^sv*d" for dashes in ("-", "--", "-.", ":")]
-
-
-class _Grid(NamedTuple):
-    """A bar or a line for each value of one setting, and a panel for each combination of the others."""
-
-    cells: list[Cell]
-    by_series: list[str]
-    by_panel: list[str]
-    palette: Palette
-    strokes: dict[str, dict[str, Any]]  # by a series' label
-
-    @classmethod
-    def of(cls, cells: list[Cell], palette: Palette) -> "_Grid":
-        by_series = names = varying(cells)
-        if len(cells) > _MOST_IN_ONE_PANEL:
-            by_series = [max(names, key=lambda name: (name == palette.setting, len(group_by(cells, [name]))))]
-        grid = cls(cells, by_series, [name for name in names if name not in by_series], palette, {})
-        for alike in group_by(cells, [palette.setting]):
-            grid.strokes.update(zip(dict.fromkeys(map(grid.label, alike)), itertools.cycle(_STROKES)))
-        return grid
-
-    def label(self, cell: Cell) -> str:
-        return cell.label(self.by_series) or cell.label(["model"]) or "-"
+_MOST_BARS, _MOST_LINES, _MOST_PANELS = 36, 6, 24  # past the first two, a figure is split into panels
+_CEILING: dict[str, Any] = {"color": "#b2182b", "linewidth": 2, "label": "ceiling", "zorder": 4}
+_SEEDS: dict[str, Any] = {"color": "white", "markeredgecolor": "black", "markersize": 3, "clip_on": False}
+_STROKES = list(zip("o^sDvx+*", itertools.cycle(["-", "--", ":", "-."])))  # for lines of one colour
 
 
-def pictures(task: str, cells: list[Cell], palette: Palette) -> Iterator[Picture]:
-    """The one that says most comes first."""
-    whole, names = _Grid.of(cells, palette), varying(cells)
+class Figures:
+    def __init__(self, test_set: TestSet, colours: dict[Setup, str]) -> None:
+        self._test_set = test_set
+        self._colours = colours
+        self._metric = test_set.title_of(test_set.metric.name)
+        self._direction = ", lower is better" if test_set.metric.sign < 0 else ""
 
-    def picture(title: str, caption: str, drawn: list[Cell], draw: Callable[[_Grid, list[Cell]], Figure]) -> Picture:
-        grid = whole._replace(cells=drawn)
-        panels = {
-            each[0].label(grid.by_panel): each[:_MOST_SERIES] for each in group_by(drawn, grid.by_panel)[:_MOST_PANELS]
+    @styled()
+    def pictures(self, differences: list[Difference]) -> list[Picture]:
+        """The one that says most comes first."""
+        found = [self._by_length(), self._bars(), self._differences(differences), self._learning(), self._probe()]
+        return [picture for picture in found if picture.panels]
+
+    def _name(self, setup: Setup) -> str:
+        return display_name(setup, self._test_set.names)
+
+    def _bars(self) -> Picture:
+        test_set = self._test_set
+        scored = list(test_set.at(ORDINARY).items())
+        panels = []
+        for start in range(0, len(scored), _MOST_BARS)[:_MOST_PANELS]:
+            own = scored[start : start + _MOST_BARS]
+            bars = [Bar(self._name(setup), line.mean, self._colours[setup]) for setup, line in own]
+            chance = own[0][1].chance
+            axes = bar_chart(bars, f"test {self._metric}{self._direction}", None if math.isnan(chance) else chance)
+            for index, (setup, line) in enumerate(own):
+                if line.seeds > 1:
+                    axes.plot(line.scores, [index] * line.seeds, "o", label="a seed", **_SEEDS)
+                if setup.cap and test_set.metric.name == "accuracy":
+                    axes.plot([setup.cap] * 2, [index - 0.45, index + 0.45], **_CEILING)
+            panels.append(drawing_of(axes, f"Test {self._metric} on {test_set.title}"))
+        return Picture("Test scores", "Bars are means over the seeds.", panels)
+
+    def _differences(self, differences: list[Difference]) -> Picture:
+        length = self._test_set.lengths[-1]
+        tested = [each for each in differences if each.length == length and each.baseline and each.low < each.high]
+        bars = [
+            Bar(self._name(each.setup), each.difference, self._colours[each.setup], (each.low, each.high))
+            for each in tested[:_MOST_BARS]
+        ]
+        panels = []
+        if bars:
+            axes = bar_chart(bars, f"difference in {self._metric}{self._direction}")
+            axes.axvline(0, color="#888888", linewidth=0.8)
+            baselines = "; ".join(dict.fromkeys(self._name(each.baseline) for each in tested if each.baseline))
+            panels.append(drawing_of(axes, f"Against {baselines}, on {condition(self._test_set, length)}"))
+        return Picture("Differences", "Lines are the 95% intervals of the table of differences.", panels)
+
+    def _by_length(self) -> Picture:
+        test_set = self._test_set
+        lines = [(x, *item) for x, scored in test_set.by_length().items() for item in scored.items()]
+        points = [(setup, x, score) for x, setup, line in lines for score in line.scores]
+        chances = {x: line.chance for x, _, line in lines}
+        lengths = list(chances)
+        panels = []
+        for axes, title, name in self._lines(points, "test length", f"test {self._metric}{self._direction}", dots=True):
+            if not all(map(math.isnan, chances.values())):
+                axes.plot(lengths, [chances[length] for length in lengths], **CHANCE)
+            if test_set.setups[0].training_length:
+                axes.axvline(test_set.setups[0].training_length, **TRAINED)
+            ticks = lengths[:: -math.ceil(len(lengths) / 7)]
+            axes.set(xscale="log", xticks=ticks, xticklabels=map(str, ticks))
+            axes.xaxis.set_minor_locator(NullLocator())
+            panels.append(drawing_of(axes, f"Test {self._metric} by length {title}", name))
+        caption = "Lines are means, and small dots are seeds."
+        if absent := [setup for setup in test_set.setups if setup not in test_set.at(test_set.lengths[-1])]:
+            caption += f" These have no score at the greatest length: {listed(absent, test_set.names)}."
+        return Picture("Length generalisation", caption, panels)
+
+    def _learning(self) -> Picture:
+        name = f"val/{self._test_set.metric.name}"
+        runs = [(setup, run) for setup in self._test_set.setups for run in setup.runs]
+        points = [(setup, row["step"], row[name]) for setup, run in runs for row in run.result.history if name in row]
+        charts = self._lines(points, "step", f"validation {self._metric}{self._direction}")
+        panels = [drawing_of(axes, f"Learning curves {title}", name) for axes, title, name in charts]
+        return Picture("Learning curves", "Lines are means over the seeds that had not yet stopped.", panels)
+
+    def _probe(self) -> Picture:
+        probes = {
+            (setup, run.seed): run.result.probe
+            for setup in self._test_set.setups
+            for run in setup.all_runs
+            if run.result.probe
         }
-        shown = {id(cell) for panel in panels.values() for cell in panel}
-        if left_out := [cell for cell in cells if id(cell) not in shown]:
-            why = "for want of room" if len(shown) < len(drawn) else "since they have no such scores"
-            caption += f" Not drawn, {why}: {listed(left_out, names)}."
-        return Picture(
-            title, caption, [drawing_of(draw(grid, each), f"{task} {name}", name) for name, each in panels.items()]
-        )
+        points = [(setup, *point) for (setup, _), probe in probes.items() for point in enumerate(probe.accuracy)]
+        panels = []
+        for axes, title, name in self._lines(points, "layer", "position accuracy", dots=True):
+            axes.axhline(next(iter(probes.values())).chance, **CHANCE)
+            panels.append(drawing_of(axes, f"Position probe {title}", name))
+        caption = "The probe guesses an element's position from its state in a layer. Layer 0 is the first one's input."
+        return Picture("Position probe", caption, panels)
 
-    def of_curve(curve: Curve) -> Iterator[Picture]:
-        caption = f"Lines are means, and bands span the seeds. {curve.remark}"
-        if curve is BY_LENGTH and (
-            cut := [cell for cell in cells if not all(map(cell.at_length, cell.further_lengths))]
-        ):
-            caption += f" These cannot take every length, so their lines end early: {listed(cut, names)}."
-        if drawn := [cell for cell in cells if curve.points(cell)]:
-            yield picture(curve.title, caption, drawn, partial(_lines, curve=curve))
+    def _lines(
+        self, points: list[tuple[Setup, Any, Any]], x_label: str, y_label: str, dots: bool = False
+    ) -> list[tuple[Axes, str, str]]:
+        """A line for each setup, through its means over the seeds at each x.
 
-    with styled():
-        yield from of_curve(BY_LENGTH)
-        yield picture("Test scores", _ABOUT_BARS, cells, _bars)
-        for metric in {name: each for cell in cells for name, each in cell.chosen_metrics.items()}.values():
-            drawn = [
-                cell for cell in cells if metric.name in cell.chosen_metrics and cell.spread(f"test/{metric.name}")
-            ]
-            if drawn:
-                yield picture(f"Test {metric.name}", _ABOUT_BARS, drawn, partial(_bars, chosen=metric))
-        yield from of_curve(LEARNING)
-        yield from of_curve(BY_LAYER)
-
-
-def _score_label(cell: Cell, split: str) -> str:
-    return f"{split} {cell.metric_name}" + (", lower is better" if cell.sign < 0 else "")
-
-
-def _top_of_shares(highest: float) -> float:
-    """An axis of shares runs to 1, unless they are all small, as a ranking's are."""
-    return 1 if highest > 0.25 else highest or 1
-
-
-def _bars(grid: _Grid, cells: list[Cell], chosen: Metric | None = None) -> Figure:
-    """Of the main score, or of a `chosen` one. The axis holds zero, so that a bar's length is its score."""
-
-    def score(cell: Cell) -> Spread:
-        return (chosen and cell.spread(f"test/{chosen.name}")) or cell.score
-
-    def chance(cell: Cell) -> float | None:
-        return cell.chosen_metrics[chosen.name].chance if chosen else cell.chance
-
-    figure = bar_chart(
-        [Bar(grid.label(cell), score(cell).mean, grid.palette.colour(cell)) for cell in cells], "", has_legend=True
-    )
-    axes, seeds = figure.axes[0], [(value, place) for place, cell in enumerate(cells) for value in score(cell).values]
-    axes.plot(*zip(*seeds, strict=True), "o", color="white", markeredgecolor="black", markersize=3, clip_on=False)
-    for style, levels in (
-        (CHANCE | {"color": "black"}, map(chance, cells)),
-        (_CEILING, [each.cap for each in cells if not chosen]),
-    ):
-        if marks := [(level, place - 0.5, place + 0.5) for place, level in enumerate(levels) if level is not None]:
-            axes.vlines(*zip(*marks, strict=True), **style)
-
-    values = [value for cell in grid.cells for value in (*score(cell).values, chance(cell) or 0)]
-    values += [_top_of_shares(max(values))] if not chosen and cells[0].sign > 0 else []
-    label_values(
-        figure, f"test {chosen.name}, {chosen.direction}" if chosen else _score_label(cells[0], "test"), values
-    )
-    add_legend(figure, 2)
-    return figure
-
-
-def _lines(grid: _Grid, cells: list[Cell], curve: Curve) -> Figure:
-    labels, levels = [wrapped(grid.label(cell), LETTERS_IN_A_LINE) for cell in cells], _levels(cells, curve)
-    styles = [TRAINED, CHANCE] if curve is BY_LENGTH else [style for _, style in levels]
-    columns, height = legend_size([*labels, *{style["label"] for style in styles}])
-    figure, axes = frame(2.1, 0.62 if cells[0].sign > 0 else 0.95, top=height)
-    for cell, label in zip(cells, labels, strict=True):
-        colour, (x, seeds) = grid.palette.colour(cell), zip(*curve.points(cell), strict=True)
-        stroke = grid.strokes[grid.label(cell)]
-        # A lone point would hide under the others.
-        marks: dict[str, Any] = {"markevery": -(-len(x) // 8)} if len(x) > 1 else {"markersize": 14, "zorder": 1}
-        axes.plot(x, list(map(np.mean, seeds)), color=colour, label=label, **stroke, **marks)
-        if max(map(len, seeds)) > 1:
-            axes.fill_between(x, list(map(min, seeds)), list(map(max, seeds)), color=colour, alpha=0.15, linewidth=0)
-    for level, style in levels:
-        axes.axhline(level, **style)
-
-    axes.set_xlabel(curve.x_label)
-    _scale_scores(axes, grid, curve)
-    if curve is BY_LENGTH:
-        _mark_lengths(axes, grid, cells)
-    else:
-        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
-    add_legend(figure, columns)
-    return figure
-
-
-def _levels(cells: list[Cell], curve: Curve) -> list[tuple[float, dict[str, Any]]]:
-    """The level lines. Chance at further lengths is not level."""
-    if curve is LEARNING:
-        chances = sorted({cell.chance for cell in cells if cell.chance is not None})
-        ceilings = sorted({cell.cap for cell in cells if cell.cap})
-        return [*((level, _TEST_CHANCE) for level in chances), *((level, _TEST_CEILING) for level in ceilings)]
-    probes = [run.result.probe for cell in cells for run in cell.runs] if curve is BY_LAYER else []
-    return [(level, CHANCE) for level in sorted({probe.chance for probe in probes if probe})]
-
-
-def _scale_scores(axes: Axes, grid: _Grid, curve: Curve) -> None:
-    """All panels share the scale."""
-    values = [value for cell in grid.cells for _, seeds in curve.points(cell) for value in seeds]
-    values += [level for level, _ in _levels(grid.cells, curve)]
-    if curve is BY_LENGTH:
-        values += [chance for cell in grid.cells for chance in _chance_by_length(cell).values()]
-    label = _score_label(grid.cells[0], curve.split) if curve.split else "position accuracy"
-    if grid.cells[0].sign > 0 or not curve.split:
-        top = _top_of_shares(max(values))
-        axes.set(ylim=(max(0, min(values) - 0.05 * top), 1.02 * top), ylabel=label)
-    elif 0 < 100 * min(values) < max(values):
-        label = f"{curve.split} {grid.cells[0].metric_name} (log scale)"
-        axes.set(yscale="log", ylim=(0.8 * min(values), 1.25 * max(values)), ylabel=label)
-        axes.yaxis.set(major_formatter=StrMethodFormatter(SHORT_NUMBER), minor_locator=NullLocator())
-    else:
-        axes.set(ylim=(0, 1.05 * max(values) or 1), ylabel=label)
-        axes.yaxis.set_major_formatter(SHORT_NUMBER)
-
-
-def _chance_by_length(cell: Cell) -> dict[float, float]:
-    levels = {length: cell.chance_at(int(length)) for length, _ in BY_LENGTH.points(cell)}
-    if cell.training_length in levels and cell.training_length not in cell.further_lengths:
-        levels[cell.training_length or 0] = cell.chance
-    return {length: level for length, level in sorted(levels.items()) if level is not None}
-
-
-def _mark_lengths(axes: Axes, grid: _Grid, cells: list[Cell]) -> None:
-    for levels in {tuple(_chance_by_length(cell).items()) for cell in cells} - {()}:
-        axes.plot(*zip(*levels, strict=True), marker="_", **CHANCE)
-    trained = {cell.training_length for cell in cells if cell.training_length}
-    for length in sorted(trained):
-        axes.axvline(length, **TRAINED)
-    lengths = sorted({length for cell in grid.cells for length, _ in BY_LENGTH.points(cell)} | trained)
-    ticks = lengths[:: math.ceil(len(lengths) / 7)]
-    axes.set(xscale="log", xticks=ticks, xticklabels=map(str, ticks), xlim=(0.9 * lengths[0], 1.1 * lengths[-1]))
-    axes.xaxis.set_minor_locator(NullLocator())
+        Many setups get a line for each value of the first setting that varies, and a panel for each combination of
+        the others. Returns each panel's axes, the end of its title, and its name.
+        """
+        frame = pd.DataFrame(points, columns=["setup", "x", "y"]).astype({"y": float}).dropna()
+        by_setup = dict(list(frame.groupby("setup", sort=False)))
+        names = self._test_set.names
+        by_panel = names[1:] if len(by_setup) > _MOST_LINES else []
+        by_line = [name for name in names if name not in by_panel]
+        panels = []
+        for setups in group_by(sorted(by_setup, key=self._test_set.setups.index), by_panel)[:_MOST_PANELS]:
+            axes = new_axes(x_label, y_label)
+            strokes: dict[str, Any] = {colour: itertools.cycle(_STROKES) for colour in self._colours.values()}
+            for setup in setups:
+                colour, own = self._colours[setup], by_setup[setup]
+                marker, dashes = next(strokes[colour])
+                means = own.groupby("x").y.mean()
+                style = {"marker": marker, "markersize": 4, "markevery": math.ceil(len(means) / 8), "linestyle": dashes}
+                axes.plot(means.index, means, color=colour, label=display_name(setup, by_line), **style)
+                if dots and len(own) > len(means):
+                    axes.plot(own.x, own.y, ".", color=colour, markersize=3, alpha=0.5)
+            axes.update_datalim([(frame.x.min(), frame.y.min()), (frame.x.max(), frame.y.max())])  # one scale for all
+            if 0 < 100 * frame.y.min() < frame.y.max() and self._direction:
+                axes.set_yscale("log")
+                axes.yaxis.set_major_formatter("{x:.4g}")
+            name = display_name(setups[0], by_panel) if setups[0].label(by_panel) else ""
+            panels.append((axes, f"on {self._test_set.title}, {name}".removesuffix(", "), name))
+        return panels

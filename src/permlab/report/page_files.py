@@ -1,16 +1,23 @@
-"""The files that a page links to: its figures as SVG and PDF, and its tables as LaTeX."""
+"""The exports of a page: its figures as SVG and PDF, and its tables as LaTeX. The page holds a copy of each."""
 
 import errno
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 from permlab.report.drawing import Picture
-from permlab.report.results_table import Table
+from permlab.report.latex import as_latex
+from permlab.report.table import Table
 from permlab.runs.writing import EXPORTS, PAGE, SUMMARY, ReportFolder, as_json
 
 _LONGEST_NAME = 100
+
+
+class Download(NamedTuple):
+    name: str
+    text: str
 
 
 class PageFiles:
@@ -19,8 +26,8 @@ class PageFiles:
         self._contents: dict[str, str | bytes] = {}  # by their paths from the page's folder
         self._taken = {PurePath(name).stem.lower() for name in folder.foreign_exports()}
 
-    def _link(self, words: tuple[str, ...], **files: str | bytes) -> str:
-        """Names hold only what LaTeX and any file system take."""
+    def _add(self, words: tuple[str, ...], **files: str | bytes) -> str:
+        """Add files by their extensions, and return their name, which holds only what any file system takes."""
         stem = name = re.sub(r"[^a-z0-9]+", "-", " ".join(words).lower())[:_LONGEST_NAME].strip("-")
         count = 1
         while name in self._taken:
@@ -28,21 +35,16 @@ class PageFiles:
             name = f"{stem}-{count}"
         self._taken.add(name)
         self._contents |= {f"{EXPORTS}/{name}.{extension}": data for extension, data in files.items()}
-        return f"{EXPORTS}/{name}"
+        return name
 
-    def link_to(self, table: Table, *words: str) -> str:
-        notes = "".join(f"% {' '.join(note.split())}\n" for note in table.footnotes)
-        return self._link(words, tex=notes + table.to_latex()) + ".tex"
+    def add_table(self, table: Table, *words: str) -> Download:
+        text = as_latex(table)
+        return Download(self._add(words, tex=text) + ".tex", text)
 
-    def linked(self, picture: Picture, *words: str) -> Picture:
-        panels = [
-            panel._replace(link=self._link((*words, picture.title, panel.title), svg=panel.svg, pdf=panel.pdf))
-            for panel in picture.panels
-        ]
-        return picture._replace(panels=panels)
-
-    def linked_all(self, pictures: dict[str, Picture], *words: str) -> dict[str, Picture]:
-        return {name: self.linked(picture, *words) for name, picture in pictures.items()}
+    def add_pictures(self, pictures: Iterable[Picture], *words: str) -> None:
+        for picture in pictures:
+            for panel in picture.panels:
+                self._add((*words, picture.title, panel.name), svg=panel.svg, pdf=panel.pdf)
 
     def write(self, others: dict[str, str | bytes] | None = None) -> list[str]:
         """Return a warning for each file that another program holds open."""

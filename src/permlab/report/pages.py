@@ -8,6 +8,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from permlab import __version__
+from permlab.report.table import Bold
+from permlab.runs.writing import as_bytes
 
 
 def _with_code(text: str) -> str:
@@ -24,6 +26,7 @@ def render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters["with_code"] = _with_code
-    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    environment.filters["base64"] = lambda data: base64.b64encode(as_bytes(data)).decode()
+    environment.tests["bold"] = lambda text: isinstance(text, Bold)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.get_template(template).render(version=__version__, **values)

@@ -1,97 +1,93 @@
-"""report.html, and the files that it links to."""
+"""What a sweep's report.html shows."""
 
+from collections import defaultdict
 from typing import Any
 
-from permlab.report.cells import Cell, varying
-from permlab.report.figures import pictures
-from permlab.report.findings import answer_on, further_findings
-from permlab.report.generalisation import generalisation_table
-from permlab.report.heat_maps import heat_maps
-from permlab.report.length_ranks import length_table, ranking_table
-from permlab.report.overview import overview
+from permlab.report.differences import Comparer, Difference
+from permlab.report.display import colours_of
+from permlab.report.figures import Figures
 from permlab.report.page_files import PageFiles
-from permlab.report.pages import render
-from permlab.report.palette import Palette
-from permlab.report.results import Results, by_task, by_test_rows, by_test_set
-from permlab.report.results_table import Table, table_of
-from permlab.report.task_descriptions import about_task
+from permlab.report.scores import TestSet
+from permlab.report.setups import Setup
+from permlab.report.sweep_tables import (
+    differences_table,
+    full_table,
+    grid_table,
+    overview_table,
+    paper_table,
+    tuning_table,
+)
 from permlab.report.verdict_figures import verdict_pictures
 
-_USUAL_SETTINGS = (
-    "model",
-    "pe",
-    "mask",
-    "pool",
-    "twin",
-    "model.layers",
-    "model.width",
-    "model.heads",
-    "task.length",
-    "task.answer",
-    "trainer.max_steps",
-    "data.batch_size",
-    "optimizer.lr",
-)
+_USUAL_SETTINGS = """model pe mask pool model.layers model.width model.heads task.length task.min_length task.answer
+    trainer.max_steps data.batch_size optimizer.lr"""
 
 
-class ReportPage:
-    def __init__(self, results: Results, summary: dict[str, Any], files: PageFiles) -> None:
-        self.files, self._palette = files, Palette.of(results.cells)
-        by_pe, test_sets = generalisation_table(results.cells), by_test_set(results.cells)
-        tasks = [self._task(title, cells) for title, cells in by_task(results.cells).items()]
-        verdicts = [
-            (each, self.files.linked_all(verdict_pictures(each, each["task"]), each["task"], "verdict"))
-            for each in summary["comparisons"]
-        ]
-        lead = None
-        if len(tasks) > 1:
-            lead = self.files.linked(overview(test_sets, self._palette))
-        elif tasks and tasks[0]["pictures"]:
-            lead = tasks[0]["pictures"].pop(0)
-        self._values = {
-            "title": results.folder.resolve().name,
-            "summary": summary,
-            "verdicts": verdicts,
-            "answers": [answer_on(title, cells) for title, cells in test_sets.items()],
-            "lead": lead,
-            "tasks": tasks,
-            "cells": results.cells,
-            "by_pe": by_pe and self._table(by_pe, "tasks by pe"),
-            "ranking": summary["ranking"] and self._table(ranking_table(summary["ranking"]), "ranking"),
-        }
+def page_contents(
+    comparers: dict[TestSet, Comparer],
+    differences: dict[TestSet, list[Difference]],
+    summary: dict[str, Any],
+    files: PageFiles,
+    has_named_baseline: bool,
+) -> dict[str, Any]:
+    """The values of the template. Its figures and tables are added to `files`."""
+    verdicts = []
+    for comparison in summary["comparisons"]:
+        pictures = verdict_pictures(comparison, comparison["task"])
+        files.add_pictures(pictures.values(), comparison["task"], "verdict")
+        verdicts.append((comparison, pictures))
 
-    def html(self) -> str:
-        """Figures are embedded, so that the page can be sent alone."""
-        return render("report.html", **self._values)
+    colours = colours_of([setup for test_set in comparers for setup in test_set.setups])
+    sections = []
+    for test_set, comparer in comparers.items():
+        section = _section(test_set, comparer, differences[test_set], files)
+        section["pictures"] = Figures(test_set, colours).pictures(differences[test_set] if has_named_baseline else [])
+        files.add_pictures(section["pictures"], test_set.title)
+        sections.append(section)
 
-    def _table(self, table: Table, *words: str) -> tuple[Table, str]:
-        return table, self.files.link_to(table, *words)
+    tables = {}
+    if len(comparers) > 1:
+        table = overview_table(comparers)
+        tables["All tasks"] = table, files.add_table(table, "all tasks")
+    return {"verdicts": verdicts, "sections": sections, "tables": tables}
 
-    def _task(self, title: str, cells: list[Cell]) -> dict[str, Any]:
-        names, readings, first = varying(cells), dict[str, list[str]](), cells[0]
-        for cell in cells:
-            for reading in dict.fromkeys(run.symmetry.reading for run in cell.runs):
-                readings.setdefault(reading, []).append(cell.label(names))
-        shared = [name for name in _USUAL_SETTINGS if len({cell.value(name) for cell in cells}) == 1]
-        by_length = {
-            where: group for where, group in by_test_rows(cells).items() if any(each.further_lengths for each in group)
-        }
-        return {
-            "title": title,
-            "is_capped": any(cell.cap for cell in cells),
-            "about": about_task(cells),
-            "metric": first.metric_name,
-            "meaning": first.objective.meaning,
-            "shared": first.label(shared),
-            "notes": list(dict.fromkeys(str(note) for cell in cells for note in cell.runs[0].result.notes)),
-            "findings": {where: list(further_findings(group)) for where, group in by_test_rows(cells).items()},
-            "heat_maps": [
-                (each, self.files.link_to(each.table(title), title, "grid", each.title)) for each in heat_maps(cells)
-            ],
-            "lengths": {
-                where: self._table(length_table(group), title, "lengths", where) for where, group in by_length.items()
-            },
-            "pictures": [self.files.linked(picture, title) for picture in pictures(title, cells, self._palette)],
-            "table": self._table(table_of(cells), title, "table"),
-            "readings": readings,
-        }
+
+def _section(test_set: TestSet, comparer: Comparer, differences: list[Difference], files: PageFiles) -> dict[str, Any]:
+    title, setups = test_set.title, test_set.setups
+    tables = {}
+    if differences:
+        tables["Differences"] = differences_table(test_set, differences)
+    if len(test_set.names) > 1:
+        tables["Grid"] = grid_table(test_set, comparer)
+    if test_set.tuned:
+        tables["Tuning"] = tuning_table(test_set)
+
+    readings = defaultdict(list)
+    for setup in setups:
+        for reading in dict.fromkeys(run.symmetry.reading for run in setup.runs if run.symmetry.reading):
+            readings[reading].append(setup.label(test_set.names))
+    shared = [name for name in _USUAL_SETTINGS.split() if len({each.value(name) for each in test_set.candidates}) == 1]
+    return {
+        "title": title,
+        "about": _about_task(setups[0]),
+        "meaning": test_set.objective.meaning if test_set.metric.name == test_set.objective.metric else "",
+        "shared": setups[0].label(shared),
+        "main": (full_table({test_set: comparer}), files.add_table(paper_table(test_set, comparer), title, "table")),
+        "tables": {name: (table, files.add_table(table, title, name)) for name, table in tables.items()},
+        "readings": readings,
+        "notes": list(dict.fromkeys(note for setup in setups for note in setup.result.notes)),
+    }
+
+
+def _about_task(setup: Setup) -> str:
+    """What the task is, in its own words or else from its settings. Code stands between backticks."""
+    if setup.result.about:
+        return setup.result.about
+    each = "each element of a sequence" if setup.objective.symmetry == "equivariant" else "each sequence"
+    what = "a class" if setup.objective.has_classes else "a number"
+    if setup.settings.get("task.next"):
+        what = "what comes next"
+    if not setup.value("task.path"):
+        return f"Predict {what} for {each} of the task `{setup.value('task')}`."
+    column = f", as given in `{setup.value('task.label')}`," if setup.value("task.label") else ""
+    return f"Predict {what}{column} for {each} in `{setup.value('task.path')}`."

@@ -4,8 +4,9 @@ import io
 from pathlib import Path
 from typing import Any
 
-from permlab.report.cells import Run
+from permlab.report.runs import Run
 from permlab.report.spreadsheets import write_csv
+from permlab.report.table import aligned
 from permlab.runs.plan import settings_of
 
 
@@ -13,7 +14,7 @@ def run_rows(runs: list[Run], folder: Path) -> list[dict[str, Any]]:
     """One row for each run, all with the same columns."""
     sections = [
         [
-            run.choices,
+            run.result.choices,
             {"status": run.on_disk.stored["status"]},
             run.result.metrics,
             run.result.training.validation,
@@ -28,13 +29,12 @@ def run_rows(runs: list[Run], folder: Path) -> list[dict[str, Any]]:
                 for name in ("group", "decided", "architectural", "related_share")
             },
             settings_of(run.result.plan.config),
-            {"version": run.version, "folder": str(run.folder.relative_to(folder)), "error": run.result.error},
+            {"version": run.settings["version"], "folder": str(run.folder.relative_to(folder))},
+            {"error": run.result.error},
         ]
         for run in runs
     ]
-    names = [name for section in zip(*sections, strict=True) for part in section for name in part]
-    blank = dict.fromkeys(names)
-    return [blank | {name: value for part in parts for name, value in part.items()} for parts in sections]
+    return aligned(sections, blank=None)
 
 
 def results_csv(rows: list[dict[str, Any]]) -> str:

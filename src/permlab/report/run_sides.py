@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from permlab.report.cells import Cell, Run
+from permlab.report.runs import Run
+from permlab.report.setups import Setup
 from permlab.scoring.metrics import LOG_LOSS, Scorer
 from permlab.verdict.calibration import Outputs, answers_for, best_tuning, merits_of
 from permlab.verdict.rule import Side
@@ -18,17 +19,14 @@ class _Scored(NamedTuple):
     merit: float
 
 
-def merit_of(cell: Cell, scorer: Scorer) -> tuple[float, ...]:
+def merit_of(setup: Setup, scorer: Scorer) -> tuple[float, ...]:
     """On the validation rows, with higher being better. The loss breaks a tie."""
-    return (
-        cell.validation_merit
-        if scorer.name == cell.objective.metric
-        else (side_of(cell, "", scorer).merit, cell.validation_merit[1])
-    )
+    own_score, loss = setup.validation_score(scorer.metric)
+    return own_score if scorer.name == setup.objective.metric else side_of(setup, "", scorer).merit, loss
 
 
-def side_of(cell: Cell, label: str, scorer: Scorer) -> Side:
-    scores, shuffled, merits = zip(*(_scored(run, scorer) for run in cell.runs), strict=True)
+def side_of(setup: Setup, label: str, scorer: Scorer) -> Side:
+    scores, shuffled, merits = zip(*(_scored(run, scorer) for run in setup.runs), strict=True)
     return Side(label, np.stack(scores), np.stack(shuffled), float(np.nan_to_num(np.mean(merits))))
 
 
@@ -37,7 +35,7 @@ def _scored(run: Run, scorer: Scorer) -> _Scored:
     by_row = run.on_disk.test_rows
     if scorer.name == run.result.objective.metric:
         scores, shuffled = (by_row[name].astype(np.float64) for name in ("score", "shuffled"))
-        return _Scored(scores, shuffled, run.validation_merit[0])
+        return _Scored(scores, shuffled, run.validation_score(scorer.metric)[0])
     targets, held_out = by_row["target"], by_row["validation_target"]
 
     def outputs(name: str) -> Outputs:

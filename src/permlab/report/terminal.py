@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import Console
 
 from permlab.progress import is_terminal
-from permlab.report.results_table import Table
+from permlab.report.table import Table
 
 
 def new_console(quiet: bool = False) -> Console:
@@ -22,5 +22,6 @@ def short_path(path: Path) -> str:
 
 def print_table(table: Table, console: Console) -> None:
     console.print(f"\n{table}")
-    console.print("\n".join(table.footnotes), style="dim")
+    for note in table.notes:
+        console.print(note, style="dim")
     console.print()

@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -228,6 +228,16 @@ class StoredRun:
     def test_rows(self) -> dict[str, np.ndarray]:
         return self.arrays(self.folder.test_rows)
 
+    def scores_by_row(self, name: str) -> np.ndarray | None:
+        """Each test row's group, weight and value of a score such as test/f1@20. None if the run did not store them."""
+        with _as_damage(self.folder.test_rows):
+            return migrate.scores_by_row(self._test_archive, self.stored, self.result.objective.name).get(name)
+
+    @cached_property
+    def _test_archive(self) -> Mapping[str, np.ndarray]:
+        """It unpacks an array only when that is asked for."""
+        return np.load(io.BytesIO(self.contents(self.folder.test_rows)))
+
     @cached_property
     def encoding(self) -> dict[str, Any]:
         """Empty, unless the run was trained on a file."""
@@ -303,11 +313,13 @@ def varying_settings(plans: list[Plan]) -> set[str]:
 
 
 class Manifest(NamedTuple):
-    """Which runs the latest sweep in a folder asked for, and by their digests, what it called its data files."""
+    """What the latest sweep in a folder asked for."""
 
     command: str
     folders: list[str]
-    data: dict[str, str]
+    data: dict[str, str]  # what it called its data files, by their digests
+    tune: list[str] | None  # None for the default
+    reciprocal_rank: bool  # whether its report shows that
 
     def write(self, output_dir: Path) -> None:
         write_file(output_dir / ".sweeps" / "latest.json", as_json(with_checksum(self._asdict())))
@@ -316,5 +328,7 @@ class Manifest(NamedTuple):
     def read(cls, output_dir: Path) -> "Manifest | None":
         with suppress(OSError, DamagedRunError, ValueError, LookupError, TypeError):
             stored = read_record(output_dir / ".sweeps" / "latest.json")
-            return cls(str(stored["command"]), list(map(str, stored["folders"])), dict(stored.get("data", {})))
+            folders = list(map(str, stored["folders"]))
+            data = dict(stored.get("data", {}))
+            return cls(str(stored["command"]), folders, data, stored.get("tune"), bool(stored.get("reciprocal_rank")))
         return None

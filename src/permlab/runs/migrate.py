@@ -6,8 +6,11 @@ AttributeError for a damaged record.
 """
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from permlab.runs.integrity import FORMAT
 from permlab.runs.plan import Plan, digest, is_only_for_testing, renamed
@@ -58,6 +61,12 @@ _TASK_DESCRIPTIONS_OF_1_0 = {
     "permlab.data.MaxValue": "What is the largest of a set of reals from 0 to 100?",
     "permlab.data.Shapes": "Do these 3-D points lie on a sphere, a cylinder, two planes or a hyperboloid?",
 }
+
+
+# Without `min_length`, these tasks had rows of all lengths, and any other had rows of one.
+_FORMAL_TASKS = """EvenPairs ModularArithmetic CycleNavigation StackManipulation BracketedArithmetic SolveEquation
+    Duplicate MissingDuplicate OddsFirst BinaryAddition BinaryMultiplication SquareRoot"""
+_SCORE_OF_A_ROW = {"regression": "test/mae", "ranking": "test/ndcg"}  # for other objectives it was the accuracy
 
 
 def _release_of(stored: dict[str, Any]) -> str:
@@ -127,6 +136,7 @@ def result(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
         files.append("encoding.json")
     return current | {
         "objective": objectives[0] if objectives else "classes",
+        "test_length": _test_length(run_plan.config.get("task", {})),
         "checksums": dict.fromkeys(files),  # none were stored, so only the archives' own CRCs can be checked
         "about": stored.get("about") or _TASK_DESCRIPTIONS_OF_1_0.get(target, ""),
         "training": stored.get("training", {}) | {"validation_digest": _validation_digest(stored, run_plan)},
@@ -135,6 +145,22 @@ def result(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
             without={f"task.{name}": value for name, value in (_FILE_SETTINGS_OF_1_2 | _FILE_SETTINGS_OF_2_0).items()}
         ),
     }
+
+
+def _test_length(task: dict[str, Any]) -> int | None:
+    is_formal = str(task.get("_target_")).removeprefix("permlab.data.") in _FORMAL_TASKS.split()
+    shortest = task.get("min_length") or (1 if is_formal else task.get("length"))
+    return shortest if type(shortest) is int and shortest == task.get("length") else None
+
+
+def scores_by_row(
+    archive: Mapping[str, np.ndarray], stored_result: dict[str, Any], objective: str
+) -> Mapping[str, np.ndarray]:
+    """The arrays of a test_rows.npz by their scores' names. Format 1 had one score, and none at further lengths."""
+    if stored_result["format"] == FORMAT:
+        return archive
+    score = archive["score"]
+    return {_SCORE_OF_A_ROW.get(objective, "test/accuracy"): np.stack([archive["group"], np.ones(len(score)), score])}
 
 
 def _is_of_a_table(stored: dict[str, Any]) -> bool:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from permlab.objective import OBJECTIVES, Objective
 from permlab.runs.integrity import validated, with_checksum
 from permlab.runs.plan import Plan
-from permlab.scoring.metrics import Metric, monitored
+from permlab.scoring.metrics import BUILT_IN, Metric, monitored
 
 if TYPE_CHECKING:  # a reader knows which scores a run has
     Score = Any
@@ -76,6 +76,8 @@ class Result:
     chosen_metrics: list[Metric] = field(default_factory=list)  # those of the `metrics` group
     chance: float | None = None
     chance_by_length: dict[str, float] = field(default_factory=dict)  # for the further test lengths
+    why_no_score: dict[str, str] = field(default_factory=dict)  # for those of them that have none
+    test_length: int | None = None  # `task.length`, if all of the ordinary test rows have it
     symmetry: Symmetry | None = None
     ceiling: float | None = None
     data: dict[str, Any] = field(default_factory=dict)  # counts of rows, and the task's own details
@@ -106,6 +108,11 @@ class Result:
         """The score by which runs are chosen, on the validation rows."""
         watched = self.plan.config.get("trainer", {}).get("monitor") or f"val/{self.objective.metric}"
         return monitored(watched, self.chosen_metrics)
+
+    @property
+    def leading_metric(self) -> Metric:
+        """The score that is shown first: the monitored one if it has a test score, and otherwise the task's own."""
+        return self.monitor if f"test/{self.monitor.name}" in self.metrics else BUILT_IN[self.objective.metric]
 
     def to_json(self) -> dict[str, Any]:
         found = asdict(self)

@@ -7,8 +7,8 @@ from typing import Any
 
 from permlab.packaged import user_path
 from permlab.phrases import with_interval
-from permlab.report.cells import number
 from permlab.report.pages import render
+from permlab.report.table import number
 from permlab.runs.writing import OutputFile
 from permlab.shuffle.flips import Flip, as_text
 from permlab.verdict.stretches import Stretch, WindowLoss, stretch_lines

@@ -31,4 +31,6 @@ def run_here(jobs: list[Job], console: Console) -> Watcher:
             for profile in job.folder.path.glob("fit-*.txt"):
                 console.print(profile.read_text(errors="replace"))
             console.print(f"A debug run leaves no result. Its logs are in {short_path(job.folder.path)}.")
+        else:
+            watcher.update_scoreboard()
     return watcher

@@ -107,6 +107,7 @@ class _Launcher:
             with suppress(OSError):
                 if not job.folder.result.exists():
                     job.folder.fail(job.plan, message, answer.get("details", ""))
+                    import_module("permlab.training.tensorboard").Board(job).end(PermlabError(message))
             self._watcher.take(job, Progress(share=1.0, outcome=message, failed=True))
         return []
 
@@ -125,7 +126,8 @@ class _Launcher:
                         break
                     self._watcher.poll()
                     if len(self._jobs) - len(self._watcher.ended) < max(2, self._workers):
-                        import_module("permlab.report.publishing")  # it takes a second, and a core is idle now
+                        for name in ("permlab.report.publishing", "permlab.sweep.scoreboard"):
+                            import_module(name)  # it takes a second, and a core is idle now
             except BaseException:
                 self._stop(launcher.pid)
                 launcher.wait()

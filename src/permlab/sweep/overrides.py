@@ -63,15 +63,23 @@ def parsed(composer: Composer, line: str, multirun: bool) -> Override:
     return composer.parse(quoted(line, multirun))
 
 
-def name_and_value(line: str) -> tuple[str, Any]:
-    """Read one NAME=VALUE as `permlab train` does, for a command that composes no config."""
+def name_and_values(line: str, multirun: bool = True) -> tuple[str, list[Any]]:
+    """Read NAME=VALUE, or NAME=A,B, as `permlab train` does, for a command that composes no config."""
     try:
-        override = OverridesParser.create().parse_override(quoted(line, multirun=False))
+        override = OverridesParser.create().parse_override(quoted(line, multirun))
     except HydraException as error:
         raise SettingError(f"Cannot read {line!r}: write name=value.") from error
     if override.is_sweep_override():
+        return override.key_or_group, [name_and_value(each)[1] for each in _values(override)]
+    return override.key_or_group, OmegaConf.to_container(OmegaConf.create([override.value()]), resolve=True)  # type: ignore[return-value]
+
+
+def name_and_value(line: str) -> tuple[str, Any]:
+    """Read NAME=VALUE, and raise SettingError for several values."""
+    name, values = name_and_values(line, multirun=False)
+    if len(values) > 1:
         raise SettingError(f"{line} is a sweep: give one value, or a list in square brackets.")
-    return override.key_or_group, OmegaConf.to_container(OmegaConf.create([override.value()]), resolve=True)[0]  # type: ignore[index]
+    return name, values[0]
 
 
 def expand(composer: Composer, lines: list[str], multirun: bool) -> Grid:
@@ -125,6 +133,8 @@ def _check_override(override: Override) -> None:
     if name in ("hydra.run.dir", "hydra.sweep.dir", "hydra.sweep.subdir"):
         raise SettingError(f"{name} has no effect here: use output_dir.")
     is_for_whole_sweep = override.is_hydra_override() or name in (*WHOLE_SWEEP_GROUPS, "output_dir")
+    if name == "tune" and override.is_sweep_override():
+        raise SettingError(f"{override.input_line}: write the settings in square brackets, as in tune=[a,b].")
     if is_for_whole_sweep and override.is_sweep_override():
         raise SettingError(f"{override.input_line}: {name} cannot be swept. Run one after another.")
 

@@ -16,6 +16,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from permlab.errors import SettingError, describe, suggestion
 from permlab.packaged import user_path
+from permlab.report.tuning import checked_tune
 from permlab.runs.fingerprint import Fingerprinter, git_commit, source_folders
 from permlab.runs.folder import RunFolder
 from permlab.runs.plan import GROUPS, PARTS, Plan, flatten, has_effect, settings_of, training_settings, weights_identity
@@ -24,6 +25,7 @@ from permlab.sweep.checks import check_config, check_trainer_argument, declared_
 from permlab.sweep.composer import Composer, composing, without_limits
 from permlab.sweep.overrides import TASK_PATHS, Grid, expand, with_data
 
+_FOR_THE_REPORT = ("tune", "reciprocal_rank")  # they are the sweep's, and no run's
 _SECTIONS = (
     *GROUPS,
     "seed",
@@ -35,6 +37,7 @@ _SECTIONS = (
     "trainer",
     "twin",
     "quick_learners",
+    *_FOR_THE_REPORT,
     "_limits_",
     "_own_twin_",
 )
@@ -48,6 +51,8 @@ class Sweep:
     hydra: DictConfig  # Hydra's own section, which holds the launcher's settings
     notes: list[str]
     config_dir: Path | None
+    tune: list[str] | None
+    reciprocal_rank: bool
 
     @property
     def is_debug(self) -> bool:
@@ -85,7 +90,9 @@ def plan_sweep(
         options = [f"--config-dir={config_dir}"] if config_dir else []
         plans = planner.plan(grid, command or shlex.join(["permlab", "train", "-m", *options, *lines]), in_process)
         hydra = OmegaConf.masked_copy(grid.master, "hydra")
-        return Sweep(plans, planner.output_dir(grid), hydra, [*planner.notes], config_dir)
+        tune = checked_tune(planner.for_the_report["tune"], [plan.settings for plan in plans])
+        reciprocal_rank = bool(planner.for_the_report["reciprocal_rank"])
+        return Sweep(plans, planner.output_dir(grid), hydra, [*planner.notes], config_dir, tune, reciprocal_rank)
 
 
 class _Cell(NamedTuple):
@@ -101,6 +108,7 @@ class _Planner:
 
     def __init__(self, composer: Composer) -> None:
         self.notes: dict[str, None] = {}
+        self.for_the_report: dict[str, Any] = {}
         self._composer = composer
         self._applied: dict[str, bool] = {}
         self._names: set[str] = set()
@@ -181,6 +189,7 @@ class _Planner:
         self._drop_ignored_parts(cell, config, choices)
         plain = to_plain(config, resolve=True)
         plain.pop("output_dir", None)
+        self.for_the_report = {name: plain.pop(name, None) for name in _FOR_THE_REPORT}
         _drop_needless_twin(plain, choices)
         for name in (plain.get("task") or {}).pop("_for_positions_", []):  # the positions have their own copy
             del plain["task"][name]

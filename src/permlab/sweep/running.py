@@ -4,12 +4,11 @@ import os
 import shlex
 import warnings
 from collections import Counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
 from permlab.errors import PermlabError, about_file
-from permlab.report.results import Results
 from permlab.report.terminal import new_console, short_path
 from permlab.runs.folder import Manifest, RunFolder, folders_for, stored_plans
 from permlab.runs.job import Job, jobs_for
@@ -24,6 +23,9 @@ from permlab.sweep.watcher import Failure
 from permlab.sweep.worker import preload_libraries
 from permlab.sweep.working_folder import working_folder
 
+if TYPE_CHECKING:  # it imports pandas, for which a sweep's start should not wait
+    from permlab.report.results import Results
+
 _MOST_RUNS_THAT_TENSORBOARD_TICKS = 40
 
 
@@ -34,15 +36,13 @@ def train(
     config_dir: str | os.PathLike[str] | None = None,
     progress: bool = True,
     in_process: bool = False,
-) -> Results:
+) -> "Results":
     """Run a sweep, write its report, and return its runs. Those that `output_dir` holds are not trained again.
 
     `overrides` are those of `permlab train`, such as "pe=none,rope". `data` is (X, y) or a DataFrame.
     It raises PermlabError if the sweep is refused or every run fails. Training happens in other processes, or with
     `in_process` in this one, where `_target_=__main__.Model` and a debugger work.
     """
-    from permlab.report.publishing import report_folder, summarise, write_report
-
     lines = [*as_lines(overrides), *([] if output_dir is None else [f"output_dir={os.fspath(output_dir)}"])]
     console = new_console(quiet=not progress)
     try:
@@ -56,14 +56,19 @@ def train(
         if not progress:  # or else the console has shown these
             for caution in (*sweep.notes, *(f"A run failed: {each.message}" for each in failures)):
                 warnings.warn(caution, stacklevel=2)
+        from permlab.report.publishing import Report
+        from permlab.report.results import Results
+        from permlab.sweep.scoreboard import write_scoreboard
+
         if sweep.is_debug:
-            return Results(sweep.output_dir, [], [], [], None)
+            return Results(sweep.output_dir, [], [], [])
         results = Results.read(sweep.output_dir, manifest)
-        summary = summarise(results)
-        write_report(results, summary, report_folder(results))
+        report = Report(results)
+        report.write()
+        write_scoreboard(results)
     except OSError as error:
         raise PermlabError(about_file(error)) from error
-    for warning in summary["warnings"]:
+    for warning in report.summary["warnings"]:
         console.print(warning, style="yellow")
     console.print(f"Report: {short_path(sweep.output_dir / 'report.html')}")
     return results.of_latest_sweep()
@@ -81,7 +86,8 @@ def run_sweep(
     stored = stored_plans(output_dir)
     runs = list(zip(sweep.plans, folders_for(output_dir, sweep.plans, stored), strict=True))
     names = {digest: path for plan in sweep.plans for path, digest in plan.fingerprint.data.items()}
-    manifest = Manifest(sweep.plans[0].command, [folder.path.name for _, folder in runs], names)
+    folders = [folder.path.name for _, folder in runs]
+    manifest = Manifest(sweep.plans[0].command, folders, names, sweep.tune, sweep.reciprocal_rank)
     manifest.write(output_dir)
     for note in sweep.notes:
         console.print(note)

@@ -11,6 +11,8 @@ from permlab.progress import progress_bar
 from permlab.report.terminal import short_path
 from permlab.runs.job import Job, Progress
 
+_SECONDS_BETWEEN_SCOREBOARDS = 10
+
 
 class Failure(NamedTuple):
     message: str
@@ -29,6 +31,9 @@ class Watcher:
         self._said: set[str] = set()
         self._first: tuple[float, float] | None = None  # the time and the progress once start-up was over
         self._done = 0.0
+        self._sweep_folder = jobs[0].folder.path.parent
+        self._not_on_scoreboard: set[Path] = set()  # the folders of runs that have ended
+        self._scoreboard_due = time.monotonic() + _SECONDS_BETWEEN_SCOREBOARDS
         self._bar = progress_bar("", None, None)
 
     def __enter__(self) -> "Watcher":
@@ -64,6 +69,19 @@ class Watcher:
             self._first = time.monotonic(), self._done
         self._bar.set_description_str(f"{self._count()} runs{self._estimate()}", refresh=False)
         self._bar.update(self._done - self._bar.n)
+        self.update_scoreboard()
+
+    def update_scoreboard(self) -> None:
+        """Show the runs that have ended in TensorBoard, at under a twentieth of the time. The report shows the last."""
+        start = time.monotonic()
+        if self._not_on_scoreboard and len(self.ended) < len(self._jobs) and start > self._scoreboard_due:
+            from permlab.report.results import Results
+            from permlab.sweep.scoreboard import write_scoreboard
+
+            with suppress(OSError):  # the sweep matters more
+                write_scoreboard(Results.read(self._sweep_folder), self._not_on_scoreboard)
+            self._not_on_scoreboard = set()
+            self._scoreboard_due = start + max(_SECONDS_BETWEEN_SCOREBOARDS, 20 * (time.monotonic() - start))
 
     def has_ended(self, job: Job) -> bool:
         if progress := job.progress():
@@ -80,6 +98,7 @@ class Watcher:
             job.progress_path.unlink()
         if self.ended.setdefault(job.path, progress) is not progress:
             return
+        self._not_on_scoreboard.add(job.folder.path)
         if progress.failed:
             self._show_failure(job, progress)
         elif self._bar.disable:

@@ -140,10 +140,14 @@ class Attempt:
 
 
 def _outcome(result: Result) -> str:
-    names = [result.metric]
+    names = [f"test/{result.leading_metric.name}"]
     if result.plan.is_debug:
         names = [name for name in result.metrics if name.startswith(("train/loss", "val/", "test/"))]
-    return ", ".join(f"{name} {result.metrics[name]:.4g}" for name in names)
+    return ", ".join(f"{name} {_in_short(result.metrics[name])}" for name in names)
+
+
+def _in_short(score: float | None) -> str:
+    return "n/a" if score is None else f"{score:.4g}"
 
 
 def _message(error: BaseException, plan: Plan) -> str:

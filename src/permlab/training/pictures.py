@@ -1,121 +1,61 @@
-"""Pictures of what a model's attention and PE do with one row.
+"""Pictures for TensorBoard: what a model's attention and PE do with one row.
 
-They are drawn with Pillow, since a matplotlib figure would take a tenth as long as a small run.
+The Time Series tab shrinks a picture to fit its card, so each has a card's size and keeps its letters' size.
 """
 
-import functools
 import io
-import math
-from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image, ImageDraw, ImageFont
+from matplotlib.figure import Figure
 from torch import Tensor
 
 from permlab.nn import GridPositions, Predictor
 from permlab.spec import Batch
 from permlab.training.tracing import trace
 
-_LONGEST, _MOST_HEADS, _MOST_LAYERS = 64, 8, 12
+CARD_WIDTH, CARD_HEIGHT = 327, 215  # pixels
+_POINTS = 9  # of all letters: 12.5 pixels
+_LONGEST, _MOST_HEADS, _MOST_LAYERS = 64, 4, 12
 _LONGEST_ROW = 512
-_BY_HEAD = {"down": "position of the query", "across": "position of the key", "each": "head"}
+_BY_HEAD = "down: query 0 to {}; across: key"
 
 
 @torch.no_grad()
-def pictures_of(predictor: Predictor, batch: Batch) -> dict[str, "Tiles"]:
-    """By tag, for the first row."""
-    row, which = batch.select(slice(1)), "one test row"
+def pictures_of(predictor: Predictor, batch: Batch) -> dict[str, bytes]:
+    """PNG files by their tags, for the batch's first row."""
+    row = batch.select(slice(1))
     can_cut = predictor.takes_valid and not any(isinstance(part, GridPositions) for part in predictor.modules())
     if can_cut and row.valid.shape[1] > _LONGEST_ROW:  # its weights would take more than the run did
         row = row.cut(_LONGEST_ROW)
-        which = f"a test row cut to {_LONGEST_ROW}"
-    traced, pictures = trace(predictor, row.inputs, row.valid), {}
+    traced = trace(predictor, row.inputs, row.valid)
+    pictures = {}
     if (added := traced.added()) is not None:
-        corner = _plain(added[None, :_LONGEST, :_LONGEST])
-        pictures["pe/added_to_inputs"] = tiles(corner, "What the PE adds to the inputs", "position", "column")
+        pictures["pe/added_to_inputs"] = heat_maps(
+            added[None], "What the PE adds to inputs", "down: position 0 to {}; across: column"
+        )
     if traced.calls and (effect := traced.calls[0].effect_of_pe(_LONGEST)) is not None:
-        title = "What the PE adds to the scores of equal elements"
-        pictures["pe/effect_on_scores"] = tiles(_plain(effect[:_MOST_HEADS]), title, **_BY_HEAD)
-    for index, call in enumerate(traced.calls[:_MOST_LAYERS], 1):
-        heads = _plain(call.weights[:_MOST_HEADS, :_LONGEST, :_LONGEST])
-        pictures[f"attention/layer_{index}"] = tiles(heads, f"Attention weights for {which}", **_BY_HEAD)
+        pictures["pe/effect_on_scores"] = heat_maps(effect, "What the PE adds to scores", _BY_HEAD)
+    for layer, call in enumerate(traced.calls[:_MOST_LAYERS], 1):
+        pictures[f"attention/layer_{layer}"] = heat_maps(call.weights, "Attention for one test row", _BY_HEAD)
     return pictures
 
 
-def _plain(values: Tensor) -> np.ndarray:
-    return values.float().cpu().numpy()
-
-
-_BLUE, _RED = np.array([8, 64, 140]), np.array([178, 25, 25])
-_WIDTH, _LEFT, _LINE, _GAP = 330, 48, 17, 10  # pixels; one of TensorBoard's cards is about this wide
-
-
-class Tiles(NamedTuple):
-    png: bytes
-    width: int
-    height: int
-
-
-def colours_of(shares: np.ndarray) -> np.ndarray:
-    """For values from −1 to 1: red, through white, to blue."""
-    ends = np.where(shares[..., None] > 0, _BLUE, _RED)
-    return (255 - np.abs(shares)[..., None] * (255 - ends)).round().astype(np.uint8)
-
-
-@functools.lru_cache(256)
-def _lettering(text: str) -> Image.Image:
-    font = _font()
-    image = Image.new("RGB", (math.ceil(font.getlength(text)) + 1, _LINE - 1), "white")
-    ImageDraw.Draw(image).text((0, 0), text, "black", font)
-    return image
-
-
-@functools.cache
-def _font() -> Any:
-    return ImageFont.load_default(12)
-
-
-def tiles(matrices: np.ndarray, title: str, down: str, across: str, each: str | None = None) -> Tiles:
-    """(count, rows, columns), in two columns. `each` says what one matrix is, such as a head."""
-    count, rows, columns = matrices.shape
-    matrices, per_line = np.nan_to_num(matrices, posinf=0, neginf=0), min(2, count)
-    largest, side = float(np.abs(matrices).max()) or 1.0, (_WIDTH - _LEFT) // per_line - _GAP
-    pitch = side + _LINE + 4
-    bottom = _LINE + 4 + math.ceil(count / per_line) * pitch
-    picture = Image.new("RGB", (_WIDTH, bottom + 5 * _LINE), "white")
-    pen = ImageDraw.Draw(picture)
-
-    def write(text: str, x: float, y: float, align: float = 0.0) -> None:
-        lettering = _lettering(text)
-        picture.paste(lettering, (int(x - align * lettering.width), int(y)))
-
-    def paint(shares: np.ndarray, x: int, y: int, width: int, height: int) -> None:
-        picture.paste(Image.fromarray(colours_of(shares)).resize((width, height), Image.Resampling.NEAREST), (x, y))
-        pen.rectangle((x - 1, y - 1, x + width, y + height), outline="gray")
-
-    write(title, 2, 2)
-    for index, matrix in enumerate(matrices):
-        line, column = divmod(index, per_line)
-        x, y = _LEFT + column * (side + _GAP), 2 * _LINE + 4 + line * pitch
-        write(f"{each} {index + 1}" if each else "", x + side / 2, y - _LINE, 0.5)
-        paint(matrix / largest, x, y, side, side)
-        if column == 0:
-            write("0", x - 4, y, 1)
-            write(str(rows - 1), x - 4, y + side - _LINE, 1)
-        if index >= count - per_line:
-            write("0", x, y + side + 2)
-            write(str(columns - 1), x + side, y + side + 2, 1)
-    label = _lettering(down).rotate(90, expand=True)
-    picture.paste(label, (4, (bottom + 2 * _LINE - label.height) // 2))
-    write(across, (_LEFT + _WIDTH - _GAP) / 2, bottom + _LINE - 2, 0.5)
-    low, high, span = (
-        -float(matrices.min() < 0),
-        float(matrices.max() > 0 or matrices.min() == 0),
-        _WIDTH - _LEFT - _GAP,
-    )
-    paint(np.linspace(low, high, span)[None], _LEFT, bottom + 2 * _LINE + 6, span, 12)
-    for share in (0, 0.5, 1):
-        write(f"{(low + share * (high - low)) * largest:.2g}", _LEFT + share * span, bottom + 3 * _LINE + 5, share)
-    picture.save(png := io.BytesIO(), "PNG", compress_level=1)
-    return Tiles(png.getvalue(), *picture.size)
+def heat_maps(heads: Tensor, title: str, axes_key: str) -> bytes:
+    """The top left corner of the first matrices in `heads` (H, rows, columns), side by side and on one scale."""
+    matrices = heads[:_MOST_HEADS, :_LONGEST, :_LONGEST].float().cpu().nan_to_num(posinf=0, neginf=0).numpy()
+    largest = float(np.abs(matrices).max()) or 1.0
+    gap = np.full((matrices.shape[1], 1 + matrices.shape[2] // 12), np.nan)
+    mosaic = np.hstack([part for matrix in matrices for part in (gap, matrix)][1:])
+    figure = Figure((CARD_WIDTH / 100, CARD_HEIGHT / 100), dpi=100)
+    axes = figure.add_axes((0.01, 0.24, 0.98, 0.5), xticks=[], yticks=[], facecolor="black")
+    axes.imshow(mosaic, "RdBu", vmin=-largest, vmax=largest, aspect="auto", interpolation="nearest")
+    figure.text(0.01, 0.9, title, size=_POINTS, weight="bold")
+    for index in range(len(matrices) if len(heads) > 1 else 0):
+        figure.text((index + 0.5) / len(matrices), 0.77, f"head {index + 1}", size=_POINTS, ha="center")
+    red = f"; dark red: {-largest:.2g}" if matrices.min() < 0 else ""
+    axes_key = axes_key.format(matrices.shape[1] - 1)
+    figure.text(0.01, 0.03, f"{axes_key}\nwhite: 0; dark blue: {largest:.2g}{red}", size=_POINTS)
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=100, pil_kwargs={"compress_level": 1})
+    return png.getvalue()

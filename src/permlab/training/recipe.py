@@ -15,6 +15,7 @@ from permlab.runs.fingerprint import LIBRARIES
 from permlab.runs.folder import StoredRun, write_arrays
 from permlab.runs.job import Job
 from permlab.runs.log import Reporter
+from permlab.runs.plan import Plan
 from permlab.runs.result import Result, Training
 from permlab.runs.writing import as_json, write_file
 from permlab.seeds import derive_seed, seed_all
@@ -27,9 +28,10 @@ from permlab.training.leaks import held_out_splits, row_ids_of
 from permlab.training.module import Learner
 from permlab.training.probe import position_probe
 from permlab.training.reuse import Digests, reuse_weights
+from permlab.training.row_scores import scores_by_row
 from permlab.training.run_audit import audit_run
 from permlab.training.tensorboard import Board, logger_session
-from permlab.training.testing import Tester
+from permlab.training.testing import Tester, TestResults
 from permlab.training.trainer_settings import TrainerSettings
 from permlab.training.warm_start import WarmStart
 
@@ -59,7 +61,10 @@ def run(job: Job, reporter: Reporter, finished_runs: list[StoredRun]) -> Result:
             (logged,) = trainer.test(learner, data, verbose=False)
             if plan.is_debug:
                 return Result(plan=plan, metrics={**learner.history[-1], **logged})
-            result = _result(job, tester, training)
+            # Runs that train until validation stalls enter a sweep's verdict, which may be in another metric.
+            scores = tester.scores(learner.task_metrics, with_outputs=bool(plan.config["trainer"]["patience"]))
+            write_arrays(folder.test_rows, scores.by_row | scores_by_row(learner, data.splits, scores))
+            result = _result(plan, tester, training, scores)
             board.show(result, trainer)
 
         with optional_step("The pictures for TensorBoard were left out.", reporter.say):
@@ -133,13 +138,12 @@ def _fit(job: Job, trainer: Trainer, learner: Learner, data: TaskData, reporter:
     )
 
 
-def _result(job: Job, tester: Tester, training: Training) -> Result:
-    """Add the shuffled rows, the further lengths, the audit and the probe to the Trainer's own test."""
-    plan, learner, splits = job.plan, tester.learner, tester.data.splits
-    # Runs that train until validation stalls enter a sweep's verdict, which may be in another metric.
-    enters_verdict = bool(plan.config["trainer"]["patience"])
-    scores = tester.scores(learner.task_metrics, with_outputs=enters_verdict)
-    write_arrays(job.folder.test_rows, scores.by_row)
+def _result(plan: Plan, tester: Tester, training: Training, scores: TestResults) -> Result:
+    """Add the audit and the probe to the test scores."""
+    learner = tester.learner
+    splits = tester.data.splits
+    has_one_length = len(torch.cat([batch.valid.sum(1) for batch in splits.test]).unique()) == 1
+    length = plan.config["task"].get("length")
     predictor = learner.predictor.cpu().eval()
     symmetry = ceiling = probe = None
     if plan.config["audit"] and not splits.has_unmarked_padding:
@@ -156,6 +160,8 @@ def _result(job: Job, tester: Tester, training: Training) -> Result:
         chosen_metrics=tester.chosen_metrics(),
         chance=tester.chance(splits.test),
         chance_by_length={str(length): tester.chance(batches) for length, batches in splits.lengths.items()},
+        why_no_score=scores.why_no_score,
+        test_length=length if has_one_length and type(length) is int else None,
         symmetry=symmetry,
         ceiling=ceiling,
         data=splits.row_counts() | splits.details,

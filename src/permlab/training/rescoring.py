@@ -62,6 +62,10 @@ def rescore(run: StoredRun, plan: Plan, trust: Trust, say: Say) -> dict[str, flo
             raise SettingError(f"data.test_rows has no effect on {run.path}, whose task has test rows of its own.")
         if has_new_count:
             data.splits = held_out_splits(data, plan, seen_by(run, []), sides=(TEST,))
+        if run.result.chance_by_length:  # a task may offer further lengths than the run was tested at
+            wanted = {*config["task"].get("test_lengths", data.splits.lengths), *map(int, run.result.chance_by_length)}
+            lengths = {length: batches for length, batches in data.splits.lengths.items() if length in wanted}
+            data.splits = replace(data.splits, lengths=lengths)
         learner = Learner(predictor, data.spec, metrics=build_metrics(config, data.spec))
         for note in notes_on_metrics(plan, learner.metrics, data.splits):
             say(note)

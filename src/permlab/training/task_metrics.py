@@ -75,7 +75,7 @@ class TaskMetrics:
         self._own = {
             name: _COUNTERS[name][0](spec.outputs).set_dtype(torch.float64).to(device) for name in ("loss", *own)
         }
-        self._chosen = {name: _fresh(each).to(device) for name, each in (metrics or {}).items() if name not in own}
+        self._chosen = {name: fresh_copy(each).to(device) for name, each in (metrics or {}).items() if name not in own}
         self._loss = None if "loss" in own else loss
         if isinstance(self._loss, nn.Module):
             self._loss = copy.deepcopy(self._loss).cpu().double()
@@ -117,6 +117,16 @@ class TaskMetrics:
         return {prefix + name: float(metric.compute()) for name, metric in (self._own | self._chosen).items()}
 
 
+def values_and_weights(name: str, rows: RowResults) -> tuple[Tensor, Tensor]:
+    """A value and a weight for each row, whose weighted mean is the built-in score `name`."""
+    if name == "balanced_accuracy":
+        return rows.score, 1 / rows.target.bincount()[rows.target]
+    if name in ("accuracy", "mae"):
+        return rows.score, rows.scored
+    values, *weights = _COUNTERS[name][1](rows)
+    return values, weights[0] if weights else rows.scored
+
+
 def monitored_metric(monitor: str, objective: Objective, metrics: Metrics) -> Metric:
     """The metric behind a name such as val/f1. Raise SettingError if there is none, or if it has no direction."""
     known = [f"val/{name}" for name in dict.fromkeys(["loss", *objective.scores, *metrics])]
@@ -138,7 +148,7 @@ def _as_exact(parts: Iterable[Tensor]) -> list[Tensor]:
     return [part if part.dtype == torch.long else part.double() for part in parts]
 
 
-def _fresh(metric: torchmetrics.Metric) -> torchmetrics.Metric:
+def fresh_copy(metric: torchmetrics.Metric) -> torchmetrics.Metric:
     clone = metric.clone()
     clone.reset()
     return clone
@@ -146,7 +156,7 @@ def _fresh(metric: torchmetrics.Metric) -> torchmetrics.Metric:
 
 def _score(metric: torchmetrics.Metric, pieces: Iterable[tuple[Tensor, Tensor]], spec: Spec) -> Tensor:
     """On the CPU and in this process alone, for pieces of scored outputs and their targets."""
-    metric = _fresh(metric).cpu()
+    metric = fresh_copy(metric).cpu()
     metric.sync_on_compute = metric._to_sync = False
     with warnings.catch_warnings(action="ignore"):  # of classes that these rows lack
         for outputs, target in pieces:

@@ -25,6 +25,8 @@ class TestResults(NamedTuple):
     metrics: dict[str, float | None]  # as result.json holds them
     by_row: dict[str, Any]  # as test_rows.npz holds them
     rows: RowResults
+    by_length: dict[int, RowResults]  # of the further lengths that have scores
+    why_no_score: dict[str, str]  # for the others
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,17 @@ class Tester:
         metrics[f"{objective.metric}_shuffled"] = (
             shuffled_metrics.scores()[objective.metric] if shuffled_metrics else None
         )
+        by_length, why_no_score = {}, {}
+        monitored = self.learner.monitor.removeprefix("val/")
+        names = [objective.metric, *objective.further, *self.learner.metrics, *({monitored} & set(objective.scores))]
         for length, batches in splits.lengths.items():
-            metrics |= {f"{name}@{length}": value for name, value in self._at_length(length, batches).items()}
+            found = self._at_length(length, batches)
+            if isinstance(found, str):
+                why_no_score[str(length)] = found
+            else:
+                by_length[length] = found.row_results()
+            scores = {} if isinstance(found, str) else found.scores()
+            metrics |= {f"{name}@{length}": value for name, value in _defined(scores, names).items()}
         groups = torch.arange(len(rows.score)) if splits.test_groups is None else splits.test_groups
         by_row: dict[str, Any] = {
             "group": groups,
@@ -82,24 +93,22 @@ class Tester:
             by_row |= {"target": rows.target, "validation_target": validation.target}
             for part, each in (("", rows), ("shuffled_", shuffled_metrics.row_results()), ("validation_", validation)):
                 by_row[f"{part}outputs"] = each.signature.softmax(1) if objective.has_classes else each.answer
-        return TestResults({f"test/{name}": value for name, value in metrics.items()}, by_row, rows)
+        metrics = {f"test/{name}": value for name, value in metrics.items()}
+        return TestResults(metrics, by_row, rows, by_length, why_no_score)
 
-    def _at_length(self, length: int, batches: list[Batch]) -> dict[str, float | None]:
-        """A length that the model cannot take has None for each metric."""
-        learner = self.learner
-        scores: dict[str, float] = {}
-        if error := length_error(learner.predictor, batches[-1]):
+    def _at_length(self, length: int, batches: list[Batch]) -> TaskMetrics | str:
+        """The metrics at a further length, or in a few words why there are none."""
+        if error := length_error(self.learner.predictor, batches[-1]):
             details = "".join(traceback.format_exception(error))
             self.say(f"Length {length} is not applicable to some runs. {describe(error)}", details)
-        else:
-            for batch in batches:
-                check_look_ahead(learner.predictor, batch)
-            metrics = self.score(batches)
-            if _is_finite(metrics.row_results()):
-                scores = metrics.scores()
-            else:
-                self.say(f"At length {length} some runs' outputs are NaN or infinite, so they have no score there.")
-        return _defined(scores, [learner.objective.metric, *learner.objective.further, *learner.metrics])
+            return "too long for the model"
+        for batch in batches:
+            check_look_ahead(self.learner.predictor, batch)
+        metrics = self.score(batches)
+        if not _is_finite(metrics.row_results()):
+            self.say(f"At length {length} some runs' outputs are NaN or infinite, so they have no score there.")
+            return "outputs are NaN"
+        return metrics
 
     def chance(self, batches: list[Batch]) -> float:
         return self.learner.objective.chance(self._scored_targets(batches))

@@ -59,6 +59,7 @@ class Splits:
     test_groups: Tensor | None = None  # rows that share a number are not independent, such as twins
     row_ids: list[RowIds] | None = None  # of the training, validation and test rows, if the task identifies them
     lengths: dict[int, list[Batch]] = field(default_factory=dict)  # further test sets, by length
+    length_groups: dict[int, Tensor] = field(default_factory=dict)  # as `test_groups`, for those that have any
     details: dict[str, Any] = field(default_factory=dict)  # plain data, kept in result.json under "data"
     notes: list[str] = field(default_factory=list)  # lines that the run prints
     encoding: dict[str, Any] | None = None  # plain data for `permlab predict`

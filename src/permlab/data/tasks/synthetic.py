@@ -94,6 +94,13 @@ class SyntheticTask(ABC):
     def splits(self, settings: DataSettings) -> Splits:
         """Training, validation and test rows, each from a stream of its own."""
         test = self.sample(settings.test_rows, _stream(settings, "test"))
+        test_lengths = self.test_lengths
+        if test_lengths and self.min_length < self.length:  # a curve by length needs the score at `length` alone
+            test_lengths = (self.length, *test_lengths)
+        by_length = {
+            length: self.sample(settings.length_rows, _stream(settings, "length", length), length)
+            for length in test_lengths
+        }
         splits = Splits(
             spec=self.spec,
             train=partial(self._training_batches, settings),
@@ -101,10 +108,8 @@ class SyntheticTask(ABC):
             validation=[self.sample(settings.validation_rows, _stream(settings, "validation"))],
             test=[test],
             test_groups=torch.arange(test.rows) // 2 if self.twins else None,
-            lengths={
-                length: [self.sample(settings.length_rows, _stream(settings, "length", length), length)]
-                for length in self.test_lengths
-            },
+            lengths={length: [batch] for length, batch in by_length.items()},
+            length_groups={length: torch.arange(batch.rows) // 2 for length, batch in by_length.items() if self.twins},
         )
         coupling = getattr(self, "coupling", None)
         return coupled(splits, coupling) if coupling and settings.coordinates == "coupled" else splits

@@ -55,7 +55,19 @@ function showElements(section, version) {
   if (first) box.scrollTop = first.offsetTop - box.offsetTop - 60;
 }
 
-function showMap(figure, map, weights, largest) {
+// A query's name starts with its place. In a pooled map, a line holds the places up to the next line's.
+function markLine(figure, map, place, cell) {
+  const at = place === null ? -1 : map.queries.findIndex(name => place - parseInt(name) >= 0 && place - parseInt(name) < map.query_block);
+  const mark = figure.querySelector(".error-line");
+  mark.hidden = at < 0;
+  Object.assign(mark.style, { top: `${at * cell}px`, height: `${cell}px` });
+  if (at < 0) return;
+  const label = figure.querySelector(".queries").children[at];
+  label.textContent = visible(map.queries[at]);
+  label.className = "first";
+}
+
+function showMap(figure, map, weights, largest, firstError) {
   const longest = Math.max(map.keys.length, map.queries.length);
   const room = figure.clientWidth - 7.3 * Math.max(...map.queries.map(each => each.length)) - 10;
   const cell = Math.min(30, Math.max(room / longest, enlarge.checked ? LABEL : 0));
@@ -71,6 +83,7 @@ function showMap(figure, map, weights, largest) {
   const [canvas, reading] = [figure.querySelector("canvas"), figure.querySelector(".reading")];
   paint(canvas, map, weights, largest);
   Object.assign(canvas.style, { width: `${cell * map.keys.length}px`, height: `${cell * map.queries.length}px` });
+  markLine(figure, map, firstError, cell);
   reading.textContent = "Point at a square for its weight.";
   canvas.onpointermove = canvas.onpointerdown = event => {
     const within = (offset, names) => Math.max(0, Math.min(names.length - 1, Math.floor(offset / cell)));
@@ -93,11 +106,12 @@ function showAttention() {
   const maps = row.versions.map(version => version.maps[layer]);
   const weights = maps.map(map => weightsOf(map, head));
   const largest = largestOf(weights.flat());
-  const [step] = [...document.querySelectorAll(".map")].map((figure, at) => showMap(figure, maps[at], weights[at], largest));
+  const [step] = [...document.querySelectorAll(".map")].map((figure, at) => showMap(figure, maps[at], weights[at], largest, row.versions[at].first_error));
   enlarge.closest("p").hidden = step === 1 && !enlarge.checked;
   document.getElementById("about-maps").textContent = [
     `Layer ${layer + 1}, head ${head + 1}. Each line shows how much the element on its left looks at each element above.`,
     `A name starts with its place. White is 0 and the darkest blue ${largest.toPrecision(2)}, on a square-root scale.`,
+    document.querySelector(".error-line").hidden ? "" : "The red frame marks the line of the first error.",
     row.length > page.longest ? `The row was cut to its first ${page.longest} elements, of ${row.length}, for these maps.` : "",
     maps[0].block > 1 ? `The row is long, so it is pooled: a square holds the sum over up to ${maps[0].block} keys, as a mean over as many queries, and is named after the first.` : "",
     step > 1 ? `One name in ${step} is written.` : "",

@@ -1,4 +1,4 @@
-"""The figures of an inspection: errors by place and by length, and the PE by distance."""
+"""The figures of an inspection: errors by place and by the size of a row, and the PE by distance."""
 
 import itertools
 import math
@@ -6,23 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
-from matplotlib.ticker import MaxNLocator
 
-from permlab.inspection.mistakes import Mistakes
 from permlab.objective import objective_of
-from permlab.report.drawing import (
-    AWARE,
-    COLOURS,
-    SHORT_NUMBER,
-    TRAINED,
-    Drawing,
-    Picture,
-    add_legend,
-    drawing_of,
-    frame,
-    legend_size,
-    wrapped,
-)
+from permlab.report.drawing import AWARE, COLOURS, TRAINED, Drawing, Picture, drawing_of, new_axes, wrapped
+from permlab.report.inspection.mistakes import Mistakes
 from permlab.training.tracing import AttentionCall, Trace
 
 _MOST_PLACES, _MOST_LENGTHS, _MOST_LAYERS = 100, 20, 6
@@ -42,22 +29,14 @@ def _lines(
     lines: dict[str, _Line], heading: str, labels: tuple[str, str], trained: list[int], from_zero: bool
 ) -> Drawing:
     """A line without a name is not in the legend."""
-    names = [wrapped(name, 24, 1) for name in lines]
-    entries = [*filter(None, names), *[TRAINED["label"]] * bool(trained)]
-    columns, top = legend_size(entries) if entries else (1, 0.1)
-    figure, axes = frame(1.8, 0.75, top=top)
-    for name, (x, y), colour in zip(names, lines.values(), itertools.cycle(COLOURS)):
-        axes.plot(x, y, ".-" if len(x) <= 30 else "-", color=colour if name else AWARE, label=name, linewidth=1.2)
+    axes = new_axes(*labels)
+    for (name, (x, y)), colour in zip(lines.items(), itertools.cycle(COLOURS)):
+        axes.plot(x, y, ".-" if len(x) <= 30 else "-", color=colour if name else AWARE, label=wrapped(name, 24, 1))
     for place in trained:
-        axes.axvline(place, **TRAINED)
-    axes.set(xlabel=labels[0], ylabel=labels[1])
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    axes.yaxis.set_major_formatter(SHORT_NUMBER)
+        axes.axvline(place, **TRAINED).set_label("longest training row")
     if from_zero:
-        highest = axes.dataLim.ymax or 1
-        axes.set_ylim(-0.03 * highest, 1.05 * highest)
-    add_legend(figure, columns)
-    return drawing_of(figure, heading)
+        axes.update_datalim([(0, 0)], updatex=False)
+    return drawing_of(axes, heading)
 
 
 def error_by_place(sets: list[Mistakes], trained: int | None) -> Iterator[Picture]:
@@ -83,10 +62,11 @@ def error_by_length(sets: list[Mistakes], trained: int | None) -> Iterator[Pictu
     if objective.sign > 0:
         errors, label = 1 - scores, f"1 − {objective.title}" if sets[0].spec.ranking else "share that is wrong"
     line = _binned(lengths, errors, weights, _MOST_LENGTHS)
-    panel = _lines({"": line}, "Error by length", ("elements in the row", label), [trained] if trained else [], True)
-    caption = f"Over all the rows in the table. Past {_MOST_LENGTHS} lengths, neighbours share a point."
-    caption += " A row with places for its answer has more elements than its task's length." * sets[0].spec.per_element
-    yield Picture("Error by length", caption, [panel])
+    panel = _lines({"": line}, "Error by row size", ("elements in the row", label), [trained] if trained else [], True)
+    caption = f"Over all the rows in the table. Past {_MOST_LENGTHS} sizes, neighbours share a point."
+    if sets[0].spec.per_element:
+        caption += " A row's size counts all its elements, including any places for its answer."
+    yield Picture("Error by row size", caption, [panel])
 
 
 def _bias_by_offset(call: AttentionCall) -> np.ndarray | None:

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from permlab.inspection.attention_maps import attention_maps
-from permlab.inspection.mistakes import Mistakes
-from permlab.inspection.spelling import Spelling
 from permlab.nn import Predictor
 from permlab.objective import ranks_of
+from permlab.report.inspection.attention_maps import attention_maps
+from permlab.report.inspection.mistakes import Mistakes
+from permlab.report.inspection.spelling import Spelling
 from permlab.spec import UNSCORED, Batch
 from permlab.training.dry_run import is_about_length
 from permlab.training.outputs import tie_broken_outputs

@@ -17,7 +17,7 @@ from permlab.data.table import FileError
 from permlab.data.tasks.next_character import ids_of_text, ids_of_windows, windows_of_text
 from permlab.data.tasks.protocol import Coding
 from permlab.errors import SettingError
-from permlab.inspection.spelling import Spelling
+from permlab.report.inspection.spelling import Spelling
 from permlab.runs.folder import StoredRun
 from permlab.runs.plan import Plan
 from permlab.spec import Batch

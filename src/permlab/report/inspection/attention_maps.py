@@ -58,6 +58,7 @@ def attention_maps(predictor: Predictor, traced: Trace, elements: list[str], sid
                 "queries": labels(call, 1, steps[0]),
                 "keys": labels(call, 2, steps[1]),
                 "block": max(steps),
+                "query_block": steps[0],
                 "weights": base64.b64encode(weights.astype("<f2").tobytes()).decode(),
             }
         )

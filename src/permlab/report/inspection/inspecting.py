@@ -9,18 +9,18 @@ import torch
 
 from permlab.data.tasks.protocol import Coding
 from permlab.errors import PermlabError, SettingError, describe
-from permlab.inspection.inspection_figures import error_by_length, error_by_place, pe_pictures
-from permlab.inspection.mistakes import Mistakes
-from permlab.inspection.row_sets import Source, own_rows, rows_of_file, set_of
-from permlab.inspection.shown_rows import LONGEST_TRACED, RowViewer, row_of, traced
-from permlab.inspection.spelling import Spelling
 from permlab.nn import Predictor
 from permlab.nn.fixed_places import FixedPlaces
 from permlab.objective import objective_of
 from permlab.phrases import counted, those_that_apply
-from permlab.report.cells import number
 from permlab.report.drawing import styled
+from permlab.report.inspection.inspection_figures import error_by_length, error_by_place, pe_pictures
+from permlab.report.inspection.mistakes import Mistakes
+from permlab.report.inspection.row_sets import Source, own_rows, rows_of_file, set_of
+from permlab.report.inspection.shown_rows import LONGEST_TRACED, RowViewer, row_of, traced
+from permlab.report.inspection.spelling import Spelling
 from permlab.report.pages import render
+from permlab.report.table import number
 from permlab.runs.folder import StoredRun
 from permlab.spec import Batch
 from permlab.training.dry_run import is_about_length

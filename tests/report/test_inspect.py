@@ -12,8 +12,8 @@ import torch
 from lab import PLUGINS, ROOT
 
 import permlab
-from permlab.inspection.attention_maps import pooled
-from permlab.inspection.inspection_figures import _bias_by_offset
+from permlab.report.inspection.attention_maps import pooled
+from permlab.report.inspection.inspection_figures import _bias_by_offset
 from permlab.training.tracing import trace
 
 CHASES = ROOT / "examples/data/chases.csv"
@@ -60,7 +60,7 @@ def test_first_errors_and_the_table_match_a_plain_loop(lab):
     lab.train("task=mirror", "pe=rope", "task.test_lengths=[30]", "trainer.max_steps=60")
     (page, rows), model, metrics = inspected(lab), permlab.load(lab.folders()[0]), lab.results()[0]["metrics"]
     assert f"On length 30, the accuracy is {metrics['test/accuracy@30']:.3f}" in page
-    assert "Error by place" in page and "Error by length" in page
+    assert "Error by place" in page and "Error by row size" in page
     for row in rows:
         ids = ids_in(row["versions"][0])
         wrong = [at for at, each in enumerate(model(ids)[0].argmax(1)) if each != ids[0, -1 - at]]
