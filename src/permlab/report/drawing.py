@@ -83,7 +83,7 @@ def drawing_of(axes: Axes, title: str, name: str = "") -> Drawing:
     lines = title.count("\n") + 1 + math.ceil(sum(label.count("\n") + 1 for label in key) / columns)
     figure.set_figheight(figure.get_figheight() + LINE * lines)
     legend = figure.legend(key.values(), key, loc="outside upper center", ncols=columns, title=title)
-    legend.get_title().set(weight="bold", multialignment="center")
+    legend.get_title().set(size=10, multialignment="center")  # bold would be a second font, and slow to embed
 
     figure.get_layout_engine().execute(figure)
     figure.set_layout_engine(None)  # or each file would be laid out and drawn twice

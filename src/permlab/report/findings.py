@@ -18,13 +18,16 @@ def listed(setups: list[Setup], names: list[str]) -> str:
     return "; ".join(labels[:_MOST_LISTED]) + more
 
 
-def findings(test_set: TestSet, comparer: Comparer, differences: list[Difference]) -> str:
-    """One paragraph, on the scores at the greatest length. It starts with what no training can mend."""
+def findings(test_set: TestSet, comparer: Comparer, differences: list[Difference], against: str) -> str:
+    """One paragraph, on the scores at the greatest length. It starts with what no training can mend.
+
+    `against` is the baseline of the differences, such as "pe=rope".
+    """
     length = test_set.lengths[-1]
     sentences = [
         *_about_ceilings(test_set),
         (f"at length {length}, " if length else "") + _about_scores(test_set, comparer, length),
-        *_about_differences(test_set, [each for each in differences if each.length == length]),
+        *_about_differences(test_set, [each for each in differences if each.length == length], against),
         *_about_training(test_set),
     ]
     first, *rest = sentences
@@ -65,13 +68,12 @@ def _about_scores(test_set: TestSet, comparer: Comparer, length: int) -> str:
     return text + (f" These have no score there: {listed(absent, test_set.names)}." if absent else "")
 
 
-def _about_differences(test_set: TestSet, differences: list[Difference]) -> Iterator[str]:
+def _about_differences(test_set: TestSet, differences: list[Difference], against: str) -> Iterator[str]:
     tested = [each for each in differences if each.baseline and interval_text(each)]
     if len(tested) > _MOST_LISTED:
         found = [each.finding for each in tested]
         counts = ", ".join(f"{found.count(finding)} {finding}" for finding in (BETTER, WORSE, NOT_SHOWN))
-        baselines = list(dict.fromkeys(each.baseline for each in tested if each.baseline))
-        yield f"against {listed(baselines, test_set.names)}: {counts}."
+        yield f"against {against}: {counts}."
         return
     for each in tested:
         assert each.baseline

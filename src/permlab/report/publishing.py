@@ -22,6 +22,7 @@ from permlab.report.sweep_tables import differences_table, full_table, tuning_ta
 from permlab.report.sweep_verdict import comparisons
 from permlab.report.terminal import print_table, short_path
 from permlab.runs.integrity import FORMAT
+from permlab.runs.plan import shown
 from permlab.runs.writing import TABLE, ReportFolder, make_writable
 from permlab.verdict.findings_in_words import lines_about
 
@@ -57,6 +58,12 @@ class Report:
             return self._comparers[test_set].against(*self._baseline(test_set))
         return []
 
+    def _findings_on(self, test_set: TestSet) -> str:
+        name, value = self._baseline(test_set)
+        return findings(
+            test_set, self._comparers[test_set], self._differences[test_set], f"{name}={shown(name, value)}"
+        )
+
     def _summary(self) -> dict[str, Any]:
         results = self._results
         compared, without_verdict = comparisons({each.title: each.candidates for each in results.test_sets})
@@ -82,7 +89,7 @@ class Report:
             "comparisons": compared,
             "differences": differences,
             "ranking": ranking(results.test_sets),
-            "findings": [findings(each, self._comparers[each], self._differences[each]) for each in results.test_sets],
+            "findings": list(map(self._findings_on, results.test_sets)),
             "warnings": list(dict.fromkeys([*cautions_about(results), *without_verdict])),
         }
 
@@ -116,9 +123,9 @@ class Report:
     def print(self, console: Console, after_sweep: bool) -> None:
         """After a sweep, only its own runs are shown, and their failures have been."""
         results, summary = self._results, self.summary
-        shown = results.of_latest_sweep() if after_sweep else results
-        is_whole = len(shown.records) == len(results.records)
-        comparers = self._comparers if is_whole else {each: Comparer(each) for each in shown.test_sets}
+        own = results.of_latest_sweep() if after_sweep else results
+        is_whole = len(own.records) == len(results.records)
+        comparers = self._comparers if is_whole else {each: Comparer(each) for each in own.test_sets}
         if comparers:
             print_table(full_table(comparers), console)
         for test_set in comparers:
@@ -128,7 +135,7 @@ class Report:
                 print_table(differences_table(test_set, self._differences[test_set]), console)
         if self._shows_ranking and summary["ranking"]:
             print_table(ranking_table(summary["ranking"]), console)
-        if _has_one_seed(shown):
+        if _has_one_seed(own):
             console.print(_ONE_SEED)
         elif is_whole and not self._against and not summary["comparisons"]:
             for test_set, paragraph in zip(comparers, summary["findings"], strict=True):
@@ -143,10 +150,10 @@ class Report:
             console.print(where + _in_words(comparison), style="bold")
             for line in lines_about(comparison):
                 console.print(line)
-        if after_sweep and len(shown.records) == 1 and comparers:
-            if reading := shown.records[0].symmetry.reading:
+        if after_sweep and len(own.records) == 1 and comparers:
+            if reading := own.records[0].symmetry.reading:
                 console.print(reading)
-            console.print(f"Run folder: {short_path(shown.records[0].folder)}")
+            console.print(f"Run folder: {short_path(own.records[0].folder)}")
 
 
 def _has_one_seed(results: Results) -> bool:
