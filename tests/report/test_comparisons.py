@@ -154,6 +154,50 @@ def test_a_rate_at_which_a_seed_diverged_is_not_chosen_and_ends_the_grid(lab):
     assert "0.600 (chosen)" in out and "edge" not in out
 
 
+def test_a_null_setting_is_a_value_like_any_other(lab):
+    for clip, score in {None: 0.6, 1: 0.9}.items():
+        store(lab, {"rope": [score] * 3, "alibi": [score] * 3}, config={"trainer": {"gradient_clip_val": clip}})
+    failed = {"status": "failed", "error": "NaN", "config": {"trainer": {"gradient_clip_val": 1}}}
+    scored_run(lab.out, "rope", 3, level(0), **failed)
+    assert permlab.read_results(lab.out).compare("pe", against="rope").difference.tolist() == [0] * 4
+    lines = [line for line in report(lab)[0].splitlines() if line.startswith("rope")]
+    assert [("null" in line, "(1 failed)" in line) for line in lines] == [(True, False), (False, True)]
+
+
+def test_the_seeds_that_survive_do_not_make_a_winner(lab):
+    store(lab, {"rope": [0.6] * 4, "alibi": [0.9] * 3})
+    scored_run(lab.out, "alibi", 3, level(0), status="failed", error="NaN")
+    results = permlab.read_results(lab.out)
+    assert line_of(results, "alibi").finding == line_of(results, "rope", against="alibi").finding == "not shown"
+    assert "textbf" not in results.to_latex() and "failed" in results.to_latex()
+
+
+def test_rates_are_chosen_on_the_seeds_that_they_share(lab):
+    for lr, validation in {0.01: [0.9, 0.7, 0.7], 0.1: [0.8]}.items():
+        for seed, score in enumerate(validation):
+            scored_run(lab.out, "rope", seed, level(0.5), score, lr)
+    assert set(permlab.read_results(lab.out).scores.query("chosen")["optimizer.lr"]) == {0.01}
+
+
+def test_nothing_is_tuned_on_validation_rows_that_are_the_test_rows(lab):
+    for lr in (0.01, 0.1):
+        training = {"validation": {"val/accuracy": lr}, "validation_digest": "same", "test_digest": "same"}
+        scored_run(lab.out, "rope", 0, level(lr), lr=lr, training=training)
+    assert "optimizer.lr was not tuned" in report(lab)[0] and all(cell["chosen"] for cell in lab.summary()["cells"])
+
+
+def test_a_metric_may_have_a_number_in_its_name(lab):
+    names = ["accuracy", "accuracy@10", "recall@10", "recall@10@10"]
+    scored_run(lab.out, "rope", 0, {f"test/{name}": level(0.5) for name in names})
+    scores = permlab.read_results(lab.out).scores.fillna(0)
+    assert scores.query("metric == 'recall@10'").length.tolist() == [0, 10]
+
+
+def test_a_rate_is_compared_while_the_optimiser_is_tuned(lab):
+    lab.train("-m", "optimizer=adamw,sgd", "optimizer.lr=0.01,0.1", "audit=false")
+    assert permlab.read_results(lab.out).compare("optimizer.lr", against=0.01)["optimizer.lr"].tolist() == [0.01, 0.1]
+
+
 def test_a_sweep_remembers_its_tune_and_trains_nothing_for_it(lab):
     settings = ["-m", "model.layers=1,2", "audit=false"]
     lab.train(*settings)

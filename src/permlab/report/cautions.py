@@ -17,6 +17,12 @@ def cautions_about(results: Results) -> list[str]:
     for fault in sorted(set().union(*faults.values())):
         faulty = [setup for setup in setups if fault in faults[setup]]
         found.append(f"The audit found the fault {fault} in: {listed(faulty, varying(setups))}.")
+    for test_set in results.test_sets:
+        if test_set.cannot_tune:
+            found.append(
+                f"On {test_set.title} the validation rows are the test rows, so {', '.join(test_set.cannot_tune)} was "
+                "not tuned, and each value has a line of its own."
+            )
     for name in disagreements(code_of(result) | result.plan.fingerprint.data for result in finished):
         found.append(f"These runs come from different versions of {PurePath(name).name}: compare them with care.")
 

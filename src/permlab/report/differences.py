@@ -9,7 +9,7 @@ import numpy as np
 from permlab.errors import PermlabError
 from permlab.report.runs import Run, is_under
 from permlab.report.scores import TestSet
-from permlab.report.setups import Setup
+from permlab.report.setups import Setup, agree
 from permlab.runs.integrity import DamagedRunError
 from permlab.runs.plan import shown
 from permlab.scoring.intervals import ALPHA, MOST_SEEDS, RowNoise, paired_margin
@@ -32,6 +32,12 @@ class Difference(NamedTuple):
     finding: str = NOT_SHOWN
     seeds_needed: int | None = None
     remark: str = ""  # why nothing is shown
+
+
+class _Rows(NamedTuple):
+    group: np.ndarray
+    weight: np.ndarray
+    value: np.ndarray
 
 
 def has_value(settings: dict[str, Any], name: str, value: Any) -> bool:
@@ -81,20 +87,25 @@ class Comparer:
         scored = self._test_set.at(length, self._metric)
         if len(scored) < 2:
             return None
-        leader, *others = sorted(scored, key=lambda setup: -self._metric.sign * scored[setup].mean)
+        leader, *others = self._test_set.ranked(length, self._metric)
         differences = (self._difference(Difference(setup, leader, length), scored, len(others)) for setup in others)
         return leader if all(each.finding == WORSE for each in differences) else None
 
     def _partners(self, setup: Setup, baselines: list[Setup], name: str) -> list[Setup]:
         """The baselines that agree with `setup` in each other setting that applies to both."""
-        others = [each for each in self._test_set.names if setup.value(each) and not is_under(each, [name, "version"])]
-        return [one for one in baselines if all(one.value(each) in ("", setup.value(each)) for each in others)]
+        others = [each for each in self._test_set.names if each not in (name, "version")]
+        # Models of one depth meet each other, but a PE need not have the baseline's pe.base.
+        outside = [each for each in others if not is_under(each, [name])]
+        same = [baseline for baseline in baselines if agree(setup, baseline, others)]
+        return same or [baseline for baseline in baselines if agree(setup, baseline, outside)]
 
     def _difference(self, pair: Difference, scored: dict[Any, Any], pairs: int) -> Difference:
         """Fill in `pair`, which is one of that many `pairs`."""
-        if pair.setup not in scored or pair.baseline not in scored:
+        baseline = pair.baseline
+        assert baseline
+        if pair.setup not in scored or baseline not in scored:
             return pair._replace(remark="no score" if pair.setup not in scored else "the baseline has no score")
-        own, theirs = (_by_seed(scored[each]) for each in (pair.setup, pair.baseline))
+        own, theirs = (_by_seed(scored[each]) for each in (pair.setup, baseline))
         seeds = [seed for seed in own if seed in theirs]
         if not seeds:
             return pair._replace(seeds=0, remark="no seed in common")
@@ -110,29 +121,32 @@ class Comparer:
             return pair._replace(remark=f"no interval: {error.path.parent.name}/{error.path.name} {error.problem}")
         except PermlabError as error:
             return pair._replace(remark=f"no interval: {error}")
-        groups, weights, _ = rows[0][0]
-        if not all(np.array_equal(each[0], groups) for side in rows for each in side):
+        groups, weights = rows[0][0].group, rows[0][0].weight
+        if not all(np.array_equal(each.group, groups) for side in rows for each in side):
             return pair._replace(remark="no interval: the runs list their test rows differently")
-        by_row = np.array([first[2] - second[2] for first, second in zip(*rows, strict=True)])
+        by_row = np.array([first.value - second.value for first, second in zip(*rows, strict=True)])
         if len(set(groups[weights > 0])) < 2 or not np.isfinite(by_row).all():
-            return pair._replace(remark="no interval: too few independent test rows")
+            return pair._replace(remark="no interval: too few independent test rows for this metric")
         sign = self._metric.sign
         noise = RowNoise(groups, weights, row_size=1 if sign > 0 else abs(scores[1].mean()))
         margin, seeds_needed = paired_margin(by_seed, by_row, noise, ALPHA / pairs)
 
         most = 1 if sign > 0 and self._metric.name in BUILT_IN else math.inf
         pair = pair._replace(low=max(pair.difference - margin, -most), high=min(pair.difference + margin, most))
+        is_ahead = sign * pair.difference > 0
+        if self._test_set.failures[pair.setup if is_ahead else baseline]:
+            return pair._replace(remark="some seeds of the one that leads failed")
         if abs(pair.difference) > margin:
-            return pair._replace(finding=BETTER if sign * pair.difference > 0 else WORSE)
+            return pair._replace(finding=BETTER if is_ahead else WORSE)
         if seeds_needed:
             return pair._replace(seeds_needed=seeds_needed, remark=f"about {seeds_needed} seeds would settle it")
         return pair._replace(remark=f"{MOST_SEEDS} seeds would not settle it on these test rows")
 
-    def _read_rows(self, run: Run, length: int) -> np.ndarray:
+    def _read_rows(self, run: Run, length: int) -> _Rows:
         rows = run.on_disk.scores_by_row(f"test/{self._metric.name}" + (f"@{length}" if length else ""))
         if rows is None:
             raise PermlabError("a run stored no scores by row for this, so train it again")
-        return rows.astype(np.float64)
+        return _Rows(*rows.astype(np.float64))
 
 
 def _by_seed(means: Any) -> dict[Any, tuple[float, Run]]:

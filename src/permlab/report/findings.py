@@ -79,8 +79,8 @@ def _about_differences(test_set: TestSet, differences: list[Difference], against
         assert each.baseline
         option, baseline = (listed([setup], test_set.names) for setup in (each.setup, each.baseline))
         remark = f" ({each.remark})" if each.remark else ""
-        size = f"{signed(each.difference)}, from {interval_text(each)}"
-        yield f"against {baseline}, {option} has {size}: {each.finding}{remark}."
+        size = f"{signed(each.difference)}, with a 95% interval of {interval_text(each)}"
+        yield f"against {baseline}, {option} differs by {size}: {each.finding}{remark}."
 
 
 def _about_training(test_set: TestSet) -> Iterator[str]:
@@ -90,7 +90,7 @@ def _about_training(test_set: TestSet) -> Iterator[str]:
         room = abs(float(test_set.metric.sign > 0) - line.chance)
         gain = test_set.metric.sign * (line.mean - line.chance)
         # Among many classes, a small score may yet be several times chance.
-        if gain < _NEAR_CHANCE * min(room, line.chance / _NEAR_CHANCE) and set(setup.groups) == {"trivial"}:
+        if gain < min(_NEAR_CHANCE * room, line.chance) and set(setup.groups) == {"trivial"}:
             stuck.append(setup)
     if stuck:
         yield f"these are near chance though they see order, so train longer: {listed(stuck, test_set.names)}."

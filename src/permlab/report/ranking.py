@@ -17,6 +17,8 @@ def ranking(test_sets: list[TestSet]) -> list[dict[str, Any]]:
     """A line for each PE, best first. A contest is a test set at a longer length, with all but the PE equal."""
     setups = [setup for test_set in test_sets for setup in test_set.setups]
     names = ["pe", *(name for name in varying(setups) if is_under(name, _OF_THE_PE) and name != "pe")]
+    if any("version" in test_set.names for test_set in test_sets):
+        names.append("version")
     lines = []
     for test_set in test_sets:
         others = [name for name in test_set.names if not is_under(name, [*_OF_THE_PE, "version"])]

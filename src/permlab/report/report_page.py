@@ -19,7 +19,7 @@ from permlab.report.sweep_tables import (
 )
 from permlab.report.verdict_figures import verdict_pictures
 
-_USUAL_SETTINGS = """model pe mask pool model.layers model.width model.heads task.length task.min_length task.answer
+_USUAL_SETTINGS = """model pe mask pool model.layers model.width model.heads task.length task.answer
     trainer.max_steps data.batch_size optimizer.lr"""
 
 
@@ -87,7 +87,7 @@ def _about_task(setup: Setup) -> str:
     what = "a class" if setup.objective.has_classes else "a number"
     if setup.settings.get("task.next"):
         what = "what comes next"
-    if not setup.value("task.path"):
+    if not setup.settings.get("task.path"):
         return f"Predict {what} for {each} of the task `{setup.value('task')}`."
-    column = f", as given in `{setup.value('task.label')}`," if setup.value("task.label") else ""
+    column = f", as given in `{setup.value('task.label')}`," if setup.settings.get("task.label") is not None else ""
     return f"Predict {what}{column} for {each} in `{setup.value('task.path')}`."

@@ -42,6 +42,7 @@ class Results:
     damaged: list[DamagedRunError]  # for each result that cannot be read, with its path within the folder
     latest: Manifest | None = None
     tune: Sequence[str] = TUNED_BY_DEFAULT
+    compared: str = ""  # a setting that is not tuned, whatever `tune` says
 
     @classmethod
     def read(cls, folder: Path, latest: Manifest | None = None) -> "Results":
@@ -139,7 +140,8 @@ class Results:
 
     @cached_property
     def test_sets(self) -> list[TestSet]:
-        return [TestSet(title, setups, self.tune, self.failed) for title, setups in by_test_set(self.records).items()]
+        titled = by_test_set(self.records)
+        return [TestSet(title, setups, self.tune, self.failed, self.compared) for title, setups in titled.items()]
 
     @property
     def candidates(self) -> list[Setup]:
@@ -177,12 +179,11 @@ class Results:
     def for_comparing(self, name: str, against: Any) -> "Results":
         """These results without `name` among the tuned settings. Raise SettingError if it cannot be compared."""
         baselines = self.matching(name, [against])
-        if not baselines.test_sets:
+        if baselines.failed == baselines.records:
             raise SettingError(f"Every run with {name}={shown(name, against)} has failed, so it is no baseline.")
         if is_under(name, [*OF_THE_TEST_SET, "seed"]):
             raise SettingError(f"{name} cannot be compared: a difference needs the same test rows and seeds.")
-        tuned = {each for test_set in self.test_sets for each in test_set.tuned}
-        results = replace(self, tune=sorted(tuned - {name})) if name in tuned else self
+        results = replace(self, compared=name)
         if all(len(group_by(test_set.setups, [name])) == 1 for test_set in results.test_sets):
             raise SettingError(
                 f"There is nothing to compare: on the same test rows, all runs have one value of {name}."

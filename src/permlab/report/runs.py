@@ -13,7 +13,7 @@ from permlab.runs.plan import digest, renamed
 from permlab.runs.result import Result, Symmetry
 from permlab.scoring.metrics import Metric
 
-# A run that differs from another only in these has more or fewer scores, and no other ones.
+# These add scores to a run, and leave its other scores as they are.
 _MORE_SCORES = ("audit", "probe", "metrics", "task.test_lengths")
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from permlab.report.runs import Run, is_under
-from permlab.report.setups import Setup, varying
-from permlab.report.tuning import best_on_validation, is_at_edge
+from permlab.report.setups import Setup, group_by, varying
+from permlab.report.tuning import is_at_edge, runs_like, validation_scores
 from permlab.runs.result import Result
 from permlab.scoring.metrics import BUILT_IN, Metric
 
@@ -26,18 +26,36 @@ class TestSet:
         grids: For each of `setups`, the candidates that it was chosen from.
         names: The settings that tell `setups` apart.
         tuned: The settings that were chosen on validation.
+        cannot_tune: Those that would have been, were the validation rows not the test rows.
+        validation: The scores by which the candidates were chosen.
+        failures: How many runs of each of `setups` failed.
         metric: The one that is shown first, and that setups are compared by.
         scores: A line for each candidate, seed, length and metric.
     """
 
-    def __init__(self, title: str, candidates: list[Setup], tune: Sequence[str], failed: list[Run]) -> None:
+    def __init__(
+        self, title: str, candidates: list[Setup], tune: Sequence[str], failed: list[Run], compared: str
+    ) -> None:
+        """`tune` has the settings, or their sections, to choose on validation. `compared` is never among them."""
         self.title = title
         self.candidates = candidates
         self.objective = candidates[0].objective
-        self.tuned = [name for name in varying(candidates) if is_under(name, tune)]
-        self.names = [name for name in varying(candidates) if name not in self.tuned]
-        self.grids = best_on_validation(candidates, self.tuned, failed)
+        names = varying(candidates)
+        to_tune = [name for name in names if is_under(name, tune) and name != compared]
+        training = candidates[0].result.training
+        is_validated_on_test_rows = training.test_digest and training.test_digest == training.validation_digest
+        self.cannot_tune = to_tune if is_validated_on_test_rows else []
+        self.tuned = [] if is_validated_on_test_rows else to_tune
+        self.names = [name for name in names if name not in self.tuned]
+
+        self.grids: dict[Setup, list[Setup]] = {}
+        self.validation: dict[Setup, tuple[float, ...]] = {}
+        for grid in group_by(candidates, self.names):
+            on_validation = validation_scores(grid, failed)
+            self.grids[max(on_validation, key=on_validation.__getitem__)] = grid
+            self.validation |= on_validation
         self.setups = list(self.grids)
+        self.failures = {setup: len(runs_like(setup, failed)) for setup in self.setups}
         self._failed = failed
 
         results = [run.result for setup in candidates for run in setup.all_runs]
@@ -74,6 +92,11 @@ class TestSet:
         found = {setup: self.means.get((setup, (metric or self.metric).name, length)) for setup in self.setups}
         return {setup: line for setup, line in found.items() if line and line.scored == line.seeds}
 
+    def ranked(self, length: int, metric: Metric | None = None) -> list[Setup]:
+        """The setups of `at`, from the best mean down. That order is no finding."""
+        scored = self.at(length, metric)
+        return sorted(scored, key=lambda setup: -(metric or self.metric).sign * scored[setup].mean)
+
     def by_length(self) -> dict[int, dict[Setup, Any]]:
         """`at` for each length. The ordinary test rows are among them only if they have one length."""
         found = {length: self.at(length) for length in self.lengths[1:]}
@@ -106,7 +129,8 @@ def _lines_of(setup: Setup, run: Run) -> list[tuple[Any, ...]]:
         metric = name.removeprefix("test/")
         length = ORDINARY
         start, _, end = metric.rpartition("@")
-        if start and f"{run.result.metric}@{end}" in run.result.metrics:  # a metric may itself be called recall@5
+        # A metric may itself be called recall@5.
+        if {f"test/{start}", f"{run.result.metric}@{end}"} <= run.result.metrics.keys():
             metric, length = start, int(end)
         chance = _chance(run.result, metric, length)
         lines.append((setup, run, run.seed, length, metric, score, chance))

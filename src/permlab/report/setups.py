@@ -2,14 +2,14 @@
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
 from permlab.objective import Objective
 from permlab.report.runs import Run, is_under
-from permlab.runs.plan import GROUPS, shown
+from permlab.runs.plan import GROUPS, PARTS, shown
 from permlab.runs.result import Result
 from permlab.scoring.metrics import Metric
 
@@ -43,14 +43,20 @@ class Setup:
         return self.result.objective
 
     @property
+    def task_name(self) -> str:
+        """The name of its file, or else of its task."""
+        return self.value("task.path" if self.settings.get("task.path") else "task")
+
+    @property
     def training_length(self) -> int:
         """The longest, or 0 if the task has no such setting."""
         length = self.settings.get("task.length")
         return length if isinstance(length, int) else 0
 
-    def validation_score(self, metric: Metric | None = None) -> tuple[float, ...]:
-        """The mean of its runs' `validation_score`."""
-        return tuple(map(statistics.fmean, zip(*(run.validation_score(metric) for run in self.runs), strict=True)))
+    def validation_score(self, metric: Metric | None = None, seeds: Container[Any] = ()) -> tuple[float, ...]:
+        """The mean of `validation_score` over its runs, or over those with one of `seeds`."""
+        scores = [run.validation_score(metric) for run in self.runs if not seeds or run.seed in seeds]
+        return tuple(map(statistics.fmean, zip(*scores, strict=True)))
 
     @property
     def is_audited(self) -> bool:
@@ -73,13 +79,14 @@ class Setup:
 
     @property
     def cap(self) -> float | None:
-        """The ceiling, if it is not loose and blindness has lowered it."""
+        """The ceiling, if blindness has lowered it and most test rows are reorderings that the model confuses."""
         is_lowered = self.ceiling != (self.runs[0].symmetry.ceiling_seeing_all or 1)
         return self.ceiling if is_lowered and self.all_have("ceiling_informative") else None
 
     def value(self, name: str) -> str:
         """A setting as it would be typed, or nothing if it does not apply."""
-        return "" if self.settings.get(name) is None else shown(name, self.settings[name])
+        applies = name in self.settings if "." in name else self.settings.get(name) is not None
+        return shown(name, self.settings[name]) if applies else ""
 
     def label(self, names: Sequence[str]) -> str:
         return " ".join(f"{name}={self.value(name)}" for name in names if self.value(name))
@@ -95,12 +102,31 @@ def group_by(items: Sequence[_Item], names: Sequence[str]) -> list[list[_Item]]:
     return list(groups.values())
 
 
+def agree(first: Run | Setup, second: Run | Setup, names: Iterable[str]) -> bool:
+    """Return True if two runs or setups are the same in each of these settings that applies to both.
+
+    A PE does not apply to a model that ignores it, nor pe.base to a PE without one. A null value does apply.
+    """
+    for name in names:
+        section = name.partition(".")[0]
+        options = [first.settings.get(section), second.settings.get(section)]
+        is_ignored = section in PARTS and None in options
+        is_in_both = name in first.settings and name in second.settings
+        applies = not is_ignored and (is_in_both or name == section or options[0] == options[1])
+        if applies and first.settings.get(name) != second.settings.get(name):
+            return False
+    return True
+
+
 def setting_names(items: Sequence[_Item]) -> list[str]:
     return list(dict.fromkeys(name for item in items for name in item.settings))
 
 
 def varying(setups: Sequence[Setup]) -> list[str]:
-    """The settings that tell these setups apart, without those that merely come with an option, as pe.base does."""
+    """The settings that tell these setups apart.
+
+    For pe=rope,alibi that is ["pe"]: pe.base differs too, but merely comes with RoPE. With pe.base=100,1000 it counts.
+    """
 
     def differs(name: str, within: list[str]) -> bool:
         return len(group_by(setups, [*within, name])) > len(group_by(setups, within))
@@ -110,10 +136,10 @@ def varying(setups: Sequence[Setup]) -> list[str]:
     for name in candidates:
         section = name.partition(".")[0]
         if name in GROUPS:
-            is_its_own = len({setup.value(name) for setup in setups} - {""}) > 1
+            is_swept = len({setup.value(name) for setup in setups} - {""}) > 1
         else:
-            is_its_own = differs(name, ["task", section] if section in GROUPS else ["task"])
-        if is_its_own:
+            is_swept = differs(name, ["task", section] if section in GROUPS else ["task"])
+        if is_swept:
             names.append(name)
     for name in candidates:  # and whatever else it takes to give each setup a label of its own
         if differs(name, names):
@@ -122,10 +148,10 @@ def varying(setups: Sequence[Setup]) -> list[str]:
 
 
 def by_test_set(runs: list[Run]) -> dict[str, list[Setup]]:
-    """The finished runs as setups, under a title for each set of test rows."""
+    """The finished runs as setups, under a title for each set of test rows, such as "sorted task.length=20"."""
     finished = [run for run in runs if run.result.error is None]
     names = [name for name in setting_names(finished) if is_under(name, OF_THE_TEST_SET)]
-    namesakes = defaultdict(list)
+    by_task_name = defaultdict(list)
     for alike in group_by(finished, names):
         # `init_from` may move rows to training. A run that does not say which rows it tested is taken to agree.
         usual = next(filter(None, (run.result.training.test_digest for run in alike)), None)
@@ -134,15 +160,15 @@ def by_test_set(runs: list[Run]) -> dict[str, list[Setup]]:
             data = run.result.plan.fingerprint.data
             by_rows[run.result.training.test_digest or usual, run.result.metric, *data.values()].append(run)
         for setups in map(_setups_of, by_rows.values()):
-            namesakes[setups[0].value("task.path") or setups[0].value("task")].append(setups)
+            by_task_name[setups[0].task_name].append(setups)
 
     titled = {}
-    for task, test_sets in namesakes.items():
+    for task, test_sets in by_task_name.items():
         differing = [name for name in varying([setups[0] for setups in test_sets]) if name in names]
         titles = [f"{task} {setups[0].label(differing)}".strip() for setups in test_sets]
         for index, title in enumerate(titles):
-            version = f" (version {titles[: index + 1].count(title)})" if titles.count(title) > 1 else ""
-            titled[title + version] = test_sets[index]
+            number = f" (rows {titles[: index + 1].count(title)})" if titles.count(title) > 1 else ""
+            titled[title + number] = test_sets[index]
     return titled
 
 

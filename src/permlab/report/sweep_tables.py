@@ -26,7 +26,8 @@ def score_text(test_set: TestSet, setup: Setup, metric: str, length: int = ORDIN
         return "n/a" if line else ""
     spread = f" ± {number(line.sd, like=line.mean)}" if line.seeds > 1 else ""
     fewer_seeds = f" ({counted(line.seeds, 'seed')})" if line.seeds < len(setup.runs) else ""
-    return number(line.mean) + spread + fewer_seeds
+    failures = f" ({test_set.failures[setup]} failed)" if test_set.failures[setup] else ""
+    return number(line.mean) + spread + (failures or fewer_seeds)
 
 
 def _leading_score(test_set: TestSet, comparer: Comparer, setup: Setup, length: int) -> str:
@@ -110,11 +111,11 @@ def full_table(comparers: dict[TestSet, Comparer]) -> Table:
         f"In every line: {', '.join(constants)}.": constants,
         f"Chosen on validation: {', '.join(tuned)}.": tuned,
         _EDGE: "(edge)" in texts,
-        "@N: the first score on rows of length N. It is n/a where a model has none.": lengths,
+        "@N: the score before it, on rows of length N. It is n/a where a model has none.": lengths,
         f"generalise: the seeds that get {GENERALISES:.0%} of the longest rows wholly right.": (
             "generalise" in table.headings
         ),
-        "ceiling: the best accuracy on these test rows for any model that is so blind.": "ceiling" in table.headings,
+        "ceiling: the best accuracy on these test rows for any model with that blindness.": "ceiling" in table.headings,
         "version: the runs come from different code.": "version" in names,
     }
     return table._replace(notes=those_that_apply(notes))
@@ -185,21 +186,24 @@ def tuning_table(test_set: TestSet) -> Table:
     cells = []
     for best, grid in test_set.grids.items():
         for candidate in grid:
-            score = candidate.result.monitor.sign * candidate.validation_score()[0]
-            text = (number(score) if math.isfinite(score) else "n/a") + (" (chosen)" if candidate is best else "")
+            text = "some seeds failed"
+            if candidate in test_set.validation:
+                score = candidate.result.monitor.sign * test_set.validation[candidate][0]
+                text = (number(score) if math.isfinite(score) else "n/a") + (" (chosen)" if candidate is best else "")
             cells.append((display_name(best, test_set.names), candidate.label(test_set.tuned), text))
-    return _pivot("Setup", cells, [f"Mean validation {' or '.join(monitors)} on {test_set.title}."])
+    return _pivot(
+        "Setup",
+        cells,
+        [f"Mean validation {' or '.join(monitors)} on {test_set.title}, over the seeds that a line's values share."],
+    )
 
 
-def signed(value: float, like: float | None = None) -> str:
-    return "" if math.isnan(value) else ("+" if value > 0 else "") + number(value, like)
+def signed(value: float) -> str:
+    return "" if math.isnan(value) else ("+" if value > 0 else "") + number(value)
 
 
 def interval_text(difference: Difference) -> str:
-    if math.isnan(difference.low):
-        return ""
-    like = max(abs(difference.low), abs(difference.high))
-    return f"{signed(difference.low, like)} to {signed(difference.high, like)}"
+    return "" if math.isnan(difference.low) else f"{signed(difference.low)} to {signed(difference.high)}"
 
 
 def differences_table(test_set: TestSet, differences: list[Difference]) -> Table:

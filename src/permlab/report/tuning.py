@@ -1,11 +1,10 @@
 """Choosing each setup's hyperparameters on the validation rows."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from permlab.errors import SettingError, suggestion
 from permlab.report.runs import Run, is_under
-from permlab.report.setups import OF_THE_TEST_SET, Setup, group_by, varying
+from permlab.report.setups import OF_THE_TEST_SET, Setup, agree
 
 TUNED_BY_DEFAULT = ("optimizer", "scheduler")
 # These change the rows or the score by which the choice would be made, or are no choice of the user's.
@@ -29,26 +28,23 @@ def checked_tune(tune: Any, runs: list[dict[str, Any]]) -> list[str] | None:
     return names
 
 
-def best_on_validation(candidates: list[Setup], tuned: Sequence[str], failed: list[Run]) -> dict[Setup, list[Setup]]:
-    """For the candidates that differ only in the `tuned` settings: the best by its mean validation score, and them.
+def validation_scores(grid: list[Setup], failed: list[Run]) -> dict[Setup, tuple[float, ...]]:
+    """The mean validation score of each candidate that can be chosen, over the seeds that they all have.
 
-    One with a failed run comes last, since the mean of its other seeds would flatter it.
+    One with a failed run cannot, unless all have one, since the mean of its other seeds would flatter it.
     """
-
-    def criterion(setup: Setup) -> tuple[bool, tuple[float, ...]]:
-        return not _runs_like(setup, failed, []), setup.validation_score()
-
-    others = [name for name in varying(candidates) if name not in tuned]
-    return {max(grid, key=criterion): grid for grid in group_by(candidates, others)}
+    eligible = [setup for setup in grid if not runs_like(setup, failed)] or grid
+    shared = set.intersection(*({run.seed for run in setup.runs} for setup in eligible))
+    return {setup: setup.validation_score(seeds=shared) for setup in eligible}
 
 
 def is_at_edge(name: str, best: Setup, grid: list[Setup], failed: list[Run]) -> bool:
     """Return True if the chosen value of a numeric setting is the least or the greatest that was tried, and not 0."""
-    tried = [each.settings.get(name) for each in [*grid, *_runs_like(best, failed, [name])]]
+    tried = [each.settings.get(name) for each in [*grid, *runs_like(best, failed, except_in=name)]]
     numbers = {value for value in tried if isinstance(value, int | float) and not isinstance(value, bool)}
     return len(numbers) > 1 and best.settings.get(name) in {min(numbers), max(numbers)} - {0}
 
 
-def _runs_like(setup: Setup, runs: list[Run], except_in: list[str]) -> list[Any]:
-    settings = {name: value for name, value in setup.settings.items() if value is not None and name not in except_in}
-    return [run for run in runs if settings.items() <= run.settings.items()]
+def runs_like(setup: Setup, runs: list[Run], except_in: str = "") -> list[Any]:
+    """Those of `runs` that have the setup's settings."""
+    return [run for run in runs if agree(setup, run, {*setup.settings, *run.settings} - {except_in})]

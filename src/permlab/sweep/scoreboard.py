@@ -56,9 +56,7 @@ def write_scoreboard(results: Results, new_runs: set[Path] | None = None) -> Non
 def _score_lines(test_set: TestSet) -> list[tuple[str, str]]:
     """Each setup's name and score at the greatest length, from the best mean down, or why it has no score."""
     length = test_set.lengths[-1]
-    scored = test_set.at(length)
-    ranked = sorted(scored, key=lambda setup: -test_set.metric.sign * scored[setup].mean)
-    texts = {setup: score_text(test_set, setup, test_set.metric.name, length) for setup in ranked}
+    texts = {setup: score_text(test_set, setup, test_set.metric.name, length) for setup in test_set.ranked(length)}
     for setup in test_set.setups:
         reasons = (run.result.why_no_score.get(str(length)) for run in setup.all_runs)
         texts.setdefault(setup, next(filter(None, reasons), "no score"))
@@ -98,8 +96,7 @@ def text_card(title: str, lines: list[tuple[str, str]], colour: str = "black") -
 def _curves(test_set: TestSet, colours: dict[Setup, str]) -> Figure:
     """The setups with the best means at the greatest length."""
     by_length = test_set.by_length()
-    longest = test_set.at(test_set.lengths[-1])
-    ranked = sorted(longest, key=lambda setup: -test_set.metric.sign * longest[setup].mean)
+    ranked = test_set.ranked(test_set.lengths[-1])
     figure = Figure((_WIDTH / 100, _HEIGHT / 100), layout="constrained")
     axes = figure.add_subplot(xscale="log", xlabel="test length", ylabel=test_set.title_of(test_set.metric.name))
     for setup, marker in zip(dict.fromkeys([*ranked, *test_set.setups]), "o^sDvx"[:_MOST_CURVES], strict=False):

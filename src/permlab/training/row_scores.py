@@ -1,4 +1,4 @@
-"""Each test row's part in each score, from which a report gets the test rows' share of an interval."""
+"""Scores row by row, from which a report works out how much a difference depends on the choice of test rows."""
 
 import warnings
 
