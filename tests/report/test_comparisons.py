@@ -62,7 +62,7 @@ def test_seeds_that_agree_leave_the_test_rows_share(lab, size):
     line = line_of(permlab.read_results(lab.out), "alibi")
     expected = stats.ttest_rel(alibi.astype(float), rope.astype(float)).confidence_interval()
     assert (line.low, line.high) == pytest.approx(tuple(expected), abs=0.003)
-    assert "would not settle it on these test rows" in line.remark
+    assert "more or harder test rows" in line.remark
 
 
 @pytest.mark.parametrize(("metric", "finding", "best"), [("accuracy", "better", "ALiBi"), ("mae", "worse", "RoPE")])
@@ -196,6 +196,14 @@ def test_a_metric_may_have_a_number_in_its_name(lab):
 def test_a_rate_is_compared_while_the_optimiser_is_tuned(lab):
     lab.train("-m", "optimizer=adamw,sgd", "optimizer.lr=0.01,0.1", "audit=false")
     assert permlab.read_results(lab.out).compare("optimizer.lr", against=0.01)["optimizer.lr"].tolist() == [0.01, 0.1]
+
+
+def test_a_further_seed_is_shown_with_the_earlier_ones(lab):
+    settings = ["-m", "pe=rope,alibi", "audit=false"]
+    lab.train(*settings, "optimizer.lr=0.01,0.1", "seed=0")
+    out = lab.train(*settings, "optimizer.lr=0.01,0.1", "seed=1").out
+    assert "seeds 2" in out and "one seed" not in out and "Against pe=rope" in out
+    assert all("optimizer.lr=" in folder.name for folder in lab.folders())
 
 
 def test_a_sweep_remembers_its_tune_and_trains_nothing_for_it(lab):

@@ -70,6 +70,9 @@ def test_a_further_length_has_its_own_chance(lab):
     # The largest of n uniform values lies about 100 ln 2 / n from its median.
     chances = lab.results()[0]["chance_by_length"]
     assert chances["60"] == pytest.approx(100 * math.log(2) / 60, rel=0.12)
+    assert (
+        f"Chance there is {chances['60']:.3f}" in findings(lab) and f"chance @60 {chances['60']:.3f}" in report(lab)[0]
+    )
     assert f"{chances['10']:.3f} & {chances['60']:.3f}" in (lab.out / "exports/max-value-table.tex").read_text()
 
 

@@ -12,7 +12,7 @@ from permlab.report.scores import TestSet
 from permlab.report.setups import Setup, agree
 from permlab.runs.integrity import DamagedRunError
 from permlab.runs.plan import shown
-from permlab.scoring.intervals import ALPHA, MOST_SEEDS, RowNoise, paired_margin
+from permlab.scoring.intervals import ALPHA, RowNoise, paired_margin
 from permlab.scoring.metrics import BUILT_IN, Metric
 
 BETTER, WORSE, NOT_SHOWN = "better", "worse", "not shown"
@@ -140,7 +140,7 @@ class Comparer:
             return pair._replace(finding=BETTER if is_ahead else WORSE)
         if seeds_needed:
             return pair._replace(seeds_needed=seeds_needed, remark=f"about {seeds_needed} seeds would settle it")
-        return pair._replace(remark=f"{MOST_SEEDS} seeds would not settle it on these test rows")
+        return pair._replace(remark="it needs more or harder test rows")
 
     def _read_rows(self, run: Run, length: int) -> _Rows:
         rows = run.on_disk.scores_by_row(f"test/{self._metric.name}" + (f"@{length}" if length else ""))

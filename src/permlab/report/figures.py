@@ -20,7 +20,7 @@ from permlab.report.sweep_tables import condition
 _MOST_BARS, _MOST_LINES, _MOST_PANELS = 36, 6, 24  # past the first two, a figure is split into panels
 _CEILING: dict[str, Any] = {"color": "#b2182b", "linewidth": 2, "label": "ceiling", "zorder": 4}
 _SEEDS: dict[str, Any] = {"color": "white", "markeredgecolor": "black", "markersize": 3, "clip_on": False}
-_STROKES = list(zip("o^sDvx+*", itertools.cycle(["-", "--", ":", "-."])))  # for lines of one colour
+_MARKERS, _DASHES = "o^xs+Dv*", ("-", "--", ":", "-.")  # dashes tell lines of one colour apart
 
 
 class Figures:
@@ -69,7 +69,7 @@ class Figures:
             axes.axvline(0, color="#888888", linewidth=0.8)
             baselines = "; ".join(dict.fromkeys(self._name(each.baseline) for each in tested if each.baseline))
             panels.append(drawing_of(axes, f"Against {baselines}, on {condition(self._test_set, length)}"))
-        return Picture("Differences", "Lines are the 95% intervals of the table of differences.", panels)
+        return Picture("Intervals", "Lines are the 95% intervals of the table of differences.", panels)
 
     def _by_length(self) -> Picture:
         test_set = self._test_set
@@ -131,12 +131,17 @@ class Figures:
         panels = []
         for setups in group_by(sorted(by_setup, key=self._test_set.setups.index), by_panel)[:_MOST_PANELS]:
             axes = new_axes(x_label, y_label)
-            strokes: dict[str, Any] = {colour: itertools.cycle(_STROKES) for colour in self._colours.values()}
-            for setup in setups:
-                colour, own = self._colours[setup], by_setup[setup]
-                marker, dashes = next(strokes[colour])
+            dashes = {colour: itertools.cycle(_DASHES) for colour in self._colours.values()}
+            for setup, marker in zip(setups, itertools.cycle(_MARKERS)):
+                colour = self._colours[setup]
+                own = by_setup[setup]
                 means = own.groupby("x").y.mean()
-                style = {"marker": marker, "markersize": 4, "markevery": math.ceil(len(means) / 8), "linestyle": dashes}
+                style: dict[str, Any] = {
+                    "marker": marker,
+                    "markersize": 4,
+                    "markevery": math.ceil(len(means) / 8),
+                    "linestyle": next(dashes[colour]),
+                }
                 axes.plot(means.index, means, color=colour, label=display_name(setup, by_line), **style)
                 if dots and len(own) > len(means):
                     axes.plot(own.x, own.y, ".", color=colour, markersize=3, alpha=0.5)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from permlab.report.differences import BETTER, NOT_SHOWN, WORSE, Comparer, Difference
 from permlab.report.scores import ORDINARY, TestSet
 from permlab.report.setups import Setup
-from permlab.report.sweep_tables import blindness, interval_text, score_text, signed
+from permlab.report.sweep_tables import blindness, chance_text, interval_text, score_text, signed
 from permlab.report.table import number
 
 _NEAR_CHANCE = 0.06  # of the way from chance to a perfect score
@@ -65,6 +65,8 @@ def _about_scores(test_set: TestSet, comparer: Comparer, length: int) -> str:
         span = f"is {low}" if low == high else f"runs from {low} to {high}"
         has_seeds = any(line.seeds > 1 for line in scored.values())
         text = f"the {title} {span}" + (", and no setup is shown to be the best." if has_seeds else ".")
+    if length and (chance := chance_text(test_set, length)):
+        text += f" Chance there is {chance}."
     return text + (f" These have no score there: {listed(absent, test_set.names)}." if absent else "")
 
 
@@ -95,5 +97,10 @@ def _about_training(test_set: TestSet) -> Iterator[str]:
     if stuck:
         yield f"these are near chance though they see order, so train longer: {listed(stuck, test_set.names)}."
     for name in test_set.tuned:
-        if at_edge := [setup for setup in test_set.setups if test_set.is_at_edge(setup, name)]:
+        if at_edge := [setup for setup in test_set.setups if _could_gain(test_set, setup, name)]:
             yield f"the chosen {name} is at the edge of its grid, so widen that for {listed(at_edge, test_set.names)}."
+
+
+def _could_gain(test_set: TestSet, setup: Setup, name: str) -> bool:
+    is_perfect = test_set.validation[setup][0] == 1
+    return test_set.is_at_edge(setup, name) and not is_perfect

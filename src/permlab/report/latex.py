@@ -15,7 +15,8 @@ _TEXT_WIDTH, _COLUMN_GAP = 345, 6  # points
 # At least the width of such a character in Computer Modern at \footnotesize. The first pattern that fits counts.
 _WIDTHS = {"[.,il]": 2.4, " ": 2.9, "[()frst]": 3.4, "[0-9aceo]": 4.3, "[mw±+-]": 7.1, "[a-z]": 4.8, ".": 8.8}
 _WIDER_IN_BOLD = 3.5  # for a number
-_MOST_LINES, _MOST_LETTERS = 42, 20  # of one tabular, and of a line in a cell
+_MOST_LINES = 42  # of one tabular
+_MOST_LETTERS, _MOST_WIDE_LETTERS = 24, 18  # of a line in a cell
 
 
 def as_latex(table: Table) -> str:
@@ -45,7 +46,12 @@ def _pieces(sizes: list[float] | list[int], room: float) -> list[list[int]]:
 
 
 def _wrapped(text: str) -> list[str]:
-    return [type(text)(line) for line in textwrap.wrap(text, _MOST_LETTERS)] or [""]
+    """A cell's lines. Each is under half the page wide, so any column fits beside the first."""
+    lines = textwrap.wrap(text, _MOST_LETTERS)
+    if any(_width(line) + _COLUMN_GAP > _TEXT_WIDTH / 2 for line in lines):
+        lines = textwrap.wrap(text, _MOST_WIDE_LETTERS)
+    first, *rest = lines or [""]
+    return [type(text)(first), *rest]
 
 
 def _width(text: str) -> float:

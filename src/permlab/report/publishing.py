@@ -1,7 +1,7 @@
 """A report on some runs: its summary, its files and what it prints. `permlab report` and each sweep end in one."""
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -121,9 +121,9 @@ class Report:
         return files.write_page(summary, page)
 
     def print(self, console: Console, after_sweep: bool) -> None:
-        """After a sweep, only its own runs are shown, and their failures have been."""
+        """After a sweep, only its own setups are shown, and their failures have been."""
         results, summary = self._results, self.summary
-        own = results.of_latest_sweep() if after_sweep else results
+        own = _setups_of_latest_sweep(results) if after_sweep else results
         is_whole = len(own.records) == len(results.records)
         comparers = self._comparers if is_whole else {each: Comparer(each) for each in own.test_sets}
         if comparers:
@@ -154,6 +154,19 @@ class Report:
             if reading := own.records[0].symmetry.reading:
                 console.print(reading)
             console.print(f"Run folder: {short_path(own.records[0].folder)}")
+
+
+def _setups_of_latest_sweep(results: Results) -> Results:
+    """A sweep's runs, with the other seeds and tuned values that the folder has for them. One run stays alone."""
+    latest = results.of_latest_sweep()
+    if len(latest.records) == 1:
+        return latest
+    kept = set(results.failed)
+    for test_set in results.test_sets:
+        for grid in test_set.grids.values():
+            runs = {run for candidate in grid for run in candidate.all_runs}
+            kept |= runs if runs.intersection(latest.records) else set()
+    return replace(latest, records=[run for run in results.records if run in kept])
 
 
 def _has_one_seed(results: Results) -> bool:

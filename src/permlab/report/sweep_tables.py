@@ -52,7 +52,7 @@ def _other_scores(test_set: TestSet, setup: Setup) -> dict[str, str]:
     return {_heading(test_set, metric): score_text(test_set, setup, metric) for metric in others}
 
 
-def _chance(test_set: TestSet, length: int) -> str:
+def chance_text(test_set: TestSet, length: int) -> str:
     chances = [line.chance for line in test_set.at(length).values() if not math.isnan(line.chance)]
     return number(chances[0]) if chances else ""
 
@@ -96,14 +96,17 @@ def full_table(comparers: dict[TestSet, Comparer]) -> Table:
                     further,
                     {"generalise": f"{sum(seeds)}/{len(seeds)}" if len(seeds) > 1 else ""},
                     _other_scores(test_set, setup),
-                    {"chance": _chance(test_set, ORDINARY), "ceiling": _ceiling(setup), "blind to": blindness(setup)},
+                    {"chance": chance_text(test_set, ORDINARY)},
+                    {f"chance @{longest}": chance_text(test_set, longest) if longest else ""},
+                    {"ceiling": _ceiling(setup), "blind to": blindness(setup)},
                 ]
             )
     table = Table(aligned(sections), [])
 
     constants = []
-    for heading in ("task", "seeds", "chance", "blind to"):
-        if len(table.rows) > 1 and heading in table.headings and len({row[heading] for row in table.rows}) == 1:
+    for heading in table.headings if len(table.rows) > 1 else []:
+        is_a_score = heading not in ("task", "seeds", "blind to") and not heading.startswith("chance")
+        if not is_a_score and len({row[heading] for row in table.rows}) == 1:
             constants.append(f"{heading} {table.rows[0][heading]}")
             table = table._replace(rows=[row | {heading: ""} for row in table.rows])
     texts = " ".join(text for row in table.rows for text in row.values())
@@ -122,7 +125,7 @@ def full_table(comparers: dict[TestSet, Comparer]) -> Table:
 
 
 def paper_table(test_set: TestSet, comparer: Comparer) -> Table:
-    """The leading score at each length, or with only one length, each score."""
+    """The leading score at each length, and the other scores."""
     title = test_set.title_of(test_set.metric.name)
     headings = {length: f"Length {length}" for length in test_set.lengths}
     headings[ORDINARY] = "As in training" if len(headings) > 1 else _heading(test_set, test_set.metric.name)
@@ -131,11 +134,13 @@ def paper_table(test_set: TestSet, comparer: Comparer) -> Table:
         row = {"Setup": display_name(setup, test_set.names)}
         row |= {name.removeprefix("optimizer."): text for name, text in test_set.tuned_values(setup).items()}
         row |= {heading: _leading_score(test_set, comparer, setup, length) for length, heading in headings.items()}
-        rows.append(row if len(headings) > 1 else row | _other_scores(test_set, setup))
-    chances = {heading: _chance(test_set, length) for length, heading in headings.items()}
+        shows_others = len(headings) == 1 or test_set.chosen_metrics
+        rows.append(row | _other_scores(test_set, setup) if shows_others else row)
+    chances = {heading: chance_text(test_set, length) for length, heading in headings.items()}
     if any(chances.values()):
         rows.append({"Setup": "Chance", **chances})
-    notes = [f"Test {title} on {test_set.title}.", _SEEDS, _BOLD]
+    seeds = " or ".join(map(str, sorted({len(setup.runs) for setup in test_set.setups})))
+    notes = [f"Test {title} on {test_set.title}. Seeds: {seeds}.", _SEEDS, _BOLD]
     return Table(
         rows, [*notes, f"Chosen on validation: {', '.join(test_set.tuned)}.", _EDGE] if test_set.tuned else notes
     )
@@ -189,7 +194,10 @@ def tuning_table(test_set: TestSet) -> Table:
             text = "some seeds failed"
             if candidate in test_set.validation:
                 score = candidate.result.monitor.sign * test_set.validation[candidate][0]
-                text = (number(score) if math.isfinite(score) else "n/a") + (" (chosen)" if candidate is best else "")
+                text = number(score) if math.isfinite(score) else "n/a"
+            if candidate is best:
+                scores = [test_set.validation[each][0] for each in grid if each in test_set.validation]
+                text += " (chosen by its loss)" if scores.count(max(scores)) > 1 else " (chosen)"
             cells.append((display_name(best, test_set.names), candidate.label(test_set.tuned), text))
     return _pivot(
         "Setup",
@@ -209,13 +217,11 @@ def interval_text(difference: Difference) -> str:
 def differences_table(test_set: TestSet, differences: list[Difference]) -> Table:
     rows = [
         {
-            "Setup": display_name(each.setup, test_set.names),
+            "Setup": display_name(each.setup, test_set.names) + (f" at length {each.length}" if each.length else ""),
             "Against": display_name(each.baseline, test_set.names) if each.baseline else "",
-            "Length": str(each.length or "training") if len(test_set.lengths) > 1 else "",
             "Difference": signed(each.difference),
             "95% interval": interval_text(each),
-            "Finding": each.finding,
-            "Remark": each.remark,
+            "Finding": each.finding + (f": {each.remark}" if each.remark else ""),
         }
         for each in differences
         if each.finding != "baseline"

@@ -43,7 +43,7 @@ def _ladder(comparison: dict[str, Any], data: str) -> Picture:
     ]
     caption = (
         "The best quick learner, as it is shown more and more of each row. The bag is a row's elements without their "
-        "order. Grey bars are blind to order."
+        "order. Light bars are blind to order."
     )
     return Picture("Ladder", caption, [drawing_of(bar_chart(bars, label), data)])
 

@@ -117,7 +117,8 @@ class Plan:
 
     def folder_name(self, varying: Container[str]) -> str:
         """What differs within the sweep comes first, since TensorBoard cuts a name short. More follows if it fits."""
-        words = self.words
+        at_default = (name for name in self.settings if name in varying and "." in name and name not in self.changed)
+        words = self.words | {name: f"{name}={shown(name, self.settings[name])}" for name in at_default}
         first = dict.fromkeys(["task", *(name for name in words if name in varying), "pe", "seed"])
         readable = ",".join(words[name] for name in first if name in words).removeprefix("task=")
         others = [name for name, word in words.items() if name not in first and word not in ("mask=none", "pool=mean")]

@@ -8,7 +8,7 @@ import numpy as np
 from permlab.scoring.metrics import Scorer
 
 ALPHA = 0.025  # the one-sided false positive rate
-MOST_SEEDS = 100  # that anyone is advised to train
+_MOST_SEEDS = 100  # that anyone is advised to train
 _FOR_80_PERCENT_POWER = 0.84  # the normal quantile
 _WIDENING = 1.5  # divided by the number of groups: in simulation, Student's t alone is too narrow for a few uneven ones
 
@@ -85,7 +85,7 @@ def paired_margin(by_seed: np.ndarray, by_row: np.ndarray, noise: RowNoise, erro
 
     `by_seed` holds each seed's difference, and `by_row` each seed's and row's. Each source of noise keeps its own t
     quantile (Banerjee, 1961), since pooled degrees of freedom make the interval too narrow for three seeds.
-    The count of seeds assumes that the difference and its spread stay as they are. It is None past MOST_SEEDS.
+    The count of seeds assumes that the difference and its spread stay as they are. It is None if 100 would not do.
     """
     seeds = len(by_seed)
     sd = by_seed.std(ddof=1)
@@ -95,7 +95,7 @@ def paired_margin(by_seed: np.ndarray, by_row: np.ndarray, noise: RowNoise, erro
     # Part of the rows' variance is each seed's own, and averages out with more seeds.
     of_one_seed = np.mean([noise.variance(row) for row in by_row])
     own = (of_one_seed - variance) * seeds / (seeds - 1)
-    counts = np.arange(seeds + 1, MOST_SEEDS + 1)
+    counts = np.arange(seeds + 1, _MOST_SEEDS + 1)
     variances = np.maximum(variance - own * (1 / seeds - 1 / counts), 0)
     over_seeds = seed_margin(sd, counts, error) + _FOR_80_PERCENT_POWER * sd / np.sqrt(counts)
     enough = counts[np.hypot(noise.margin(variances, error), over_seeds) < abs(by_seed.mean())]

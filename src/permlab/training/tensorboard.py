@@ -23,6 +23,7 @@ from permlab.training.pictures import CARD_HEIGHT, CARD_WIDTH, pictures_of
 _OVERVIEW, _PICTURES = "overview", "view"
 # Cards sort by these numbers, and HParams' columns by their text. So curves lead the one, and test scores the other.
 _FIRST_CURVE, _FIRST_SCORE = 7, 10
+_MOST_COLUMNS = 3  # of settings, that leave a score in view at 1,280 pixels
 
 
 class Board(TensorBoardLogger):
@@ -68,7 +69,8 @@ class Board(TensorBoardLogger):
         title = f"{self._outcome} {self._job.folder.path.name}"
         start = plugin_data_pb2.SessionStartInfo(group_name=title, start_time_secs=self._started)
         columns = {"pe": False} | self._job.varying
-        columns.pop("seed", None)  # which the title has
+        if len(columns) > _MOST_COLUMNS:
+            columns.pop("seed", None)  # which the title has too
         for name, is_numeric in columns.items():
             value = settings.get(name)
             if not is_numeric:
