@@ -206,6 +206,15 @@ def test_a_further_seed_is_shown_with_the_earlier_ones(lab):
     assert all("optimizer.lr=" in folder.name for folder in lab.folders())
 
 
+def test_a_setting_that_follows_from_the_option_does_not_keep_setups_apart(lab):
+    """The experiment gives the mask a radius only with coupled positions."""
+    lab.train(
+        "experiment=coupling", "task=copy", "task.test_lengths=[]", "seed=0,1", "model.width=16,32", "audit=false"
+    )
+    lines = permlab.read_results(lab.out).compare("positions", against="index").query("positions == 'coupled'")
+    assert lines.against.tolist() == [f"positions=index model.width={width} mask.radius=null" for width in (16, 32)]
+
+
 def test_a_sweep_remembers_its_tune_and_trains_nothing_for_it(lab):
     settings = ["-m", "model.layers=1,2", "audit=false"]
     lab.train(*settings)

@@ -144,6 +144,13 @@ def test_a_usual_main_table_is_one_tabular(lab):
     assert (lab.out / "exports/sorted-table.tex").read_text().count(r"\begin{tabular}") == 1
 
 
+def test_a_setting_and_a_score_of_one_name_each_have_a_column(lab):
+    for loss, score in {"smoothed": 1.5, "auto": 1.25}.items():
+        metrics = {"test/loss": score, "test/bits": 2}
+        result(lab, loss, None, metrics=metrics, choices={"task": "text", "loss": loss, "seed": 0})
+    assert re.search(r"smoothed +1.500", report(lab)[0])
+
+
 def test_what_is_constant_or_empty_makes_no_column(lab):
     for pe in ("rope", "alibi"):
         result(lab, pe, 0.9, pe=pe, symmetry={"group": "trivial"}, ceiling=1.0, chance=0.5)

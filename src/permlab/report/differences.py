@@ -94,10 +94,16 @@ class Comparer:
     def _partners(self, setup: Setup, baselines: list[Setup], name: str) -> list[Setup]:
         """The baselines that agree with `setup` in each other setting that applies to both."""
         others = [each for each in self._test_set.names if each not in (name, "version")]
-        # Models of one depth meet each other, but a PE need not have the baseline's pe.base.
-        outside = [each for each in others if not is_under(each, [name])]
         same = [baseline for baseline in baselines if agree(setup, baseline, others)]
-        return same or [baseline for baseline in baselines if agree(setup, baseline, outside)]
+        if same:
+            return same
+        # Otherwise they may differ in what comes with the option, as pe.base does with a PE.
+        for baseline in baselines:
+            apart = [
+                each for each in others if not (is_under(each, [name]) or _comes_with_option(each, setup, baseline))
+            ]
+            same += [baseline] if agree(setup, baseline, apart) else []
+        return same
 
     def _difference(self, pair: Difference, scored: dict[Any, Any], pairs: int) -> Difference:
         """Fill in `pair`, which is one of that many `pairs`."""
@@ -147,6 +153,14 @@ class Comparer:
         if rows is None:
             raise PermlabError("a run stored no scores by row for this, so train it again")
         return _Rows(*rows.astype(np.float64))
+
+
+def _comes_with_option(name: str, first: Setup, second: Setup) -> bool:
+    """Return True if one command made both setups and left this setting alone, so that only a YAML can have set it."""
+    one, other = first.result.plan, second.result.plan
+    return (
+        "." in name and bool(one.command) and one.command == other.command and name not in one.changed | other.changed
+    )
 
 
 def _by_seed(means: Any) -> dict[Any, tuple[float, Run]]:

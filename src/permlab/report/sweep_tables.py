@@ -36,6 +36,8 @@ def _leading_score(test_set: TestSet, comparer: Comparer, setup: Setup, length: 
 
 
 def _heading(test_set: TestSet, metric: str) -> str:
+    if metric == "loss":  # which is also the name of a setting
+        return "test loss"
     is_chosen = metric in test_set.chosen_metrics and metric != test_set.objective.metric
     return test_set.chosen_metrics[metric].heading if is_chosen else test_set.title_of(metric)
 
@@ -207,7 +209,8 @@ def tuning_table(test_set: TestSet) -> Table:
 
 
 def signed(value: float) -> str:
-    return "" if math.isnan(value) else ("+" if value > 0 else "") + number(value)
+    rounded = float(f"{value:.2g}") if abs(value) < 0.01 else value
+    return "" if math.isnan(value) else ("+" if value > 0 else "") + number(rounded)
 
 
 def interval_text(difference: Difference) -> str:
