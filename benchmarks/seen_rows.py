@@ -9,7 +9,7 @@ import pandas as pd
 
 from permlab.data import DataSettings, FileTask
 from permlab.data.seen_rows import LeakError, SeenRows
-from permlab.data.splitting import TEST
+from permlab.data.splits.stratified import TEST
 
 SEEDS, CASES = 20, 300
 LOG = {"sequence": "case", "input": "event", "next": True}

@@ -21,7 +21,7 @@ from pyarrow import parquet
 
 import permlab
 from permlab import SettingError
-from permlab.data import table
+from permlab.data import lines as limits
 
 FASTA = "; a comment\n>one two\nACGT\nac\n\n>three\nggN-A\n"
 GRIDS = np.random.default_rng(0).integers(-9, 9, (12, 5, 3)) + 0.5
@@ -75,7 +75,7 @@ def test_several_files_train_and_their_names_are_part_of_the_run(lab):
 
 
 def test_a_file_that_unpacks_past_the_limit_is_not_read_to_its_end(tmp_path, monkeypatch):
-    monkeypatch.setattr(table, "MAX_FILE_BYTES", 2**21)
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 2**21)
     with pytest.raises(SettingError, match="more than the limit"):
         examples_of(saved(tmp_path, gzip.compress(b"a,b\n" * 2**20) + b"damage"))
 

@@ -14,7 +14,8 @@ from pyarrow import parquet
 
 import permlab
 from permlab import SettingError
-from permlab.data import FileTask, table
+from permlab.data import FileTask
+from permlab.data import lines as limits
 
 LOG = {"sequence": "case", "time": "time", "input": "event"}
 
@@ -187,9 +188,9 @@ def test_dropped_rows_are_counted(tmp_path):
 
 @pytest.mark.parametrize("rows", [2**15, 2**7])
 def test_too_many_words_are_refused_before_they_are_read(tmp_path, monkeypatch, rows):
-    monkeypatch.setattr(table, "MAX_FILE_CELLS", 100_000)
+    monkeypatch.setattr(limits, "MAX_FILE_CELLS", 100_000)
     path = saved(tmp_path, gzip.compress(b"text,label\n" + (b"a b " * 500 + b",x\n") * rows))
-    monkeypatch.setattr("permlab.data.elements._as_text", None)
+    monkeypatch.setattr("permlab.data.files.tokens.words", None)
     tracemalloc.start()
     with pytest.raises(SettingError, match="100,000 values"):
         examples_of(path, encoding="utf-8")

@@ -7,9 +7,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from permlab import SettingError
 from permlab.data import FileTask
-from permlab.data.holdouts import holdout_of
-from permlab.data.in_memory import dataset_in_memory
-from permlab.data.relatives import relatives_in
+from permlab.data.splits.holdouts import holdout_of
+from permlab.data.files.in_memory import dataset_in_memory
+from permlab.data.splits.relatives import relatives_in
 from permlab.errors import PermlabError
 
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as some
 
 from permlab.data import FileTask
-from permlab.data.in_memory import dataset_in_memory
+from permlab.data.files.in_memory import dataset_in_memory
 
 NAMES = some.sampled_from(["pay", "größe", "注文", "a,b", 'say "x"', "NA", "007", "<&>", "x y"])
 AMOUNTS = some.integers(-(10**6), 10**6).map(lambda number: number / 8 + 1 / 16)

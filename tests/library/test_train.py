@@ -16,7 +16,7 @@ from lab import ON_CPU, ROOT, SMALL
 
 import permlab
 from permlab.data import FileTask
-from permlab.data.formats.python_objects import stored, table_of
+from permlab.data.files.formats.memory import Columns
 
 pytestmark = pytest.mark.slow
 
@@ -73,7 +73,7 @@ def test_data_in_memory_trains_once_and_predicts(lab):
 
 def read(tmp_path, inputs, labels):
     """Each row's elements, and the targets, as a worker gets them."""
-    (tmp_path / "rows").write_bytes(stored(table_of((inputs, labels))))
+    (tmp_path / "rows").write_bytes(Columns.of((inputs, labels))).stored()
     data = FileTask(tmp_path / "rows").read().rows
     elements = np.array(data.tokens)[data.codes] if data.tokens else data.values
     targets = np.array(data.classes)[data.targets] if data.classes else data.targets

@@ -12,7 +12,7 @@ from torchmetrics import retrieval
 
 import permlab
 from permlab import training
-from permlab.data.in_memory import dataset_in_memory
+from permlab.data.files.in_memory import dataset_in_memory
 from permlab.errors import SettingError
 from permlab.objective import ranks_of
 from permlab.scoring.metrics import HIT_RATE, NDCG

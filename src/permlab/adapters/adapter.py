@@ -13,7 +13,7 @@ from permlab.adapters.data_rows import DataRows
 from permlab.adapters.items import Items
 from permlab.adapters.parts import WHAT_TO_PASS, Elements, Options
 from permlab.adapters.special_tokens import declared_ids
-from permlab.data.cells.tokenising import SEPARATOR
+from permlab.data.files.tokens import SEPARATOR
 from permlab.data.rows import Rows
 from permlab.errors import SettingError
 

@@ -15,11 +15,13 @@ import torch
 from permlab.cli.options import best_run, given, trust_of
 from permlab.cli.outputs import output_file
 from permlab.cli.text_sampling import generate_text
-from permlab.data.cells.values import text_of
-from permlab.data.cells.written_lists import tagged_items
 from permlab.data.encoding import batch_of
-from permlab.data.formats.decoding import read_text
-from permlab.data.new_file import NewFile, read_like
+from permlab.data.files.cells import text_of
+from permlab.data.files.examples import PAIR_LABELS
+from permlab.data.files.formats.decoding import read_text
+from permlab.data.files.frames import Column, source_of
+from permlab.data.files.lists import tagged_items
+from permlab.data.files.new_file import NewFile, read_like
 from permlab.data.rows import Rows
 from permlab.errors import PermlabError, SettingError, TooLongError, describe
 from permlab.nn import Predictor
@@ -73,8 +75,8 @@ def encoding_of(run: StoredRun) -> dict[str, Any]:
 def _labels(model: Predictor, encoding: dict[str, Any], file: Path, settings: dict[str, Any]) -> str:
     found = read_like(encoding, model.spec, file, settings)
     print(*found.account.notes, sep="\n", file=sys.stderr)
-    outputs, text = [outputs_for_rows(model, rows) for rows in found.lots], io.StringIO()
-    write_csv(text, _csv_rows(found, outputs, encoding["classes"], model.spec.ranking))
+    text = io.StringIO()
+    write_csv(text, _csv_rows(found, outputs_for_rows(model, found.rows), encoding["classes"], model.spec.ranking))
     return text.getvalue()
 
 
@@ -124,48 +126,52 @@ def outputs_for_rows(model: Predictor, rows: Rows) -> torch.Tensor:
     return outputs
 
 
-def _id_columns(found: NewFile, input_index: int) -> dict[Any, list[Any]]:
+def _heading(column: Column) -> str:
+    return column if isinstance(column, str) else f"column {column}"
+
+
+def _id_columns(found: NewFile) -> dict[str, list[Any]]:
     """The columns that say which example or element a line of the output is for."""
-    table, roles, rows = found.table, found.schema.roles, found.lots[input_index]
-    keys: dict[Any, list[Any]] = {rows.lines.unit: rows.lines.numbers.tolist()} if not found.schema.is_long else {}
-    if (id_column := roles.sequence if found.schema.is_long else table.declared.row_names) is not None:
-        keys[table.names[id_column] if table.names else f"column {id_column}"] = rows.names.tolist()
-    column = roles.inputs[input_index][0]
-    if len(found.lots) > 1:
-        keys["column"] = [table.names[column] if table.names else column] * len(rows)
+    frame, roles, rows = found.frame, found.schema.roles, found.rows
+    keys: dict[str, list[Any]] = {}
+    if found.schema.is_long:
+        names = [name if isinstance(name, tuple) else (name,) for name in rows.names]
+        keys = dict(zip(map(_heading, roles.sequence), map(list, zip(*names, strict=True)), strict=False))
+    else:
+        keys[rows.lines.unit] = rows.lines.numbers.tolist()
+        if (row_names := source_of(frame).row_names) is not None:
+            keys[_heading(row_names)] = rows.names.tolist()
+    if found.schema.is_pair and len(rows.targets):
+        keys["column"] = [roles.input[PAIR_LABELS.index(label)] for label in rows.targets]
     if not found.schema.layout.tagged:
         return keys
     keys = {name: [values[row] for row in rows.owner.tolist()] for name, values in keys.items()}
     keys["element"] = (rows.place + 1).tolist()
-    if sum(rows.widths) - len(roles.static) == len(roles.inputs[input_index]):
-        cells = zip(map(tagged_items, table.columns[column]), rows.lengths, strict=True)
+    if sum(rows.widths) - len(roles.static) == len(roles.input):
+        cells = zip(map(tagged_items, frame[roles.input[0]]), rows.lengths, strict=True)
         keys["input"] = [text_of(item) for items, length in cells for item in items[:length]]
     return keys
 
 
 def _csv_rows(
-    found: NewFile, outputs: list[torch.Tensor], classes: list[str] | None, is_ranking: bool
+    found: NewFile, outputs: torch.Tensor, classes: list[str] | None, is_ranking: bool
 ) -> Iterator[list[Any]]:
-    """One for each example or element. The two of a pair follow each other."""
-    keys, lines = [_id_columns(found, input_index) for input_index in range(len(found.lots))], []
-    ranks_shown = range(1, 1 + TOP) if is_ranking else []
+    """The header, and a line for each example or element. The two of a pair follow each other."""
+    rows, keys = found.rows, _id_columns(found)
+    ranks = range(1, 1 + TOP) if is_ranking else []
+    forecast_times = [rows.moments] if len(rows.moments) else []
+    time_heading = " ".join(map(_heading, found.schema.roles.time))
     yield [
-        *keys[0],
+        *keys,
         "label",
-        *(f"item {rank}" for rank in ranks_shown[1:]),
-        *(f"p({each})" for each in ranks_shown or classes or []),
+        *(f"item {rank}" for rank in ranks[1:]),
+        *(f"p({each})" for each in ranks or classes or []),
+        *[time_heading] * len(forecast_times),
     ]
-    for rows, ids, output in zip(found.lots, keys, outputs, strict=True):
-        values = (output.softmax(1) if classes and not is_ranking else output).tolist()
-        origins = rows.owner if found.schema.layout.tagged else rows.origins
-        for origin, numbers, *key in zip(origins, values, *ids.values(), strict=True):
-            best, probabilities = (
-                (numbers[:TOP], numbers[TOP:]) if is_ranking else ([numbers.index(max(numbers))], numbers)
-            )
-            cells = (
-                [*(classes[int(each)] for each in best), *(float(f"{each:.7g}") for each in probabilities)]
-                if classes
-                else numbers
-            )
-            lines.append((origin, [*key, *cells]))
-    yield from (line for _, line in sorted(lines, key=lambda each: each[0]))
+    values = (outputs.softmax(1) if classes and not is_ranking else outputs).tolist()
+    for line in np.argsort(rows.owner if found.schema.layout.tagged else rows.origins, kind="stable").tolist():
+        cells = values[line]
+        if classes:
+            best, probabilities = (cells[:TOP], cells[TOP:]) if is_ranking else ([np.argmax(cells)], cells)
+            cells = [*(classes[int(each)] for each in best), *(float(f"{each:.7g}") for each in probabilities)]
+        yield [*(column[line] for column in keys.values()), *cells, *(times[line] for times in forecast_times)]

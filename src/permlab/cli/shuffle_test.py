@@ -14,7 +14,7 @@ from permlab.adapters.runs import Run
 from permlab.cli.options import best_run
 from permlab.cli.outputs import output_file
 from permlab.cli.predict import encoding_of, outputs_for_rows, reading_settings
-from permlab.data.new_file import read_like, targets_for_run
+from permlab.data.files.new_file import read_like, targets_for_run
 from permlab.data.row_ids import RowIds
 from permlab.data.rows import Rows
 from permlab.errors import PredictError, SettingError
@@ -48,7 +48,7 @@ def _shuffle_file(
         raise SettingError("--data is for a run with one answer for each row. Audit this one without it.")
     found = read_like(encoding, model.spec, file, settings, with_labels=True)
     print(*found.account.notes, sep="\n", file=sys.stderr)
-    rows = Rows.joined(found.lots)
+    rows = found.rows
     notes = [f"A row's number is its {rows.lines.unit} in {file.name}."]
     cautions: list[str] = []
     if found.row_ids and len(rows.targets):

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from permlab.data.dataset import Dataset
-from permlab.data.grouping import has_repeated_items
-from permlab.data.holdouts import Holdout, Split
+from permlab.data.files.dataset import Dataset
 from permlab.data.row_ids import RowIds
 from permlab.data.rows import Rows, stand_ins
-from permlab.data.splitting import LEFT_OUT, TEST, TRAINING, VALIDATION
+from permlab.data.splits.grouping import has_repeated_items
+from permlab.data.splits.holdouts import Holdout, Split
+from permlab.data.splits.stratified import LEFT_OUT, TEST, TRAINING, VALIDATION
 from permlab.data.tasks.protocol import DataSettings, Splits
 from permlab.errors import SettingError
 from permlab.seeds import derive_seed
@@ -21,6 +21,7 @@ from permlab.spec import Batch, Spec
 
 MAX_VOCABULARY = 50_000
 _ROWS_FOR_SCALES = 2000
+_OTHER_UNIT = 100
 _SPELLINGS = (str.lower, str.title, str.upper)  # of true and false, which each format writes in its own way
 
 
@@ -56,6 +57,9 @@ def encode(dataset: Dataset, holdout: Holdout, sides: np.ndarray, ids: RowIds, s
         spec = _about_its_level(spec, rows, training, channel)
     if settings.like and spec.coordinates == settings.like.spec.coordinates:
         spec = replace(spec, time_unit=settings.like.spec.time_unit)
+    if dataset.schema.time_kind == "numbers":  # another file may count them in another unit
+        for given in (training, test[holdout.given[test] == TEST]):
+            check_time_unit(rows, given, spec.time_unit)
     if dataset.schema.settings.next:  # `predict` reads a sequence whole, which is one longer than its last prefix
         spec = replace(spec, max_length=min(spec.max_length + 1, dataset.schema.settings.most_elements or 0))
     validation_pieces = rows.by_length(validation)
@@ -80,7 +84,6 @@ def encode(dataset: Dataset, holdout: Holdout, sides: np.ndarray, ids: RowIds, s
         notes=[
             *dataset.account.notes,
             *holdout.notes(rows, Split(np.union1d(training, validation), test)),
-            *([f"Warning: the scores may flatter, since {holdout.tangle}"] if holdout.tangle else []),
             *_describe(rows, sides, spec),
             holdout.describe(test),
         ],
@@ -105,6 +108,20 @@ def encoded(rows: Rows, vocabulary: list[list[str]], means: np.ndarray, with_tim
         id_of_code = np.array([numbers.get(token, 0) for token in rows.tokens or []], ids.dtype)
         ids[:, field] = id_of_code[rows.codes[:, field]]
     return replace(rows.filled_with(means), codes=ids, tokens=None)
+
+
+def check_time_unit(rows: Rows, chosen: np.ndarray, unit: float) -> None:
+    """Refuse rows whose times are far closer or further apart than training's were, as milliseconds are to seconds."""
+    usual = _median_gap(rows, chosen)
+    if usual and not 1 / _OTHER_UNIT < usual / unit < _OTHER_UNIT:
+        problem = f"its events are usually {usual:g} apart in task.time, and those of training {unit:g}"
+        raise rows.lines.error(chosen[0], f"{problem}. Give the times in training's unit.")
+
+
+def _median_gap(rows: Rows, chosen: np.ndarray) -> float | None:
+    """The median time between the events of these rows, if they have times that differ."""
+    gaps = np.zeros(0) if rows.times is None else np.diff(rows.times, prepend=0)[rows.are_of(chosen, first=1)]
+    return float(np.median(gaps[gaps > 0])) if gaps.any() else None
 
 
 def batch_of(rows: Rows, chosen: np.ndarray) -> Batch:
@@ -170,8 +187,7 @@ def _spec_of(rows: Rows, training: np.ndarray, vocabulary: list[list[str]]) -> S
         means, scales = _scaling(rows.values[rows.are_of(training)])
         shape |= {"features": len(means), "input_mean": means, "input_scale": scales}
     if rows.times is not None:
-        gaps = np.diff(rows.times, prepend=0)[rows.are_of(training, first=1)]
-        shape |= {"coordinates": "time", "time_unit": float(np.median(gaps[gaps > 0])) if gaps.any() else 1.0}
+        shape |= {"coordinates": "time", "time_unit": _median_gap(rows, training) or 1.0}
     if rows.classes is None:
         (mean,), (scale,) = _scaling(rows.targets[training, None])
         shape |= {"regression": True, "target_mean": mean, "target_scale": scale}

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from permlab.data.cells.values import usual_form
-from permlab.data.file_settings import FileSettings
+from permlab.data.files.cells import usual_form
+from permlab.data.files.settings import FileSettings
 from permlab.data.rows import Rows, mixed
 from permlab.spec import Batch
 

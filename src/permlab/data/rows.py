@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from permlab.data.table import Lines
+from permlab.data.lines import Lines
 
 MISSING = "<missing>"  # the token that fills a gap
 _ELEMENTS_PER_BATCH = 2**18

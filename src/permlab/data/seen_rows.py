@@ -10,7 +10,7 @@ import numpy as np
 
 from permlab.data.row_ids import RowIds, occurrence_numbers
 from permlab.data.rows import mixed
-from permlab.data.splitting import TEST, TRAINING, VALIDATION
+from permlab.data.splits.stratified import TEST, TRAINING, VALIDATION
 from permlab.errors import SettingError
 
 if TYPE_CHECKING:

@@ -212,14 +212,39 @@ def encoding(stored: dict[str, Any], stored_result: dict[str, Any]) -> dict[str,
     }
     current = _filled(stored, added)
     if current.pop("is_conll", False):
-        from permlab.data.formats.hints import CONLL
+        from permlab.data.files.formats.hints import CONLL
 
         current["delimiter"] = CONLL
     if release == "1.0" and stored["vocabulary"]:  # it kept each token's Unicode form
-        from permlab.data.cells.values import usual_form
+        from permlab.data.files.cells import usual_form
 
         current["vocabulary"] = [list(map(usual_form, field)) for field in stored["vocabulary"]]
-    return current
+    if current["delimiter"] == "\x1f":
+        current["delimiter"] = "::"
+    return current | {
+        "roles": _roles_by_name(current),
+        "is_pair": len(stored["inputs"]) > 1,
+        "selection": {"ties": "random"} | current["selection"],
+        "longest_step": None,
+        "trusts_line_order": False,
+        "has_valueless_events": False,
+        "has_untimed_facts": False,
+        "raw_durations": True,
+    }
+
+
+def _roles_by_name(stored: dict[str, Any]) -> dict[str, list[int | str]]:
+    """Format 1 gave each role as the position of one column, or of several."""
+    from permlab.data.files.frames import column_labels
+
+    columns = column_labels(stored["names"], stored["width"])
+    positions = {name: [stored[name]] for name in ("group", "sequence", "time")} | {
+        "input": [position for each in stored["inputs"] for position in each],
+        "static": stored["static"],
+        "label": [stored["label"], stored["next_label"]],
+        "side": [],
+    }
+    return {role: [columns[each] for each in own if each is not None] for role, own in positions.items()}
 
 
 def unrecorded_exports(folder: Path) -> list[str]:

@@ -164,17 +164,15 @@ def _values(override: Override) -> list[str]:
 
 def with_data(lines: list[str], data: Any, output_dir_of: Callable[[list[str]], Path]) -> list[str]:
     """`lines` with data in memory as the task. The workers get it as a file that is named for its contents."""
-    from permlab.data.formats.python_objects import stored, table_of
+    from permlab.data.files.formats.memory import Columns
 
-    table = table_of(data)
-    refused = [
-        f"task.{each}" for each in (*_ONLY_FOR_FILES, *(_INSTEAD_OF_Y if table.declared.label is not None else ()))
-    ]
+    columns = Columns.of(data)
+    refused = [f"task.{each}" for each in (*_ONLY_FOR_FILES, *(_INSTEAD_OF_Y if columns.has_label else ()))]
     for line in lines:
         name, _, value = line.lstrip("+").partition("=")
         if (name == "task" and value != "file") or name in refused:
             raise SettingError(f"{line} does not go with data=, which is the task: drop either.")
-    contents, lines = stored(table), [*lines, "task=file"]
+    contents, lines = columns.stored(), [*lines, "task=file"]
     path = output_dir_of(lines) / ".data" / f"data-{hashlib.sha256(contents).hexdigest()[:10]}"
     path.parent.mkdir(parents=True, exist_ok=True)
     write_file(path, contents)

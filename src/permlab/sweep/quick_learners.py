@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from rich.console import Console
 
-from permlab.data.file_settings import USUAL_SHARES
-from permlab.data.holdouts import holdout_of
+from permlab.data.files.settings import USUAL_SHARES
 from permlab.data.seen_rows import SeenRows
-from permlab.data.splitting import TEST
+from permlab.data.splits.holdouts import holdout_of
+from permlab.data.splits.stratified import TEST
 from permlab.data.tasks.file_task import FileTask
 from permlab.errors import SettingError, too_little_memory
 from permlab.runs.folder import StoredRun, stored_plans

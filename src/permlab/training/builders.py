@@ -20,8 +20,8 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from torch import nn
 
 from permlab.data import FileTask, Splits
-from permlab.data.cells.tokenising import SEPARATOR
-from permlab.data.dataset import Dataset
+from permlab.data.files.dataset import Dataset
+from permlab.data.files.tokens import SEPARATOR
 from permlab.data.tasks.protocol import Coding
 from permlab.errors import SettingError, describe
 from permlab.nn import Predictor
@@ -136,7 +136,7 @@ def _read_through_cache(task: FileTask, config: dict[str, Any], cache: Path) -> 
             return pickle.load(file)
 
     task.dataset = read_once(config["task"])
-    if task.dataset.schema.roles.time is not None and task.dataset.schema.seed != seed:  # it orders equal times
+    if task.dataset.schema.roles.time and task.dataset.schema.seed != seed:  # it orders equal times
         task.dataset = read_once(config["task"], seed)
 
 

@@ -9,7 +9,7 @@ import torch
 
 from permlab.data import FileTask, SyntheticTask
 from permlab.data.seen_rows import LEFT_OUT_AS_SEEN, NOT_CHECKED
-from permlab.data.splitting import OVERLAP, SPLIT_RULES, TEST
+from permlab.data.splits.stratified import OVERLAP, SPLIT_RULES, TEST
 from permlab.data.tasks.file_task import as_paths
 from permlab.data.tasks.lone_test_file import LoneTestFile
 from permlab.data.tasks.protocol import Coding

@@ -101,8 +101,7 @@ def input_mismatch(earlier: Coding, data: TaskData) -> str | None:
 
 def _columns(encoding: dict[str, Any]) -> list[str]:
     """The names of a file's inputs and static columns."""
-    names = encoding.get("names")
-    return [names[index] for index in (*encoding["inputs"][0], *encoding.get("static", []))] if names else []
+    return list(map(str, encoding["roles"]["input"] + encoding["roles"]["static"])) if encoding.get("names") else []
 
 
 def _inputs(spec: Spec, encoding: dict[str, Any]) -> str:

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from permlab.data.dataset import Dataset
-from permlab.data.file_settings import USUAL_SHARES
-from permlab.data.holdouts import holdout_of
-from permlab.data.in_memory import dataset_in_memory
+from permlab.data.files.dataset import Dataset
+from permlab.data.files.in_memory import dataset_in_memory
+from permlab.data.files.settings import USUAL_SHARES
+from permlab.data.splits.holdouts import holdout_of
 from permlab.errors import SettingError, too_little_memory
 from permlab.limits import Limit
 from permlab.phrases import ONLY_A_SWEEP

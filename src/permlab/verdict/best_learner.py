@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from permlab.data.dataset import Dataset
-from permlab.data.in_memory import new_rows_in_memory
+from permlab.data.files.dataset import Dataset
+from permlab.data.files.in_memory import new_rows_in_memory
 from permlab.data.rows import Rows
 from permlab.errors import SettingError
 from permlab.scoring.metrics import Scorer

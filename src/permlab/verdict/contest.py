@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from permlab.data.holdouts import Split
 from permlab.data.rows import Rows
+from permlab.data.splits.holdouts import Split
 from permlab.errors import SettingError
 from permlab.scoring.metrics import Scorer
 from permlab.seeds import derive_seed

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from permlab.data.holdouts import Split
+from permlab.data.splits.holdouts import Split
 from permlab.scoring.intervals import PairedTest
 from permlab.scoring.metrics import Scorer
 from permlab.seeds import derive_seed

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from permlab.data.dataset import Dataset
-from permlab.data.holdouts import Holdout, Split
+from permlab.data.files.dataset import Dataset
 from permlab.data.rows import Rows
+from permlab.data.splits.holdouts import Holdout, Split
 from permlab.verdict.pattern_kinds import places_of
 from permlab.verdict.patterns import Pattern
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from permlab.data.holdouts import Holdout, Split
-from permlab.data.splitting import strata_of, stratified_sides
+from permlab.data.splits.holdouts import Holdout, Split
+from permlab.data.splits.stratified import strata_of, stratified_sides
 from permlab.seeds import derive_seed
 
 FOLDS = 5

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from permlab.data.cells.tokenising import SEPARATOR
+from permlab.data.files.tokens import SEPARATOR
 from permlab.data.rows import MISSING, Rows
 from permlab.verdict.standard_orders import numbered_as_listed
 

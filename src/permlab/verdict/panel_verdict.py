@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from permlab.data.dataset import Dataset
-from permlab.data.holdouts import Holdout, Split
+from permlab.data.files.dataset import Dataset
 from permlab.data.rows import Rows, numbered
-from permlab.data.splitting import TRAINING, copied_test_rows
+from permlab.data.splits.holdouts import Holdout, Split
+from permlab.data.splits.stratified import TRAINING, copied_test_rows
 from permlab.objective import is_skewed
 from permlab.phrases import NAMES_AS_LABELS, figure
 from permlab.scoring.intervals import PairedTest

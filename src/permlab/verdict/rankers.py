@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize, sparse
 
-from permlab.data.grouping import has_repeated_items
 from permlab.data.rows import Rows
+from permlab.data.splits.grouping import has_repeated_items
 from permlab.verdict.item_tables import item_tables, values_at
 
 _ROWS_AT_ONCE, _MOST_CANDIDATES = 2000, 2_000_000

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from permlab.data.dataset import Dataset
-from permlab.data.holdouts import Holdout, Split
-from permlab.data.in_memory import new_rows_in_memory
+from permlab.data.files.dataset import Dataset
+from permlab.data.files.in_memory import new_rows_in_memory
 from permlab.data.rows import Rows
+from permlab.data.splits.holdouts import Holdout, Split
 from permlab.errors import SettingError
 from permlab.phrases import figure
 from permlab.scoring.intervals import PairedTest
@@ -35,7 +35,7 @@ def objection_to_ranking(dataset: Dataset) -> str | None:
     roles, rows = dataset.schema.roles, dataset.rows
     if not dataset.schema.settings.next or rows.classes is None or rows.codes is None:
         return "it ranks the next item. Set task.next=true, and task.tokens=categories if the items are numbers"
-    if rows.widths != (1, 0) or rows.static or roles.label not in (None, roles.inputs[0][0]):
+    if rows.widths != (1, 0) or rows.static or roles.label not in ([], roles.input[:1]):
         return "it reads the items alone. Name only their column in task.input, and drop task.label and task.static"
     return None
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from permlab.data.grouping import FEWEST_GROUPS
+from permlab.data.splits.grouping import FEWEST_GROUPS
 from permlab.phrases import counted
 from permlab.scoring.intervals import ALPHA, Interval, PairedTest, effective_count
 from permlab.scoring.metrics import Scorer

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from permlab.data.dataset import Dataset
+from permlab.data.files.dataset import Dataset
 from permlab.data.rows import Rows
 
 _MOST_CLASSES, _DRAWN_ROWS, _ROWS_IN_A_MEAN, _MOST_POINTS = 8, 5, 500, 200
@@ -42,11 +42,9 @@ def _at(rows: Rows, chosen: np.ndarray, places: np.ndarray) -> np.ma.MaskedArray
 
 def _channel_name(dataset: Dataset, channel: int) -> str:
     schema = dataset.schema
-    columns = [
-        index for index, kind in zip(schema.roles.inputs[0], schema.event_kinds, strict=False) if kind == "numbers"
-    ]
+    columns = schema.inputs_of_kind("numbers")
     if columns and schema.shape.names:
-        return schema.shape.names[columns[channel]]
+        return str(columns[channel])
     return f"channel {channel}" if dataset.rows.widths[1] > 1 else "value"
 
 

@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 
-from permlab.data.dataset import Dataset, apply_schema
 from permlab.data.encoding import encode
-from permlab.data.file_settings import FileSettings
-from permlab.data.formats.joined_files import read_tables
-from permlab.data.holdouts import holdout_of
-from permlab.data.inference.inferring import infer_schema
+from permlab.data.files.dataset import Dataset, dataset_of
+from permlab.data.files.reading import read_all
+from permlab.data.files.settings import FileSettings
 from permlab.data.row_ids import RowIds, ids_of_rows
 from permlab.data.seen_rows import SeenRows, without_seen_rows
-from permlab.data.splitting import TEST, VALIDATION
+from permlab.data.splits.holdouts import holdout_of
+from permlab.data.splits.stratified import KEEPS_ALL_UNITS_WHOLE, TEST, VALIDATION
 from permlab.data.tasks.protocol import DataSettings, Splits
 from permlab.errors import SettingError
 from permlab.packaged import user_path
@@ -39,17 +38,20 @@ class FileTask(FileSettings):
         self.dataset: Dataset | None = None  # once it has been read
 
     def read(self, seed: int = 0) -> Dataset:
-        """From the path to Table, Schema and Rows. `seed` orders events with equal times."""
-        tables = read_tables(self._paths, self.hints, needs_label=self.label is None and not self._labels_itself)
-        schema = infer_schema(tables, self, seed)
-        return apply_schema(tables, schema)
+        """From the path to a DataFrame, its schema and its rows. `seed` orders events with equal times."""
+        frames = read_all(self._paths, self.hints, needs_label=self.label is None and not self._labels_itself)
+        return dataset_of(frames, self, seed)
 
     def splits(self, settings: DataSettings) -> Splits:
         """From the path to batches. The vocabulary and the scaling come from the training rows alone."""
+        if settings.split_rules < KEEPS_ALL_UNITS_WHOLE and self.group is None:
+            self.group = False  # that run looked for none
         self.dataset = self.dataset or self.read(settings.seed)
         dataset = self.dataset
         ids = self.row_ids(dataset)
         holdout = holdout_of(dataset, dataset.has_many_items, settings.split_rules)
+        if holdout.tangle and settings.split_rules >= KEEPS_ALL_UNITS_WHOLE:
+            raise SettingError(f"{holdout.source} has no honest split, since {holdout.tangle}")
         sides = holdout.all_sides(self.shares, settings.seed, settings.seen.sides_of(ids))
         splits = encode(dataset, holdout, sides, ids, settings)
         for side in (VALIDATION, TEST):

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from permlab.data.encoding import batch_of
-from permlab.data.new_file import NewFile, read_like, targets_for_run
+from permlab.data.files.new_file import NewFile, read_like, targets_for_run
+from permlab.data.lines import FileError
 from permlab.data.row_ids import RowIds
 from permlab.data.rows import Rows
-from permlab.data.table import FileError
 from permlab.data.tasks.protocol import Coding, DataSettings, Splits
 
 
@@ -25,7 +25,7 @@ class LoneTestFile:
     def splits(self, settings: DataSettings) -> Splits:
         spec, encoding = self.coding.spec, self.coding.encoding
         files = [self._read(path) for path in self.paths]
-        rows = Rows.joined([lot for file in files for lot in file.lots])
+        rows = Rows.joined([file.rows for file in files])
         ids = RowIds.joined([file.row_ids for file in files if file.row_ids])
         if classes := encoding["classes"]:
             targets, unknown = targets_for_run(rows, classes)
@@ -46,6 +46,6 @@ class LoneTestFile:
 
     def _read(self, path: Path) -> NewFile:
         file = read_like(self.coding.encoding, self.coding.spec, path, self.given, with_labels=True)
-        if not all(len(lot.targets) for lot in file.lots):
+        if not len(file.rows.targets):
             raise FileError(f"{path} has no column of labels. If its name is the label, restore the training files.")
         return file

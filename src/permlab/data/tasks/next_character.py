@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from permlab.data.formats.decoding import read_text
+from permlab.data.files.formats.decoding import read_text
+from permlab.data.lines import FileError
 from permlab.data.row_ids import RowIds, ids_of_snippets
-from permlab.data.table import FileError
 from permlab.data.tasks.protocol import DataSettings, Splits
 from permlab.limits import check_limits
 from permlab.packaged import user_path

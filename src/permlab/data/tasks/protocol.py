@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 from permlab.data.seen_rows import SeenRows
-from permlab.data.splitting import SPLIT_RULES
+from permlab.data.splits.stratified import SPLIT_RULES
 from permlab.spec import Batch, Spec
 
 if TYPE_CHECKING:

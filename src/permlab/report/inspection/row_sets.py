@@ -9,11 +9,10 @@ import torch
 
 from permlab.data import SyntheticTask
 from permlab.data.encoding import batch_of
-from permlab.data.formats.decoding import read_text
-from permlab.data.new_file import read_like, targets_for_run
-from permlab.data.rows import Rows
+from permlab.data.files.formats.decoding import read_text
+from permlab.data.files.new_file import read_like, targets_for_run
+from permlab.data.lines import FileError
 from permlab.data.seen_rows import MAX_STRAY_SHARE, NOT_CHECKED
-from permlab.data.table import FileError
 from permlab.data.tasks.next_character import ids_of_text, ids_of_windows, windows_of_text
 from permlab.data.tasks.protocol import Coding
 from permlab.errors import SettingError
@@ -82,7 +81,7 @@ def rows_of_file(run: StoredRun, coding: Coding, file: Path, settings: dict[str,
     except FileError as error:  # such as a file of blank tags, or of just one window
         found = read_like(encoding, spec, file, settings)
         cautions = [f"The file is read as permlab predict reads it, since it gives no labels. {error}"]
-    rows, spelling = Rows.joined(found.lots), Spelling.of(spec, encoding)
+    rows, spelling = found.rows, Spelling.of(spec, encoding)
     if not (has_labels := bool(len(rows.targets))):
         rows = replace(rows, targets=np.zeros(len(rows), np.int64))
     elif encoding["classes"]:

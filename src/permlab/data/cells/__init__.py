@@ -1,1 +1,0 @@
-"""What one cell can hold: a number, a time, text or a list."""

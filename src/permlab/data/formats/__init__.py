@@ -1,1 +1,0 @@
-"""One reader for each format. Each gives a Table."""

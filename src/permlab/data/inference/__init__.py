@@ -1,1 +1,0 @@
-"""From a Table to its Schema. All guessing at what columns mean is here."""

@@ -1,0 +1,1 @@
+"""Which rows must stay together, and which of them are held out."""
