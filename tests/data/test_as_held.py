@@ -136,14 +136,16 @@ def test_broken_lists(tmp_path, cell, message):
         cells(tmp_path, ["[1, 2]", cell, "[2, 1]"])
 
 
-def test_an_index_is_left_out_and_a_counter_is_warned_of(tmp_path):
+def test_an_index_is_left_out_and_a_counter_is_asked_about(tmp_path):
     frame = pd.DataFrame({"a": GRIDS[:, 0, 0], "b": GRIDS[:, 0, 1], "label": LABELS}, index=np.arange(12) ** 2)
     expected = [((a, b), label) for a, b, label in frame.values.tolist()]
     frame.assign(__index_level_0__=frame.index).to_csv(tmp_path / "f")
     frame.rename_axis("sample").to_parquet(tmp_path / "g")
     assert examples_of(tmp_path / "f") == examples_of(tmp_path / "g") == expected
     frame.assign(n=frame.index).to_csv(tmp_path / "f", index=False)
-    assert "column 'n' seems only to count the rows" in notes_of(tmp_path / "f")
+    with pytest.raises(SettingError, match="column 'n' is unlike the others"):
+        examples_of(tmp_path / "f")
+    assert examples_of(tmp_path / "f", input=["a", "b"]) == expected
 
 
 def test_errors_and_unsaved_formulas_in_a_sheet(tmp_path):
@@ -158,9 +160,14 @@ def test_errors_and_unsaved_formulas_in_a_sheet(tmp_path):
     assert len(examples_of(path, input=["a", "b"], missing="drop")) == 2
 
 
-def test_a_field_over_many_lines_is_warned_of(tmp_path):
-    path = saved(tmp_path, 'text,label\na b,x\n"b c,y\nc d,x\nd e",y\ne f,x\n')
-    assert "a field on line 3 spans 3 lines" in notes_of(path)
+def test_stray_quotes_that_join_rows_are_refused_and_a_text_of_several_lines_is_read(tmp_path):
+    path = saved(tmp_path, 'text,label\na b,x\n"b c,y\nc d,x\nd e",y\ne f,y\n')
+    with pytest.raises(SettingError, match="line 3: a quote here joins 3 lines"):
+        examples_of(path)
+    letters = 'text,label\n"Dear Ann,\nso long",x\n"well, well\n\nyes",y\na b,x\nb a,y\n'
+    assert examples_of(saved(tmp_path, letters))[0] == (("dear", "ann", ",", "so", "long"), "x")
+    with pytest.raises(SettingError, match="line 9: the label"):
+        examples_of(saved(tmp_path, letters + "a b,\n"))
 
 
 def test_unicode_forms_of_a_label_are_one_class(tmp_path):
@@ -196,10 +203,10 @@ def test_channels_first(tmp_path):
     assert read(GRIDS.transpose(0, 2, 1), channels="first") == read(GRIDS) == STEPS
     assert read(GRIDS[:, None, :, 0]) == read(GRIDS[:, :, 0])
     noise = np.random.default_rng(0).normal(size=(12, 6, 40))
-    assert len(read(noise)[0][0]) == 6 and "task.channels=first" in notes_of(tmp_path / "f.npz")
-    for doubtful in (noise[:, :3], noise.cumsum(2)):
-        assert len(read(doubtful)[0][0]) == len(doubtful[0])
-        assert f"is 40 steps of {len(doubtful[0])}, set task.channels=first" in notes_of(tmp_path / "f.npz")
+    for doubtful in (noise, noise[:, :3]):
+        with pytest.raises(SettingError, match=rf"40 steps of {len(doubtful[0])} values.*task\.channels=first"):
+            read(doubtful)
+        assert len(read(doubtful, channels="last")[0][0]) == len(doubtful[0])
     assert cells(tmp_path, ["[[1.5, 2], [3, 4]]", "[[5, 6, 7], [8, 9, 0]]"])[0] == ((1.5, 3), (2, 4))
 
 

@@ -115,11 +115,12 @@ def test_the_levels_of_an_index_are_columns():
         permlab.order_matters(frame, by_line, **quiet)
 
 
-def test_the_index_of_a_wide_frame_is_no_input():
+def test_the_index_of_a_wide_frame_is_no_input_but_gives_the_groups():
     frame, labels = panel()[0].rename_axis(["patient", "visit"]), np.arange(480) // 6 % 2
-    with pytest.warns(UserWarning, match="task.sequence=patient"):
-        answer = permlab.order_matters(frame.assign(z=labels), label=-1, progress=False)
-    assert answer.interval == permlab.order_matters(frame.to_numpy(), labels, progress=False).interval
+    answer = permlab.order_matters(frame.assign(z=labels), label=-1, progress=False)
+    assert (
+        answer.interval == permlab.order_matters(frame.to_numpy(), labels, np.arange(480) // 6, progress=False).interval
+    )
 
 
 def labels_of(folder, labels, **settings):
@@ -236,12 +237,14 @@ def test_compact_dates_are_read_and_doubtful_ones_are_not_passed_off(tmp_path):
     for form, settings in [("%Y:%m:%d %H:%M:%S", {}), ("%F %I %p", {"time_format": "%Y-%m-%d %H %p"})]:
         with pytest.raises(SettingError, match=r"task\.time_format"):
             order_of(tmp_path, [time.strftime(form) for time in TIMES], **settings)
-    for times in (["301223", "020124"], ["12.2023", "1.2024"], ["2023.9", "2023.10"]):
-        order_of(tmp_path, times)
-        assert "If they are dates, set task.time_format" in notes_of(tmp_path / "file", **LOG)
+    for times in (["301223", "020124"], ["12.2023", "1.2024"], ["2023.9", "2023.11"]):
+        with pytest.raises(SettingError, match=r"may be a date.*task\.time_format.*task\.numbers=time"):
+            order_of(tmp_path, times)
+        assert order_of(tmp_path, times, numbers="time") == [1, 0]
+    assert order_of(tmp_path, ["301223", "020124"], time_format="%d%m%y") == [0, 1]
 
 
 def test_amounts_with_a_currency_are_no_categories(tmp_path):
     lines = [[n // 3, n, f"${1000 + 7 * n:,}.50", n // 3 % 2] for n in range(24)]
-    with pytest.raises(SettingError, match=r"line 2: .*is not a number"):
-        examples_of(saved(tmp_path, as_csv([["case", "time", "event", "label"], *lines])), **LOG)
+    path = saved(tmp_path, as_csv([["case", "time", "event", "label"], *lines]))
+    assert examples_of(path, **LOG)[0] == ((1000.5, 1007.5, 1014.5), "0")

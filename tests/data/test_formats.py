@@ -107,6 +107,10 @@ NUMERIC = {
     "spaces": "".join(f"  {a:e}  {b:e}   {c:.9e} {y}\n" for a, b, c, y in NUMBERS),
     "decimal commas": as_csv(NUMBERS, delimiter=";").replace(".", ","),
     "thousands": as_csv([[a, b, f"{c:,}", y] for a, b, c, y in NUMBERS]),
+    "currencies": as_csv([[f"${a}", f"{b} %".replace("-", "−"), f"US${c:,}", y] for a, b, c, y in NUMBERS]),
+    "euros": as_csv([[f"{each} €".replace(".", ",") for each in row[:3]] + row[3:] for row in NUMBERS], delimiter=";"),
+    "units": as_csv([HEADER, ["°C", "m/s", "kg", ""], *NUMBERS]),
+    "totals": as_csv([["id", *HEADER], *([f"r{n}", *row] for n, row in enumerate(NUMBERS)), ["Total", 1, 2, 3, ""]]),
     "padded with NaN": as_csv([[a, b, c, "NaN", y] for a, b, c, y in NUMBERS]),
     "padded with NA": as_csv([[a, b, c, "" if y == "a" else "NA", y] for a, b, c, y in NUMBERS]),
     "an empty column": as_csv([[a, "", b, c, y] for a, b, c, y in NUMBERS]),
@@ -176,16 +180,16 @@ BROKEN = [
     (with_line_five(",,,a"), "line 5: its sequence is empty"),
     (with_line_five("1,,3,a"), "line 5: a value of element 2 is missing"),
     (with_line_five("1,NA,3,a"), "line 5: a value of element 2 is missing"),
-    (with_line_five("1,2 kg,3,a"), "line 5: '2 kg' is not a number"),
-    (as_csv([HEADER, *([f"${a}", f"${b}", f"${c}", y] for a, b, c, y in NUMBERS)]), r"line 2: '\$0.5' is not a number"),
+    (with_line_five("1,2 kg,3,a"), "line 5: '2 kg' in column 'b' is not a number"),
+    (with_line_five("$1.5,2,3,a\n€1.5,2,3,a"), "line 6: .* another currency"),
     (
         as_csv([HEADER, *([n % 3, "1O" if n == 3 else n % 5, 1, n % 2] for n in range(30))]),
-        "line 5: '1O' is not a number",
+        "line 5: '1O' in column 'b' is not a number",
     ),
     (as_csv([["patient", *HEADER], *([n // 3, *row] for n, row in enumerate(NUMBERS))]), r"Set task\.group"),
     (as_csv([["x", "label"], *([f"{n + 900} {2 * n + 1000}", n % 2] for n in range(99))]), r"Set task\.tokens"),
     ('[\n{"label": 1, "x": [1, 2]},\n{"label"', "line 3: it is not JSON"),
-    (with_line_five("1,inf,3,a"), "line 5: inf is too large"),
+    (with_line_five("1,inf,3,a"), "line 5: 'inf' in column 'b' is too large"),
     (with_line_five(" ,7", TEXTS), "line 5: its sequence is empty"),
     (with_line_five('"an open quote,7', TEXTS), "line 5: a quote is not closed"),
     (with_line_five("a " * 9000 + ",7", TEXTS), "line 5: .* limit of 8,192"),
@@ -215,11 +219,15 @@ def test_broken_files_are_named_with_their_line(tmp_path, contents, message):
     assert path.read_bytes() == before
 
 
-def test_a_damaged_byte_is_named_or_shown(tmp_path):
-    path = saved(tmp_path, CLEAN.encode().replace(b"007,7", b"\xff,7"))
-    with pytest.raises(SettingError, match=r"line \d+: it is not utf-8"):
-        splits_of(path, encoding="utf-8")
-    assert re.search(r"Warning: it is not UTF-8.* 'gr.* set task.encoding", notes_of(path))
+def test_a_damaged_byte_is_named_and_a_guessed_encoding_is_shown(tmp_path):
+    lines = CLEAN.encode().split(b"\n")
+    path = saved(tmp_path, b"\n".join([*lines[:6], b"\xff" + lines[6], *lines[7:]]))
+    for encoding in ("auto", "utf-8"):
+        with pytest.raises(SettingError, match="line 7: it is not utf-8"):
+            splits_of(path, encoding=encoding)
+    assert re.search(
+        r"Warning: it is not UTF-8.* 'gr.* set task.encoding", notes_of(saved(tmp_path, AS_SAVED["cp1252"]))
+    )
     assert "Warning" not in notes_of(saved(tmp_path, CLEAN.encode("utf-16")))
 
 

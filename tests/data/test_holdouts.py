@@ -7,8 +7,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from permlab import SettingError
 from permlab.data import FileTask
-from permlab.data.splits.holdouts import holdout_of
 from permlab.data.files.in_memory import dataset_in_memory
+from permlab.data.splits.holdouts import holdout_of
 from permlab.data.splits.relatives import relatives_in
 from permlab.errors import PermlabError
 
@@ -89,7 +89,8 @@ def test_without_times_the_latest_go_by_their_lines(tmp_path):
 
 def test_groups_and_shares_are_not_ignored(tmp_path):
     path = steps_file(tmp_path, [80, 80])
-    assert "holdout=random" in " ".join(splits_of(path, sequence="station", group="station", window=4).notes)
+    with pytest.raises(SettingError, match=r"task\.holdout=latest would divide the groups"):
+        splits_of(path, sequence="station", group="station", window=4, holdout="latest")
     path = saved(tmp_path, as_csv([["user", "item"], *([f"u{k // 5}", f"i{k}"] for k in range(2000))]))
     splits = splits_of(path, sequence="user", input="item", next=True, split=[0.4, 0.3, 0.3])
     assert splits.spec.ranking and splits.train_rows == 640

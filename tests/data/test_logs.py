@@ -116,11 +116,14 @@ def test_elements_of_several_columns(tmp_path):
 def test_ties_carry_no_order_and_do_not_depend_on_the_lines(tmp_path):
     events = [(case, 5, item, case % 2) for case in range(600) for item in "abc"]
     path = log_file(tmp_path, events, seed=None, name="sorted.csv")
-    drawn = examples_of(path, **LOG)
-    assert drawn == examples_of(log_file(tmp_path, events), **LOG) != examples_of(path, seed=1, **LOG)
+    with pytest.raises(SettingError, match=r"100% of its events .* task\.ties=file .* task\.ties=random"):
+        examples_of(path, **LOG)
+    by_lot = LOG | {"ties": "random"}
+    drawn = examples_of(path, **by_lot)
+    assert drawn == examples_of(log_file(tmp_path, events), **by_lot) != examples_of(path, seed=1, **by_lot)
     assert list(Counter(order for order, _ in drawn).values()) == pytest.approx([100] * 6, abs=30)
     assert {order for order, _ in examples_of(path, **LOG, ties="file")} == {("a", "b", "c")}
-    assert "1,800 events (100.0%) are tied" in notes_of(path, **LOG)
+    assert "1,800 events (100.0%) are tied" in notes_of(path, **by_lot)
 
 
 def test_gaps_in_a_log(tmp_path):
@@ -168,12 +171,11 @@ def test_the_settings_are_suggested(tmp_path, settings, spelling):
         splits_of(log_file(tmp_path, spell=SPELLINGS[spelling]), **settings)
 
 
-def test_the_advice_is_given_once_in_a_refusal_and_in_a_warning(tmp_path):
+def test_the_advice_is_given_once(tmp_path):
     path, advice = log_file(tmp_path), "If each line is one event, set task.sequence=case task.time=time"
     with pytest.raises(SettingError, match="look like the events of a long table") as refusal:
         splits_of(path, input="event")
     assert str(refusal.value).count(advice) == 1
-    assert notes_of(path, input=["case", "event"], tokens="words").count(advice) == 1
 
 
 def test_a_time_among_the_inputs_is_warned_of(tmp_path):
@@ -241,7 +243,7 @@ def test_a_clickstream_with_many_pages():
 @pytest.mark.parametrize(
     ("times", "message"),
     [
-        (["Jan-22", "Feb-22"], "cannot be read"),
+        (["Jan-22", "Mar-22"], "a month or a day: set task.time_format"),
         (["59:10", "1:02:03"], "H:MM:SS"),
         (["23-Nov-01", "24-Jul-01"], "year_first"),
     ],

@@ -97,7 +97,7 @@ def test_static_columns_of_a_wide_table(tmp_path):
         ({"static": "amount"}, "which is an input or the label"),
         ({"static": "height"}, "no column 'height': change task.static"),
         ({"numbers": "age"}, "task.numbers cannot have column 'age'"),
-        ({"numbers": "kind"}, "line 2: in column 'kind', 'pay' is not a number"),
+        ({"numbers": "kind"}, "line 2: 'pay' in column 'kind' is not a number"),
     ],
 )
 def test_refusals(tmp_path, settings, message):
@@ -185,7 +185,7 @@ def test_other_spellings_and_orders_of_the_same_columns_predict_the_same(lab):
     ]
     assert {lab.command("predict", "out", *each).out for each in others} == {lab.command("predict", "out", path).out}
     shouting = saved(lab.folder, frame.assign(kind=frame["kind"].str.upper()).to_csv(), "c")
-    assert "a whole column is unknown" in lab.command("predict", "out", shouting).err
+    assert "knows no token of the input" in lab.command("predict", "out", shouting).err
     swapped = ["task.static=[sex,age,stage]", f"init_from={lab.folders()[0]}"]
     assert (
         "in the order kind, amount, age"

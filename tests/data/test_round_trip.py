@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from datetime import date
 from xml.sax.saxutils import quoteattr
 
 import numpy as np
@@ -73,6 +74,35 @@ def test_fasta_and_conll(tmp_path, letters, words):
     conll = "\n".join("".join(f"{word}\t{'XY'[place % 2]}\n" for place, word in enumerate(row)) for row in words)
     rows = FileTask(saved(tmp_path, conll, "a.conll")).read().rows
     assert elements_of(rows) == words and rows.targets.tolist() == [n % 2 for row in words for n in range(len(row))]
+
+
+PERIODS = {
+    "Q": ["{0.year}Q{0.quarter}", "Q{0.quarter} {0.year}", "{0.year}-Q{0.quarter}"],
+    "M": ["{0.year}M{0.month:02}", "{0.year}-{0.month:02}", "{0.year}{0.month:02}", "{0.start_time:%b %Y}"],
+    "W": ["{0.start_time:%G-W%V}"],
+    "D": ["{0.start_time:%Y%m%d}", "{0.start_time:%d %b %Y}"],
+}
+
+
+@settings(max_examples=25)
+@given(
+    some.lists(AMOUNTS, min_size=5, max_size=20),
+    some.sampled_from([(unit, form) for unit, forms in PERIODS.items() for form in forms]),
+    some.dates(date(1950, 1, 1), date(2030, 1, 1)),
+    some.randoms(use_true_random=False),
+)
+def test_a_series_of_periods_in_any_order_of_lines(tmp_path, values, spelling, start, source):
+    unit, form = spelling
+    periods = pd.period_range(start, periods=len(values), freq=unit)
+    order = source.sample(range(len(values)), len(values))
+    frame = pd.DataFrame({"when": list(map(form.format, periods)), "value": values}).iloc[order]
+    expected = [(tuple(values[end - 3 : end]), values[end]) for end in range(3, len(values))]
+    for path in in_every_table_format(tmp_path, frame.reset_index(drop=True)):
+        assert examples_of(path, time="when", label="value", window=3) == expected
+    series = pd.Series(values, periods, name="value").iloc[order]
+    series.to_frame().to_parquet(tmp_path / "indexed.parquet")
+    assert examples_of(tmp_path / "indexed.parquet", window=3) == expected
+    assert plain(dataset_in_memory((series, None), None, None, {"window": 3}, 0).rows) == expected
 
 
 def as_xes(frame):

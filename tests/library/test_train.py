@@ -73,7 +73,7 @@ def test_data_in_memory_trains_once_and_predicts(lab):
 
 def read(tmp_path, inputs, labels):
     """Each row's elements, and the targets, as a worker gets them."""
-    (tmp_path / "rows").write_bytes(Columns.of((inputs, labels))).stored()
+    (tmp_path / "rows").write_bytes(Columns.of((inputs, labels)).stored())
     data = FileTask(tmp_path / "rows").read().rows
     elements = np.array(data.tokens)[data.codes] if data.tokens else data.values
     targets = np.array(data.classes)[data.targets] if data.classes else data.targets

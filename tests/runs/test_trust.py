@@ -95,7 +95,7 @@ def test_a_runs_folder_is_not_searched_for_libraries(lab, run, monkeypatch):
 def test_a_stored_text_is_no_interpolation(lab, run, monkeypatch):
     monkeypatch.setenv("SECRET", "hidden")
     result = lab.results()[0]
-    result["config"]["task"]["label"] = "\\${oc.env:SECRET}"
+    result["config"]["task"]["split"] = "\\${oc.env:SECRET}"
     rewrite_result(run, result)
     outcome = lab.command("evaluate", run)
     assert "oc.env:SECRET" in outcome.err and "hidden" not in outcome.text

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,9 @@ import numpy as np
 
 from permlab.data.files.cells import usual_form
 from permlab.data.files.settings import FileSettings
-from permlab.data.rows import Rows, mixed
+from permlab.data.rows import ELEMENTS_IN_CACHE, Rows, mixed
 from permlab.spec import Batch
 
-_ELEMENTS_AT_ONCE = 2**20
 _BITS_FOR_ROWS_OF_A_LINE = 24
 _HEIGHTS = 127
 _SNIPPET_LENGTH, _SNIPPET_SPACING, _ROLLING_HASH_WIDTH = 32, 31, 8  # in characters
@@ -80,7 +79,7 @@ def ids_of_rows(rows: Rows, paths: list[Path], settings: FileSettings) -> RowIds
         "line": _line_numbers(rows),
     }
     if rows.values is not None:
-        known["shape"] = np.concatenate([_shape_hashes(piece) for piece in _pieces_of(rows)])
+        known["shape"] = np.concatenate([_shape_hashes(piece) for piece in rows.pieces()])
     if len(rows.names):
         known["sequence"] = _shortened(_text_hashes(rows.names))
     # Prefixes and windows repeat by nature even within one sequence.
@@ -133,17 +132,10 @@ def occurrence_numbers(keys: np.ndarray) -> np.ndarray:
     return numbers
 
 
-def _pieces_of(rows: Rows) -> Iterator[Rows]:
-    """Windows share their elements, so all at once they could take many times the memory of their file."""
-    elements = Rows(rows.lengths, rows.codes, rows.values, times=rows.times, offsets=rows.offsets)
-    count = min(len(rows), 1 + int(rows.lengths.sum()) // _ELEMENTS_AT_ONCE)
-    return map(elements.take, np.array_split(np.arange(len(rows)), count))
-
-
 def _row_hashes(rows: Rows, element_hashes: np.ndarray) -> np.ndarray:
     """A hash of each row, from those of its elements. Events at one time share a position: their order is random."""
     sums = []
-    for piece in _pieces_of(replace(rows, codes=element_hashes[:, None], values=None)):
+    for piece in replace(rows, codes=element_hashes[:, None], values=None).pieces():
         positions = piece.place
         if piece.times is not None:
             steps = np.cumsum(np.diff(piece.times, prepend=piece.times[:1]) != 0)
@@ -163,14 +155,13 @@ def _shape_hashes(rows: Rows) -> np.ndarray:
 
 
 def _element_hashes(rows: Rows) -> np.ndarray:
-    columns = []
-    if rows.codes is not None:
-        columns += list(_text_hashes(rows.tokens or [])[rows.codes.T])
-    if rows.values is not None:
-        columns += map(_number_hashes, rows.values.T)
+    of_tokens = _text_hashes(rows.tokens or [])
     hashes = np.zeros(rows.size, np.uint64)
-    for column in columns:
-        hashes = mixed(hashes) ^ column
+    for start in range(0, rows.size, ELEMENTS_IN_CACHE):
+        part = slice(start, start + ELEMENTS_IN_CACHE)
+        for held, hashed in ((rows.codes, of_tokens.take), (rows.values, _number_hashes)):
+            for column in () if held is None else held[part].T:
+                hashes[part] = mixed(hashes[part]) ^ hashed(column)
     return hashes
 
 

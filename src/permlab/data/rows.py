@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -15,6 +15,7 @@ from permlab.data.lines import Lines
 
 MISSING = "<missing>"  # the token that fills a gap
 _ELEMENTS_PER_BATCH = 2**18
+ELEMENTS_IN_CACHE = 2**16  # hashing so many at a time is quickest, and takes no memory
 _BY_ELEMENT = ("codes", "values", "times", "element_lines")
 _BY_ROW = ("origins", "names", "groups", "sides", "lines", "moments")
 
@@ -131,10 +132,10 @@ class Rows:
 
     def are_of(self, rows: np.ndarray, first: int = 0) -> np.ndarray:
         """Whether each element belongs to one of these rows, at its place `first` or later."""
-        starts, ends = (
-            np.bincount(each, minlength=self.size + 1) for each in (self.starts[rows] + first, self.lasts[rows] + 1)
-        )
-        return np.cumsum(starts - ends)[:-1] > 0
+        edges = np.zeros(self.size + 1, np.int32)
+        np.add.at(edges, self.starts[rows] + first, np.int32(1))
+        np.add.at(edges, self.lasts[rows] + 1, np.int32(-1))
+        return edges.cumsum(out=edges)[:-1] > 0
 
     def with_static_columns(self) -> Rows:
         """With a row's static values as further fields and channels of each of its elements."""
@@ -146,19 +147,21 @@ class Rows:
         codes, values = _side_by_side(self.codes, codes), _side_by_side(self.values, values)
         return replace(self, codes=codes, values=values, tokens=tokens + (static.tokens or []), static=None)
 
+    def pieces(self) -> Iterator[Rows]:
+        """A few rows at a time, with only their elements and static values. Windows all at once would be huge."""
+        bare = Rows(self.lengths, self.codes, self.values, times=self.times, static=self.static, offsets=self.offsets)
+        count = min(len(self), 1 + self.lengths.sum() // ELEMENTS_IN_CACHE)
+        return map(bare.take, np.array_split(np.arange(len(self)), count))
+
     def copies(self, in_any_order: bool = False) -> np.ndarray:
         """A number for each row, which is equal for those with the same elements and static values."""
-        bare = Rows(self.lengths, self.codes, self.values, static=self.static, offsets=self.offsets)
-        batches = min(len(self), 1 + self.lengths.sum() // _ELEMENTS_PER_BATCH)
-        hashes = []
-        for piece in np.array_split(np.arange(len(self)), batches):
-            rows = bare.take(piece).with_static_columns()
-            hashes.append(np.add.reduceat(rows.element_keys(with_places=not in_any_order), rows.starts))
+        pieces = map(Rows.with_static_columns, self.pieces())
+        hashes = [np.add.reduceat(rows.element_keys(with_places=not in_any_order), rows.starts) for rows in pieces]
         return np.unique(np.concatenate(hashes), return_inverse=True)[1]
 
     def element_keys(self, with_places: bool = False) -> np.ndarray:
         """A hash of each element."""
-        keys = (self.place * with_places).astype(np.uint64)
+        keys = (self.place if with_places else np.zeros(1)).astype(np.uint64)
         for column in _side_by_side(self.codes, self.values).T:
             keys = mixed(mixed(keys) ^ (column + 0.0).view(np.uint64))  # + 0.0 drops the sign of −0.0
         return keys
@@ -205,9 +208,10 @@ def _side_by_side(first: np.ndarray | None, second: np.ndarray | None) -> Any:
 
 def mixed(keys: np.ndarray) -> np.ndarray:
     """SplitMix64, after which sums of keys are equal only by a chance of 2⁻⁶⁴."""
-    keys = keys + np.uint64(0x9E3779B97F4A7C15)
+    keys = keys + 0x9E3779B97F4A7C15
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        keys = (keys ^ (keys >> np.uint64(shift))) * np.uint64(factor)
+        keys ^= keys >> shift
+        keys *= factor
     return keys
 
 
@@ -224,5 +228,4 @@ def numbered(keys: Iterable[Hashable]) -> np.ndarray:
 
 def stand_ins(training_values: np.ndarray) -> np.ndarray:
     """What fills each channel's gaps: its mean. One value for all places tells a blind model nothing of order."""
-    present = ~np.isnan(training_values)
-    return np.where(present, training_values, 0).sum(0) / np.maximum(present.sum(0), 1)
+    return np.nansum(training_values, 0) / np.maximum((~np.isnan(training_values)).sum(0), 1)

@@ -7,6 +7,7 @@ AttributeError for a damaged record.
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -112,6 +113,8 @@ def _with_added_arguments(node: Any) -> Any:
     node = {name: _with_added_arguments(value) for name, value in node.items() if name != "_test_only_"}
     if node.get("_target_") == "permlab.data.FileTask":
         node = _filled(node, _FILE_SETTINGS_OF_2_0)
+        if node.get("ties", "random") == "random":  # it was the default. encoding.json keeps what the run did
+            node["ties"] = "auto"
     if node.get("_target_") in _ADDED_ARGUMENTS:
         return _filled(node, _ADDED_ARGUMENTS[node["_target_"]])
     for added in _ADDED_ARGUMENTS.values():
@@ -134,6 +137,10 @@ def result(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
     files = ["checkpoint.ckpt", "test_rows.npz"]
     if target == "permlab.data.Text" or _is_of_a_table(stored) or (folder / "encoding.json").exists():
         files.append("encoding.json")
+    as_written = run_plan
+    if run_plan.settings.get("task.ties") == "auto":
+        task = run_plan.config["task"] | {"ties": "random"}
+        as_written = replace(run_plan, config=run_plan.config | {"task": task})
     return current | {
         "objective": objectives[0] if objectives else "classes",
         "test_length": _test_length(run_plan.config.get("task", {})),
@@ -141,7 +148,7 @@ def result(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
         "about": stored.get("about") or _TASK_DESCRIPTIONS_OF_1_0.get(target, ""),
         "training": stored.get("training", {}) | {"validation_digest": _validation_digest(stored, run_plan)},
         # Release 1.2.0 left these settings out of the name at their defaults, so that it could read the files of 1.1.0.
-        "panel": run_plan.panel_name(
+        "panel": as_written.panel_name(
             without={f"task.{name}": value for name, value in (_FILE_SETTINGS_OF_1_2 | _FILE_SETTINGS_OF_2_0).items()}
         ),
     }

@@ -123,7 +123,7 @@ def _row_ids_again(run: StoredRun, current_paths: dict[str, str]) -> list[RowIds
     plan = replace(run.plan, config=run.plan.config | {"task": renamed(task, current_paths)})
     split_rules = run.encoding.get("split_rules", SPLIT_RULES)
     settings = TrainerSettings.of(plan.config["trainer"])
-    splits = build_data(plan, settings, split_rules=split_rules, keeps_copies=True).splits
+    splits = build_data(plan, settings, split_rules=split_rules, schema=run.encoding, keeps_copies=True).splits
     ids = row_ids_of(splits)
     groups = np.arange(len(ids[TEST])) if splits.test_groups is None else splits.test_groups.numpy()
     if task == run.plan.config["task"] and np.array_equal(groups, run.test_rows["group"]):

@@ -127,18 +127,24 @@ def _with_new_test_file(run: StoredRun, plan: Plan, coding: Coding) -> TaskData:
         # Where the run's rows are known, the others of its training file may be tested.
         data = _readable_data(run, plan, coding, keeps_copies=not seen.unknown)
     else:
-        changed = {name: value for name, value in task.items() if value != run.plan.config["task"].get(name, value)}
-        given = {name: value for name, value in changed.items() if name not in ("path", "test_path")}
-        data = TaskData(LoneTestFile(as_paths(task["test_path"]), coding, given))
+        data = TaskData(LoneTestFile(as_paths(task["test_path"]), coding, _reading_changes(run, plan)))
     data.splits = held_out_splits(data, plan, seen, sides=(TEST,))
     return data
+
+
+def _reading_changes(run: StoredRun, plan: Plan) -> dict[str, Any]:
+    """The task's settings, other than its paths, that differ from the run's."""
+    trained = run.plan.config["task"]
+    changed = {name: value for name, value in plan.config["task"].items() if value != trained.get(name, value)}
+    return {name: value for name, value in changed.items() if name not in ("path", "test_path")}
 
 
 def _readable_data(run: StoredRun, plan: Plan, coding: Coding, **data_settings: Any) -> TaskData:
     """The plan's rows, coded for the run's weights."""
     settings = TrainerSettings.of(plan.config["trainer"])
     split_rules = coding.encoding.get("split_rules", SPLIT_RULES)
-    data = build_data(plan, settings, like=coding, split_rules=split_rules, **data_settings)
+    schema = None if _reading_changes(run, plan) else coding.encoding
+    data = build_data(plan, settings, like=coding, split_rules=split_rules, schema=schema, **data_settings)
     difference = input_mismatch(coding, data)
     known, needed = (encoding.get("classes") or [] for encoding in (coding.encoding, data.splits.encoding or {}))
     if new := [name for name in needed if name not in known]:

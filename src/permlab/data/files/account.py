@@ -66,7 +66,7 @@ def _columns(names: list[Column], kinds: list[str], rows: Rows, may_be_either: b
             if may_be_either and (values[:10_000] % 1 == 0).all():
                 size += "; if they are ids, set task.tokens=categories"
         else:
-            size = " × ".join(f"{len(pd.unique(codes)):,}" for codes in np.transpose(rows.codes)) + " different"
+            size = " × ".join(f"{len(pd.unique(codes)):,}" for codes in np.asarray(rows.codes).T) + " different"
             if may_be_either and kind == "categories":
                 size += "; if they are quantities, set task.tokens=numbers"
         columns = [name for name, each in zip(names, kinds, strict=True) if each == kind]

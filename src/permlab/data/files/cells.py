@@ -14,7 +14,7 @@ from permlab.data.lines import ContentError
 SHEET_ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
 NOT_AVAILABLE = {"na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}
 # What may stand for a missing number or time, in lower case.
-GAPS = {*NOT_AVAILABLE, *map(str.lower, SHEET_ERRORS), *"\\n <na> nat n.a. . .. ... -- – — …".split(), ""}
+GAPS = {*NOT_AVAILABLE, *map(str.lower, SHEET_ERRORS), "", "\\n", "<na>", "nat", "n.a.", *".–—…", "..", "...", "--"}
 _WHOLE = re.compile(r"[-+]?(0|[1-9]\d{0,17})([.,]0{1,2}|[.,]0{4,}|\.)|[-+]?\d\.\d+[eE][-+]?\d\d?")
 _OTHER_WIDTH = re.compile("[\u3000\uff00-\uffef]+")
 
@@ -70,7 +70,7 @@ def map_distinct(column: pd.Series, function: Callable[[Any], Any], dtype: Any =
         results.extend(map(function, distinct.tolist()))
     except TypeError:  # a cell cannot be hashed
         is_single = column.map(pd.api.types.is_hashable)
-        refuse_cells(column, ~is_single, "is nested too deeply: give one value there, or choose another column.")
+        refuse_cells(column, ~is_single, "is no single value, or is nested too deeply: mend it, or choose another.")
         raise
     except ValueError as error:
         refuse_cells(column, codes == len(results), str(error))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from permlab.data.files.account import Account
 from permlab.data.files.examples import joined_alike
-from permlab.data.files.frames import source_of
+from permlab.data.files.frames import find_columns, source_of
 from permlab.data.files.labels import MAX_CLASSES, with_classes
 from permlab.data.files.log_signs import advice_on
 from permlab.data.files.schema import Schema
@@ -38,9 +38,12 @@ class Dataset(NamedTuple):
         return len(self.rows.classes or []) > MAX_CLASSES
 
 
-def dataset_of(frames: list[pd.DataFrame], settings: FileSettings, seed: int) -> Dataset:
+def dataset_of(
+    frames: list[pd.DataFrame], settings: FileSettings, seed: int, stored: dict[str, Any] | None = None
+) -> Dataset:
     """`frames` are the main file's, and the test file's if there is one. `seed` orders events with equal times."""
-    schema = Schema.infer(frames, settings, seed)
+    with naming_files(source_of(frames[0]).files):
+        schema = _as_trained(stored, frames[0], settings, seed) if stored else Schema.infer(frames, settings, seed)
     account = Account()
     parts = []
     for is_test, frame in enumerate(frames):
@@ -63,6 +66,24 @@ def dataset_of(frames: list[pd.DataFrame], settings: FileSettings, seed: int) ->
     rows = replace(rows, groups=groups_of(rows, own_groups, copies_are_natural=settings.cuts))
     account.describe_schema(frames[0], schema, rows)
     return Dataset(rows, schema, account, rows.classes or [], own_groups)
+
+
+def _as_trained(stored: dict[str, Any], frame: pd.DataFrame, settings: FileSettings, seed: int) -> Schema:
+    """A run's schema for its own files. What only training needs is not stored, so the `settings` give that."""
+    schema = Schema.of_stored(stored, {})
+    own = settings.by_name()
+    own["ties"] = schema.settings.ties
+    roles = schema.roles
+    group = roles.group or find_columns(frame, settings.group, "group")
+    return replace(
+        schema,
+        roles=roles._replace(group=group, side=find_columns(frame, settings.side, "split")),
+        settings=FileSettings(**own),
+        layout=replace(
+            schema.layout, open_ended=settings.input is None and len(roles.input) > 1 and not schema.is_long
+        ),
+        seed=seed,
+    )
 
 
 def _groups(rows: Rows, origins: np.ndarray, schema: Schema) -> np.ndarray:

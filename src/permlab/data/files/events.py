@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from permlab.data.files.account import Account
-from permlab.data.files.cells import GAPS, map_distinct, text_of, texts, usual_form
+from permlab.data.files.cells import map_distinct, text_of, texts, usual_form
 from permlab.data.files.elements import one_element_a_line
 from permlab.data.files.frames import Column, as_setting, lines_of, listing, source_of
 from permlab.data.files.labels import keys_in, label_texts, labels_in, one_key
@@ -206,7 +206,7 @@ def _clocks(rows: Rows, schema: Schema) -> list[Column]:
     clocks = set(filter(is_calendar_name, roles.input if is_series else []))
     if rows.values is not None and rows.size - len(rows) > 20:
         rises = (np.diff(rows.values, axis=0) > 0)[rows.place[1:] > 0].all(0)
-        clocks.update(column for column, each in zip(schema.inputs_of_kind("numbers"), rises, strict=True) if each)
+        clocks.update(np.array(schema.inputs_of_kind("numbers"), object)[rises])
     clocks.difference_update(roles.label if is_series else [])
     return [column for column in roles.input if column in clocks or column in roles.time]
 
@@ -221,7 +221,7 @@ def _line_for_each(frame: pd.DataFrame, order: np.ndarray, rows: Rows, schema: S
     for column, role in role_of.items():
         cells = label_texts(frame, column, settings) if role == "label" else keys_in(frame, [column])[column]
         is_number = role == "static value" and schema.static_kinds[roles.static.index(column)] == "numbers"
-        is_filled = map_distinct(cells, lambda text, gaps=GAPS if is_number else {""}: text.lower() not in gaps, bool)
+        is_filled = ~np.isnan(schema.numbers(frame[column])) if is_number else (cells != "").to_numpy()
         filled = np.flatnonzero(is_filled[order])
         with_value, first = np.unique(rows.owner[filled], return_index=True)
         telling = order[rows.starts]

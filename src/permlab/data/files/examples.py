@@ -40,7 +40,9 @@ def examples_in(frame: pd.DataFrame, trained: Schema, account: Account, purpose:
 
     parts = []
     are_both = schema.is_pair and len(roles.input) == 2 and "input" not in schema.overrides
-    for columns, pair_label in zip([[each] for each in roles.input] if are_both else [roles.input], PAIR_LABELS):
+    for columns, pair_label in zip(
+        [[each] for each in roles.input] if are_both else [roles.input], PAIR_LABELS, strict=False
+    ):
         if schema.is_long:
             rows, by_row = gather(frame, schema, account, purpose)
         else:

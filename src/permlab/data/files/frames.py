@@ -144,6 +144,7 @@ def find_columns(frame: pd.DataFrame, given: Any, setting: str) -> list[Column]:
     if found:
         return found
     if span := re.fullmatch(r"(-?\d+)?:(-?\d+)?", str(given)):
-        return columns[slice(*(bound and int(bound) for bound in span.groups()))]
+        start, end = (int(bound) if bound else None for bound in span.groups())
+        return columns[start:end]
     remedy = f"write several as [{given}]" if "," in str(given) else f"change task.{setting}"
     raise ContentError(f"it has no column {given!r}: {remedy}. Its columns are {listing(frame.columns)}.")

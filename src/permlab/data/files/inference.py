@@ -1,6 +1,6 @@
 """Inferring a file's schema. docs/files.md lists the rules."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import pandas as pd
 
@@ -57,7 +57,7 @@ def _with_defaults(settings: FileSettings, frame: pd.DataFrame) -> FileSettings:
     is_by_rows = settings.pair or settings.per_step > 1 or settings.tokens in ("words", "chars")
     if settings.sequence is None and not is_by_rows and named(frame, CASE) and named(frame, ACTIVITY):
         defaults |= {"sequence": CASE, "input": ACTIVITY, "time": TIME if named(frame, TIME) else None}
-    given = {each.name: getattr(settings, each.name) for each in fields(FileSettings)}
+    given = settings.by_name()
     return FileSettings(**given | {name: value for name, value in defaults.items() if given[name] in (None, "auto")})
 
 

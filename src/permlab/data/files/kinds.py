@@ -199,11 +199,11 @@ def are_quantities(counts: pd.Series) -> bool:
     if len(numbers) <= 2 or len(numbers) < 0.9 * len(labels):
         return False
     repeated = counts.mean() >= 3
-    if not all(label.lstrip("+-").isdecimal() for label in numbers):
-        if len(counts) > _MOST_NUMBERED_CLASSES or not repeated:
-            return True
-    elif len(counts) <= 5 or (repeated and len(counts) <= FEW_NUMBERS):
+    are_whole = all(label.lstrip("+-").isdecimal() for label in numbers)
+    are_even = counts.min() >= _EVEN_CLASSES * counts.max()
+    most_classes = _MOST_NUMBERED_CLASSES if are_even else FEW_NUMBERS
+    if are_whole and len(counts) <= (most_classes if repeated else 5):
         return False
-    elif repeated and len(counts) <= _MOST_NUMBERED_CLASSES and counts.min() >= _EVEN_CLASSES * counts.max():
-        return False
+    if not are_whole and (len(counts) > _MOST_NUMBERED_CLASSES or not repeated):
+        return True
     raise ContentError(f"its {len(counts):,} labels may be classes or quantities. Set task.regression=true or false.")

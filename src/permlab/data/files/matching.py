@@ -34,7 +34,8 @@ def roles_in(frame: pd.DataFrame, schema: Schema, purpose: Purpose) -> Roles:
             if has_names:
                 raise ContentError(f"it has no column {column!r}, which training had. It has {listing(frame)}.")
             raise ContentError(
-                f"it has {frame.shape[1]} columns, and training had {schema.shape.width}. Match them, or set task.input."
+                f"it has {frame.shape[1]} columns, and training had {schema.shape.width}. Match them, or set "
+                "task.input."
             )
 
     # The very columns of training keep their order, in whichever they are named.
@@ -53,7 +54,7 @@ def _by_name(frame: pd.DataFrame, schema: Schema) -> tuple[dict[Column, Column],
     """Where the file has each column, and its steps if numbered ones go on further than in training, or stop sooner."""
     steps = schema.roles.input
     names = [column for column in schema.roles.used if isinstance(column, str) and named(frame, column)]
-    found = {name: find_columns(frame, name, "input")[0] for name in names}
+    found: dict[Column, Column] = {name: find_columns(frame, name, "input")[0] for name in names}
     own = [found[step] for step in itertools.takewhile(found.__contains__, steps)]
     stems = set(map(stem_of, steps))
     if not schema.layout.open_ended or len(stems) == len(steps) or not own or found.keys() & steps[len(own) :]:

@@ -38,7 +38,9 @@ _FEWEST_COUNTED = 10
 
 def roles_of(frame: pd.DataFrame, settings: FileSettings) -> Roles:
     names = ("input", "static", "label", "group", "split", "sequence", "time")
-    roles = Roles(*(find_columns(frame, getattr(settings, own), name) for own, name in zip(Roles._fields, names)))
+    roles = Roles(
+        *(find_columns(frame, getattr(settings, own), name) for own, name in zip(Roles._fields, names, strict=True))
+    )
     if settings.time is None and (roles.sequence or settings.window):
         roles = _with_implied_time(frame, roles, settings)
     settings.check_together(bool(roles.sequence or settings.window), bool(roles.time))
@@ -185,7 +187,7 @@ def _pandas_index(frame: pd.DataFrame) -> list[Column]:
 def _header_name(frame: pd.DataFrame, column: Column) -> str | None:
     """A column's name in lower case, which may be empty. None without a header."""
     names = source_of(frame).names
-    return names and folded(names[frame.columns.get_loc(column)])
+    return folded(names[frame.columns.get_loc(column)]) if names else None
 
 
 def _free_columns(frame: pd.DataFrame, roles: Roles) -> list[Column]:

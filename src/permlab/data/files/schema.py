@@ -1,6 +1,6 @@
 """What each column of a file is for, and of which kind. It is inferred once, and then applied to any file."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -19,9 +19,8 @@ if TYPE_CHECKING:
 
 # What a file is read for. "training" needs labels, and is also for test files. "inspecting" takes any that there are.
 Purpose = Literal["training", "inspecting", "predicting"]
-_STORED_SETTINGS = "next recent ties missing time_format label_pattern exact_labels window horizon holdout".split()
-_STORED_FIELDS = """event_kinds static_kinds is_pair regression seed decimal dates time_kind longest_step trusts_line_order
-    has_valueless_events has_untimed_facts raw_durations remarks""".split()
+_SETTINGS_OF_ROWS = ("missing", "time_format", "ties", "label_pattern", "exact_labels")
+_SETTINGS_OF_EXAMPLES = ("next", "recent", "window", "horizon", "holdout")
 
 
 class Roles(NamedTuple):
@@ -62,7 +61,7 @@ class Schema:
     shape: Precedent  # of the training file
     roles: Roles
     settings: FileSettings
-    layout: Layout = Layout("mixed")  # noqa: RUF009
+    layout: Layout = Layout("mixed")
     event_kinds: list[str] = field(default_factory=list)  # in a long table: "numbers" or "categories" for each input
     static_kinds: list[str] = field(default_factory=list)
     is_pair: bool = False  # whether each of the two inputs is an example of its own
@@ -131,10 +130,10 @@ class Schema:
         return {
             **self.shape._asdict(),
             "roles": self.roles._asdict(),
-            **{name: getattr(self, name) for name in _STORED_FIELDS},
+            **{name: getattr(self, name) for name in _PLAIN_FIELDS},
             "layout": asdict(self.layout),
             "sheet": self.settings.sheet,
-            "selection": {name: getattr(self.settings, name) for name in _STORED_SETTINGS},
+            "selection": {name: getattr(self.settings, name) for name in _SETTINGS_OF_ROWS + _SETTINGS_OF_EXAMPLES},
         }
 
     @classmethod
@@ -149,5 +148,10 @@ class Schema:
             layout=Layout(**stored["layout"]),
             settings=FileSettings(**settings | overrides),
             overrides=overrides,
-            **{name: stored[name] for name in _STORED_FIELDS},
+            **{name: stored[name] for name in _PLAIN_FIELDS},
         )
+
+
+_PLAIN_FIELDS = [
+    each.name for each in fields(Schema) if each.name not in ("shape", "roles", "settings", "layout", "overrides")
+]

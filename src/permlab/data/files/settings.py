@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
@@ -57,7 +58,7 @@ class FileSettings:
         for name, value in vars(self).items():
             if isinstance(value, np.generic):  # such as np.int64(14)
                 setattr(self, name, value.item())
-        check_limits("task/file", **{field.name: getattr(self, field.name) for field in fields(FileSettings)})
+        check_limits("task/file", **self.by_name())
         are_shares = Limit(number=(0, 1e6), count=(2, 3)).allows(self.split) and all(self.shares[:2])
         if self.side is None and not are_shares:
             raise FileError(
@@ -71,6 +72,9 @@ class FileSettings:
                 raise re.error("it has no group in round brackets")
         except (re.error, TypeError) as error:
             raise FileError(f"task.label_pattern={self.label_pattern} cannot be used: {error}.") from error
+
+    def by_name(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(FileSettings)}
 
     def check_together(self, is_log: bool, has_times: bool) -> None:
         """Refuse settings that conflict, once it is known whether a line is one element, and has a time."""

@@ -42,6 +42,7 @@ _DATE = re.compile(
 )
 _RESPELLINGS = (
     (r"^(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? +", ""),
+    (r"/\d{4}-\d\d-\d\d$", ""),  # pandas writes a week with its first and its last day
     (r"(?:UTC|GMT)([-+]\d)", r"\1"),  # pandas would turn the sign round
     (r"^(\d{4})年 ?(\d\d?)月$", r"\1-\2"),
     (r"^(\d{4})年 ?(\d\d?)月 ?(\d\d?)日?", r"\1-\2-\3 "),
@@ -107,7 +108,10 @@ class TimeReader:
         parts = dict(cells.items())
         if calendar := calendar_columns(list(parts)):
             signs = next(each for each in _CALENDARS if list(each) == list(map(folded, calendar))[: len(each)])
-            pieces = [sign + _stamps(parts.pop(name)).str.lstrip(sign) for name, sign in zip(calendar, signs.values())]
+            pieces = [
+                sign + _stamps(parts.pop(name)).str.lstrip(sign)
+                for name, sign in zip(calendar, signs.values(), strict=False)
+            ]
             parts = {calendar[0]: sum(pieces[1:], pieces[0]).rename(calendar[0])} | parts
         times, *others = map(self._column, parts.values())
         for other in others:
@@ -116,12 +120,10 @@ class TimeReader:
             if times.dtype.kind == "M" and other.dtype.kind == "m":
                 times = times + other
             else:
-                times = times.groupby([times.array, other.array]).ngroup()
+                times = times.groupby([times, other]).ngroup()
         return times
 
     def _column(self, column: pd.Series) -> pd.Series:
-        if isinstance(column.dtype, pd.PeriodDtype):
-            column = column.dt.start_time
         if column.dtype.kind in "Mm":
             return column
         stamps = _stamps(column)
@@ -241,7 +243,7 @@ def _parsed(stamps: pd.Series, pattern: str, *others: str) -> pd.Series:
 def _by_pattern(stamps: pd.Series, pattern: str) -> pd.Series:
     """Dates by the user's pattern. strptime would ignore a week that has no weekday, so it is given Monday."""
     if re.search("%[UVW]", pattern) and not re.search("%[aAuwd]", pattern):
-        stamps, pattern = stamps + " 1", pattern + " %u"
+        stamps, pattern = stamps + " 1", pattern + " %w"
     try:
         times = _parsed(stamps, pattern.replace("%Y", "%G") if "%V" in pattern else pattern)
     except (ValueError, re.error) as error:

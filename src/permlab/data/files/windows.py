@@ -147,7 +147,7 @@ def forecast_times(events: pd.DataFrame, horizon: int) -> np.ndarray:
             step = pd.offsets.MonthEnd(months)
         elif months and dates.day.nunique() == 1:
             step = pd.DateOffset(months=months)
-        elif step == pd.Timedelta(days=1) and dates.dayofweek.max() < 5 < dates.date.nunique():
+        elif step == pd.Timedelta(days=1) and dates.day_of_week.max() < 5 < dates.date.nunique():
             step = pd.offsets.BusinessDay()
     times = lasts + step * horizon
     return (times.round(9) if times.dtype.kind == "f" else times).astype(str).to_numpy(object)

@@ -71,7 +71,7 @@ def linked(count: int, links: list[np.ndarray]) -> np.ndarray:
         firsts = np.unique(codes, return_index=True)[1][codes]
         if number == 0:
             parents = firsts
-        for example in np.flatnonzero(parents[firsts] != parents):
+        for example in np.flatnonzero(parents[firsts] != parents).tolist():
             parents[root(example)] = root(firsts[example])
         while (parents[parents] != parents).any():
             parents = parents[parents]

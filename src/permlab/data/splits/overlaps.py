@@ -1,8 +1,9 @@
 """Finding rows that were cut from one series and overlap: a row's end that is another's start, beyond chance."""
 
 import numpy as np
+import pandas as pd
 
-from permlab.data.rows import Rows
+from permlab.data.rows import ELEMENTS_IN_CACHE, Rows
 
 _BUCKETS = 2**20  # that symbols are counted in
 _ODDS = 1000  # against one row finding a partner by chance
@@ -11,60 +12,91 @@ _ROUGH = 2.0  # bits a step; smooth curves have much the same shape wherever the
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def predecessors(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+class Symbols:
+    """A number for each element of some rows, and how surprising each is."""
+
+    def __init__(self, rows: Rows, numbers: list[np.ndarray]) -> None:
+        self.rows = rows
+        self.numbers = np.concatenate(numbers)
+        numbers.clear()  # they are large
+        self._repeats = self.numbers == np.roll(self.numbers, 1)
+        self._repeats[rows.starts] = False
+        buckets = self.numbers % _BUCKETS
+        counts = np.bincount(buckets)
+        repeated = np.bincount(buckets[self._repeats], minlength=len(counts))
+        # One that repeats the last is only as surprising as its repeats are rare.
+        self._bits = -np.log2([counts.clip(1) / len(buckets), repeated.clip(1) / counts.clip(1)])
+        self.total_bits = np.sum(self._bits * [counts - repeated, repeated])
+
+    @classmethod
+    def of_elements(cls, rows: Rows) -> "Symbols":
+        return cls(rows, [piece.element_keys().astype(np.uint32) for piece in rows.pieces()])
+
+    def bits(self, elements: np.ndarray) -> np.ndarray:
+        return self._bits[self._repeats[elements].astype(int), self.numbers[elements] % _BUCKETS]
+
+    def runs(self, starts: np.ndarray, size: int) -> np.ndarray:
+        """A hash of the `size` symbols from each of `starts`."""
+        hashes = np.zeros(len(starts), np.uint64)
+        for step in range(size):
+            hashes *= _MULTIPLIER
+            hashes += self.numbers[step:].take(starts)
+        return hashes
+
+
+def predecessors(symbols: Symbols) -> tuple[np.ndarray, np.ndarray]:
     """For each row: the one that it overlaps most from behind, or itself, and how many steps later it starts."""
-    found = _by_symbols(rows, rows.element_keys())
+    rows, found = symbols.rows, _by_symbols(symbols)
     if rows.values is None or rows.lengths.min() < 3:
         return found
-    # Windows are often scaled one by one, which keeps only how each step compares with the one before.
-    changes = np.diff(rows.values[:, 0], prepend=0)
-    ratios = np.nan_to_num(changes / (np.abs(changes) + np.abs(np.roll(changes, 1)) + 1e-300))[rows.place > 1]
-    shapes = np.floor(3.7 * ratios + 4.41).astype(np.uint64)  # no edge at a simple fraction
-    scaled = _by_symbols(Rows(rows.lengths - 2), shapes, _ROUGH)
+    scaled = _by_symbols(Symbols(Rows(rows.lengths - 2), list(map(_shapes, rows.pieces()))), _ROUGH)
     return max(found, scaled, key=lambda each: np.count_nonzero(each[1]))
 
 
-def _by_symbols(rows: Rows, symbols: np.ndarray, fewest_bits: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+def _shapes(rows: Rows) -> np.ndarray:
+    """How each step compares with the one before, which is all that stays when windows are scaled one by one."""
+    changes = np.diff(np.asarray(rows.values)[:, 0], prepend=0)
+    ratios = np.nan_to_num(changes / (np.abs(changes) + np.abs(np.roll(changes, 1)) + 1e-300))[rows.place > 1]
+    return (3.7 * ratios + 4.41).astype(np.uint32)  # no edge at a simple fraction
+
+
+def _by_symbols(symbols: Symbols, fewest_bits: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+    rows, numbers = symbols.rows, symbols.numbers
     parents, shifts = np.arange(len(rows)), np.zeros(len(rows), np.int64)
-    bits, needed = surprise(rows, symbols), np.log2(_ODDS * len(symbols))
-    size = max(3, int(np.ceil(needed / max(bits.mean(), 1e-3))))
-    if bits.mean() < fewest_bits or size >= rows.lengths.max():
+    mean_bits, needed = symbols.total_bits / len(numbers), np.log2(_ODDS * len(numbers))
+    size = max(3, int(np.ceil(needed / max(mean_bits, 1e-3))))
+    if mean_bits < fewest_bits or size >= rows.lengths.max():
         return parents, shifts
-    later, starts = _best_places(rows, symbols, size)
-    earlier = rows.owner[starts]
+    later, starts = _best_places(symbols, size)
+    earlier = rows.lasts.searchsorted(starts)
     shared = Rows(np.minimum(rows.lasts[earlier] + 1 - starts, rows.lengths[later]))
     own = rows.starts[later][shared.owner] + shared.place
-    agrees = symbols[own] == symbols[starts[shared.owner] + shared.place]
-    count, evidence = (np.bincount(shared.owner, each, len(later)) for each in (agrees, agrees * bits[own]))
+    agrees = numbers[own] == numbers[starts[shared.owner] + shared.place]
+    count, evidence = (np.bincount(shared.owner, each, len(later)) for each in (agrees, agrees * symbols.bits(own)))
     holds = (count >= _AGREEMENT * shared.lengths) & (evidence >= needed) & (earlier != later)
     holds &= shared.lengths >= _LEAST_OVERLAP * rows.lengths[later]
-    parents[later[holds]], shifts[later[holds]] = earlier[holds], rows.place[starts[holds]]
+    parents[later[holds]] = earlier[holds]
+    shifts[later[holds]] = (starts - rows.starts[earlier])[holds]
     return parents, shifts
 
 
-def surprise(rows: Rows, symbols: np.ndarray) -> np.ndarray:
-    """Of each element, in bits. One that repeats the last is only as surprising as its repeats are rare."""
-    buckets = (symbols % np.uint64(_BUCKETS)).astype(np.int32)
-    repeats = (symbols == np.roll(symbols, 1)) & (rows.place > 0)
-    counts, repeated = np.bincount(buckets), np.bincount(buckets, repeats)
-    return -np.log2(np.where(repeats, repeated[buckets] / counts[buckets], counts[buckets] / len(symbols)))
-
-
-def _best_places(rows: Rows, symbols: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+def _best_places(symbols: Symbols, size: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows whose first `size` symbols stand inside a row too, and the element at which the most of that is left."""
-    runs = symbols[: len(symbols) - size + 1].copy()
-    for step in range(1, size):
-        runs *= _MULTIPLIER
-        runs += symbols[step : len(runs) + step]
-    left = (rows.lengths[rows.owner] - rows.place)[: len(runs)]
+    rows = symbols.rows
     long_enough = np.flatnonzero(rows.lengths >= size)
-    heads, inner = runs[rows.starts[long_enough]], np.flatnonzero((left >= size) & (rows.place[: len(runs)] > 0))
-    known = np.unique(heads)
-    inner = inner[known[known.searchsorted(runs[inner]) % len(known)] == runs[inner]]
-    inner = inner[(-left[inner]).argsort(kind="stable")]
-    found, first = np.unique(runs[inner], return_index=True)
+    heads = symbols.runs(rows.starts[long_enough], size)
+    known = pd.Index(heads).unique()
+    inner, first = [], 0
+    for lengths in np.array_split(rows.lengths, 1 + len(symbols.numbers) // ELEMENTS_IN_CACHE):
+        piece = Rows(lengths)
+        starts = first + np.flatnonzero((piece.place > 0) & (piece.place + size <= lengths[piece.owner]))
+        inner.append(starts[known.get_indexer(symbols.runs(starts, size)) >= 0])
+        first += lengths.sum()
+    places = np.concatenate(inner)
+    places = places[(places - rows.lasts[rows.lasts.searchsorted(places)]).argsort(kind="stable")]
+    found, best = np.unique(symbols.runs(places, size), return_index=True)
     has_place = np.isin(heads, found)
-    return long_enough[has_place], inner[first[found.searchsorted(heads[has_place])]]
+    return long_enough[has_place], places[best[found.searchsorted(heads[has_place])]]
 
 
 def series_of(parents: np.ndarray, shifts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

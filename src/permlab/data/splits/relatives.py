@@ -7,7 +7,7 @@ import numpy as np
 from permlab.data.rows import Rows
 from permlab.data.splits.grouping import repeats_are_usual
 from permlab.data.splits.near_copies import families_of, sketches_of
-from permlab.data.splits.overlaps import predecessors, series_of, surprise
+from permlab.data.splits.overlaps import Symbols, predecessors, series_of
 
 NOTABLE = 0.05  # a smaller share of related rows is left alone
 _STRICT, _LENIENT, _COMMON = 1000, 10, 0.25  # odds against chance; where near-copies are common, less will do
@@ -42,11 +42,12 @@ def relatives_in(rows: Rows) -> Relatives | None:
         return None
     distinct = np.sort(np.unique(copies, return_index=True)[1])
     distinct = distinct[rows.lengths[distinct].cumsum() * sum(rows.widths) <= _MOST_VALUES]
-    searched = rows.take(distinct)
-    families, first = series_of(*predecessors(searched))
+    searched = rows if len(distinct) == len(rows) else rows.take(distinct)
+    symbols = Symbols.of_elements(searched)
+    families, first = series_of(*predecessors(symbols))
     last, kind = first + searched.lengths - 1, "overlap another window of their series"
     if _share_related(families) < NOTABLE:
-        families, first, last, kind = _near_copies(searched), 0 * first, 0 * last, "are near-copies of another"
+        families, first, last, kind = _near_copies(symbols), 0 * first, 0 * last, "are near-copies of another"
     if _share_related(families) < NOTABLE:
         return None
     # Any other row is a family of its own, with its copies.
@@ -61,8 +62,9 @@ def _share_related(families: np.ndarray) -> float:
     return float((np.bincount(families)[families] > 1).mean())
 
 
-def _near_copies(rows: Rows) -> np.ndarray:
-    every, bits_a_row = np.arange(len(rows)), surprise(rows, rows.element_keys()).sum() / len(rows)
+def _near_copies(symbols: Symbols) -> np.ndarray:
+    rows = symbols.rows
+    every, bits_a_row = np.arange(len(rows)), symbols.total_bits / len(rows)
     if bits_a_row / 2 < np.log2(_STRICT * len(rows)):  # half of so short a row meets another's by chance
         return every
     sketches = sketches_of(rows.take(every[:_MOST_COMPARED]))

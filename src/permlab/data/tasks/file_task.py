@@ -4,6 +4,9 @@ import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
+from typing import Any
+
+import pyarrow
 
 from permlab.data.encoding import encode
 from permlab.data.files.dataset import Dataset, dataset_of
@@ -37,16 +40,20 @@ class FileTask(FileSettings):
         self._paths = [as_paths(each) for each in (self.path, self.test_path) if each is not None]
         self.dataset: Dataset | None = None  # once it has been read
 
-    def read(self, seed: int = 0) -> Dataset:
-        """From the path to a DataFrame, its schema and its rows. `seed` orders events with equal times."""
+    def read(self, seed: int = 0, stored: dict[str, Any] | None = None) -> Dataset:
+        """From the path to a DataFrame, its schema and its rows.
+
+        `seed` orders events with equal times. With the `stored` schema of a run on these files, nothing is inferred.
+        """
         frames = read_all(self._paths, self.hints, needs_label=self.label is None and not self._labels_itself)
-        return dataset_of(frames, self, seed)
+        dataset = dataset_of(frames, self, seed, stored)
+        frames.clear()
+        pyarrow.default_memory_pool().release_unused()  # or Arrow would keep twice the file's size
+        return dataset
 
     def splits(self, settings: DataSettings) -> Splits:
         """From the path to batches. The vocabulary and the scaling come from the training rows alone."""
-        if settings.split_rules < KEEPS_ALL_UNITS_WHOLE and self.group is None:
-            self.group = False  # that run looked for none
-        self.dataset = self.dataset or self.read(settings.seed)
+        self.dataset = self.dataset or self.read(settings.seed, settings.schema)
         dataset = self.dataset
         ids = self.row_ids(dataset)
         holdout = holdout_of(dataset, dataset.has_many_items, settings.split_rules)

@@ -40,6 +40,7 @@ class DataSettings:
     coordinates: str | None = None  # "time" or "coupled", if the inputs are to hold such positions
     seen: SeenRows = field(default_factory=SeenRows)  # by those weights, which a split should keep out of its scores
     split_rules: int = SPLIT_RULES  # by which a file is split; a stored run is scored on the split that it had
+    schema: dict[str, Any] | None = None  # that run's, by which its own files are read again
     keeps_copies: bool = False  # whether the test rows of the user's own split may be copies of its other rows
 
 

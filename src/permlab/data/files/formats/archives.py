@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from permlab.data.files.formats.header import Row, filled, header_by_names, with_header
+from permlab.data.files.formats.header import Row, filled, grid_of, header_by_names, with_header
 from permlab.data.files.formats.hints import Hints
 from permlab.data.files.frames import LABEL_NAMES, Source, folded, frame_of_columns
 from permlab.data.lines import ContentError, check_size
@@ -36,9 +36,8 @@ def _read_workbook(file: Any, hints: Hints) -> pd.DataFrame:
     sheet = _chosen_sheet(load_workbook(file, read_only=True, data_only=True).worksheets, hints)
     blanks: set[str] = set()
     rows = dict(_rows(sheet, blanks))
-    check_size(len(rows), len(rows) * max(map(len, rows.values()), default=0))
     source = Source(None, f"sheet {sheet.title!r}", "row")
-    grid = pd.DataFrame(rows.values(), list(rows), dtype=object)
+    grid = grid_of(rows)
     unsaved = list(_formulas(load_workbook(file, read_only=True)[sheet.title], blanks)) if blanks else []
     unsaved = [cell for cell in unsaved if cell.row in rows]
     for cell in unsaved:

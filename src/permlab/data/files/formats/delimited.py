@@ -15,10 +15,10 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from permlab.data.files.cells import sample
-from permlab.data.files.formats.header import HEAD_ROWS, Row, header_by_names, with_header
+from permlab.data.files.formats.header import HEAD_ROWS, Row, grid_of, header_by_names, with_header
 from permlab.data.files.formats.hints import Hints
 from permlab.data.files.frames import LABEL_NAMES, Source
-from permlab.data.files.numbers import mostly_numeric
+from permlab.data.files.numbers import looks_numeric
 from permlab.data.lines import MAX_FILE_BYTES, ContentError, check_size
 
 # In order of preference: a comma or a space is the likeliest to be just part of a field.
@@ -157,7 +157,13 @@ def _fields(text: str, delimiter: str, width: int) -> pd.DataFrame:
     table = arrow_csv.read_csv(
         pa.py_buffer(text.encode(errors="replace") or b"\n"),
         arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=4 * len(text) % 2**31 + 1),
-        arrow_csv.ParseOptions(delimiter=delimiter, quote_char=is_quoted and '"', newlines_in_values=is_quoted, ignore_empty_lines=False, invalid_row_handler=set_aside),
+        arrow_csv.ParseOptions(
+            delimiter=delimiter,
+            quote_char=is_quoted and '"',
+            newlines_in_values=is_quoted,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
         arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
     )
     numbers = pd.RangeIndex(1, 1 + len(table) + len(irregular))
@@ -165,11 +171,11 @@ def _fields(text: str, delimiter: str, width: int) -> pd.DataFrame:
     grid = grid.set_axis(numbers.drop(list(irregular))).set_axis(range(width), axis=1)
     if irregular:
         check_size(cells=len(numbers) * max(map(len, irregular.values())) // 2)
-        grid = pd.concat([grid, pd.DataFrame(irregular.values(), list(irregular), dtype="str")]).sort_index()
-    if len(grid) < lines:  # some fields hold line breaks
-        breaks = sum(column.str.count("\n").fillna(0).astype(int) for _, column in grid.items())
-        grid = grid.set_axis(grid.index + np.cumsum(breaks.to_numpy()) - breaks.to_numpy())
-        _check_joined_rows(grid, breaks.to_numpy() > 0, delimiter)
+        grid = pd.concat([grid, grid_of(irregular).astype("str")]).sort_index()
+    if len(grid) <= lines - text.endswith("\n"):  # some fields hold line breaks
+        breaks = np.nansum([column.str.count("\n") for _, column in grid.items()], axis=0).astype(int)
+        grid = grid.set_axis(grid.index + breaks.cumsum() - breaks)
+        _check_joined_rows(grid, breaks > 0, delimiter)
     return grid
 
 
@@ -184,11 +190,11 @@ def _check_closing_quotes(text: str, delimiter: str) -> None:
 
 def _check_joined_rows(grid: pd.DataFrame, spans_lines: np.ndarray, delimiter: str) -> None:
     """Refuse a field over several lines if each of them would be an ordinary row, as when two stray quotes meet."""
-    usual = [set(sample(column)) for _, column in grid[~spans_lines].items()]
+    usual = [set(sample(column)) - {""} for _, column in grid[~spans_lines].items()]
     for line, *cells in grid[spans_lines].fillna("").itertuples():
         rows = [text.split(delimiter) for text in delimiter.join(cells).split("\n") if text.strip()]
         if set(map(len, rows)) != {len(cells)}:
             continue
         for cell, values, known in zip(cells, zip(*rows, strict=True), usual, strict=True):
-            if cell and "\n" not in cell and (known.issuperset(map(str.strip, values)) or mostly_numeric(values)):
+            if cell and "\n" not in cell and all(each.strip() in known or looks_numeric(each) for each in values):
                 raise ContentError(f"a quote here joins {len(rows):,} lines that look like rows. {_MEND_QUOTES}", line)

@@ -14,13 +14,19 @@ from permlab.data.files.formats.hints import Hints
 from permlab.data.files.frames import LABEL_NAMES, Source, folded, untyped, with_source
 from permlab.data.files.numbers import have_units, looks_numeric, mostly_numeric
 from permlab.data.files.times import is_date
-from permlab.data.lines import ContentError
+from permlab.data.lines import ContentError, check_size
 
 Row = list[Any]  # an empty cell is ""
 HEAD_ROWS = 500
 _MOST_TITLE_ROWS = 30
 _LONGEST_UNIT = 24
 _TOTAL = re.compile(r"((grand )?totals?( g[eé]n[eé]ral)?|totale|sum|summe|gesamt(ergebnis|summe)?|[合总総][計计]):?")
+
+
+def grid_of(rows: dict[int, Row]) -> pd.DataFrame:
+    """Rows of any widths, by their lines."""
+    check_size(len(rows), len(rows) * max(map(len, rows.values()), default=0))
+    return pd.DataFrame(np.array(list(itertools.zip_longest(*rows.values())), object).T, list(rows), dtype=object)
 
 
 def with_header(grid: pd.DataFrame, source: Source, hints: Hints) -> pd.DataFrame:

@@ -33,7 +33,8 @@ def read_parquet(path: Path) -> pd.DataFrame:
     with suppress(KeyError, TypeError, ValueError):
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         source.meanings = {name: _class_names(feature) for name, feature in features.items()}
-    frame = frame_of_columns((column.array for _, column in columns), range(1, 1 + len(cells)), source)
+    arrays = (each.dt.start_time.array if each.dtype.name.startswith("period") else each.array for _, each in columns)
+    frame = frame_of_columns(arrays, range(1, 1 + len(cells)), source)
     source.levels = frame.columns[cells.shape[1] :].tolist()
     source.row_names = next(iter(source.levels), None)
     return frame
