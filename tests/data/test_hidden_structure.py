@@ -189,3 +189,29 @@ def test_predict_and_a_test_file_find_the_same_columns(lab):
     path = as_file(lab.folder, longer, "longer")
     assert "'t6'; not read: 'label', 'weight'" in lab.command("predict", "out", path).err
     assert {len(row) for row, _ in sides_of(splits_of(lab.folder / "file", test_path=path))[2]} == {7}
+
+
+def test_steps_that_were_sorted_as_text_are_put_in_order(tmp_path):
+    frame = pd.DataFrame(np.arange(240).reshape(20, 12) + 0.5).add_prefix("t").assign(label=["a", "b"] * 10)
+    assert examples_of(as_file(tmp_path, frame[sorted(frame)]))[0][0] == tuple(np.arange(12) + 0.5)
+    assert examples_of(as_file(tmp_path, frame.iloc[:, ::-1]))[0][0] == tuple(np.arange(12)[::-1] + 0.5)
+
+
+def test_a_label_says_nothing_of_the_decimal_mark(tmp_path):
+    rows = [[f"4.{968 - n}", "1.250", ["1,2", "3"][n % 2]] for n in range(20)]
+    assert examples_of(saved(tmp_path, as_csv([["a", "b", "label"], *rows])))[0] == ((4.968, 1.25), "1,2")
+
+
+def test_one_odd_text_changes_nothing_for_the_others(tmp_path):
+    rows = [[f"Red dog no. {n}", n % 2] for n in range(20)]
+    words = ("red", "dog", "no", ".", "0")
+    assert examples_of(saved(tmp_path, as_csv([["text", "label"], ["[deleted]", 0], *rows])))[1][0] == words
+    assert len(examples_of(saved(tmp_path, as_csv([*rows[:2], ["Target", 1], *rows[2:]])), label=1)) == 21
+    assert len(examples_of(saved(tmp_path, as_csv([["text", "label"], ["Great film", "unrated"], *rows])))) == 21
+
+
+@pytest.mark.parametrize("settings", [{"input": "10:20"}, {"sheet": "one"}, {"delimiter": ";"}, {"header": False}])
+def test_a_setting_that_cannot_apply_is_refused(tmp_path, settings):
+    wide().to_parquet(tmp_path / "f")
+    with pytest.raises(SettingError, match=f"task.{min(settings)}"):
+        examples_of(tmp_path / "f", **settings)

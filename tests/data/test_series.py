@@ -31,6 +31,8 @@ def series_file(folder, name="file", values=VALUES, **columns):
         (MONTHS.strftime("%b-%y"), {}),
         (MONTHS.strftime("%d%m%y"), {"time_format": "%d%m%y"}),
         (MONTHS.strftime("%Y.%m"), {}),
+        (pd.date_range("2020-06-01", periods=60, freq="7D").strftime("%G%V"), {}),
+        (pd.period_range("2020-06-01", periods=60, freq="W"), {}),
         (MONTHS.strftime("%Y年%m月"), {}),
         (pd.date_range("2018-06-04", periods=60, freq="7D").strftime("%Y-W%W"), {"time_format": "%Y-W%W"}),
         (pd.date_range("2020-06-01", periods=60, freq="7D").strftime("%G-W%V"), {"time_format": "%Y-W%V"}),
@@ -50,6 +52,7 @@ IN_PARTS = [
     {"Year": 1990 + np.arange(60) // 4, "Quarter": [f"Q{1 + step % 4}" for step in range(60)]},
     {"year": HOURS.year, "month": HOURS.month, "day": HOURS.day, "hour": HOURS.hour},
     {"date": HOURS.strftime("%d.%m.%Y"), "clock": HOURS.strftime("%H:%M")},
+    {"date": HOURS.strftime("%Y-%m-%d"), "hour": 100 * HOURS.hour + 30},
     {"lap": np.arange(60) // 7, "leg": np.arange(60) % 7},
 ]
 
@@ -65,7 +68,14 @@ def test_calendar_columns_need_no_setting(tmp_path, columns):
 
 
 @pytest.mark.parametrize(
-    "columns", [{"day": range(60)}, {"n": range(0, 180, 3)}, {"saved": MONTHS}, {"month": MONTHS.month}]
+    "columns",
+    [
+        {"day": range(60)},
+        {"n": range(0, 180, 3)},
+        {"saved": MONTHS},
+        {"month": MONTHS.month},
+        *({"saved": MONTHS.strftime(form)} for form in ("%d-%b-%Y", "%b %d, %Y", "%b-%y", "%m/%Y", "%Y年%m月")),
+    ],
 )
 def test_lines_that_go_back_in_time_are_refused(tmp_path, columns):
     path = series_file(tmp_path, **columns)
@@ -74,8 +84,31 @@ def test_lines_that_go_back_in_time_are_refused(tmp_path, columns):
     assert examples_of(path, input="value", time=False, **FORECAST) == windows(VALUES[::-1])
 
 
-def test_an_index_of_dates_orders_a_series():
-    series = pd.Series(np.arange(240.0) + np.tile([0, 9, 3], 80), pd.date_range("2020-01-01", periods=240))
+def test_times_in_several_columns_that_need_help(tmp_path):
+    path = series_file(tmp_path, Monat=MONTHS.month, Jahr=MONTHS.year, Period=MONTHS.strftime("M%m"))
+    with pytest.raises(SettingError, match=r"'Jahr' seems to hold years\. Put it first"):
+        examples_of(path, time=["Monat", "Jahr"], input="value", **FORECAST)
+    by_pattern = {"time": ["Jahr", "Period"], "time_format": "%Y M%m", "input": "value"}
+    assert examples_of(path, **by_pattern, **FORECAST) == windows(VALUES)
+
+
+def test_times_of_day_that_pass_midnight_are_refused(tmp_path):
+    clock = pd.date_range("2024-01-01 22:00", periods=60, freq="5min").strftime("%H:%M")
+    with pytest.raises(SettingError, match="line 26: its times of day seem to pass midnight"):
+        examples_of(saved(tmp_path, as_csv([["t", "value"], *zip(clock, VALUES, strict=True)])), time="t", **FORECAST)
+
+
+def test_remarks_beside_and_under_a_table_are_left_out(tmp_path):
+    table = series_file(tmp_path, when=MONTHS, status="checked").read_text()
+    path = saved(tmp_path, table + "\nSource: the office\nAll figures in tonnes,,\n")
+    assert examples_of(path, time="when", **FORECAST) == windows(VALUES)
+    with pytest.raises(SettingError, match="line 62: it has 1 fields"):
+        examples_of(saved(tmp_path, table + "1966-0"), time="when", **FORECAST)
+
+
+@pytest.mark.parametrize("as_index", [pd.DatetimeIndex, lambda dates: dates.date, lambda dates: dates.astype(str)])
+def test_an_index_of_dates_orders_a_series(as_index):
+    series = pd.Series(np.arange(240.0) + np.tile([0, 9, 3], 80), as_index(pd.date_range("2020-01-01", periods=240)))
     answer = permlab.order_matters(series[::-1], window=6, progress=False)
     assert answer.predict(series[::-1]) == pytest.approx([240], abs=1)
 
@@ -169,8 +202,16 @@ def test_a_forecast_has_its_date(lab):
         (pd.date_range("2023-06-30", "2023-12-31", freq="ME"), "2024-02-29"),
         (pd.bdate_range("2024-03-01", "2024-03-14"), "2024-03-18"),
         (pd.date_range("2024-03-01", "2024-03-14"), "2024-03-16"),
+        (pd.bdate_range("2024-03-01", "2024-03-15", freq="C", weekmask="1111110"), "2024-03-18"),
+        (pd.date_range("2023-09-01", "2024-01-31", freq="BME"), "2024-03-29"),
+        (range(10, 60, 5), "65"),
         (pd.date_range("2024-03-01 08:00", periods=9, freq="15min", tz="+01:00"), "2024-03-01 09:30:00+00:00"),
     ]:
         (line,) = csv.DictReader(predicted(times).out.splitlines())
         assert (list(line), line["item"], line["when"]) == (["shop", "item", "label", "when"], "b", expected)
-    assert "span a hole in time" in predicted(MONTHS.delete(range(50, 58))).err
+    assert "line 2: the last 4 steps of its series span a hole" in predicted(MONTHS.delete(range(50, 58))).err
+    with_new_shop = saved(lab.folder, path.read_text() + "1971-02-01,z,b,1.5\n", "more")
+    assert "line 62: its series is shorter" in lab.command("predict", "out", with_new_shop).err
+    assert (
+        lab.command("predict", "out", with_new_shop, "task.missing=drop").out == lab.command("predict", "out", path).out
+    )

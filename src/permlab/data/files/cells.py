@@ -14,7 +14,7 @@ from permlab.data.lines import ContentError
 SHEET_ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
 NOT_AVAILABLE = {"na", "n/a", "#n/a", "nan", "null", "none", "?", "-"}
 # What may stand for a missing number or time, in lower case.
-GAPS = {*NOT_AVAILABLE, *map(str.lower, SHEET_ERRORS), "", "\\n", "<na>", "nat", "n.a.", *".–—…", "..", "...", "--"}
+GAPS = {*NOT_AVAILABLE, *map(str.lower, SHEET_ERRORS), "", "\\n", "<na>", "nat", "n.a.", *".:–—…", "..", "...", "--"}
 _WHOLE = re.compile(r"[-+]?(0|[1-9]\d{0,17})([.,]0{1,2}|[.,]0{4,}|\.)|[-+]?\d\.\d+[eE][-+]?\d\d?")
 _OTHER_WIDTH = re.compile("[\u3000\uff00-\uffef]+")
 
@@ -58,7 +58,8 @@ def sample_texts(column: pd.Series, size: int = 200) -> list[str]:
 
 def refuse_cells(column: pd.Series, is_bad: Any, problem: str) -> None:
     """Raise an error about the first bad cell, if there is one. `problem` continues a sentence about that cell."""
-    for row in np.flatnonzero(is_bad):
+    if np.any(is_bad):
+        row = np.argmax(is_bad)
         raise ContentError(f"{text_of(column.iloc[row])[:40]!r} in column {column.name!r} {problem}", column.index[row])
 
 
@@ -67,7 +68,7 @@ def map_distinct(column: pd.Series, function: Callable[[Any], Any], dtype: Any =
     results: list[Any] = []
     try:
         codes, distinct = pd.factorize(column.array, use_na_sentinel=False)
-        results.extend(map(function, distinct.tolist()))
+        results.extend(map(function, distinct.tolist()))  # after an error, it holds those before the bad value
     except TypeError:  # a cell cannot be hashed
         is_single = column.map(pd.api.types.is_hashable)
         refuse_cells(column, ~is_single, "is no single value, or is nested too deeply: mend it, or choose another.")

@@ -48,7 +48,7 @@ def dataset_of(
     parts = []
     for is_test, frame in enumerate(frames):
         rows = schema.rows(frame, account)
-        origins = 2 * rows.origins + is_test
+        origins = 2 * rows.origins + is_test  # so that the two files share none
         parts.append(replace(rows, sides=_sides(rows, is_test), origins=origins, groups=_groups(rows, origins, schema)))
     rows = joined_alike(parts)
 
@@ -61,7 +61,9 @@ def dataset_of(
             account.say(*notes)
     with naming_files(source_of(frames[-1]).files):
         _check_test_labels(rows)
-    links = [rows.origins] * bool(settings.cuts or schema.is_pair) + [rows.groups] * bool(schema.roles.group)
+    links = [rows.origins] if settings.cuts or schema.is_pair else []
+    if schema.roles.group:
+        links.append(rows.groups)
     own_groups = linked(len(rows), links) if links else None
     rows = replace(rows, groups=groups_of(rows, own_groups, copies_are_natural=settings.cuts))
     account.describe_schema(frames[0], schema, rows)
@@ -102,7 +104,8 @@ def _sides(rows: Rows, is_test: int) -> np.ndarray:
     if is_test or not len(rows.sides):
         return np.full(len(rows), TEST if is_test else TRAINING)
     sides = np.array([_SIDES.get(name.lower(), -1) for name in rows.sides])
-    for row in np.flatnonzero(sides < 0):
+    if sides.min() < 0:
+        row = sides.argmin()
         problem = "names no split: write train, validation or test, or change task.split."
         raise rows.lines.error(row, f"{rows.sides[row]!r} {problem}")
     return sides

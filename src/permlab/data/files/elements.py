@@ -52,7 +52,7 @@ def one_element_a_line(
         rows = replace(rows, codes=codes, tokens=known)
     if schema.settings.window:  # a gap keeps its step, and is dealt with when the windows are cut
         return _with_named_gaps(rows)
-    return _mended(rows, schema, account, names + numbers)
+    return _with_gaps_handled(rows, schema, account, names + numbers)
 
 
 def one_sequence_a_line(
@@ -78,11 +78,14 @@ def one_sequence_a_line(
     fields = channels * layout.per_step
     lengths, remainders = np.divmod(counts, fields)
     rows = Rows(lengths, tokens=known, lines=lines_of(frame))
-    for row in np.flatnonzero(remainders):
+    if remainders.any():
+        row = remainders.nonzero()[0][0]
         problem = f"its {counts[row]} values do not divide into elements of {fields}"
         raise rows.lines.error(row, f"{problem}: check task.per_step and task.input.")
     elements = flat.reshape(-1, fields)
-    return _mended(replace(rows, values=elements) if known is None else replace(rows, codes=elements), schema, account)
+    return _with_gaps_handled(
+        replace(rows, values=elements) if known is None else replace(rows, codes=elements), schema, account
+    )
 
 
 def _numbers(cells: pd.DataFrame, schema: Schema) -> np.ndarray:
@@ -162,6 +165,7 @@ def _as_text(column: pd.Series) -> pd.Series:
                 cell = written_list(cell) or cell
         if not isinstance(cell, str):
             cell = " ".join(map(text_of, cell if is_list(cell) else [cell]))
+        cell = cell.replace(_BETWEEN_COLUMNS, " ")
         return cell.encode(errors="replace").decode()  # Arrow cannot hold half of an emoji
 
     if column.dtype != "str" or column.str.startswith(("['", '["')).any():
@@ -211,7 +215,7 @@ def _with_named_gaps(rows: Rows) -> Rows:
     return replace(rows, tokens=rows.tokens and [token or MISSING for token in rows.tokens])
 
 
-def _mended(rows: Rows, schema: Schema, account: Account, columns: list[Column] | None = None) -> Rows:
+def _with_gaps_handled(rows: Rows, schema: Schema, account: Account, columns: list[Column] | None = None) -> Rows:
     """Without gaps, except for numbers to fill: only a split can say which rows are for training.
 
     `columns` name an element's codes and then its numbers, where a row is one element. Any other may end in padding.

@@ -12,9 +12,9 @@ from typing import Any, Self
 
 import pandas as pd
 
+from permlab.data.files.settings import Column as Column
 from permlab.data.lines import ContentError, Lines, Sources
 
-Column = int | str
 LABEL_NAMES = ("label", "labels", "target", "class")
 _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
 
@@ -99,12 +99,6 @@ def listing(columns: Iterable[Column]) -> str:
     return ", ".join(names if len(names) <= 12 else [*names[:3], "...", names[-1]])
 
 
-def as_setting(columns: list[Column]) -> str:
-    """Columns as a user would type them."""
-    text = ",".join(map(str, columns))
-    return f"[{text}]" if columns[1:] else text
-
-
 def named(frame: pd.DataFrame, name: Column) -> list[Column]:
     """The columns with this name in the header. If none has it exactly, case and spacing do not count."""
     if str(name) in frame.columns:
@@ -128,7 +122,7 @@ def find_columns(frame: pd.DataFrame, given: Any, setting: str) -> list[Column]:
     """The columns that a setting gives by name, by index, by a range of indices such as 1:60, or in a list."""
     if given is None or given is False:
         return []
-    if isinstance(given, list | tuple):
+    if isinstance(given, list | tuple) and not named(frame, str(given)):  # pandas may name a column by a tuple
         return [column for each in given for column in find_columns(frame, each, setting)]
     columns = own_columns(frame)
     found = named(frame, given)
@@ -145,6 +139,7 @@ def find_columns(frame: pd.DataFrame, given: Any, setting: str) -> list[Column]:
         return found
     if span := re.fullmatch(r"(-?\d+)?:(-?\d+)?", str(given)):
         start, end = (int(bound) if bound else None for bound in span.groups())
-        return columns[start:end]
+        if columns[start:end]:
+            return columns[start:end]
     remedy = f"write several as [{given}]" if "," in str(given) else f"change task.{setting}"
     raise ContentError(f"it has no column {given!r}: {remedy}. Its columns are {listing(frame.columns)}.")

@@ -23,8 +23,8 @@ _NAME_COLUMNS = ("label", "input", "static", "pair", "group", "sequence")
 
 
 def dataset_in_memory(data: Any, test: Any, groups: Any, given: dict[str, Any], seed: int) -> Dataset:
-    for name in given.keys() - _SETTINGS:
-        raise SettingError(f"order_matters has no argument {name}.{suggestion(name, _SETTINGS)}")
+    if unknown := sorted(given.keys() - _SETTINGS):
+        raise SettingError(f"order_matters has no argument {unknown[0]}.{suggestion(unknown[0], _SETTINGS)}")
     settings = FileSettings(**given)
     columns = _columns_of(data, settings)
     width = len(columns.names) - columns.levels

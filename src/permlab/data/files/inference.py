@@ -6,10 +6,11 @@ import pandas as pd
 
 from permlab.data.files import kinds
 from permlab.data.files.account import Account
+from permlab.data.files.cells import texts
 from permlab.data.files.events import timeline, untimed_facts
 from permlab.data.files.formats.hints import Precedent
 from permlab.data.files.formats.xes import ACTIVITY, CASE, TIME
-from permlab.data.files.frames import Column, declared_kind, find_columns, named, own_columns, source_of
+from permlab.data.files.frames import Column, Source, declared_kind, find_columns, named, own_columns, source_of
 from permlab.data.files.groups import implied_group
 from permlab.data.files.labels import label_texts, with_tags_as_lists
 from permlab.data.files.log_signs import advice_on, check_is_no_log
@@ -20,11 +21,13 @@ from permlab.data.files.settings import FileSettings
 from permlab.data.files.times import lacks_time
 from permlab.data.files.windows import longest_step
 from permlab.data.lines import ContentError, naming_files
+from permlab.phrases import those_that_apply
 
 
 def infer_schema(frames: list[pd.DataFrame], settings: FileSettings, seed: int) -> Schema:
     frame = frames[0]
     source = source_of(frame)
+    _check_format_settings(list(map(source_of, frames)), settings)
     settings = _with_defaults(settings, frame)
     try:
         roles = roles_of(frame, settings)
@@ -44,10 +47,23 @@ def infer_schema(frames: list[pd.DataFrame], settings: FileSettings, seed: int) 
 
     static_kinds = [given.get(column) or kinds.kind_of_static(frame[column]) for column in roles.static]
     regression = not schema.layout.tagged and _is_regression(frames, schema)
-    schema = replace(schema, static_kinds=static_kinds, regression=regression)
+    schema = replace(schema, static_kinds=static_kinds, regression=regression).on(frame, roles)
     group, remarks = (roles.group, []) if roles.group else implied_group(frame, schema)
     roles = roles._replace(group=group)
     return replace(schema, roles=roles, remarks=remarks_on(frame, roles, settings) + remarks)
+
+
+def _check_format_settings(sources: list[Source], settings: FileSettings) -> None:
+    """Refuse settings for a format that none of the files has."""
+    has_sheet = any(source.description.startswith("sheet") for source in sources)
+    has_delimiter = any(source.delimiter for source in sources)
+    unused = {
+        "sheet": settings.sheet is not None and not has_sheet,
+        "delimiter": settings.delimiter != "auto" and not has_delimiter,
+        "header": settings.header is False and not (has_sheet or has_delimiter),
+    }
+    if names := those_that_apply(unused):
+        raise ContentError(f"task.{names[0]} does not apply to its format ({sources[0].description}): drop it.")
 
 
 def _with_defaults(settings: FileSettings, frame: pd.DataFrame) -> FileSettings:
@@ -88,7 +104,7 @@ def _of_events(frame: pd.DataFrame, schema: Schema, given: dict[Column, str]) ->
     """For a long table."""
     roles, settings = schema.roles, schema.settings
     layout, event_kinds = kinds.layout_of_events(frame, roles, settings, given)
-    schema = replace(schema, layout=layout, event_kinds=event_kinds)
+    schema = replace(schema, layout=layout, event_kinds=event_kinds).on(frame, roles)
     names = schema.inputs_of_kind("categories")
     if names and not settings.window:
         schema = replace(
@@ -109,7 +125,7 @@ def _has_valueless_events(frame: pd.DataFrame, schema: Schema) -> bool:
     """Whether most of a column's gaps are in kinds of event that never have its number, as an admission has no dose."""
     for column in schema.inputs_of_kind("numbers"):
         is_gap = pd.Series(schema.numbers(frame[column]), frame.index).isna()
-        never_has = is_gap.groupby(kinds.texts(frame[schema.inputs_of_kind("categories")[0]])).transform("all")
+        never_has = is_gap.groupby(texts(frame[schema.inputs_of_kind("categories")[0]])).transform("all")
         if 2 * never_has.sum() > is_gap.sum() > 1:
             return True
     return False

@@ -71,7 +71,9 @@ def layout_of_events(
         elif not settings.window:
             repeated = len(distinct) <= max(FEW_NUMBERS, len(frame) / 4)
             may_ask = len(roles.input) == 1 or is_label
-            kinds[name] = _kind_of_values(name, set(filter(looks_numeric, distinct)), repeated, True, may_ask)
+            kinds[name] = _kind_of_values(
+                name, set(filter(looks_numeric, distinct)), repeated, in_one_cell=True, may_ask=may_ask
+            )
         elif is_label and settings.regression == "auto":  # a series holds measurements, but its label may be a class
             kinds[name] = kind_of_static(frame[name])
         else:
@@ -101,7 +103,8 @@ def _is_named_as_category(name: Column) -> bool:
 
 def _kind_of_text(name: Column, cells: list[str]) -> str:
     """ "words" or "chars", or "auto" if the cells are lists."""
-    if re.fullmatch(r"(?s)\[.*\]", cells[0]) or all(map(is_written_list, filter(None, cells[:20]))):
+    bracketed = sum(text.startswith("[") and text.endswith("]") for text in cells)
+    if bracketed > len(cells) / 2 or all(map(is_written_list, filter(None, cells[:20]))):
         return "auto"
     if are_measurements(cells):
         raise ContentError(f"column {name!r} holds one number a row, which has no order. Set task.input.")

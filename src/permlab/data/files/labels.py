@@ -68,7 +68,7 @@ def label_texts(frame: pd.DataFrame, column: Column, settings: FileSettings, are
 
 def _picked(text: str, pattern: str) -> str:
     found = re.search(pattern, text)
-    return (found and found[1] or "").strip()  # noqa: RUF021
+    return (found[1] or "").strip() if found else ""
 
 
 def _missing_labels(labels: set[str], are_tags: bool) -> set[str]:
@@ -100,8 +100,8 @@ def with_tags_as_lists(frame: pd.DataFrame, roles: Roles, settings: FileSettings
         "task.recent": settings.recent,
         f"task.tokens={settings.tokens}": settings.tokens in ("words", "chars"),
     }
-    for setting in those_that_apply(refused):
-        raise FileError(f"{setting} does not go with a class for each element, which this file has: drop it.")
+    if given := those_that_apply(refused):
+        raise FileError(f"{given[0]} does not go with a class for each element, which this file has: drop it.")
     frame = frame.copy(deep=False)
     for column in roles.input + roles.label:
         frame[column] = pd.Series(map_lines(frame[column], frame.index, tagged_items), frame.index, object)
@@ -174,8 +174,8 @@ def _doubts(counts: dict[str, int]) -> list[str]:
         first = spellings.setdefault(folded(name).rstrip(".!"), name)
         if first != name:
             notes.append(f"The labels {first!r} and {name!r} count as different classes.")
-    if "NA" in counts:
-        notes.append("The label 'NA' counts as a class. If it means none, empty those cells and set task.missing=drop.")
+    remedy = "If it means none, empty those cells and set task.missing=drop."
+    notes += [f"The label {name!r} counts as a class. {remedy}" for name in ("NA", "NULL", "\\N") if name in counts]
     single = [repr(name) for name, count in counts.items() if count == 1]
     total = sum(counts.values())
     if len(single) > max(_FEW_CLASSES, total / 2):

@@ -30,9 +30,10 @@ def roles_in(frame: pd.DataFrame, schema: Schema, purpose: Purpose) -> Roles:
     if steps or (schema.is_pair and present.input and purpose != "training"):
         may_lack.add("input")
     for role, columns in trained._asdict().items():
-        for column in [] if role in may_lack else itertools.filterfalse(found.__contains__, columns):
+        lacking = [column for column in columns if column not in found]
+        if lacking and role not in may_lack:
             if has_names:
-                raise ContentError(f"it has no column {column!r}, which training had. It has {listing(frame)}.")
+                raise ContentError(f"it has no column {lacking[0]!r}, which training had. It has {listing(frame)}.")
             raise ContentError(
                 f"it has {frame.shape[1]} columns, and training had {schema.shape.width}. Match them, or set "
                 "task.input."
@@ -70,15 +71,15 @@ def _by_position(frame: pd.DataFrame, schema: Schema, purpose: Purpose) -> tuple
     trained = column_labels(schema.shape.names, schema.shape.width)
     more = len(own_columns(frame)) - schema.shape.width
     steps = []
-    if more and purpose == "training":
+    if more and purpose == "training":  # such as a test file of longer series, or of shorter ones
         if not schema.layout.open_ended or more <= -len(roles.input):
             return {}, []
         end = trained.index(roles.input[-1]) + 1
         steps = [own[trained.index(step)] for step in roles.input[: len(roles.input) + more]] + own[end : end + more]
-        trained = trained[: end + min(more, 0)] + [-1] * more + trained[end:]
-    elif more == -1 and roles.label and not schema.settings.cuts:
+        trained[end + min(more, 0) : end] = [""] * more  # so that the columns after the steps line up
+    elif more == -1 and roles.label and not schema.settings.cuts:  # all but the label
         trained.remove(roles.label[0])
-    elif more:
+    elif more:  # the input alone
         inputs = roles.input[:1] if schema.is_pair else roles.input
         trained = inputs if len(own) == len(inputs) else []
     return dict(zip(trained, own, strict=False)), steps

@@ -76,7 +76,7 @@ def decimal_mark(cells: Iterable[Any]) -> str | None:
 
 def shared_decimal_mark(cells: pd.DataFrame) -> str | None:
     """The mark that a sample of these columns shows."""
-    size = 1 + 20_000 // cells.shape[1]
+    size = 1 + 20_000 // max(1, cells.shape[1])
     return decimal_mark(cell for _, column in cells.items() for cell in sample(column, size))
 
 
@@ -100,7 +100,9 @@ def _mark_of(column: pd.Series, delimiter: str | None) -> str:
     """The decimal mark of a column whose file has shown none. Where 1.067 or 1,067 could be either, ask."""
     if mark := decimal_mark(sample(column)):
         return mark
-    distinct = pd.unique(column[column.map(type) == str] if column.dtype == object else column).tolist()  # noqa: E721
+    if column.dtype == object:  # its lists could not be hashed
+        column = column[column.map(type).isin([str])]
+    distinct = column.unique().tolist()
     if mark := decimal_mark(distinct):
         return mark
     written = {cell: _plain(_UNIT.sub("", cell)) for cell in distinct if isinstance(cell, str)}
@@ -109,7 +111,7 @@ def _mark_of(column: pd.Series, delimiter: str | None) -> str:
         return "point"
     # Files with decimal commas are saved with semicolons.
     mark = "comma" if "," in "".join(doubtful) else "point"
-    is_usual = (mark == "comma") == (delimiter == ";")
+    is_usual = (mark == "comma") == (delimiter == ";") and not (mark == "comma" and _UNIT.search(doubtful[0]))
     has_small_whole_numbers = any(map(_SMALL_WHOLE.fullmatch, written.values()))
     if not is_usual or has_small_whole_numbers:
         problem = "may have a decimal mark or a thousands separator: set task.decimal=point or task.decimal=comma."

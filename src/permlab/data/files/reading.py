@@ -19,7 +19,6 @@ from permlab.data.files.formats.parquet import read_parquet
 from permlab.data.files.formats.ts import DATA_TAG, read_ts
 from permlab.data.files.formats.xes import is_xes, read_xes
 from permlab.data.files.frames import folded, likely_labels, listing, own_columns, source_of, with_source
-from permlab.data.files.numbers import shared_decimal_mark
 from permlab.data.lines import LINES_PER_FILE, ContentError, FileError, check_size, naming_files
 from permlab.errors import describe
 
@@ -58,12 +57,12 @@ def _read_by_format(path: Path, hints: Hints) -> pd.DataFrame:
             raise ContentError("it is XES, which names its encoding and columns: drop task.encoding and task.header.")
         return read_xes(path)
     text, notes = read_text(path, hints.encoding)
-    frame = _parsed(path, text, hints)
+    frame = _read_text_format(path, text, hints)
     source_of(frame).notes += notes
     return frame
 
 
-def _parsed(path: Path, text: str, hints: Hints) -> pd.DataFrame:
+def _read_text_format(path: Path, text: str, hints: Hints) -> pd.DataFrame:
     head = text[: 2**18]
     if re.search(r"(?im)^[ \t]*@attribute\s", head) and DATA_TAG.search(head):
         raise ContentError("it is in the ARFF format: use its .ts or .tsv version, or save it as CSV.")
@@ -115,8 +114,8 @@ def _read_together(paths: list[Path], hints: Hints, needs_label: bool, classes: 
         if hints.header == "auto" and not source.names and len(first_rows) == 1 < len(frames):
             problem = "every file starts with this, so it may be a header. Set task.header=true or false."
             raise ContentError(problem, widest.index[0])
-        if len(set(map(shared_decimal_mark, frames)) - {None}) > 1:
-            raise ContentError("they differ in their decimal marks. Save them alike.")
+        if any(each.meanings != source.meanings for each in sources):
+            raise ContentError("they number their classes differently. Save the classes' names in their place.")
         parts = []
         for number, frame in enumerate(frames):
             offset = number * LINES_PER_FILE

@@ -56,8 +56,8 @@ def roles_of(frame: pd.DataFrame, settings: FileSettings) -> Roles:
 
     check_readable(frame, roles.used if roles.input else frame.columns)  # before a guess takes it for text
     roles = _of_series(frame, settings, roles) if settings.window else _of_sequences(frame, settings, roles)
-    for column in set(roles.static) & {*roles.input, *roles.label}:
-        raise ContentError(f"task.static names column {column!r}, which is an input or the label.")
+    if clashing := set(roles.static) & {*roles.input, *roles.label}:
+        raise ContentError(f"task.static names column {listing(clashing)}, which is an input or the label.")
     return roles
 
 
@@ -78,12 +78,34 @@ def _of_sequences(frame: pd.DataFrame, settings: FileSettings, roles: Roles) -> 
     inputs = roles.input or source_of(frame).defaults.get("input")
     if not inputs:
         free = _free_columns(frame, roles._replace(label=[] if settings.next else label))
+        free = [column for column in free if not _is_remark(frame[column])] or free
         inputs = _event_columns(frame, free) if roles.sequence else _steps(frame, free, settings)
     if not inputs or (set(label) & set(inputs) and not settings.next):
         raise ContentError("no column but the label is left for the input. Check task.delimiter, or set task.input.")
     if not roles.input and not roles.sequence:
         _check_are_steps(frame, inputs)
-    return roles._replace(input=inputs, label=label or inputs[: bool(roles.sequence)])
+        inputs = _in_order_of_numbers(inputs)
+    if roles.sequence and not label:  # the next event
+        label = inputs[:1]
+    return roles._replace(input=inputs, label=label)
+
+
+def _is_remark(column: pd.Series) -> bool:
+    """Whether it has the same word on every line, and is not numbered as a step may be."""
+    is_named = str(column.name).replace("_", "").replace(" ", "").isalpha()
+    return is_named and text_of(column.iloc[0])[1:2].isalpha() and not _varies(column)
+
+
+def _in_order_of_numbers(steps: list[Column]) -> list[Column]:
+    """Steps such as t1, t10, t2 were sorted as text. Those that only fall, as lags do, stay as they are."""
+    found = [re.fullmatch(r"(\D*)(\d+)", str(step)) for step in steps]
+    numbers = {
+        step: int(each[2])
+        for step, each in zip(steps, found, strict=True)
+        if each and found[0] and each[1] == found[0][1]
+    }
+    ordered = sorted(numbers, key=numbers.__getitem__)
+    return ordered if len(ordered) == len(steps) and ordered != steps[::-1] else steps
 
 
 def _of_series(frame: pd.DataFrame, settings: FileSettings, roles: Roles) -> Roles:
@@ -97,12 +119,23 @@ def _of_series(frame: pd.DataFrame, settings: FileSettings, roles: Roles) -> Rol
         if not roles.time:
             _ask_for_time(frame, measured)
         others = [column for column in measured if [column] != label and not is_time_column(frame[column])]
-        for column in filter(is_named_as_id, [] if roles.sequence else others):
-            raise ContentError(f"column {column!r} seems to name series. Set task.sequence to it, or task.input.")
-        inputs = label * bool(settings.horizon) + others
+        if not roles.sequence and (keys := list(filter(is_named_as_id, others))):
+            raise ContentError(f"column {keys[0]!r} seems to name series. Set task.sequence to it, or task.input.")
+        inputs = [column for column in others if _varies(frame[column])]
+        for column in inputs:  # such as months in another language
+            if (
+                kind_of(sample(frame[column], 200)) in ("name", "text")
+                and not frame.duplicated([*roles.sequence, column]).any()
+            ):
+                raise ContentError(f"column {column!r} names each step. Set task.time to it, or task.input.")
+        inputs = label + inputs if settings.horizon else inputs
     if not inputs or (label[0] in inputs and not settings.horizon):
         raise ContentError("with task.horizon=0 the label cannot be an input. Name other columns in task.input.")
     return roles._replace(input=inputs, label=label)
+
+
+def _varies(column: pd.Series) -> bool:
+    return len(set(sample_texts(column))) > 1 or len(set(map(text_of, column))) > 1
 
 
 def _ask_for_time(frame: pd.DataFrame, columns: list[Column]) -> None:
@@ -113,7 +146,11 @@ def _ask_for_time(frame: pd.DataFrame, columns: list[Column]) -> None:
 
 def remarks_on(frame: pd.DataFrame, roles: Roles, settings: FileSettings) -> list[str]:
     """What was left out, and why."""
-    reason = "which only tells when a step came" if settings.window else "which only names the rows"
+    reason = (
+        "which only tells when a step came, or never changes"
+        if settings.window
+        else "which only names the rows, or never changes"
+    )
     if settings.input is not None or settings.pair or "input" in source_of(frame).defaults:
         reason = "which task.input does not name"
     index = [column for column in _pandas_index(frame) if column not in roles.used]
@@ -148,7 +185,7 @@ def whole_numbers(column: pd.Series, rows: int) -> np.ndarray:
     """A column's first rows as integers. It is empty unless there are enough of them, and all are digits alone."""
     texts = list(map(text_of, column.array[:rows]))
     are_whole = len(texts) >= _FEWEST_COUNTED and all(text.isdecimal() and len(text) < 19 for text in texts)
-    return np.array(list(map(int, texts * are_whole)))
+    return np.array(list(map(int, texts)) if are_whole else [])
 
 
 def _counts_rows(column: pd.Series) -> bool:
@@ -200,7 +237,7 @@ def _event_columns(frame: pd.DataFrame, free: list[Column]) -> list[Column]:
     """In a long table: the one column that is left, or several if they all hold measurements."""
     inputs = free
     if len(free) > 1:
-        index = frame.columns[: _header_name(frame, frame.columns[0]) in ("", "unnamed: 0")]
+        index = [column for column in frame.columns[:1] if _header_name(frame, column) in ("", "unnamed: 0")]
         inputs = [column for column in free if column not in index and not _counts_rows(frame[column])]
     _ask_for_time(frame, inputs)
     if len(inputs) > 1 and not all(are_measurements(sample_texts(frame[column])) for column in inputs):

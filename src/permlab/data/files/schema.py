@@ -11,7 +11,7 @@ from permlab.data.files.frames import Column, check_readable, source_of
 from permlab.data.files.numbers import shared_decimal_mark, to_numbers
 from permlab.data.files.settings import FileSettings
 from permlab.data.files.times import TimeReader
-from permlab.data.lines import naming_files
+from permlab.data.lines import LINES_PER_FILE, ContentError, naming_files
 from permlab.data.rows import Rows
 
 if TYPE_CHECKING:
@@ -83,8 +83,7 @@ class Schema:
         """From the first frame. A test file, if one follows, only helps to tell classes from numeric targets."""
         from permlab.data.files.inference import infer_schema  # which needs this class
 
-        with naming_files(source_of(frames[0]).files):
-            return infer_schema(frames, settings, seed)
+        return infer_schema(frames, settings, seed)
 
     def rows(self, frame: pd.DataFrame, account: "Account", purpose: Purpose = "training") -> Rows:
         """The examples of a file. Their classes, groups and sides are still its texts. `account` gets the notes."""
@@ -112,11 +111,23 @@ class Schema:
     def on(self, frame: pd.DataFrame, roles: Roles) -> "Schema":
         """For a file with these roles. Its decimal mark is its own, and this schema's only settles doubt."""
         check_readable(frame, roles.used)
-        source, decimal = source_of(frame), self.settings.decimal
-        if decimal == "auto":
-            cells = frame[roles.input + roles.static + roles.label]
-            decimal = source.defaults.get("decimal") or shared_decimal_mark(cells) or self.decimal
-        return replace(self, roles=roles, decimal=decimal, shape=self.shape._replace(delimiter=source.delimiter))
+        source = source_of(frame)
+        schema = replace(self, roles=roles, shape=self.shape._replace(delimiter=source.delimiter))
+        if self.settings.decimal != "auto":
+            return replace(schema, decimal=self.settings.decimal)
+        cells = frame[schema._numeric_columns()]
+        files = cells.groupby(cells.index // LINES_PER_FILE) if source.files[1:] else [(0, cells)]
+        marks = {source.defaults.get("decimal") or shared_decimal_mark(part) for _, part in files} - {None}
+        if len(marks) > 1:
+            raise ContentError("they differ in their decimal marks. Save them alike.")
+        return replace(schema, decimal=marks.pop() or self.decimal) if marks else schema
+
+    def _numeric_columns(self) -> list[Column]:
+        """As far as their kinds are known. A label or a name such as 1,2 says nothing of the decimal mark."""
+        roles = self.roles
+        inputs = roles.input if self.layout.tokens == "numbers" else self.inputs_of_kind("numbers")
+        static = [column for column, kind in zip(roles.static, self.static_kinds, strict=False) if kind == "numbers"]
+        return inputs + static + (roles.label if self.regression else [])
 
     def numbers(self, column: pd.Series) -> np.ndarray:
         return to_numbers(column, self.decimal, self.shape.delimiter)

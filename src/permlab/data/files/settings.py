@@ -14,7 +14,7 @@ from permlab.phrases import those_that_apply
 
 USUAL_SHARES = (0.7, 0.15, 0.15)
 Column = int | str
-Columns = Column | list[Column] | None
+ColumnSetting = Column | list[Column] | None
 _USUAL_RECENT = 32
 
 
@@ -23,14 +23,14 @@ class FileSettings:
     """Each field is the `task.*` setting of its name."""
 
     label: Column | None = None
-    input: Columns = None
-    static: Columns = None
+    input: ColumnSetting = None
+    static: ColumnSetting = None
     pair: list[Column] | None = None
-    group: Columns = None
+    group: ColumnSetting = None
     per_step: int = 1
     tokens: str = "auto"
-    numbers: Columns = None
-    categories: Columns = None
+    numbers: ColumnSetting = None
+    categories: ColumnSetting = None
     split: Sequence[float] | Column = USUAL_SHARES
     regression: bool | str = "auto"
     label_pattern: str | None = None
@@ -41,8 +41,8 @@ class FileSettings:
     delimiter: str = "auto"
     decimal: str = "auto"
     sheet: Column | None = None
-    sequence: Columns = None
-    time: Columns = None
+    sequence: ColumnSetting = None
+    time: ColumnSetting = None
     time_format: str | None = None
     next: bool = False
     recent: int | None = None
@@ -65,7 +65,8 @@ class FileSettings:
                 f"task.split={self.split} is not allowed: use shares for training, validation and test, such as "
                 "[0.7,0.15,0.15], or a column that names each row's split."
             )
-        if self.time_format is not None and not re.match(r"(?!(?!.*%I).*%p).*%", str(self.time_format)):
+        pattern = "%" if self.time_format is None else str(self.time_format)
+        if "%" not in pattern or ("%p" in pattern and "%I" not in pattern):
             raise FileError(f"task.time_format={self.time_format} is no pattern like %d.%m.%Y, in which %p needs %I.")
         try:
             if self.label_pattern is not None and not re.compile(self.label_pattern).groups:
@@ -92,6 +93,7 @@ class FileSettings:
             "task.window goes with none of task.next, task.recent and task.pair.": (
                 self.window and (self.next or self.recent or self.pair)
             ),
+            "task.pair gives two classes, so drop task.regression.": self.pair and self.regression is True,
             "task.horizon needs task.window.": self.horizon != 1 and not self.window,
             "task.holdout=last_event needs task.next or task.window, with task.horizon=1.": (
                 self.holdout == "last_event" and (not self.cuts or self.horizon != 1)
@@ -131,4 +133,4 @@ class FileSettings:
         chosen = (self.label, self.input, self.static, self.pair, self.group, self.side, self.sequence, self.time)
         columns = (name for each in chosen for name in (each if isinstance(each, list | tuple) else [each]))
         names = tuple(name for name in columns if isinstance(name, str) and name.strip("-:0123456789"))
-        return Hints(self.header, self.encoding, self.delimiter, self.sheet, names)
+        return Hints(self.header, str(self.encoding), str(self.delimiter), self.sheet, names)

@@ -37,9 +37,13 @@ _CLOCK_SPAN = r"-?\d+ DAYS?,? \+?[\d:.]+|\d+:\d\d(?::\d\d(?:\.\d+)?)?"
 _SPAN_WITH_UNIT = r"(?:-?[\d.]+ ?(?:[NUM]?S|SEC(?:OND)?S?|MIN(?:UTE)?S?|H|HR|HOURS?|D|DAYS?) ?)+|P[\d.DTHMS]+[DHMS]"
 _OFFSET = r"(?::\d\d(?:[.,]\d+)?|[AP]M) ?(?:Z$|UTC|GMT|[-+]\d\d)"
 _ZONE_NAME = r"(:[\d.,]+(?: ?[AP]M)?(?: ?[-+][\d:]+)?) (\([A-Z ]+\)|[A-Z]{2,4}T|UTC)$"
-_DATE = re.compile(
-    rf"(\d{{4}}[./年-] ?\d\d?[./月-] ?\d\d?[.日]?|{_YEAR_LAST})(,?[ T]+\d\d?:\d\d.{{0,30}})?|{_PERIOD}|{_YYYY}-{_MM}"
+_DATE_FORMS = (
+    r"\d{4}[./年-] ?\d\d?[./月-] ?\d\d?[.日]?(/[\d-]{10})?",
+    _YEAR_LAST,
+    rf"([A-Z]+,? )?(\d\d?[ ./-]*)?{_MONTH}[ ./'-]*(\d\d?,? )?(\d\d){{1,2}}",
+    rf"{_YYYY}[ 年-]({_MONTH}|{_MM}|\d\d?月)|(\d\d?/|Q\d[ /-]){_YYYY}|{_PERIOD}",
 )
+_DATE = re.compile(rf"({'|'.join(_DATE_FORMS)})(,?[ T]+\d\d?:\d\d.{{0,30}})?")
 _RESPELLINGS = (
     (r"^(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? +", ""),
     (r"/\d{4}-\d\d-\d\d$", ""),  # pandas writes a week with its first and its last day
@@ -61,12 +65,14 @@ _CALENDARS = (
     {"year": "", "quarter": "Q"},
 )
 _CLOCK_UNITS = ("hour", "minute", "second")
+_WITH_POINTS = partial(to_numbers, decimal="point", delimiter=None)
 _YEARS_AHEAD = 10  # a year of two digits is the latest that lies no further in the future
 _LONGEST_SPAN = 80  # in years; over more, two digits cannot tell the centuries apart
 
 
 def is_date(text: str) -> bool:
-    return bool(_DATE.fullmatch(text)) and " " not in text[:3]
+    """Whether text looks like a date or a period. A list of three numbers, as in 12 3 45, does not."""
+    return bool(_DATE.fullmatch(text.upper())) and not re.match(r"\d\d? \d", text)
 
 
 def calendar_columns(columns: list[Column]) -> list[Column]:
@@ -98,7 +104,7 @@ class TimeReader:
     given_order: str = "auto"  # task.dates
     order: str = "auto"  # of day, month and year: the training file's, which settles doubt, and then this file's
     are_numbers: bool = False  # whether digits are known to be numbers, and no dates
-    to_numbers: Callable[[pd.Series], np.ndarray] = partial(to_numbers, decimal="point", delimiter=None)  # noqa: RUF009
+    to_numbers: Callable[[pd.Series], np.ndarray] = _WITH_POINTS
 
     def read(self, cells: pd.DataFrame) -> pd.Series:
         """The time of each line: a date, which is in UTC if the file gives offsets, a duration or a number.
@@ -106,7 +112,11 @@ class TimeReader:
         Several columns give a date where they can. Otherwise they give a rank, with the first column counting most.
         """
         parts = dict(cells.items())
-        if calendar := calendar_columns(list(parts)):
+        calendar = calendar_columns(list(parts))
+        if self.pattern:  # it is for all the columns, with spaces between them
+            first, *rest = map(_stamps, parts.values())
+            return self._column(first.str.cat(rest, " ") if rest else first)
+        if calendar:
             signs = next(each for each in _CALENDARS if list(each) == list(map(folded, calendar))[: len(each)])
             pieces = [
                 sign + _stamps(parts.pop(name)).str.lstrip(sign)
@@ -115,7 +125,10 @@ class TimeReader:
             parts = {calendar[0]: sum(pieces[1:], pieces[0]).rename(calendar[0])} | parts
         times, *others = map(self._column, parts.values())
         for other in others:
-            if folded(other.name) in _CLOCK_UNITS and other.dtype.kind in "if":
+            is_number = other.dtype.kind in "if"
+            if is_number and other.between(1900, 2100).all():
+                raise ContentError(f"column {other.name!r} seems to hold years. Put it first in task.time.")
+            if is_number and folded(other.name) in _CLOCK_UNITS and other.max() <= 60:  # 1430 is no count of hours
                 other = pd.to_timedelta(other, folded(other.name))
             if times.dtype.kind == "M" and other.dtype.kind == "m":
                 times = times + other
@@ -137,6 +150,9 @@ class TimeReader:
         elif not self.are_numbers and _all_match(stamps, _DIGITS_YEAR_FIRST):
             digits = stamps.str.replace(".", "")
             times = _parsed(digits, "%Y%m%d%H%M%S"[: len(digits.iloc[0]) - 2])
+        elif not self.are_numbers and _all_match(stamps, rf"{_YYYY}(?:0[1-9]|[1-4]\d|5[0-3])"):
+            times = _by_pattern(stamps, "%G%V")
+            problem += f" If they are numbers, set task.numbers={column.name}."
         elif _are_numbers(stamps):
             return self._numbers(column, stamps)
         elif _all_match(stamps, _CLOCK_SPAN):
@@ -236,7 +252,8 @@ def _parsed(stamps: pd.Series, pattern: str, *others: str) -> pd.Series:
     """Dates in UTC, by the first of these patterns that fits each."""
     times = pd.to_datetime(stamps, format=pattern, utc=True, errors="coerce").dt.tz_localize(None)
     if others and times.hasnans:
-        return times.fillna(_parsed(stamps[times.isna()], *others))
+        # Nanoseconds would not reach the year 9999, which stands for "never" in some exports.
+        return times.dt.as_unit("us").fillna(_parsed(stamps[times.isna()], *others).dt.as_unit("us"))
     return times
 
 

@@ -1,6 +1,8 @@
 """Cutting sequences into examples: their ends, their prefixes or their windows. The last two share their elements."""
 
+import warnings
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -110,47 +112,60 @@ def windows_of(rows: Rows, schema: Schema, account: Account) -> Rows:
 def last_windows_of(rows: Rows, schema: Schema, account: Account) -> Rows:
     """Each series' last, for a forecast."""
     size, horizon = schema.settings.most_elements or 0, schema.settings.horizon
-
-    def refuse(is_bad: np.ndarray, problem: str) -> None:
-        for row in np.flatnonzero(is_bad):
-            raise rows.lines.error(row, problem)
-
-    refuse(rows.lengths < size, f"its series is shorter than a window, which takes {size:,} steps. Add earlier ones.")
-    holes, firsts = _holes_before(rows, schema), rows.lasts + 1 - size
+    fills = schema.settings.missing == "fill"
+    holes, firsts = _holes_before(rows, schema), np.maximum(rows.lasts + 1 - size, rows.starts)
+    gaps = np.append(0, _gaps(rows).any(1).cumsum())
     last_steps = f"the last {size:,} steps of its series"
-    refuse(holes[firsts] != holes[rows.lasts], f"{last_steps} span a hole in time. Add the lines that are missing.")
+    problems = {
+        f"its series is shorter than a window, which takes {size:,} steps. Add earlier ones": rows.lengths < size,
+        f"{last_steps} span a hole in time. Add the lines that are missing": holes[firsts] != holes[rows.lasts],
+    }
+    if not fills:
+        problems[f"{last_steps} have a gap. Fill it in, or end the series before it"] = (
+            gaps[firsts] != gaps[rows.lasts + 1]
+        )
+    elif horizon:
+        problems["its series ends in a line with no value. Leave out the future"] = _gaps(rows)[rows.lasts].all(1)
+    kept = np.flatnonzero(~np.any(list(problems.values()), axis=0))
+    for problem, is_bad in problems.items():
+        if is_bad.any() and not (schema.settings.missing == "drop" and len(kept)):
+            others = ", or leave out such series with task.missing=drop" if len(kept) else ""
+            raise rows.lines.error(is_bad.argmax(), f"{problem}{others}.")
+    account.drop(len(rows) - len(kept), "series with no whole last window")
     if horizon:
         account.say(f"Each answer is for {counted(horizon, 'step')} after the last line of its series.")
-    if schema.settings.missing == "fill":
-        if horizon:
-            refuse(_gaps(rows)[rows.lasts].all(1), "its series ends in a line with no value. Leave out the future.")
-        rows = _carried_forward(rows, account)
-    else:
-        gaps = np.append(0, _gaps(rows).any(1).cumsum())
-        refuse(
-            gaps[firsts] != gaps[rows.lasts + 1], f"{last_steps} have a gap. Fill it in, or end the series before it."
-        )
-    return rows.stretches(np.arange(len(rows)), rows.lasts + 1, np.full(len(rows), size))
+    rows = _carried_forward(rows, account) if fills else rows
+    return rows.stretches(kept, rows.lasts[kept] + 1, np.full(len(kept), size))
 
 
 def forecast_times(events: pd.DataFrame, horizon: int) -> np.ndarray:
     """For each series, the time that lies `horizon` usual steps after its last, as text.
 
-    `events` are in order. A step is a number of months, or a weekday, if all of their dates agree with that.
+    `events` are in order, with each line's `time`, and its series as its `owner`.
     """
     by_series = events["time"].groupby(events["owner"])
     lasts, step = by_series.last(), by_series.diff().quantile(0.5, "lower")
     if lasts.dtype.kind == "M":
-        dates = events["time"].dt
-        months = round(step.days / _DAYS_A_MONTH)
-        if months and dates.is_month_end.all():
-            step = pd.offsets.MonthEnd(months)
-        elif months and dates.day.nunique() == 1:
-            step = pd.DateOffset(months=months)
-        elif step == pd.Timedelta(days=1) and dates.day_of_week.max() < 5 < dates.date.nunique():
-            step = pd.offsets.BusinessDay()
-    times = lasts + step * horizon
-    return (times.round(9) if times.dtype.kind == "f" else times).astype(str).to_numpy(object)
+        step = _calendar_step(pd.DatetimeIndex(events["time"].unique()), step)
+    with warnings.catch_warnings(action="ignore", category=pd.errors.PerformanceWarning):
+        times = lasts + step * horizon
+    if times.dtype.kind == "f":
+        times = times.round(9).astype(lasts.dtype)
+    return times.astype(str).to_numpy(object)
+
+
+def _calendar_step(dates: pd.DatetimeIndex, median: pd.Timedelta) -> Any:
+    """The step that all these dates agree with: some months, the next working day, or else the median step."""
+    months = round(median.days / _DAYS_A_MONTH)
+    offsets = pd.offsets
+    for kind in (offsets.MonthBegin, offsets.MonthEnd, offsets.BMonthBegin, offsets.BMonthEnd) if months else ():
+        if all(map(kind().is_on_offset, dates)):
+            return kind(months)
+    if months and dates.day.nunique() == 1:
+        return pd.DateOffset(months=months)
+    if median == pd.Timedelta(days=1) and (dates.max() - dates.min()).days >= 7:
+        return offsets.CustomBusinessDay(weekmask=[day in dates.day_of_week for day in range(7)])
+    return median
 
 
 def _carried_forward(rows: Rows, account: Account) -> Rows:

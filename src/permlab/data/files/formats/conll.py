@@ -100,7 +100,7 @@ def read_conll(suffix: str, text: str) -> pd.DataFrame:
     if is_universal:
         source.names = _UNIVERSAL
         source.description = "CoNLL-U"
-        source.meanings = dict.fromkeys(_UNIVERSAL, {"_": ""})  # noqa: RUF024
+        source.meanings = {name: {"_": ""} for name in _UNIVERSAL}
         source.defaults |= {"input": ["FORM"], "label": "UPOS"}
     elif suffix not in _SUFFIXES:
         source.notes.append("Its empty lines are taken to end sentences. If it is a table, set task.delimiter.")

@@ -24,6 +24,7 @@ from permlab.data.lines import MAX_FILE_BYTES, ContentError, check_size
 # In order of preference: a comma or a space is the likeliest to be just part of a field.
 _DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "pipe": "|", "space": " ", "none": "\0"}
 _SAMPLE = 2**21
+_ONE_COLUMN, _SPACES = 0.3, 0.44  # how even such rows count as at best
 _UNIT_SEPARATOR = "\x1f"  # stands in for a delimiter that is not one byte
 _QUOTED = r'"(?:[^"]++|"")*+"'
 _MEND_QUOTES = 'Put the field in quotes and write each " inside it as "", or save the file as JSON Lines.'
@@ -77,7 +78,7 @@ def _detect(start: str, hints: Hints) -> str:
         if hints.one_column:  # its commas and spaces are part of the text
             return "\0"
     if hints.may_be_bare and not fits[best].finds_names and fits[best].evenness < 0.9:
-        return " " if header_by_names(heads[" "], LABEL_NAMES) == 0 and fits[" "].evenness > 0.44 else "\0"
+        return " " if header_by_names(heads[" "], LABEL_NAMES) == 0 and fits[" "].evenness >= _SPACES else "\0"
     # 1;2;3,4 may be three numbers, or a list and its label.
     if best == ";" and fits[best] == fits[","] and set(map(len, heads[","])) == {2}:
         raise ContentError("semicolons and commas fit it equally well. Set task.delimiter=semicolon or comma.")
@@ -93,7 +94,7 @@ def _fit(head: list[Row], delimiter: str, names: list[str]) -> _Fit:
     width = widths.most_common(1)[0][0] if start is None else len(rows[0])
     share = widths[width] / len(rows)
     # One column fits any file, and spaces fit many, so they count only where nothing else does.
-    evenness = 0.3 * share if width == 1 else 0.45 * share if delimiter == " " else round(share, 1)
+    evenness = _ONE_COLUMN * share if width == 1 else _SPACES * share if delimiter == " " else round(share, 1)
     return _Fit(start is not None, evenness, len(rows[0]) == width)
 
 
@@ -154,9 +155,10 @@ def _fields(text: str, delimiter: str, width: int) -> pd.DataFrame:
         return "skip"
 
     names = list(map(str, range(width)))
+    whole_file = min(4 * len(text) + 1, 2**31 - 1)  # one block, since no row may be longer than that
     table = arrow_csv.read_csv(
         pa.py_buffer(text.encode(errors="replace") or b"\n"),
-        arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=4 * len(text) % 2**31 + 1),
+        arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=whole_file),
         arrow_csv.ParseOptions(
             delimiter=delimiter,
             quote_char=is_quoted and '"',

@@ -20,6 +20,7 @@ Row = list[Any]  # an empty cell is ""
 HEAD_ROWS = 500
 _MOST_TITLE_ROWS = 30
 _LONGEST_UNIT = 24
+_FEWEST_ROWS = 5  # to tell a row of units from data
 _TOTAL = re.compile(r"((grand )?totals?( g[eé]n[eé]ral)?|totale|sum|summe|gesamt(ergebnis|summe)?|[合总総][計计]):?")
 
 
@@ -49,11 +50,13 @@ def with_header(grid: pd.DataFrame, source: Source, hints: Hints) -> pd.DataFram
             is_repeat = np.all([grid[index] == cell for index, cell in enumerate(header[:least])], axis=0)
             _note(source, "a repeat of the header", grid.index[is_repeat])
             grid = grid[~is_repeat]
-        grid = _without_totals(grid, source)
+        grid = _without_totals(_without_footer(grid, source) if least > 1 else grid, source)
 
     lacks_cells = grid[least - 1].isna() & (source.unit == "line")  # a sheet does not store empty cells at the end
     cells = grid.fillna("")
-    for line in grid.index[lacks_cells | (cells.iloc[:, width:] != "").any(axis=1)]:
+    is_misshapen = lacks_cells | (cells.iloc[:, width:] != "").any(axis=1)
+    if is_misshapen.any():
+        line = is_misshapen.idxmax()
         raise ContentError(
             f"it has {grid.loc[line].count()} fields where {'most have' if start is None else 'the header has'} "
             f"{width}. Mend or remove it; a field that holds the delimiter needs quotes around it.",
@@ -78,16 +81,29 @@ def _names_in(rows: list[Row]) -> tuple[list[str], int]:
     It may go on with a row of words over numbers, such as units. Under that, pandas writes the name of its index.
     """
     names, *below = ([*map(text_of, cells)] for cells in rows[:3])
-    if not below or any(looks_numeric(text) or is_date(text) or len(text) > _LONGEST_UNIT for text in below[0]):
+    if len(rows) < _FEWEST_ROWS or any(
+        looks_numeric(text) or is_date(text) or len(text) > _LONGEST_UNIT for text in below[0]
+    ):
         return names, 1
     columns = itertools.zip_longest(*(map(text_of, cells) for cells in rows[2:]), fillvalue="")
     words = [(text, column) for text, column in zip(below[0], columns, strict=False) if text.lower() not in GAPS]
     are_values = any(text in column or have_units([text], 0) for text, column in words)
-    if are_values or not any(mostly_numeric(column) or have_units(column) for _, column in words):
+    others = [column[:20] for _, column in words if not (mostly_numeric(column) or have_units(column))]
+    over_text = sum(any(re.search(r"[^\W\d]{2}", text) and not is_date(text) for text in column) for column in others)
+    if are_values or (words and len(words) - len(others) <= over_text):
         return names, 1
     if filled(below[1][1:]) or re.search(r"\d", below[1][0]):
         return names, 2
     return [below[1][0], *names[1:]], 3
+
+
+def _without_footer(grid: pd.DataFrame, source: Source) -> pd.DataFrame:
+    """Without last rows that have only a first cell, if an empty row sets them off."""
+    tail = grid.tail(_MOST_TITLE_ROWS).fillna("")
+    is_remark = (tail.iloc[::-1, 1:] == "").all(axis=1).cummin()[::-1]
+    footer = tail.index[(is_remark & (tail.index.diff() > 1)).cummax()]
+    _note(source, "the remarks under the table", footer)
+    return grid.iloc[: len(grid) - len(footer)]
 
 
 def _without_totals(grid: pd.DataFrame, source: Source) -> pd.DataFrame:
@@ -128,7 +144,14 @@ def _find_header(head: list[Row], lines: pd.Index, hints: Hints) -> int | None:
         return None
     earlier = hints.earlier_names
     for names in ((*hints.names, *earlier), LABEL_NAMES):
-        if (start := header_by_names(head, names)) is not None:
+        start = header_by_names(head, names)
+        # A text such as "Target" may be a value, unless the user has named that column.
+        is_value = (
+            names is LABEL_NAMES
+            and start
+            and _unlike_the_rest(list(map(text_of, head[start])), head[start + 1 :], False) is False
+        )
+        if start is not None and not is_value:
             return start
     start = _title_rows(head)
     cells = list(map(text_of, head[start]))

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from permlab.data.files.frames import Source, frame_of_columns
+from permlab.data.files.times import is_date
 from permlab.data.lines import FileError
 
 MAGIC = b"\x93ROWS"
@@ -104,7 +105,8 @@ def read_stored(path: Path) -> pd.DataFrame:
 def index_columns(table: Any) -> list[tuple[str, pd.Series]]:
     """The levels of an index that has several, a name or times. Any other only counts the rows."""
     index = table.index if hasattr(table, "iloc") else pd.RangeIndex(0)
-    if index.names == [None] and not isinstance(index, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex):
+    has_times = index.dtype.kind in "Mm" or any(is_date(str(each)) for each in index[:1])
+    if index.names == [None] and not has_times:
         return []
     names = [f"level_{level}" if name is None else name for level, name in enumerate(index.names)]
     return [(name, pd.Series(index.get_level_values(level))) for level, name in enumerate(names)]

@@ -32,7 +32,7 @@ def read_parquet(path: Path) -> pd.DataFrame:
     source = Source([str(name) for name, _ in columns], "Parquet", "row")
     with suppress(KeyError, TypeError, ValueError):
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
-        source.meanings = {name: _class_names(feature) for name, feature in features.items()}
+        source.meanings = {name: _names_of_numbers(feature) for name, feature in features.items()}
     arrays = (each.dt.start_time.array if each.dtype.name.startswith("period") else each.array for _, each in columns)
     frame = frame_of_columns(arrays, range(1, 1 + len(cells)), source)
     source.levels = frame.columns[cells.shape[1] :].tolist()
@@ -40,12 +40,12 @@ def read_parquet(path: Path) -> pd.DataFrame:
     return frame
 
 
-def _class_names(feature: Any) -> dict[str, str]:
+def _names_of_numbers(feature: Any) -> dict[str, str]:
     """What the numbers of a ClassLabel, or of a list of them, stand for."""
     if isinstance(feature, list) and feature:
-        return _class_names(feature[0])
+        return _names_of_numbers(feature[0])
     if not isinstance(feature, dict):
         return {}
     if feature.get("_type") != "ClassLabel":
-        return _class_names(feature.get("feature"))
+        return _names_of_numbers(feature.get("feature"))
     return {str(number): str(name) for number, name in enumerate(["", *feature["names"]], -1)}

@@ -42,7 +42,9 @@ def _case(tags: dict[str, list[str]], lengths: list[int], line: str) -> list[np.
         if not (channels and name) or (classes and f" {' '.join(name.lower().split())} " not in f" {classes} "):
             raise ValueError(f"it ends in {name[:30]!r}, not in a colon and a label that the header declares: mend it.")
     cells = [
-        _in_time(each) if "timestamps" in tags else each.replace("?", "nan").split(",") for each in channels if each
+        _sorted_by_stamps(each) if "timestamps" in tags else each.replace("?", "nan").split(",")
+        for each in channels
+        if each
     ]
     if len(set(map(len, cells))) != 1:
         raise ValueError("its channels differ in length. Mend or remove that case.")
@@ -52,7 +54,7 @@ def _case(tags: dict[str, list[str]], lengths: list[int], line: str) -> list[np.
     return [np.array(cells, float).T, *label]
 
 
-def _in_time(channel: str) -> list[str]:
+def _sorted_by_stamps(channel: str) -> list[str]:
     """The values of (stamp,value) pairs, in the order of their stamps, which are numbers or ISO dates."""
     stamps, values = np.array(_STAMPED_VALUE.findall(channel.replace("?", "nan"))).reshape(-1, 2).T
     times = (
