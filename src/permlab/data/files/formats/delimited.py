@@ -144,7 +144,8 @@ def _quotes_are_literal(text: str, delimiter: str, quoted: list[str]) -> bool:
 def _fields(text: str, delimiter: str, width: int) -> pd.DataFrame:
     """Every row's fields as text, and NaN for those that it lacks. Most rows have `width`."""
     lines = text.count("\n")
-    check_size(cells=max(text.count(delimiter), lines * width // 2))
+    fewest_rows = 0 if '"' in text else lines - 2 * text.count("\n\n") - HEAD_ROWS
+    check_size(fewest_rows, max(text.count(delimiter), lines * width // 2))  # before the fields take any memory
     text, is_quoted = _regular(text, delimiter)
     if is_quoted:
         _check_closing_quotes(text, delimiter)

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from permlab.data.files.frames import Source, with_source
-from permlab.data.lines import MAX_FILE_ROWS, ContentError, check_size
+from permlab.data.lines import ContentError, check_size
 
 _EXTRA = re.compile(r"\s*(```|~~~|#|//|/\*)")
 _START = re.compile(r'\s*(\{\s*"|\[\s*[{\[]|\[[^\n]*\][ \t]*(\n|$))')
@@ -27,7 +27,8 @@ def is_json(head: str) -> bool:
 def read_json_lines(text: str) -> pd.DataFrame:
     """Arrow's reader names no line, and refuses a column that mixes numbers and text. So each line is parsed here."""
     array = _as_array(text)
-    numbered = itertools.islice(enumerate(array, 1) if array else _lines(text), MAX_FILE_ROWS + 1)
+    check_size(len(array) if array else text.count("\n") - 2 * text.count("\n\n"))
+    numbered = enumerate(array, 1) if array else _lines(text)
     records = {number: row if isinstance(row, dict) else dict(enumerate(row)) for number, row in numbered}
     return frame_of_records(records, Source(None, "JSON", "item" if array else "line"))
 
