@@ -151,6 +151,13 @@ def rising_series(source, count, chances):
     return {"X": np.where(truth[:, None], series, series[:, ::-1]), "y": source.random(count) < np.take(chances, truth)}
 
 
+def mostly_zero(source, count):
+    """A cost that is mostly 0 and has a long tail. The bag sets its size."""
+    X = source.integers(12, size=(count, 8))
+    costs = (source.random(count) < 0.25) * source.lognormal(4 + 0.4 * (X == 0).sum(1))
+    return {"X": [" ".join(f"w{each}" for each in row) for row in X], "y": costs}
+
+
 NO_GAIN = [
     random_order,
     sorted_rows,
@@ -165,6 +172,7 @@ NO_GAIN = [
     rare_outcomes,
     risk_from_the_bag,
     hidden_rule,
+    mostly_zero,
 ]
 # These also take the label's two chances: without the pattern, and with it.
 PLANTED = [first_word, adjacent_pair, at_a_distance, rising_series]

@@ -81,6 +81,18 @@ def telling_gaps(source, count):
     return {"X": log, "sequence": "case", "time": "time", "input": "event", "label": "y"}
 
 
+def changed_process(source, count):
+    """Two steps change places and the outcome becomes commoner, at once in half the files and else gradually."""
+    progress = np.linspace(0, 1, count)
+    change = progress > source.uniform(0.3, 0.7) if source.random() < 0.5 else progress
+    is_swapped, outcomes = source.random(count) < change, source.random(count) < 0.2 + 0.6 * change
+    steps = np.where(is_swapped[:, None], ["pay", "check"], ["check", "pay"])
+    events = np.hstack([source.choice(list("wxyz"), (count, 2)), steps, source.choice(list("wxyz"), (count, 2))])
+    case = np.arange(count).repeat(6)
+    log = pandas.DataFrame({"case": case, "time": np.arange(len(case)), "event": events.ravel(), "y": outcomes[case]})
+    return {"X": log, "sequence": "case", "time": "time", "input": "event", "label": "y"}
+
+
 IN_TIME = [
     overlapping_windows,
     overlapping_letters,
@@ -90,4 +102,5 @@ IN_TIME = [
     forecast_of_levels,
     shuffled_shop,
     telling_gaps,
+    changed_process,
 ]

@@ -44,6 +44,8 @@ def answer_for(family, count, seed, metric, gain, bits):
     facts = {
         "the interval holds the gain": answer.interval and answer.interval[0] <= gain <= answer.interval[1],
         "it holds the bits": answer.bits_interval and answer.bits_interval[0] <= bits <= answer.bits_interval[1],
+        f"of {count} rows": True,
+        f"inconclusive of {count} rows": answer.verdict == "inconclusive",
         "a pattern is shown": answer.patterns,
         "the planted words come first": answer.patterns and set(answer.patterns[0].elements) <= {"w0", "w1"},
     }

@@ -4,3 +4,4 @@ most_columns: null
 estimators:
   - {_target_: sklearn.dummy.DummyClassifier}
   - {_target_: sklearn.dummy.DummyRegressor, strategy: median}
+  - {_target_: sklearn.dummy.DummyRegressor, strategy: mean}

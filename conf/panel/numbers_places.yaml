@@ -4,6 +4,7 @@ sees: everything
 features:
   - permlab.verdict.series.distribution
   - permlab.verdict.series.places
+  - permlab.verdict.series.lags
 most_columns: null
 estimators:
   - {_target_: sklearn.linear_model.LogisticRegression, C: 1.0, tol: 0.001}

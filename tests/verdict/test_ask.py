@@ -89,7 +89,7 @@ def test_test_labels_choose_nothing(source, few):
     assert (right.aware_score, wrong.aware_score) == (1, 0) and right.blind_score == pytest.approx(
         1 - wrong.blind_score
     )
-    assert (right.verdict, wrong.verdict) == ("helps", "hurts")
+    assert (right.verdict, wrong.verdict) == ("helps", "no_gain")
 
 
 class Watcher(ClassifierMixin, BaseEstimator):

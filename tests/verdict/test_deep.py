@@ -57,6 +57,19 @@ def test_the_panels_rows_are_the_runs_rows(lab):
     assert scores.min() == 0 and np.array_equal(weights > weights.min(), scores == 0)
 
 
+def test_a_finished_sweep_does_not_fit_the_quick_learners_again(lab):
+    path = ROOT / "examples/data/chases.csv"
+    settings = ["experiment=order_matters", f"task.path={path}", CHASES[1], "pe=none", "seed=0", "trainer.max_steps=12"]
+    lab.train(*settings)
+    (stored,), sentence = lab.out.glob(".panels/*"), lab.summary()["sentence"]
+    written = stored.stat().st_mtime_ns
+    lab.train(*settings)
+    assert stored.stat().st_mtime_ns == written and lab.summary()["sentence"] == sentence
+    stored.write_bytes(b"damaged")
+    lab.train(*settings)
+    assert lab.summary()["sentence"] == sentence
+
+
 def stored_run(lab, name, validation, test, blind=False, **choices):
     """A run of 1.0.0, with other scores."""
     folder = shutil.copytree(next((ROOT / "tests/fixtures/format_1/runs").glob("*pe=none*")), lab.out / name)

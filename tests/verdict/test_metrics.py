@@ -85,7 +85,7 @@ def test_a_risk_that_accuracy_cannot_see_is_found_in_bits(risky, few):
     assert answer.bits_interval[0] < truth / np.log(2) < answer.bits_interval[1]
     assert (answer.verdict, answer.metric) == ("helps", "accuracy") and abs(answer.gain) < 0.01
     assert "bits of information" in answer.sentence and "accuracy does not clearly rise" in answer.sentence
-    nothing, bag, everything = answer.bits_ladder.values()
+    nothing, bag, *_, everything = answer.bits_ladder.values()
     assert nothing == pytest.approx(0.722, abs=0.03) and bag - everything == pytest.approx(answer.bits)
     assert f"{everything:.3f}" in str(answer)
 

@@ -5,7 +5,7 @@ from scipy import stats
 from permlab.scoring.intervals import PairedTest
 from permlab.scoring.metrics import ACCURACY, LOG_LOSS, MAE
 from permlab.verdict.comparison import Comparison
-from permlab.verdict.rule import Look, Side, judge, objection_to
+from permlab.verdict.rule import Look, Side, first_to_show_a_gain, objection_to
 
 
 def test_the_interval_agrees_with_students():
@@ -45,15 +45,17 @@ def right_in(share, rows):
     ("rows", "aware", "shuffled", "verdict", "words"),
     [
         (400, 0.9, 0.5, "helps", "raises accuracy from 0.700 to 0.900"),
-        (400, 0.9, 0.9, "no_gain", "does not clearly cost it"),
-        (400, 0.5, 0.5, "hurts", "do worse"),
-        (4000, 0.7, 0.7, "no_gain", "under a point"),
-        (40, 0.7, 0.7, "no_gain", "too few rows"),
+        (400, 0.9, 0.9, "inconclusive", "does not clearly cost it"),
+        (400, 0.5, 0.5, "no_gain", "under 3.0 points of accuracy"),
+        (4000, 0.7, 0.7, "no_gain", "under 3.0 points of accuracy"),
+        (40, 0.7, 0.7, "inconclusive", "examples would settle it"),
     ],
 )
 def test_verdicts_and_their_words(rows, aware, shuffled, verdict, words):
     blind, sighted = Side("b", *[right_in(0.7, rows)] * 2), Side("a", right_in(aware, rows), right_in(shuffled, rows))
-    found = Comparison(main=Look(PairedTest(ACCURACY, np.arange(rows)), blind, sighted), chance=0.5).to_json()
+    found = Comparison(
+        main=Look(PairedTest(ACCURACY, np.arange(rows)), blind, sighted), chance=0.5, examples=rows
+    ).to_json()
     assert (found["verdict"], found["gain"]) == (verdict, pytest.approx(aware - 0.7)) and words in found["sentence"]
 
 
@@ -67,8 +69,8 @@ def look_with(lead, is_blind=False):
 def test_two_looks_share_one_chance_of_error():
     alone, shared = stats.norm.isf([0.025, 0.0125])
     for looks, edge in (([], alone), ([look_with(0)], shared)):
-        assert [judge([*looks, look_with(edge + off)]).verdict for off in (-0.02, 0.02)] == ["no_gain", "helps"]
+        assert [bool(first_to_show_a_gain([*looks, look_with(edge + off)])) for off in (-0.02, 0.02)] == [False, True]
 
 
 def test_a_blind_winner_never_shows_that_order_helps():
-    assert [judge([look_with(9, is_blind)]).verdict for is_blind in (False, True)] == ["helps", "no_gain"]
+    assert [bool(first_to_show_a_gain([look_with(9, is_blind)])) for is_blind in (False, True)] == [True, False]

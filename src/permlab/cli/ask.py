@@ -10,7 +10,7 @@ from permlab.report.answer_page import write_answer
 from permlab.report.terminal import short_path
 from permlab.runs.plugins import config_folder
 from permlab.scoring.metrics import scorer_named
-from permlab.sweep.overrides import quote
+from permlab.sweep.overrides import name_and_value, quote
 from permlab.sweep.planning import plan_sweep
 from permlab.sweep.quick_learners import ask_about_file, with_metric
 
@@ -27,15 +27,19 @@ def run(options: Namespace) -> int:
     metric_words = _setting(settings, "metric")
     metric = scorer_named(metric_words[-1].partition("=")[2]).name if metric_words else None
     path = files[0] if len(files) == 1 else f"[{','.join(map(quote, files))}]"
-    overrides = [f"task.path={path}", *(word for word in settings if word not in metric_words)]
+    margin_words = _setting(settings, "margin")
+    margin = name_and_value(margin_words[-1])[1] if margin_words else None
+    overrides = [f"task.path={path}", *(word for word in settings if word not in metric_words + margin_words)]
 
     if options.deep:
+        if margin_words:
+            raise SettingError("A sweep's verdict has the default margin: drop margin= or --deep.")
         if metric:
             overrides = with_metric(overrides, metric)
         sweep = plan_sweep(["experiment=order_matters", *overrides], config_dir, command=options.command_line)
         return train_and_report(sweep)
 
-    answer, folder = ask_about_file(overrides, metric, config_dir)
+    answer, folder = ask_about_file(overrides, metric, margin, config_dir)
     print(*answer.notes, "", answer, sep="\n")
     names = ", ".join(Path(file).name for file in files)
     page = write_answer(answer, names, options.command_line, folder)

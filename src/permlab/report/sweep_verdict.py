@@ -13,7 +13,7 @@ from permlab.report.run_sides import merit_of, side_of
 from permlab.report.setups import Setup, varying
 from permlab.runs.result import Symmetry
 from permlab.scoring.intervals import PairedTest
-from permlab.scoring.metrics import BALANCED_ACCURACY, BUILT_IN, LOG_LOSS, NDCG, Scorer, scorer_for
+from permlab.scoring.metrics import BALANCED_ACCURACY, BUILT_IN, LOG_LOSS, NDCG, RMSE, Scorer, scorer_for
 from permlab.verdict.comparison import Comparison
 from permlab.verdict.rule import Look, Side, objection_to
 from permlab.verdict.stored_panel import StoredPanel
@@ -86,6 +86,10 @@ def _compare(rivals: list[Setup]) -> dict[str, Any] | None:
     if scorer.has_classes and scorer != NDCG and targets is not None:
         information, by_bits = _look(rivals, PairedTest(LOG_LOSS, groups), _with_prefix("bits_", quick))
         competing += by_bits.values()
+    of_the_mean = None
+    if "rmse_blind" in quick and targets is not None:
+        of_the_mean, by_rmse = _look(rivals, PairedTest(RMSE, groups), _with_prefix("rmse_", quick))
+        competing += by_rmse.values()
     if panel and "weights" in panel.details:
         evenly = PairedTest(BALANCED_ACCURACY, groups, np.array(panel.details.pop("weights")))
         balanced = Look(evenly, **_with_prefix("balanced_", quick))
@@ -99,10 +103,17 @@ def _compare(rivals: list[Setup]) -> dict[str, Any] | None:
         "on this.": not converged,
         "There is only one seed, so the interval leaves out how much training varies.": runs and len(seeds) == 1,
     }
+    details = panel.details if panel else {}
+    details.pop("has_own_learners", None)
     comparison = Comparison(
         main=main,
         chance=(first.result.chance or 0) if targets is None or not metric else scorer.chance(targets),
+        examples=first.result.data.get("rows") or len(groups),
         information=information,
+        entropy=LOG_LOSS.chance(targets) if information and targets is not None else 0.0,
+        of_the_mean=of_the_mean,
+        only_tells_the_date=details.pop("only_tells_the_date", False),
+        last_value_is_enough=details.pop("last_value_is_enough", False) and not setups,
         is_metric_named=metric is not None,
         balanced=balanced,
         remarks=those_that_apply(remarks),
@@ -111,8 +122,10 @@ def _compare(rivals: list[Setup]) -> dict[str, Any] | None:
         **comparison.to_json(),
         "where": None,
         "patterns": None,
-        **(panel.details if panel else {}),
+        **details,
     }
+    if found["verdict"] != "helps" or setups:  # the views are those of the quick learners alone
+        found["enough"] = "bag" if found["verdict"] == "no_gain" else None
     if found["verdict"] != "helps":
         found |= {"where": [], "patterns": [], "loss_by_place": [], "pattern_rows": []}
     for side, setup in setups.items():

@@ -38,6 +38,11 @@ def _ladder(comparison: dict[str, Any], data: str) -> Picture:
     ladder = comparison["ladder"]
     if comparison["shown_by"] == "bits" and comparison.get("bits_ladder"):
         ladder, label = comparison["bits_ladder"], "test log loss in bits a row, lower is better"
+    if comparison["shown_by"] == "rmse" and comparison["rmse"]:
+        sides = comparison["rmse"]
+        bars = [Bar("blind", sides["blind"]["score"], BLIND), Bar("with order", sides["aware"]["score"])]
+        chart = bar_chart(bars, "test RMSE, lower is better")
+        return Picture("Sides", "The best learner of each side.", [drawing_of(chart, data)])
     bars = [
         Bar(name, score, BLIND if rung < _BLIND_RUNGS else AWARE) for rung, (name, score) in enumerate(ladder.items())
     ]

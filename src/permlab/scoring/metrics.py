@@ -171,10 +171,10 @@ MAE = Scorer(BUILT_IN["mae"], "MAE", "value", _absolute_error)
 LOG_LOSS = Scorer(BUILT_IN["bits"], "log loss", "true_probability", _surprise)
 _F1 = Scorer(Metric("f1", True), "macro F1", "class", _f1, True, (0.0, 0.25, 0.5, 0.75, 1.0))
 AUROC = Scorer(Metric("auroc", True), "AUROC", "probabilities", _auroc, True)
-_RMSE = Scorer(Metric("rmse", False), "RMSE", "value", _rmse)
+RMSE = Scorer(Metric("rmse", False), "RMSE", "value", _rmse)
 NDCG = Scorer(BUILT_IN["ndcg"], f"NDCG@{TOP}", "rank", _discounted_gain)
 HIT_RATE = Scorer(BUILT_IN["hit_rate"], "hit rate", "rank", _is_hit)
-CHOOSABLE = {each.name: each for each in (ACCURACY, BALANCED_ACCURACY, _F1, AUROC, MAE, _RMSE, NDCG)}
+CHOOSABLE = {each.name: each for each in (ACCURACY, BALANCED_ACCURACY, _F1, AUROC, MAE, RMSE, NDCG)}
 
 
 def scorer_named(name: object) -> Scorer:

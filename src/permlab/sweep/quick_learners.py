@@ -1,7 +1,9 @@
 """The panel of quick learners on a file, as a command's settings describe it: alone, or beside a sweep's runs."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from rich.console import Console
@@ -11,7 +13,7 @@ from permlab.data.seen_rows import SeenRows
 from permlab.data.splits.holdouts import holdout_of
 from permlab.data.splits.stratified import TEST
 from permlab.data.tasks.file_task import FileTask
-from permlab.errors import SettingError, too_little_memory
+from permlab.errors import PermlabError, SettingError, too_little_memory
 from permlab.runs.folder import StoredRun, stored_plans
 from permlab.runs.plan import Plan
 from permlab.runs.plugins import importing_from, locate
@@ -29,12 +31,15 @@ _OTHER_SPLIT = (
 
 
 @too_little_memory(LESS_MEMORY)
-def ask_about_file(overrides: list[str], metric: str | None, config_dir: Path | None) -> tuple[Answer, ReportFolder]:
+def ask_about_file(
+    overrides: list[str], metric: str | None, margin: Any, config_dir: Path | None
+) -> tuple[Answer, ReportFolder]:
     """The answer, and the folder that is to hold its report, which is made before the work starts."""
     for name in (line.lstrip("+").partition("=")[0] for line in overrides):
         if not name.startswith("task.") and name not in ("output_dir", "seed", "data.seed"):
             raise SettingError(
-                f"{name} has no effect on the quick learners: set task.*, metric, seed or output_dir, or add --deep."
+                f"{name} has no effect on the quick learners: set task.*, metric, margin, seed or output_dir, or add "
+                "--deep."
             )
     sweep = plan_sweep(["task=file", "output_dir=outputs/ask", *overrides], config_dir, multirun=False)
     config = sweep.plans[0].config
@@ -54,7 +59,7 @@ def ask_about_file(overrides: list[str], metric: str | None, config_dir: Path | 
     has_own_shares = (
         any(line.lstrip("+").startswith("task.split=[") for line in overrides) or task.shares != USUAL_SHARES
     )
-    return ask(dataset, task.shares if has_own_shares else None, seed, metric, config_dir), folder
+    return ask(dataset, task.shares if has_own_shares else None, seed, metric, config_dir, margin=margin), folder
 
 
 def with_metric(overrides: list[str], metric: str) -> list[str]:
@@ -73,7 +78,13 @@ def store_panel(plan: Plan, run: StoredRun, config_dir: Path | None, console: Co
     if task is None:
         console.print(f"The quick learners need task=file, so they are left out of task={plan.choices['task']}.")
         return
-    path, dataset = StoredPanel.path(run.path.parent, run.result), task.read(seed)
+    path = StoredPanel.path(run.path.parent, run.result)
+    # The name covers the data and permlab's code, but not the user's learners.
+    has_own_learners = bool(config_dir and any(config_dir.glob("panel/*.yaml")))
+    with suppress(OSError, PermlabError):  # it is missing or damaged
+        if not (has_own_learners or StoredPanel.read(path).details.get("has_own_learners")):
+            return
+    dataset = task.read(seed)
     tested = np.flatnonzero(holdout_of(dataset, dataset.has_many_items).sides(task.shares, seed) == TEST)
     positions = {line: at for at, line in enumerate(task.row_ids(dataset).source[tested])}
     run_lines = SeenRows.from_arrays(run.arrays(run.folder.row_ids)).runs[-1][TEST].source
@@ -88,13 +99,22 @@ def store_panel(plan: Plan, run: StoredRun, config_dir: Path | None, console: Co
         StoredPanel({}, {"objection": answer.sentence}).write(path)
         return
     details = answer.details() | {"examples": answer.examples, "remarks": comparison.remarks}
+    details["has_own_learners"] = has_own_learners
     if answer.verdict != "helps":  # a Transformer may yet show a gain, for which nothing was searched
-        details |= {"where": None, "patterns": None}
+        details |= {"where": None, "patterns": None, "enough": None}
     if (balanced := comparison.balanced) and balanced.trial.weights is not None:
         details["weights"] = balanced.trial.weights[run_row_order].tolist()
+    looks = {
+        "": comparison.main,
+        "bits_": comparison.information,
+        "rmse_": comparison.of_the_mean,
+        "balanced_": balanced,
+    }
+    details["only_tells_the_date"] = comparison.only_tells_the_date
+    details["last_value_is_enough"] = comparison.last_value_is_enough
     reordered = {
         prefix + name: replace(side, scores=side.scores[:, run_row_order], shuffled=side.shuffled[:, run_row_order])
-        for prefix, look in (("", comparison.main), ("bits_", comparison.information), ("balanced_", balanced))
+        for prefix, look in looks.items()
         for name in ("blind", "aware", "rival")
         if (side := getattr(look, name, None))
     }

@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+import pandas as pd
+
 from permlab.errors import PermlabError
 from permlab.limits import Limit
 from permlab.scoring.metrics import CHOOSABLE, LOG_LOSS, Scorer
@@ -12,6 +14,7 @@ from permlab.verdict.findings_in_words import lines_about
 from permlab.verdict.patterns import Pattern
 from permlab.verdict.stretches import Stretch
 from permlab.verdict.timing import Timing
+from permlab.verdict.views import Sides, simplest_view, table_of_views
 
 _RUNGS = ("no input", "the bag of elements", "with the first and last", "with neighbouring pairs", "everything")
 
@@ -23,7 +26,9 @@ class Answer:
     sentence: str
     examples: int
     notes: list[str]  # what was read, and how it was split
-    verdict: str | None = None  # "helps", "no_gain" or "hurts"
+    verdict: str | None = None  # "helps", "no_gain" or "inconclusive"
+    enough: str | None = None  # the simplest view of a row that will do: "bag", "ends", "neighbours" or "everything"
+    views: list[dict[str, Any]] = field(default_factory=list)  # the lines of `to_pandas`
     metric: str | None = None  # of the gain, its interval, the scores and the ladder
     gain: float | None = None
     interval: tuple[float, float] | None = None
@@ -36,7 +41,7 @@ class Answer:
     timing: Timing | None = None  # where rows have times
     hit_rates: dict[str, float] | None = None  # where items are ranked: of the "blind" and the "aware" side
     ladder: dict[str, float] = field(default_factory=dict)  # the best score as more and more of a row is seen
-    bits_ladder: dict[str, float] = field(default_factory=dict)  # for classes: the log loss on three of those rungs
+    bits_ladder: dict[str, float] = field(default_factory=dict)  # for classes: the log loss on those rungs
     evidence: dict[str, Any] = field(default_factory=dict)  # what the page shows, as in summary.json
     comparison: Comparison | None = None
     learner: Any = field(default=None, compare=False)
@@ -52,9 +57,28 @@ class Answer:
     def details(self) -> dict[str, Any]:
         patterns = [asdict(each) | {"elements": list(each.elements)} for each in self.patterns]
         ladders = {"ladder": self.ladder, "bits_ladder": self.bits_ladder}
-        found = {**ladders, "where": list(map(list, self.where)), "patterns": patterns, **self.evidence}
+        found = {
+            **ladders,
+            "enough": self.enough,
+            "views": self.views,
+            "where": list(map(list, self.where)),
+            "patterns": patterns,
+            **self.evidence,
+        }
         ranked = {"hit_rates": self.hit_rates, "where": None, "patterns": None} if self.hit_rates else {}
         return found | ranked | {"timing": self.timing and self.timing.to_json(CHOOSABLE[self.metric or ""])}
+
+    def to_pandas(self) -> pd.DataFrame:
+        """A line for each baseline and view of a row, from the simplest on.
+
+        Returns:
+            The columns `view`, `learner` and `score`, and the `gain` over the line before, with its 95% interval from
+            `low` to `high`. There are no lines if there is no verdict.
+
+        Example:
+            >>> answer.to_pandas().set_index("view").loc["ends", "gain"]
+        """
+        return pd.DataFrame(self.views, columns=["view", "learner", "score", "gain", "low", "high"])
 
     @property
     def classes(self) -> list[Any]:
@@ -86,14 +110,16 @@ def ladder_by(scorer: Scorer) -> dict[str, Place]:
     return {name: Place(scorer, 0, rung) for rung, name in enumerate(_RUNGS)}
 
 
-def answer_by(comparison: Comparison, examples: int) -> Answer:
-    """With all that the comparison holds."""
+def answer_by(comparison: Comparison, sides_by_look: list[Sides]) -> Answer:
+    """With all that the comparison holds. For each metric that decides, `sides_by_look` has the views' winners."""
     main, bits = comparison.main, comparison.information and comparison.information.gain()
     return Answer(
         sentence=" ".join([comparison.sentence, *comparison.caveats]),
-        examples=examples,
+        examples=comparison.examples,
         notes=[],
         verdict=comparison.judgement.verdict,
+        enough=simplest_view(comparison, sides_by_look),
+        views=table_of_views(main, sides_by_look[0]),
         metric=main.trial.scorer.name,
         gain=main.gain().mean,
         interval=main.gain()[1:],

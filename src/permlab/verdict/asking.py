@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,7 @@ def order_matters(
     seed: int = 0,
     *,
     metric: str | None = None,
+    margin: float | None = None,
     learners: Any = None,
     config_dir: str | os.PathLike[str] | None = None,
     progress: bool = True,
@@ -46,14 +48,16 @@ def order_matters(
 
     `X` and `y` are as for `permlab.train`. Rows that share a value of `groups` stay together. `test` is (X, y); without
     it every row is tested once. A `metric` such as "auroc" alone decides; without one, accuracy and information both
-    count, or else the MAE. `learners` are further scikit-learn estimators, as a list or by name. `reading` are `task.*`
+    count, or else the MAE and the RMSE. `margin` is the smallest gain in the metric that matters: the verdict is
+    "no_gain" only if one that large is ruled out.
+    `learners` are further scikit-learn estimators, as a list or by name. `reading` are `task.*`
     settings without the prefix, such as `tokens`, or `label`, `sequence` and `time` for a DataFrame.
     """
     Limit(whole=(0, 2**32 - 1)).check("seed", int(seed) if isinstance(seed, np.integer) else seed)
     with too_little_memory(LESS_MEMORY):
         dataset = dataset_in_memory((X, y), test, groups, reading, int(seed))
         dataset.account.warn(stacklevel=3)
-        return ask(dataset, None, int(seed), metric, config_folder(config_dir), learners, progress)
+        return ask(dataset, None, int(seed), metric, config_folder(config_dir), learners, progress, margin=margin)
 
 
 def ask(
@@ -65,9 +69,12 @@ def ask(
     learners: Any = None,
     progress: bool = True,
     beside_runs: bool = False,
+    margin: float | None = None,
 ) -> Answer:
     """With `shares`, the test rows are those of training. `beside_runs` tests them all, and in training's metric."""
     rows, source = dataset.rows, dataset.rows.lines.source
+    if margin is not None and (isinstance(margin, bool) or not isinstance(margin, Real) or not 0 < margin < np.inf):
+        raise SettingError(f"margin={margin} is not allowed: give the smallest gain that matters, such as 0.03.")
     if rows.per_element:
         raise SettingError(ONLY_A_SWEEP.replace("FILE", shlex.quote(source) if Path(source).is_file() else "FILE"))
     has_own_learners = learners is not None or bool(config_dir and any(config_dir.glob("panel/*.yaml")))
@@ -86,9 +93,9 @@ def ask(
             notes += ["The items are so many that accuracy would be near zero, so they are ranked."] * (not metric)
             split = split or holdout.test_split(USUAL_SHARES, seed)
             assert split
-            answer = ranking_answer(dataset, holdout, split, seed, on_progress, beside_runs)
+            answer = ranking_answer(dataset, holdout, split, seed, on_progress, beside_runs, margin)
         else:
-            question = Question(scorer, metric is not None, seed, config_dir, learners, beside_runs)
+            question = Question(scorer, metric is not None, seed, config_dir, learners, beside_runs, margin)
             answer = panel_answer(dataset, holdout, split, question, on_progress)
     evidence = answer.evidence | {"held_out": held_out(rows, holdout, split)}
     return replace(answer, notes=notes + answer.notes, evidence=evidence)

@@ -1,10 +1,10 @@
 """The panel's contest: winners are chosen inside each training part, and then answer for its test rows."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from permlab.data.splits.holdouts import Split
 from permlab.errors import SettingError
 from permlab.scoring.metrics import Scorer
 from permlab.seeds import derive_seed
-from permlab.verdict.calibration import Outputs, answers_for, merits_of
+from permlab.verdict.calibration import Outputs, answers_for, calibrated, merits_of
 from permlab.verdict.choosing import Heat, Pick, Place, Standings
 from permlab.verdict.entrant_outputs import outputs_of
 from permlab.verdict.folds import Folds
@@ -33,6 +33,9 @@ class Winner(NamedTuple):
     picks: list[Pick]  # for each split that tests
     usual: Entrant  # the one that was picked most often
     overall: Pick  # by all the rows that may choose
+    predictions: (
+        np.ndarray | None
+    )  # for the test rows as they are: each class's probability or a value, if they are kept
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class Contest:
     entrants: list[Entrant]
     seed: int
     shuffles: int  # of each test row; with few rows, one alone would add its own luck to what shuffling costs
+    predicting: Sequence[Place] = ()  # those whose winners' predictions are kept whole
 
     @property
     def tested(self) -> tuple[np.ndarray, np.ndarray]:
@@ -63,9 +67,11 @@ class Contest:
         in_order = np.concatenate([split.held_out for split in folds.testing]).argsort()
         overall, winners = Standings(self.entrants, heats), {}
         for place in places:
-            answers = np.concatenate([each.pop(place) for each in answered], axis=1)[:, in_order]
+            by_fold, whole = zip(*(each.pop(place) for each in answered), strict=True)
+            answers = np.concatenate(by_fold, axis=1)[:, in_order]
+            predictions = np.concatenate(whole)[in_order] if place in self.predicting else None
             own = [each[place] for each in picks]
-            winners[place] = Winner(answers, own, self._usual(own), overall.pick(place))
+            winners[place] = Winner(answers, own, self._usual(own), overall.pick(place), predictions)
         return winners
 
     def outputs(self, entrants: list[int], training: np.ndarray, rows: Rows) -> Iterator[Outputs]:
@@ -103,7 +109,7 @@ class Contest:
         ((name, _),) = Counter(each.name for each in entrants if each.is_blind == is_blind).most_common(1)
         return next(each for each in entrants if each.name == name)
 
-    def _test(self, final: tuple[Split, dict[Place, Pick]]) -> dict[Place, np.ndarray]:
+    def _test(self, final: tuple[Split, dict[Place, Pick]]) -> dict[Place, tuple[np.ndarray, Any]]:
         (training, test), picks = final
         source = np.random.default_rng(derive_seed(self.seed, "shuffling", int(test[0])))
         repeated = np.tile(test, 1 + self.shuffles)
@@ -115,8 +121,14 @@ class Contest:
             for place, pick in picks.items():
                 if pick.entrant == index:
                     found = answers_for(place.scorer, outputs, pick.tuning, self.targets[repeated])
-                    answers[place] = found.reshape(1 + self.shuffles, len(test), *found.shape[1:])
+                    whole = (
+                        self._predictions(outputs.take(slice(len(test))), pick) if place in self.predicting else None
+                    )
+                    answers[place] = found.reshape(1 + self.shuffles, len(test), *found.shape[1:]), whole
         return answers
+
+    def _predictions(self, outputs: Outputs, pick: Pick) -> np.ndarray:
+        return calibrated(outputs, pick.tuning.strength).astype(np.float32) if self.classes else outputs.values
 
     def _check_blind(self, entrant: Entrant, kept: np.ndarray, shuffled: np.ndarray) -> None:
         """A matrix product may round by a row's place in it, which can flip a tie."""

@@ -33,7 +33,7 @@ def outputs_of(entrants: list[Entrant], rows: Rows, targets: np.ndarray, classes
     @cache
     def view(order: Order | None, level: str | None) -> tuple[Rows, np.ndarray | None]:
         if level:
-            return less_level(view(order, None)[0], targets, level)
+            return less_level(view(order, None)[0], targets, level, entrants[0].level_channel)
         return order(rows, known) if order else rows, None
 
     @cache

@@ -9,11 +9,12 @@ from permlab.data.rows import Rows
 LEVELS = ("last", "mean")
 
 
-def less_level(rows: Rows, targets: np.ndarray, level: str) -> tuple[Rows, np.ndarray]:
-    """The rows less their `level` in the channel that lies nearest the first rows' `targets`, and each row's level."""
+def less_level(rows: Rows, targets: np.ndarray, level: str, channel: int | None = None) -> tuple[Rows, np.ndarray]:
+    """The rows less their `level` in this channel, or the one nearest the first rows' `targets`, and each level."""
     values, known = np.array(rows.values), rows.owner < len(targets)
     means = np.add.reduceat(values[known], rows.starts[: len(targets)]) / rows.lengths[: len(targets), None]
-    channel = np.abs(means - targets[:, None]).mean(0).argmin()
+    if channel is None:
+        channel = int(np.abs(means - targets[:, None]).mean(0).argmin())
     own = values[:, channel]
     if level == "last":
         levels = own[rows.lasts]

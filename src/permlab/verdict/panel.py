@@ -43,6 +43,7 @@ class Entrant:
     sees: str = "everything"
     most_columns: int | None = 2000  # it gets a dense array of the commonest; with None, a sparse one of all
     relative_to: str | None = None  # "last" or "mean": it learns an amount, and reads its row, less that value
+    level_channel: int | None = None  # the one that is forecast; by default that whose mean is nearest the targets
     favoured: bool = False  # it usually does best, so it gets a head start of a few rows
     order: Order | None = None  # for a twin: the standard order that its rows are put in
     is_packaged: bool = False  # its options need no check at each fit

@@ -14,7 +14,7 @@ from permlab.data.splits.stratified import TRAINING, copied_test_rows
 from permlab.objective import is_skewed
 from permlab.phrases import NAMES_AS_LABELS, figure
 from permlab.scoring.intervals import PairedTest
-from permlab.scoring.metrics import ACCURACY, BALANCED_ACCURACY, LOG_LOSS, Scorer
+from permlab.scoring.metrics import ACCURACY, BALANCED_ACCURACY, LOG_LOSS, RMSE, Scorer
 from permlab.seeds import derive_seed
 from permlab.verdict import timing
 from permlab.verdict.answer import Answer, answer_by, ladder_by
@@ -29,9 +29,11 @@ from permlab.verdict.learner_rows import for_learners
 from permlab.verdict.levels import follows_a_level
 from permlab.verdict.panel import TIMING, Entrant, has_many_classes, panel_for
 from permlab.verdict.patterns import patterns_in
+from permlab.verdict.periods import holds_within_periods, start_times
 from permlab.verdict.rule import Look, Side, objection_to
 from permlab.verdict.series_evidence import forecast, series_by_label
 from permlab.verdict.stretches import costliest
+from permlab.verdict.views import LAST_VALUE, VIEWS, is_enough
 
 _MOST_ROWS, _MOST_VALUES = 40_000, 1_500_000  # of the training rows, and again of test rows that are set aside
 _MANY_TESTED = 5000  # rows, over which the luck of one shuffle evens out
@@ -50,6 +52,7 @@ class Question(NamedTuple):
     config_dir: Path | None
     learners: Any
     every_test_row: bool
+    margin: float | None
 
 
 def panel_answer(
@@ -73,10 +76,15 @@ def panel_answer(
     rows, known = for_learners(sample.rows, len(used)), folds.testing[0].training
     has_level = not classes and follows_a_level(rows.take(known), targets[known])
     panel = panel_for(rows, scorer.has_classes, question.config_dir, question.learners, many_classes)
-    panel = [each for each in panel if has_level or not each.relative_to]
+    channel = dataset.schema.forecast_channel
+    panel = [replace(each, level_channel=channel) for each in panel if has_level or not each.relative_to]
     untimed = [each for each in panel if each.rung < TIMING]
     contest = Contest(rows, targets, classes, folds, untimed, seed, shuffles=3 if len(tested) < _MANY_TESTED else 1)
-    winners = contest.hold(_places(scorer, targets[tested]), on_progress)
+    second = LOG_LOSS if classes else scorer if question.is_metric_named else RMSE
+    starts = start_times(sample.rows.take(tested)) if channel is None else None
+    if starts is not None:
+        contest = replace(contest, predicting=Sides.by(second)[:2])
+    winners = contest.hold(_places(scorer, second, targets[tested]), on_progress)
     looks = {by: _look(contest, winners, by, units) for by in {each.scorer for each in winners}}
     remarks = [holdout.describe(np.arange(len(every)) if split is None else split.held_out)]
     if len(used) < (offered := len(every) if split is None else sum(map(len, split))):
@@ -84,17 +92,28 @@ def panel_answer(
     comparison = Comparison(
         main=looks[scorer],
         chance=scorer.chance(targets[tested]),
+        examples=len(every),
         information=looks.get(LOG_LOSS),
+        entropy=LOG_LOSS.chance(targets[tested]) if classes else 0.0,
+        of_the_mean=looks.get(RMSE) if scorer != RMSE else None,
+        margin=question.margin,
         is_metric_named=question.is_metric_named,
         balanced=looks.get(BALANCED_ACCURACY) if scorer == ACCURACY else None,
         remarks=[*remarks, *_remarks(sample, tested, winners, scorer)],
     )
+    if starts is not None and comparison.judgement.shown_by:
+        blind, aware = (np.asarray(winners[place].predictions) for place in contest.predicting)
+        holds = holds_within_periods(starts, targets[tested], blind, aware)
+        comparison = replace(comparison, only_tells_the_date=not holds)
+    views = [_views(contest, winners, look.trial.scorer, sample) for look in comparison.looks]
+    if LAST_VALUE in views[0]:
+        comparison = replace(comparison, last_value_is_enough=is_enough(LAST_VALUE, comparison, views))
     if is_test is not None and (found := held.found_relatives) and (look := comparison.judgement.shown_by):
         is_new = ~found.among(tested, np.flatnonzero(~is_test))
         no_input = _side(contest, look.trial.scorer, winners[Place(look.trial.scorer, 0, 0)])
         if _rests_on_relatives(look, no_input, is_new):
             return Answer(sentence=_RELATED, examples=len(every), notes=notes)
-    answer = _with_findings(answer_by(comparison, len(every)), comparison, contest, winners, sample)
+    answer = _with_findings(answer_by(comparison, views), comparison, contest, winners, sample)
     best = winners[Sides.by(deciding := (comparison.judgement.shown_by or comparison.main).trial.scorer).aware].overall
     return replace(
         answer,
@@ -104,11 +123,11 @@ def panel_answer(
     )
 
 
-def _places(scorer: Scorer, test_targets: np.ndarray) -> list[Place]:
-    """The titles to be won. With skewed classes, accuracy has balanced accuracy beside it."""
-    places = [*ladder_by(scorer).values(), Sides.by(scorer).rival]
-    if scorer.has_classes:
-        places += [*Sides.by(LOG_LOSS), Place(LOG_LOSS, 0, 0)]
+def _places(scorer: Scorer, second: Scorer, test_targets: np.ndarray) -> list[Place]:
+    """The titles to be won, by the user's metric, by a `second`, and with skewed classes by balanced accuracy."""
+    places = []
+    for each in dict.fromkeys([scorer, second]):
+        places += [*ladder_by(each).values(), Sides.by(each).rival]
     if scorer == ACCURACY and is_skewed(len(np.unique(test_targets)), scorer.chance(test_targets)):
         places += Sides.by(BALANCED_ACCURACY)[:2]
     return places
@@ -118,6 +137,18 @@ def _side(contest: Contest, scorer: Scorer, winner: Winner) -> Side:
     kept, *shuffled = (scorer.by_row(each, *contest.tested) for each in winner.answers)
     merit = float(np.mean([pick.merit for pick in winner.picks]))
     return Side(winner.usual.name, kept[None], np.mean(shuffled or [kept], 0)[None], merit, winner.usual.is_blind)
+
+
+def _views(contest: Contest, winners: Winners, scorer: Scorer, sample: Dataset) -> dict[str, Side]:
+    """The best learner of each view of a row, and the baselines, from the simplest on."""
+    constant, *others = (_side(contest, scorer, winners[place]) for place in ladder_by(scorer).values())
+    sides = [("majority class" if contest.classes else "constant", constant), *zip(VIEWS, others, strict=True)]
+    if (channel := sample.schema.forecast_channel) is not None:
+        rows = sample.rows.filled(len(sample.rows))
+        last = np.asarray(rows.values)[rows.lasts[contest.folds.tested], channel]
+        scores = scorer.by_row(last, *contest.tested)[None]
+        sides.insert(2, (LAST_VALUE, Side("the last value", scores, scores)))
+    return dict(sides)
 
 
 def _look(contest: Contest, winners: Winners, scorer: Scorer, units: np.ndarray) -> Look:
@@ -168,7 +199,7 @@ def _timing(contest: Contest, timed: list[Entrant], winners: Winners, comparison
     ]
     timed = [*(replace(each, features=[*each.features, timing.gaps], sees="timing") for each in best), *timed]
     places = [Place(look.trial.scorer, TIMING, TIMING) for look in looks]
-    won, found = replace(contest, entrants=timed, shuffles=0).hold(places, lambda share: None), []
+    won, found = replace(contest, entrants=timed, shuffles=0, predicting=()).hold(places, lambda share: None), []
     for look, place in zip(looks, places, strict=True):
         with_gaps, without = won[place], winners[Sides.by(place.scorer).aware]
         # As the aware side may be a blind learner, this one may do without the gaps in a fold where they lose.

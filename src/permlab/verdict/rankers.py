@@ -103,8 +103,12 @@ class Counts:
             scores = scores + sparse.hstack(list(by_table.values()), format="csr") @ tables
         return scores
 
-    def fit(self, rankers: list[Ranker], histories: Histories, targets: np.ndarray) -> list[np.ndarray]:
-        """Each ranker's weights, from as many of the first rows as are affordable."""
+    def fit(self, rankers: list[Ranker], histories: Histories, targets: np.ndarray) -> list[list[np.ndarray]]:
+        """Two sets of weights for each ranker, from as many of the first rows as are affordable.
+
+        One orders the candidates among themselves. The other also sets them against all other items, without which a
+        term that only finds the right candidates would get no weight.
+        """
         terms, parts = tuple(dict.fromkeys(term for ranker in rankers for term in ranker.terms)), []
         for piece, some in histories.pieces():
             parts.append(self._candidates(some, terms, targets[piece]))
@@ -112,7 +116,9 @@ class Counts:
                 break
         counts, is_target, values = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
         lines = ([0, *(1 + terms.index(term) for term in ranker.terms)] for ranker in rankers)
-        return [_best_weights(values[own], counts, is_target) for own in lines]
+        others = np.zeros(len(counts)), len(self.popularity) - counts
+        usual = self.popularity.mean()
+        return [[_best_weights(values[own], counts, is_target, each, usual) for each in others] for own in lines]
 
     def _candidates(self, histories: Histories, terms: tuple[Term, ...], targets: np.ndarray) -> tuple[np.ndarray, ...]:
         """The items that some term speaks for, in the rows whose target is one of them.
@@ -156,21 +162,30 @@ class Counts:
         return np.array(found)
 
 
-def _best_weights(values: np.ndarray, counts: np.ndarray, is_target: np.ndarray) -> np.ndarray:
-    """Of a softmax over each row's candidates. Popularity alone needs no fit."""
+def _best_weights(
+    values: np.ndarray, counts: np.ndarray, is_target: np.ndarray, other_items: np.ndarray, their_popularity: float
+) -> np.ndarray:
+    """Of a softmax over each row's candidates and so many `other_items`. Popularity alone needs no fit."""
     if len(values) == 1 or not len(counts):
         return np.ones(len(values))
     scales = np.sqrt((values**2).sum(1) / np.maximum(np.count_nonzero(values, axis=1), 1)) + 1e-12
     values, starts = values / scales[:, None], np.cumsum(counts) - counts
+    log_others = np.log(np.maximum(other_items, 1e-30))
+    usual_popularity = their_popularity / scales[0]
 
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         scores = weights.astype(np.float32) @ values
-        odds = np.exp(scores - np.maximum.reduceat(scores, starts).repeat(counts))
-        chances = odds / np.add.reduceat(odds, starts).repeat(counts)
-        own = chances[is_target].astype(np.float64)
-        pull = (own / (own + _HOPELESS)).astype(np.float32).repeat(counts)
-        slope = values @ (pull * (chances - is_target)) / len(counts)
-        return _PENALTY * weights @ weights - np.log(own + _HOPELESS).mean(), slope + 2 * _PENALTY * weights
+        of_others = (log_others + weights[0] * usual_popularity).astype(np.float32)
+        highest = np.maximum(np.maximum.reduceat(scores, starts), of_others)
+        odds, others = np.exp(scores - highest.repeat(counts)), np.exp(of_others - highest)
+        totals = np.add.reduceat(odds, starts) + others
+        probabilities = odds / totals.repeat(counts)
+        own = probabilities[is_target].astype(np.float64)
+        pull = (own / (own + _HOPELESS)).astype(np.float32)
+        slope = values @ (pull.repeat(counts) * (probabilities - is_target))
+        slope[0] += usual_popularity * pull @ (others / totals)
+        value = _PENALTY * weights @ weights - np.log(own + _HOPELESS).mean()
+        return value, slope / len(counts) + 2 * _PENALTY * weights
 
     found = optimize.minimize(loss, np.zeros(len(values)), jac=True, method="L-BFGS-B", options={"maxiter": 30})
     return found.x / scales

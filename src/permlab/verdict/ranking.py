@@ -23,8 +23,9 @@ from permlab.verdict.comparison import Comparison
 from permlab.verdict.item_tables import tally
 from permlab.verdict.panel import BAG, LADDER, TIMING
 from permlab.verdict.rankers import RANKERS, Counts, Histories, Ranker
-from permlab.verdict.rule import Look, Side
+from permlab.verdict.rule import Look, Side, objection_to
 from permlab.verdict.timing import Timing, gaps_vary
+from permlab.verdict.views import VIEWS
 
 _MOST_CHOOSING, _MOST_TESTED = 20_000, 40_000
 _MOST_HAD = 1000  # of a sequence's latest events, that count as had
@@ -70,7 +71,10 @@ def ranking_answer(
     seed: int,
     on_progress: Callable[[float], None],
     every_test_row: bool,
+    margin: float | None,
 ) -> Answer:
+    if objection := objection_to(holdout.units(split.held_out)):
+        return Answer(sentence=objection, examples=len(dataset.rows), notes=[])
     log, source = dataset.rows, np.random.default_rng(derive_seed(seed, "ranking"))
     has_timing = gaps_vary(log.take(split.held_out[:_MOST_TESTED]))
     rankers = [each for each in RANKERS if each.sees != "timing" or has_timing]
@@ -80,9 +84,11 @@ def ranking_answer(
     counts = Counts.of(log, training, source)
     choosing = _histories(log, source.permutation(validation)[:_MOST_CHOOSING])
     on_progress(0.1)
-    weights = dict(zip(rankers, counts.fit(rankers, *choosing), strict=True))
-    on_progress(0.4)
-    merits = {each: NDCG.score(counts.ranks(each, weights[each], *choosing), choosing[1]) for each in rankers}
+    weights, merits = {}, {}
+    for ranker, options in zip(rankers, counts.fit(rankers, *choosing), strict=True):
+        scores = [NDCG.score(counts.ranks(ranker, each, *choosing), choosing[1]) for each in options]
+        weights[ranker] = options[np.argmax(scores)]
+        merits[ranker] = max(scores)
     on_progress(0.6)
 
     test = split.held_out if every_test_row else np.sort(source.permutation(split.held_out)[:_MOST_TESTED])
@@ -118,13 +124,19 @@ def ranking_answer(
     ]
     ladder = {name: NDCG.score(ranks[winners[place]], targets) for name, place in ladder_by(NDCG).items()}
     comparison = Comparison(
-        main=Look(trial, side(blind), sighted, side(rival)), chance=ladder["no input"], remarks=remarks
+        main=Look(trial, side(blind), sighted, side(rival)),
+        chance=ladder["no input"],
+        examples=len(log),
+        margin=margin,
+        remarks=remarks,
     )
+    by_view = zip(("popularity", *VIEWS), ladder_by(NDCG).values(), strict=True)
+    views = {name: side(winners[place]) for name, place in by_view}
     timing = None if log.times is None else Timing.of_even_gaps(has_classes=False)
     if has_timing:
         timing = Timing.of(Look(trial, side(aware), side(winners[places[-1]]), side(rankers[-1])))
     return replace(
-        answer_by(comparison, len(log)),
+        answer_by(comparison, [views]),
         ladder=ladder,
         hit_rates=hit_rates,
         timing=timing,

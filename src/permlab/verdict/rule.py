@@ -41,10 +41,12 @@ class Look:
 
     def gain(self, error: float = ALPHA) -> Interval:
         gain = self.trial.interval(self.aware.scores, self.blind.scores, error)
-        if not self.rival:
-            return gain
-        # Where one learner wins both sides their gain is exactly zero, which alone would claim too much.
-        return gain._replace(high=max(gain.high, self.trial.interval(self.rival.scores, self.blind.scores, error).high))
+        high = gain.high
+        if self.rival:  # where one learner wins both sides their gain is exactly zero, which would claim too much
+            high = max(high, self.trial.interval(self.rival.scores, self.blind.scores, error).high)
+        blind_score = self.scores[0]
+        room = 1 - blind_score if self.trial.scorer.is_share else blind_score  # up to a perfect score
+        return gain._replace(high=min(high, max(room, gain.mean)))
 
     def shuffling_cost(self, error: float = ALPHA) -> Interval:
         """To the aware side."""
@@ -52,7 +54,7 @@ class Look:
 
 
 class Judgement(NamedTuple):
-    verdict: str  # "helps", "no_gain" or "hurts"
+    verdict: str  # "helps", "no_gain" or "inconclusive"
     shown_by: Look | None = None  # the first that shows that order helps
 
 
@@ -72,7 +74,7 @@ def objection_to(groups: np.ndarray, scorer: Scorer | None = None, targets: np.n
     )
 
 
-def judge(looks: list[Look]) -> Judgement:
+def first_to_show_a_gain(looks: list[Look]) -> Look | None:
     """A gain counts only if its winner sees order and shuffling costs it. Otherwise it comes from something else.
 
     The looks share the one chance of error, and the first is the user's metric.
@@ -80,5 +82,5 @@ def judge(looks: list[Look]) -> Judgement:
     error = ALPHA / len(looks)
     for look in looks:
         if not look.aware.is_blind and look.gain(error).low > 0 and look.shuffling_cost(error).low > 0:
-            return Judgement("helps", look)
-    return Judgement("hurts" if looks[0].gain().high < 0 else "no_gain")
+            return look
+    return None

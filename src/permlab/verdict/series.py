@@ -8,6 +8,7 @@ from permlab.verdict.standard_orders import by_channel
 
 _MOST_COLUMNS = 600  # of one kind of feature, over all channels
 _LATEST = 3
+_LAGGED_CHANNELS, _LONGEST_LAG = 4, 10
 _FEWEST_THRESHOLDS, _MOST_THRESHOLDS = 3, 30  # for each kernel
 _MOST_COMPARISONS, _MOST_CELLS = 3_000_000, 12_000  # for each kernel, over the training rows
 
@@ -77,6 +78,18 @@ def steps(rows: Rows, known: int) -> np.ndarray:
     changes = values - previous
     leading = (previous[:, :6, None] * values[:, None, :6]).reshape(len(values), -1)
     return np.hstack([_distribution(rows, changes, 5), _means(rows, np.sign(changes)), _means(rows, leading)])
+
+
+def lags(rows: Rows, known: int) -> np.ndarray:
+    """How each of the first few channels goes with another one some steps before, within the row."""
+    values = _values(rows, known)[:, :_LAGGED_CHANNELS]
+    values = values - _means(rows, values)[rows.owner]
+    leader, follower = np.nonzero(~np.eye(values.shape[1], dtype=bool))
+    products = [np.zeros((len(rows), 1))]  # for rows of one channel
+    for lag in range(1, 1 + _LONGEST_LAG):
+        earlier = np.roll(values, lag, 0) * (rows.place >= lag)[:, None]
+        products.append(_means(rows, earlier[:, leader] * values[:, follower]))
+    return np.hstack(products)
 
 
 def places(rows: Rows, known: int) -> np.ndarray:

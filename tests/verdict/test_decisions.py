@@ -1,0 +1,134 @@
+"""What a user can decide from an answer: the three verdicts, what is enough, and gains that are not what they seem."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import permlab
+from permlab import SettingError
+
+QUIET = {"progress": False}
+LOG = {"sequence": "case", "time": "time", "input": "event", "label": "late"}
+
+
+def noise(rows):
+    source = np.random.default_rng(0)
+    return source.normal(size=(rows, 5)), source.integers(2, size=rows)
+
+
+def test_the_margin_divides_no_gain_from_inconclusive():
+    unsure = permlab.order_matters(*noise(120), **QUIET)
+    assert (unsure.verdict, unsure.enough) == ("inconclusive", None) and unsure.interval[1] > 0.03
+    assert unsure.comparison.rows_needed > 120 and "examples would settle it" in unsure.sentence
+    sure = permlab.order_matters(*noise(120), margin=unsure.interval[1] + 0.01, **QUIET)
+    assert (sure.verdict, sure.enough, sure.interval) == ("no_gain", "bag", unsure.interval)
+
+
+@pytest.mark.parametrize("margin", [0, -0.1, "large", True, float("nan")])
+def test_a_margin_is_a_positive_number(margin):
+    with pytest.raises(SettingError, match="margin="):
+        permlab.order_matters(*noise(40), margin=margin)
+
+
+def test_the_command_takes_a_margin(lab):
+    X, y = noise(120)
+    pd.DataFrame(X).add_prefix("t").assign(label=y).to_csv("rows.csv", index=False)
+    assert "No gain" in lab.command("ask", "rows.csv", "margin=0.4", "output_dir=out").out
+    assert lab.summary()["comparisons"][0]["margin"] == 0.4
+    assert "drop margin= or --deep" in lab.command("ask", "rows.csv", "margin=0.4", "--deep").err
+
+
+def with_pair(source, first, second, adjacent):
+    row = list(source.choice(list("cdefgh"), 12))
+    start = source.integers(1, 6)
+    row[start], row[start + (1 if adjacent else source.integers(4, 6))] = first, second
+    return row
+
+
+@pytest.mark.parametrize("view", ["ends", "neighbours", "everything"])
+def test_the_simplest_view_that_will_do(view):
+    source = np.random.default_rng(1)
+    labels = source.integers(2, size=400)
+    pairs = [("a", "b") if label else ("b", "a") for label in labels]
+    if view == "ends":
+        rows = [[first, *source.choice(list("cdefgh"), 10), second] for first, second in pairs]
+    else:
+        rows = [with_pair(source, *pair, adjacent=view == "neighbours") for pair in pairs]
+    answer = permlab.order_matters([" ".join(row) for row in rows], labels, **QUIET)
+    table = answer.to_pandas().set_index("view")
+    assert answer.enough == view and table["gain"].idxmax() == view and table.loc[view, "low"] > 0.2
+    assert table.index.tolist() == ["majority class", "bag", "ends", "neighbours", "everything"]
+    assert table["gain"].iloc[1:].tolist() == pytest.approx(table["score"].diff().iloc[1:].tolist())
+    assert answer.blind_score + answer.interval[1] <= 1 + 1e-9
+
+
+def test_the_last_value_is_enough_for_a_random_walk_and_is_the_forecast_columns():
+    walk = 100 + np.random.default_rng(0).normal(size=601).cumsum()
+    frame = pd.DataFrame({"open": walk[1:] + np.random.default_rng(1).normal(size=600), "close": walk[1:]})
+    answer = permlab.order_matters(frame, label="close", input=["open", "close"], window=10, **QUIET)
+    table = answer.to_pandas().set_index("view")
+    assert answer.sentence.startswith("Order helps, but the last value is enough")
+    assert table.loc["last value", "score"] == pytest.approx(np.abs(np.diff(walk))[-118:].mean())
+    assert table.loc["ends", "score"] < 1.05 * table.loc["last value", "score"]
+
+
+def log_with_a_change(order_matters):
+    """After the change the two steps are swapped in most cases, and more cases are late."""
+    source, lines = np.random.default_rng(0), []
+    for case in range(600):
+        is_after = case >= 310
+        is_swapped = source.random() < (0.7 if is_after else 0.3) if order_matters else is_after
+        is_late = source.random() < (0.8 if (is_swapped if order_matters else is_after) else 0.2)
+        events = ["open", *(["pay", "check"] if is_swapped else ["check", "pay"]), *source.choice(list("wxyz"), 3)]
+        start = pd.Timestamp("2024-01-01") + pd.Timedelta(hours=7 * case)
+        lines += [[case, start + pd.Timedelta(minutes=step), event, is_late] for step, event in enumerate(events)]
+    return pd.DataFrame(lines, columns=["case", "time", "event", "late"])
+
+
+def test_order_that_only_tells_the_date_does_not_help():
+    answer = permlab.order_matters(log_with_a_change(order_matters=False), **LOG, **QUIET)
+    assert answer.verdict == "inconclusive" and answer.gain > 0.2 and "may only tell the date" in answer.sentence
+    assert permlab.order_matters(log_with_a_change(order_matters=True), **LOG, **QUIET).verdict == "helps"
+
+
+def test_order_that_moves_only_the_mean_helps():
+    source = np.random.default_rng(0)
+    is_first = source.integers(2, size=1200)
+    rows = [" ".join(with_pair(source, *"ab"[:: 1 if each else -1], adjacent=True)) for each in is_first]
+    costs = (source.random(1200) < 0.3) * np.where(is_first, 700.0, 100.0) * source.uniform(0.5, 1.5, 1200)
+    answer = permlab.order_matters(rows, costs, **QUIET)
+    assert answer.verdict == "helps" and "lowers RMSE" in answer.sentence
+    by_rmse = permlab.order_matters(rows, costs, metric="rmse", **QUIET).to_pandas()
+    assert by_rmse["score"][0] == pytest.approx(costs.std(), rel=0.01)
+
+
+def test_one_channel_that_leads_another_is_found():
+    source = np.random.default_rng(0)
+    signal, labels = source.normal(size=(300, 46)), source.integers(2, size=300)
+    X = np.stack([signal[:, 6:], signal[:, :-6]], 2) + source.normal(0, 0.5, (300, 40, 2))
+    X[labels == 1] = X[labels == 1, :, ::-1]
+    assert permlab.order_matters(X, labels, **QUIET).gain > 0.4
+
+
+def shop(users):
+    """Each user buys seven of one shelf's ten items, in a random order."""
+    source = np.random.default_rng(0)
+    shelves = source.integers(110, size=users)
+    lines = [
+        [user, f"i{10 * shelf + item}"] for user, shelf in enumerate(shelves) for item in source.permutation(10)[:7]
+    ]
+    return pd.DataFrame(lines, columns=["user", "item"])
+
+
+def test_a_blind_ranker_finds_the_shelf():
+    answer = permlab.order_matters(shop(1200), sequence="user", next=True, **QUIET)
+    among_four = np.mean(1 / np.log2(np.arange(2, 6)))
+    assert answer.verdict != "helps" and answer.blind_score == pytest.approx(among_four, abs=0.04)
+
+
+@pytest.mark.parametrize("users", [1, 3])
+def test_a_few_users_get_no_verdict(users):
+    items = np.random.default_rng(0).integers(300, size=900)
+    log = pd.DataFrame({"user": np.arange(900) % users, "item": [f"i{item}" for item in items]})
+    answer = permlab.order_matters(log, sequence="user", next=True, **QUIET)
+    assert answer.verdict is None and "independent group" in answer.sentence and answer.to_pandas().empty
