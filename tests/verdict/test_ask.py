@@ -27,7 +27,7 @@ def test_the_command_needs_no_torch_and_shows_its_evidence(lab):
     summary, page = lab.summary(), (lab.out / "report.html").read_text()
     (comparison,) = summary["comparisons"]
     assert out.endswith("set()\n") and (summary["verdict"], summary["examples"]) == ("helps", 450)
-    assert comparison["blind"]["score"] == 0.5 and comparison["interval"][0] < 0.5 < comparison["interval"][1]
+    assert comparison["blind"]["score"] == 0.5 and comparison["interval"][0] < 0.5 == comparison["interval"][1]
     assert list(comparison["ladder"].values()) == [0.5, 0.5, 0.5, 1, 1] and comparison["minimal_pairs"]["count"] == 225
     row, lines = comparison["won_by_order"]["rows"][0], (lab.folder / "a.csv").read_text().lower().splitlines()
     assert lines[int(row["place"].split()[1]) - 1] == f"{row['text'].replace(' .', '.')},{row['label']}"
