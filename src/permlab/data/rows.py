@@ -130,6 +130,11 @@ class Rows:
             return self
         return replace(self, values=np.where(gaps, values, self.values))
 
+    def gaps(self, gap_token: str) -> np.ndarray:
+        """For each element, whether each of its codes stands for `gap_token`, and then whether each value is NaN."""
+        of_codes = None if self.codes is None else (np.array(self.tokens, object) == gap_token)[self.codes]
+        return _side_by_side(of_codes, None if self.values is None else np.isnan(self.values))
+
     def are_of(self, rows: np.ndarray, first: int = 0) -> np.ndarray:
         """Whether each element belongs to one of these rows, at its place `first` or later."""
         edges = np.zeros(self.size + 1, np.int32)

@@ -22,6 +22,7 @@ from permlab.sweep.planning import plan_sweep
 from permlab.targets import build
 from permlab.verdict.answer import Answer
 from permlab.verdict.asking import LESS_MEMORY, ask
+from permlab.verdict.panel import has_learner_files
 from permlab.verdict.stored_panel import StoredPanel
 
 _OTHER_SPLIT = (
@@ -80,7 +81,7 @@ def store_panel(plan: Plan, run: StoredRun, config_dir: Path | None, console: Co
         return
     path = StoredPanel.path(run.path.parent, run.result)
     # The name covers the data and permlab's code, but not the user's learners.
-    has_own_learners = bool(config_dir and any(config_dir.glob("panel/*.yaml")))
+    has_own_learners = has_learner_files(config_dir)
     with suppress(OSError, PermlabError):  # it is missing or damaged
         if not (has_own_learners or StoredPanel.read(path).details.get("has_own_learners")):
             return

@@ -14,7 +14,7 @@ from permlab.verdict.findings_in_words import lines_about
 from permlab.verdict.patterns import Pattern
 from permlab.verdict.stretches import Stretch
 from permlab.verdict.timing import Timing
-from permlab.verdict.views import Sides, simplest_view, table_of_views
+from permlab.verdict.views import SidesByView, simplest_view, table_of_views
 
 _RUNGS = ("no input", "the bag of elements", "with the first and last", "with neighbouring pairs", "everything")
 
@@ -110,7 +110,7 @@ def ladder_by(scorer: Scorer) -> dict[str, Place]:
     return {name: Place(scorer, 0, rung) for rung, name in enumerate(_RUNGS)}
 
 
-def answer_by(comparison: Comparison, sides_by_look: list[Sides]) -> Answer:
+def answer_by(comparison: Comparison, sides_by_look: list[SidesByView]) -> Answer:
     """With all that the comparison holds. For each metric that decides, `sides_by_look` has the views' winners."""
     main, bits = comparison.main, comparison.information and comparison.information.gain()
     return Answer(

@@ -24,6 +24,7 @@ from permlab.runs.plugins import code_folders, config_folder, importing_from
 from permlab.scoring.metrics import NDCG, Scorer, scorer_for, scorer_named
 from permlab.verdict.answer import Answer
 from permlab.verdict.evidence import held_out
+from permlab.verdict.panel import has_learner_files
 from permlab.verdict.panel_verdict import Question, panel_answer
 from permlab.verdict.ranking import is_beyond_accuracy, objection_to_ranking, ranking_answer
 
@@ -77,7 +78,7 @@ def ask(
         raise SettingError(f"margin={margin} is not allowed: give the smallest gain that matters, such as 0.03.")
     if rows.per_element:
         raise SettingError(ONLY_A_SWEEP.replace("FILE", shlex.quote(source) if Path(source).is_file() else "FILE"))
-    has_own_learners = learners is not None or bool(config_dir and any(config_dir.glob("panel/*.yaml")))
+    has_own_learners = learners is not None or has_learner_files(config_dir)
     may_rank = not (metric or beside_runs or has_own_learners)
     must_rank = dataset.has_many_items or (may_rank and is_beyond_accuracy(dataset))
     scorer = _scorer(dataset, metric, must_rank, has_own_learners)

@@ -33,9 +33,8 @@ class Winner(NamedTuple):
     picks: list[Pick]  # for each split that tests
     usual: Entrant  # the one that was picked most often
     overall: Pick  # by all the rows that may choose
-    predictions: (
-        np.ndarray | None
-    )  # for the test rows as they are: each class's probability or a value, if they are kept
+    # For the unshuffled test rows: each class's probability, or a value. None unless `Contest.predicting` asks for it.
+    predictions: np.ndarray | None
 
 
 @dataclass(frozen=True)

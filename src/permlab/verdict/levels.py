@@ -12,8 +12,8 @@ LEVELS = ("last", "mean")
 def less_level(rows: Rows, targets: np.ndarray, level: str, channel: int | None = None) -> tuple[Rows, np.ndarray]:
     """The rows less their `level` in this channel, or the one nearest the first rows' `targets`, and each level."""
     values, known = np.array(rows.values), rows.owner < len(targets)
-    means = np.add.reduceat(values[known], rows.starts[: len(targets)]) / rows.lengths[: len(targets), None]
     if channel is None:
+        means = np.add.reduceat(values[known], rows.starts[: len(targets)]) / rows.lengths[: len(targets), None]
         channel = int(np.abs(means - targets[:, None]).mean(0).argmin())
     own = values[:, channel]
     if level == "last":

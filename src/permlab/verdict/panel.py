@@ -89,6 +89,11 @@ def has_many_classes(rows: int, classes: int) -> bool:
     return classes > _FEW_CLASSES and rows * classes > _MOST_ROWS_TIMES_CLASSES
 
 
+def has_learner_files(config_dir: Path | None) -> bool:
+    """Whether the user's config folder adds quick learners, or replaces some."""
+    return bool(config_dir and any(config_dir.glob("panel/*.yaml")))
+
+
 def panel_for(
     rows: Rows, has_classes: bool, config_dir: Path | None, learners: Any, many_classes: bool = False
 ) -> list[Entrant]:

@@ -7,10 +7,10 @@ from permlab.verdict.rule import Look, Side
 
 VIEWS = ("bag", "ends", "neighbours", "everything")
 LAST_VALUE = "last value"
-Sides = dict[str, Side]  # the best learner for each baseline and view, from the simplest on
+SidesByView = dict[str, Side]  # the best learner for each baseline and view, from the simplest on
 
 
-def is_enough(name: str, comparison: Comparison, sides_by_look: list[Sides]) -> bool:
+def is_enough(name: str, comparison: Comparison, sides_by_look: list[SidesByView]) -> bool:
     """Whether no richer view beats this one clearly, and by at least the margin, in any metric that decides."""
     for look, sides in zip(comparison.looks, sides_by_look, strict=False):
         names = list(sides)
@@ -21,7 +21,7 @@ def is_enough(name: str, comparison: Comparison, sides_by_look: list[Sides]) -> 
     return True
 
 
-def simplest_view(comparison: Comparison, sides_by_look: list[Sides]) -> str | None:
+def simplest_view(comparison: Comparison, sides_by_look: list[SidesByView]) -> str | None:
     """The first of VIEWS that is enough, or None if the verdict is inconclusive."""
     verdict = comparison.judgement.verdict
     if verdict != "helps":
@@ -29,7 +29,7 @@ def simplest_view(comparison: Comparison, sides_by_look: list[Sides]) -> str | N
     return next(view for view in VIEWS if is_enough(view, comparison, sides_by_look))
 
 
-def table_of_views(look: Look, sides: Sides) -> list[dict[str, Any]]:
+def table_of_views(look: Look, sides: SidesByView) -> list[dict[str, Any]]:
     """A line for each baseline and view: its score, and its gain over the line before, with a 95% interval."""
     lines, before = [], None
     for name, side in sides.items():

@@ -220,10 +220,10 @@ def _with_gaps_handled(rows: Rows, schema: Schema, account: Account, columns: li
 
     `columns` name an element's codes and then its numbers, where a row is one element. Any other may end in padding.
     """
-    parts = [] if rows.codes is None else [(np.array(rows.tokens, object) == "")[rows.codes]]
-    if rows.values is not None:
-        parts.append(np.isnan(rows.values) & (not schema.has_valueless_events))
-    gaps = np.hstack(parts)
+    gaps = rows.gaps("")
+    if schema.has_valueless_events:
+        fields, _ = rows.widths
+        gaps[:, fields:] = False
     if not gaps.any():
         return rows
     kept = np.ones(len(gaps), bool) if columns else _before_padding(rows, gaps, account)

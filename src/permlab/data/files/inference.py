@@ -79,9 +79,10 @@ def _with_defaults(settings: FileSettings, frame: pd.DataFrame) -> FileSettings:
 
 def _given_kinds(frame: pd.DataFrame, schema: Schema) -> dict[Column, str]:
     roles, given = schema.roles, {}
+    allowed = roles.static + roles.input if schema.is_long else roles.static
     for kind, others in (("numbers", roles.time), ("categories", [])):
         for column in find_columns(frame, getattr(schema.settings, kind), kind):
-            if column in given or column not in roles.static + roles.input * schema.is_long + others:
+            if column in given or column not in allowed + others:
                 raise ContentError(
                     f"task.{kind} cannot have column {column!r}. It gives one kind to a static column or to a long "
                     "table's input, and task.tokens gives it to any other."

@@ -45,7 +45,7 @@ def _signs(frame: pd.DataFrame) -> tuple[Column | None, Column | None]:
     named = list(filter(names_things, columns))
     is_surely_time = time is not None and (_has_dates(frame, time) or _counts_steps(frame, time))
     distinct = {}
-    for column in named or columns * is_surely_time:
+    for column in named or (columns if is_surely_time else []):
         texts = _texts(frame, column)
         if column != time and 2 < len(set(texts)) < 0.9 * len(texts) and not re.search(r"\d\.\d", " ".join(texts[:50])):
             distinct[column] = 1 if named else len(set(texts))
@@ -70,9 +70,11 @@ def check_is_no_log(frame: pd.DataFrame, roles: Roles, settings: FileSettings) -
     is_log = False
     if time is not None:
         texts, keys = _texts(frame, roles.input[0], 2000), _texts(frame, key)
-        labels = _texts(frame, roles.label[0]) if roles.label else keys * settings.next
+        labels = keys if settings.next else []
+        if roles.label:
+            labels = _texts(frame, roles.label[0])
         is_one_name = (
-            len(roles.input) == 1 and len(set(texts)) < len(texts) / 4 and not re.search("[;,|]", str.join("", texts))
+            len(roles.input) == 1 and len(set(texts)) < len(texts) / 4 and not re.search("[;,|]", "".join(texts))
         )
         # Rows of (patient, visit) may well be whole sequences.
         is_plainly_time = (

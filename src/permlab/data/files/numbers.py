@@ -52,10 +52,10 @@ def are_measurements(texts: Collection[str]) -> bool:
 
 
 def have_units(texts: Iterable[str], few: int = FEW_NUMBERS) -> bool:
-    """Whether these are more than a `few` distinct amounts with a unit, such as $5 or 2.5 kg, and so no names."""
+    """Whether these are more than a `few` distinct numbers with a unit, such as $5 or 2.5 kg, and so no names."""
     distinct = set(texts)
-    amounts = [text for text in distinct if _WITH_ANY_UNIT.fullmatch(text) or _has_known_unit(text)]
-    return len(distinct) > few and len(amounts) > len(distinct) / 2
+    with_units = [text for text in distinct if _WITH_ANY_UNIT.fullmatch(text) or _has_known_unit(text)]
+    return len(distinct) > few and len(with_units) > len(distinct) / 2
 
 
 def _has_known_unit(text: str) -> bool:

@@ -88,12 +88,13 @@ def windows_of(rows: Rows, schema: Schema, account: Account) -> Rows:
         )
     rows = _carried_forward(rows, account) if fills else rows
     labelled = ends - 1 + horizon
-    gaps = np.append(0, _gaps(rows).any(1).cumsum())
+    is_gap = rows.gaps(MISSING)
+    gaps = np.append(0, is_gap.any(1).cumsum())
     has_label = ~lacks_label(rows.targets)[labelled]
     is_kept = has_label & ((gaps[ends] == gaps[ends - size]) | fills)
     if not has_label.any():
         raise ContentError("no window has a label. Check task.label.")
-    gappiest = (schema.inputs_of_kind("categories") + schema.inputs_of_kind("numbers"))[_gaps(rows).sum(0).argmax()]
+    gappiest = (schema.inputs_of_kind("categories") + schema.inputs_of_kind("numbers"))[is_gap.sum(0).argmax()]
     if not is_kept.any():
         raise ContentError(
             f"every window has a gap, most often in column {gappiest!r}. Leave it out of task.input, or set "
@@ -114,7 +115,8 @@ def last_windows_of(rows: Rows, schema: Schema, account: Account) -> Rows:
     size, horizon = schema.settings.most_elements or 0, schema.settings.horizon
     fills = schema.settings.missing == "fill"
     holes, firsts = _holes_before(rows, schema), np.maximum(rows.lasts + 1 - size, rows.starts)
-    gaps = np.append(0, _gaps(rows).any(1).cumsum())
+    is_gap = rows.gaps(MISSING)
+    gaps = np.append(0, is_gap.any(1).cumsum())
     last_steps = f"the last {size:,} steps of its series"
     problems = {
         f"its series is shorter than a window, which takes {size:,} steps. Add earlier ones": rows.lengths < size,
@@ -125,7 +127,7 @@ def last_windows_of(rows: Rows, schema: Schema, account: Account) -> Rows:
             gaps[firsts] != gaps[rows.lasts + 1]
         )
     elif horizon:
-        problems["its series ends in a line with no value. Leave out the future"] = _gaps(rows)[rows.lasts].all(1)
+        problems["its series ends in a line with no value. Leave out the future"] = is_gap[rows.lasts].all(1)
     kept = np.flatnonzero(~np.any(list(problems.values()), axis=0))
     for problem, is_bad in problems.items():
         if is_bad.any() and not (schema.settings.missing == "drop" and len(kept)):
@@ -170,7 +172,7 @@ def _calendar_step(dates: pd.DatetimeIndex, median: pd.Timedelta) -> Any:
 
 def _carried_forward(rows: Rows, account: Account) -> Rows:
     """A missing number is its series' last known one. A mean over other times and series could be far from it."""
-    if gaps := _gaps(rows).any(1).sum():
+    if gaps := rows.gaps(MISSING).any(1).sum():
         account.say(f"Filled the gaps of {counted(gaps, 'step')}: a number with the last, and a token with {MISSING}.")
     if rows.values is None or not gaps:
         return rows
@@ -179,12 +181,6 @@ def _carried_forward(rows: Rows, account: Account) -> Rows:
 
 def lacks_label(targets: np.ndarray) -> np.ndarray:
     return np.isnan(targets) if targets.dtype.kind == "f" else targets == ""
-
-
-def _gaps(rows: Rows) -> np.ndarray:
-    """For each element, whether each of its categories and then each of its numbers is missing."""
-    parts = [] if rows.codes is None else [(np.array(rows.tokens, object) == MISSING)[rows.codes]]
-    return np.hstack(parts if rows.values is None else [*parts, np.isnan(rows.values)])
 
 
 def _examples(rows: Rows, ends: np.ndarray, lengths: np.ndarray, labels: np.ndarray, labelled: np.ndarray) -> Rows:

@@ -125,7 +125,7 @@ def header_by_names(head: list[Row], names: Sequence[str]) -> int | None:
     """The first row that holds most of `names`. A title may hold one too, and a name that recurs below is a value."""
     wanted = {folded(name) for name in names if name and not looks_numeric(name)}
 
-    def merit(index: int) -> tuple[int, bool]:
+    def score(index: int) -> tuple[int, bool]:
         cells = head[index]
         places = [place for place, cell in enumerate(cells) if {folded(cell), untyped(cell)} & wanted]
         below = [row for row in head[index + 1 :] if places and row != cells and filled(row) >= filled(cells)]
@@ -134,8 +134,8 @@ def header_by_names(head: list[Row], names: Sequence[str]) -> int | None:
         is_late = sum(filled(row) >= filled(cells) for row in head[:index]) > 3  # those are rows, not titles
         return len(places) * (not is_value and not is_late), filled(cells) > 1
 
-    best = max(range(len(head))[:_MOST_TITLE_ROWS], key=merit, default=None)
-    return best if best is not None and merit(best)[0] else None
+    best = max(range(len(head))[:_MOST_TITLE_ROWS], key=score, default=None)
+    return best if best is not None and score(best)[0] else None
 
 
 def _find_header(head: list[Row], lines: pd.Index, hints: Hints) -> int | None:
