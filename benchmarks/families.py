@@ -42,7 +42,7 @@ def private_order(source, count):
 
 
 def loose_order(source, count):
-    """Rows follow a habit only roughly, and the label follows from the bag."""
+    """Rows follow one order only roughly, and the label follows from the bag."""
     rows = [row[(row + source.normal(0, 3, len(row))).argsort()] for row in _bags(source, count, 20)]
     return {"X": _texts(rows), "y": _noisy(source, [row.min() % 2 for row in rows])}
 
@@ -72,12 +72,12 @@ def two_columns(source, count):
 def few_groups(source, count):
     """Each writer has an order and a favourite label of their own, which tell nothing of a new writer."""
     writers = source.choice([8, 12])
-    groups, habits = source.integers(writers, size=count), source.random((writers, 12))
-    rows = [row[habits[group][row].argsort()] for row, group in zip(_bags(source, count), groups, strict=True)]
+    groups, orders = source.integers(writers, size=count), source.random((writers, 12))
+    rows = [row[orders[group][row].argsort()] for row, group in zip(_bags(source, count), groups, strict=True)]
     return {"X": _texts(rows), "y": source.random(count) < source.uniform(0.2, 0.8, writers)[groups], "groups": groups}
 
 
-def amounts_of_sets(source, count):
+def numbers_of_sets(source, count):
     series = source.normal(size=(count, 8))
     return {"X": series, "y": series.max(1) + series.mean(1) + source.normal(0, 0.3, count)}
 
@@ -112,43 +112,46 @@ def hidden_rule(source, count):
     return {"X": _texts(rows), "y": _noisy(source, truth, 0.95)}
 
 
-def _planted(source, count, chances, arrange):
+def _planted(source, count, probabilities, arrange):
     """`arrange(row, truth)` puts the words 0 and 1, which every row holds once, among the others."""
     truth = source.random(count) < 0.5
     rows = [
         np.array(arrange((2 + row).tolist(), int(each)))
         for row, each in zip(_bags(source, count, 10, (4, 9)), truth, strict=True)
     ]
-    return {"X": _texts(rows), "y": source.random(count) < np.take(chances, truth)}
+    return {"X": _texts(rows), "y": source.random(count) < np.take(probabilities, truth)}
 
 
-def first_word(source, count, chances):
+def first_word(source, count, probabilities):
     def arrange(row, truth):
         row.insert(source.integers(len(row) + 1), 1 - truth)
         return [truth, *row]
 
-    return _planted(source, count, chances, arrange)
+    return _planted(source, count, probabilities, arrange)
 
 
-def adjacent_pair(source, count, chances):
+def adjacent_pair(source, count, probabilities):
     def arrange(row, truth):
         place = source.integers(len(row) + 1)
         return [*row[:place], truth, 1 - truth, *row[place:]]
 
-    return _planted(source, count, chances, arrange)
+    return _planted(source, count, probabilities, arrange)
 
 
-def at_a_distance(source, count, chances):
+def at_a_distance(source, count, probabilities):
     def arrange(row, truth):
         first, second = np.sort(source.choice(len(row) + 1, 2, replace=False))
         return [*row[:first], truth, *row[first:second], 1 - truth, *row[second:]]
 
-    return _planted(source, count, chances, arrange)
+    return _planted(source, count, probabilities, arrange)
 
 
-def rising_series(source, count, chances):
+def rising_series(source, count, probabilities):
     truth, series = source.random(count) < 0.5, np.linspace(-1, 1, 16) + source.normal(0, 0.3, (count, 16))
-    return {"X": np.where(truth[:, None], series, series[:, ::-1]), "y": source.random(count) < np.take(chances, truth)}
+    return {
+        "X": np.where(truth[:, None], series, series[:, ::-1]),
+        "y": source.random(count) < np.take(probabilities, truth),
+    }
 
 
 def mostly_zero(source, count):
@@ -156,6 +159,14 @@ def mostly_zero(source, count):
     X = source.integers(12, size=(count, 8))
     costs = (source.random(count) < 0.25) * source.lognormal(4 + 0.4 * (X == 0).sum(1))
     return {"X": [" ".join(f"w{each}" for each in row) for row in X], "y": costs}
+
+
+def repeated_subjects(source, count):
+    """Each subject gives several rows, with an order and a risk of their own. The subjects are named as groups."""
+    subjects = source.integers(count // source.choice([3, 8]), size=count)
+    orders, risks = source.random((count, 12)), source.beta(0.5, 0.5, count)
+    rows = [row[orders[each][row].argsort()] for row, each in zip(_bags(source, count), subjects, strict=True)]
+    return {"X": _texts(rows), "y": source.random(count) < risks[subjects], "groups": subjects}
 
 
 NO_GAIN = [
@@ -167,12 +178,13 @@ NO_GAIN = [
     lengths,
     two_columns,
     few_groups,
-    amounts_of_sets,
+    numbers_of_sets,
     smooth_series,
     rare_outcomes,
     risk_from_the_bag,
     hidden_rule,
     mostly_zero,
+    repeated_subjects,
 ]
-# These also take the label's two chances: without the pattern, and with it.
+# These also take the label's two probabilities: without the pattern, and with it.
 PLANTED = [first_word, adjacent_pair, at_a_distance, rising_series]

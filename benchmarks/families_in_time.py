@@ -54,7 +54,7 @@ def forecast_of_levels(source, count):
 
 
 def shop(source, users, items, follows=0.0):
-    """Each user draws about ten items of one taste. With a chance of `follows`, an item is the last one's successor."""
+    """Each user draws about ten items of one taste. A share `follows` are their last item's successor."""
     user = np.arange(users).repeat(source.integers(5, 16, users))
     tastes = max(2, items // 100)
     drawn = source.integers(tastes, size=users)[user] + tastes * (
@@ -93,6 +93,16 @@ def changed_process(source, count):
     return {"X": log, "sequence": "case", "time": "time", "input": "event", "label": "y"}
 
 
+def clustered_log(source, count):
+    """The next event, in cases that each draw their events independently from a few favourite kinds."""
+    cases = count // 5
+    case = np.arange(cases).repeat(source.integers(3, 10, cases))
+    tastes = source.dirichlet(np.full(10, 0.3), 5)[source.integers(5, size=cases)]
+    events = (source.random((len(case), 1)) > tastes[case].cumsum(1)).sum(1)
+    log = pandas.DataFrame({"case": case, "event": [f"e{each}" for each in events]})
+    return {"X": log, "sequence": "case", "input": "event", "next": True}
+
+
 IN_TIME = [
     overlapping_windows,
     overlapping_letters,
@@ -103,4 +113,5 @@ IN_TIME = [
     shuffled_shop,
     telling_gaps,
     changed_process,
+    clustered_log,
 ]

@@ -19,24 +19,25 @@ from permlab.scoring.metrics import CHOOSABLE
 
 NULL_SIZES = (100, 200, 100, 400, 200, 1000, 100, 400, 200, 2000)
 SIZES_IN_TIME = (200, 400, 200, 1000)
-# A label's chance without the pattern and with it, the rows, and the true gain in accuracy and in bits.
+# A label's probability without the pattern and with it, the rows, and the true gain in accuracy and in bits.
 GAINS = {
     "accuracy": ((0.4, 0.6), 1000, 0.1, 0.029),
+    "accuracy, of twice the margin": ((0.44, 0.56), 1000, 0.06, 0.0104),
     "information": ((0.1, 0.3085), 2000, 0.0, 0.05),
 }
 
 
 def labels_for(metric, labels, source):
     """Each family serves both kinds of metric. Neither change lets order tell more."""
-    are_amounts = labels.dtype.kind == "f"
-    if CHOOSABLE[metric].has_classes != are_amounts:
+    are_numbers = labels.dtype.kind == "f"
+    if CHOOSABLE[metric].has_classes != are_numbers:
         return labels
-    return labels > np.median(labels) if are_amounts else labels + source.normal(0, 0.3, len(labels))
+    return labels > np.median(labels) if are_numbers else labels + source.normal(0, 0.3, len(labels))
 
 
 def answer_for(family, count, seed, metric, gain, bits):
     """The verdict, and what else holds of the answer."""
-    os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # the files are in parallel already
+    os.environ["OMP_NUM_THREADS"] = "1"  # the files are in parallel already
     source = np.random.default_rng(seed)
     file = family(source, count)
     file |= {"y": labels_for(metric, file["y"], source)} if metric else {}
@@ -76,14 +77,17 @@ def main():
     parser.add_argument("--metric", choices=sorted(CHOOSABLE.keys() - {"ndcg"}), help="for the files with no gain")
     parser.add_argument("--null", type=int, default=300, help="files with no gain, shared among the families")
     parser.add_argument("--planted", type=int, default=15, help="files of each family with each kind of gain")
-    parser.add_argument("--in-time", type=int, default=120, help="files from time with no gain")
+    parser.add_argument("--in-time", type=int, default=200, help="files from time with no gain")
     options = parser.parse_args()
     seeds, title = itertools.count(options.first_seed), f"No gain, in {options.metric or 'the default metrics'}"
     tally_without_gain(title, NO_GAIN, NULL_SIZES, options.null, seeds, options.metric)
-    for name, (chances, size, *truth) in GAINS.items() if options.planted else ():
+    for name, (probabilities, size, *truth) in GAINS.items() if options.planted else ():
         total = Counter()
         for family in PLANTED:
-            jobs = [(partial(family, chances=chances), size, next(seeds), None, *truth) for _ in range(options.planted)]
+            jobs = [
+                (partial(family, probabilities=probabilities), size, next(seeds), None, *truth)
+                for _ in range(options.planted)
+            ]
             total.update(tally(family.__name__, jobs))
         show(f"A gain in {name}", total)
     tally_without_gain("No gain, in time", IN_TIME, SIZES_IN_TIME, options.in_time, seeds)

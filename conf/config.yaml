@@ -25,6 +25,7 @@ init_from: null  # a run's folder, whose weights training starts from
 audit: true  # find the reorderings that the trained model cannot see
 probe: false  # read position out of each layer after training
 tune: null  # the settings that a report chooses on validation; by default those of the optimizer and the scheduler
+margin: null  # the smallest gain that matters to a verdict, in its metric
 _limits_:
   seed: {whole: [0, 4294967295]}
   audit: {one_of: [true, false]}

@@ -6,12 +6,12 @@ features:
   - permlab.verdict.tokens.repeats
 most_columns: null
 estimators:
-  - {_target_: sklearn.linear_model.LogisticRegression, C: 1.0, tol: 0.001}
-  - {_target_: sklearn.linear_model.LogisticRegression, C: 0.03, tol: 0.001}
+  - {_target_: sklearn.linear_model.LogisticRegression, C: 1.0, tol: 0.001, max_iter: 40}
+  - {_target_: sklearn.linear_model.LogisticRegression, C: 0.03, tol: 0.001, max_iter: 40}
   - {_target_: sklearn.linear_model.Ridge, alpha: 1.0}
   - {_target_: sklearn.linear_model.Ridge, alpha: 50.0}
   - _target_: sklearn.pipeline.make_pipeline
-    _args_: [{_target_: permlab.verdict.Screening}, {_target_: sklearn.linear_model.LogisticRegression, tol: 0.001}]
+    _args_: [{_target_: permlab.verdict.Screening}, {_target_: sklearn.linear_model.LogisticRegression, tol: 0.001, max_iter: 40}]
   - _target_: sklearn.pipeline.make_pipeline
     _args_: [{_target_: permlab.verdict.Screening}, {_target_: sklearn.linear_model.Ridge}]
 many_classes:

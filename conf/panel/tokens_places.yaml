@@ -1,4 +1,4 @@
-name: a linear model on places
+name: a linear model on positions
 input: tokens
 sees: everything
 features:
@@ -7,11 +7,7 @@ features:
   - permlab.verdict.tokens.places
 most_columns: null
 estimators:
-  - {_target_: sklearn.linear_model.LogisticRegression, C: 1.0, tol: 0.001}
+  - {_target_: sklearn.linear_model.LogisticRegression, C: 1.0, tol: 0.001, max_iter: 40}
   - {_target_: sklearn.linear_model.Ridge, alpha: 1.0}
-  - _target_: sklearn.pipeline.make_pipeline
-    _args_: [{_target_: permlab.verdict.Screening}, {_target_: sklearn.linear_model.LogisticRegression, tol: 0.001}]
-  - _target_: sklearn.pipeline.make_pipeline
-    _args_: [{_target_: permlab.verdict.Screening}, {_target_: sklearn.linear_model.Ridge}]
 many_classes:
   - {_target_: sklearn.linear_model.RidgeClassifier, alpha: 30.0}

@@ -1,4 +1,4 @@
-name: a linear model on runs and places
+name: a linear model on runs and positions
 input: tokens
 sees: everything
 features:
@@ -10,12 +10,10 @@ features:
   - permlab.verdict.tokens.neighbours_by_zone
 most_columns: null
 estimators:
-  - {_target_: sklearn.linear_model.LogisticRegression, C: 1.0, tol: 0.001}
-  - {_target_: sklearn.linear_model.LogisticRegression, C: 0.03, tol: 0.001}
-  - {_target_: sklearn.linear_model.Ridge, alpha: 1.0}
-  - {_target_: sklearn.linear_model.Ridge, alpha: 50.0}
+  - {_target_: sklearn.linear_model.LogisticRegression, C: 0.03, tol: 0.001, max_iter: 40}
+  - {_target_: sklearn.linear_model.Ridge, alpha: 10.0}
   - _target_: sklearn.pipeline.make_pipeline
-    _args_: [{_target_: permlab.verdict.Screening}, {_target_: sklearn.linear_model.LogisticRegression, tol: 0.001}]
+    _args_: [{_target_: permlab.verdict.Screening}, {_target_: sklearn.linear_model.LogisticRegression, tol: 0.001, max_iter: 40}]
   - _target_: sklearn.pipeline.make_pipeline
     _args_: [{_target_: permlab.verdict.Screening}, {_target_: sklearn.linear_model.Ridge}]
 many_classes:

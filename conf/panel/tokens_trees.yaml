@@ -1,4 +1,4 @@
-name: trees on places
+name: trees on positions
 input: tokens
 sees: everything
 features:
@@ -11,7 +11,7 @@ features:
   - permlab.verdict.tokens.places
 most_columns: 300
 estimators:
-  - {_target_: sklearn.ensemble.ExtraTreesClassifier, n_estimators: 30, min_samples_leaf: 2, max_features: sqrt}
-  - {_target_: sklearn.ensemble.ExtraTreesRegressor, n_estimators: 30, min_samples_leaf: 2, max_features: 0.3}
+  - {_target_: sklearn.ensemble.ExtraTreesClassifier, n_estimators: 20, min_samples_leaf: 2, max_features: sqrt}
+  - {_target_: sklearn.ensemble.ExtraTreesRegressor, n_estimators: 20, min_samples_leaf: 3, max_features: 0.2}
 many_classes:
   - {_target_: sklearn.ensemble.ExtraTreesClassifier, n_estimators: 15, min_samples_leaf: 10, max_features: 0.2}

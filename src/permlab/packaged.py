@@ -14,7 +14,7 @@ def packaged_options(group: str) -> list[dict[str, Any]]:
     """The contents of a config group's packaged YAMLs."""
     import yaml  # which `permlab --help` does without
 
-    return [yaml.safe_load(file.read_text(encoding="utf-8")) or {} for file in (PACKAGED / group).glob("*.yaml")]
+    return [yaml.load(file.read_bytes(), yaml.CSafeLoader) or {} for file in (PACKAGED / group).glob("*.yaml")]
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:

@@ -4,10 +4,10 @@ import heapq
 
 import numpy as np
 
-_NEARLY_SORTED, _STRAY_ROW = 0.2, 1 / 3  # shares of the steps between neighbours that go against the habit
+_NEARLY_SORTED, _STRAY_ROW = 0.2, 1 / 3  # shares of the steps between neighbours that go against the usual order
 
 
-def habitual_ranks(codes: np.ndarray, lengths: np.ndarray, size: int) -> np.ndarray:
+def usual_ranks(codes: np.ndarray, lengths: np.ndarray, size: int) -> np.ndarray:
     """A rank for each code below `size`, from rows that lie end to end in `codes`.
 
     Codes go by their mean relative place, or by the rows' own order if all or nearly all of them follow one.

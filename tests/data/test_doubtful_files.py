@@ -226,7 +226,7 @@ def test_a_label_for_each_case_finds_its_case():
     frame, labels = panel()
     mixed, by_case = frame.sample(frac=1, random_state=0), pd.Series(labels)
     answer = permlab.order_matters(mixed, by_case, groups=by_case.index.to_series() // 2, progress=False)
-    assert answer.aware_score > 0.95 and len(set(answer.comparison.main.trial.groups)) == 40
+    assert answer.aware_score > 0.95 and answer.summary["test_groups"] == 40
     with pytest.raises(SettingError, match="not sorted by its cases"):
         permlab.order_matters(mixed, labels)
 

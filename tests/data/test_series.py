@@ -110,7 +110,7 @@ def test_remarks_beside_and_under_a_table_are_left_out(tmp_path):
 def test_an_index_of_dates_orders_a_series(as_index):
     series = pd.Series(np.arange(240.0) + np.tile([0, 9, 3], 80), as_index(pd.date_range("2020-01-01", periods=240)))
     answer = permlab.order_matters(series[::-1], window=6, progress=False)
-    assert answer.predict(series[::-1]) == pytest.approx([240], abs=1)
+    assert answer.predict(series[::-1]).to_numpy() == pytest.approx([240], abs=1)
 
 
 def test_a_century_in_doubt_is_refused(tmp_path):

@@ -176,7 +176,7 @@ def test_pages_open_with_their_answer_and_fit_and_are_legible(lab, width):
     for name in ("out/report.html", "demo.html", "shuffle.html", "ask/report.html", "inspect.html"):
         with opened((lab.folder / name).as_uri(), width) as page:
             expect(page.locator(".box").first).to_be_in_viewport()
-            expect(page.locator("img, .words").first).to_be_in_viewport()
+            expect(page.locator("img, .words, table").first).to_be_in_viewport()
             if name == "out/report.html":
                 expect(page.get_by_text("It broke.")).to_be_in_viewport(ratio=1)
             assert page.evaluate("document.body.scrollHeight") < 5000, name

@@ -29,9 +29,9 @@ def test_the_command_needs_no_torch_and_shows_its_evidence(lab):
     assert out.endswith("set()\n") and (summary["verdict"], summary["examples"]) == ("helps", 450)
     assert comparison["blind"]["score"] == 0.5 and comparison["interval"][0] < 0.5 == comparison["interval"][1]
     assert list(comparison["ladder"].values()) == [0.5, 0.5, 0.5, 1, 1] and comparison["minimal_pairs"]["count"] == 225
-    row, lines = comparison["won_by_order"]["rows"][0], (lab.folder / "a.csv").read_text().lower().splitlines()
+    row, lines = comparison["pattern_rows"][0][0], (lab.folder / "a.csv").read_text().lower().splitlines()
     assert lines[int(row["place"].split()[1]) - 1] == f"{row['text'].replace(' .', '.')},{row['label']}"
-    assert "&lt;script&gt;" in page and "<script" not in page and comparison["headline"] in page
+    assert "&lt;script&gt;" in page and "<script" not in page and comparison["sentence"] in page
 
 
 def test_rows_that_all_follow_one_order_gain_exactly_nothing(source, few):
@@ -48,7 +48,7 @@ def test_which_column_a_word_is_in_is_not_order(source, few):
     assert answer.verdict == "no_gain" and answer.blind_score > 0.98
 
 
-def test_amounts(source, few):
+def test_a_numeric_target(source, few):
     series = source.normal(size=(200, 6))
     answer = permlab.order_matters(series, 1000 + 5 * series[:, 0], **few)
     assert answer.verdict == "helps" and answer.aware_score < 0.5 < 3 < answer.blind_score
@@ -117,14 +117,14 @@ def test_groups_are_never_split(source, few):
 def test_rows_that_were_copied_on_purpose_are_not_learnt_by_heart(source, few):
     texts, labels = texts_of(source.integers(2, size=(50, 24))), source.integers(2, size=50)
     answer = permlab.order_matters(6 * texts, np.tile(labels, 6), **few)
-    assert answer.verdict != "helps" and answer.comparison.to_json()["test_groups"] <= 50
+    assert answer.verdict != "helps" and answer.summary["test_groups"] <= 50
 
 
 def test_a_copy_does_not_merge_the_users_few_groups(source, few):
     series = source.normal(size=(120, 4))
     series[1] = series[0]
     answer = permlab.order_matters(series, series[:, 0] > 0, np.arange(120) % 6, **few)
-    assert answer.comparison.to_json()["test_groups"] == 6
+    assert answer.summary["test_groups"] == 6
 
 
 def test_a_split_that_degenerates_gives_no_verdict(source, few):
@@ -201,9 +201,9 @@ def test_the_learners_warnings_stay_out_of_the_output_and_the_callers_still_show
 
 
 def test_a_large_file_is_sampled_and_says_so(source, few, monkeypatch):
-    monkeypatch.setattr("permlab.verdict.panel_verdict._MOST_ROWS", 100)
+    monkeypatch.setattr("permlab.verdict.quick_learners.MOST_ROWS", 100)
     answer = permlab.order_matters(source.normal(size=(300, 4)), np.arange(300) % 2, **few)
-    assert answer.examples == 300 and "a random 100 of 300" in answer.sentence
+    assert answer.examples == 300 and "a random 100 of 300" in str(answer)
 
 
 def test_the_same_seed_gives_the_same_answer(source):

@@ -1,11 +1,15 @@
 """What a user can decide from an answer: the three verdicts, what is enough, and gains that are not what they seem."""
 
+from typing import ClassVar
+
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.dummy import DummyRegressor
 
 import permlab
 from permlab import SettingError
+from permlab.verdict import Entrant
 
 QUIET = {"progress": False}
 LOG = {"sequence": "case", "time": "time", "input": "event", "label": "late"}
@@ -19,7 +23,7 @@ def noise(rows):
 def test_the_margin_divides_no_gain_from_inconclusive():
     unsure = permlab.order_matters(*noise(120), **QUIET)
     assert (unsure.verdict, unsure.enough) == ("inconclusive", None) and unsure.interval[1] > 0.03
-    assert unsure.comparison.rows_needed > 120 and "examples would settle it" in unsure.sentence
+    assert unsure.rows_needed > 120 and "examples would settle it" in unsure.sentence
     sure = permlab.order_matters(*noise(120), margin=unsure.interval[1] + 0.01, **QUIET)
     assert (sure.verdict, sure.enough, sure.interval) == ("no_gain", "bag", unsure.interval)
 
@@ -35,7 +39,7 @@ def test_the_command_takes_a_margin(lab):
     pd.DataFrame(X).add_prefix("t").assign(label=y).to_csv("rows.csv", index=False)
     assert "No gain" in lab.command("ask", "rows.csv", "margin=0.4", "output_dir=out").out
     assert lab.summary()["comparisons"][0]["margin"] == 0.4
-    assert "drop margin= or --deep" in lab.command("ask", "rows.csv", "margin=0.4", "--deep").err
+    assert "margin=-1 is not allowed" in lab.command("ask", "rows.csv", "margin=-1").err
 
 
 def with_pair(source, first, second, adjacent):
@@ -132,3 +136,45 @@ def test_a_few_users_get_no_verdict(users):
     log = pd.DataFrame({"user": np.arange(900) % users, "item": [f"i{item}" for item in items]})
     answer = permlab.order_matters(log, sequence="user", next=True, **QUIET)
     assert answer.verdict is None and "independent group" in answer.sentence and answer.to_pandas().empty
+
+
+def seasonal_series(months):
+    """It grows, and so does its yearly swing."""
+    source = np.random.default_rng(0)
+    season = np.resize(source.uniform(0.7, 1.3, 12), months)
+    values = (100 + 2.5 * np.arange(months)) * season * source.normal(1, 0.02, months)
+    return pd.Series(values, pd.date_range("1990-01-01", periods=months, freq="MS"))
+
+
+def test_a_short_seasonal_series_is_tested_from_several_origins_against_its_last_season():
+    series = seasonal_series(144)
+    answer = permlab.order_matters(series, window=12, **QUIET)
+    naive = answer.to_pandas().set_index("view").loc["seasonal naive"]
+    assert answer.verdict == "helps" and "the latest 50 rows" in answer.notes[-1] and "4 rolling" in answer.notes[-1]
+    assert naive["score"] == pytest.approx(series.diff(12).abs()[-50:].mean()) and "12 steps" in naive["learner"]
+
+
+class Recorder(DummyRegressor):
+    """It notes how many rows each fit had."""
+
+    fits: ClassVar = []
+
+    def fit(self, X, y):
+        self.fits.append(len(X))
+        return super().fit(X, y)
+
+
+def test_each_origin_learns_from_the_earlier_rows_that_share_no_step_with_its_own(lab, few):
+    lab.write("few/panel/constant.yaml", "")
+    baseline = Entrant(name="r", estimator=Recorder(), input="numbers", sees="nothing")
+    permlab.order_matters(np.random.default_rng(0).normal(size=504), window=4, learners=[baseline], **few)
+    # Of 500 windows, the last 100 are tested, a quarter at a time. Four are left out before the first and each origin.
+    assert sorted(Recorder.fits)[-4:] == pytest.approx([396, 417, 442, 467], abs=1)
+
+
+def test_an_answer_reads_as_a_memo():
+    answer = permlab.order_matters(*noise(120), **QUIET)
+    sentence, table, rest = str(answer).split("\n\n")
+    assert sentence == answer.sentence and ". " not in sentence and "\n" not in repr(answer)
+    assert [line.split("  ")[0] for line in table.splitlines()[1:]] == answer.to_pandas()["view"].tolist()
+    assert "lower bound" in rest

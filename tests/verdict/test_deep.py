@@ -10,7 +10,7 @@ from reports import report
 from reports import result as made_up_result
 
 import permlab
-from permlab.verdict.rule import Side
+from permlab.verdict.comparison import Scores
 from permlab.verdict.stored_panel import StoredPanel
 
 pytestmark = pytest.mark.slow
@@ -53,8 +53,7 @@ def test_the_panels_rows_are_the_runs_rows(lab):
     lab.write("a.csv", "\n".join(["text,label", *rows]))
     lab.train("experiment=order_matters", "task.path=a.csv", "pe=none", "seed=0", "trainer.max_steps=12")
     (stored,), scores = lab.out.glob(".panels/*"), np.load(lab.folders()[0] / "test_rows.npz")["score"]
-    weights = np.array(StoredPanel.read(stored).details["weights"])
-    assert scores.min() == 0 and np.array_equal(weights > weights.min(), scores == 0)
+    assert scores.min() == 0 and np.array_equal(StoredPanel.read(stored).scores["baseline"].test[0], scores)
 
 
 def test_a_finished_sweep_does_not_fit_the_quick_learners_again(lab):
@@ -122,7 +121,7 @@ def test_a_model_must_clearly_beat_the_quick_learners(lab, validation, scores):
     stored_run(lab, "blind", 0.61, 0.8, blind=True)
     stored_run(lab, "aware", validation, 0.9, pe="rope")
     sides = {
-        name: Side(name, right_in(score), right_in(0.6), score) for name, score in (("blind", 0.6), ("aware", 0.7))
+        name: Scores(name, right_in(score), right_in(0.6), score) for name, score in (("blind", 0.6), ("aware", 0.7))
     }
     StoredPanel(sides, {}).write(StoredPanel.path(lab.out, permlab.read_results("out").records[0].result))
     lab.command("report", "out")
@@ -134,7 +133,7 @@ def test_an_undertrained_comparison_says_so(lab):
     assert (
         "still improving" in lab.train(*QUICK, f"task.path={ROOT / 'examples/data/baskets.csv'}", "task.label=meal").out
     )
-    assert "still improving" in lab.summary()["sentence"]
+    assert "still improving" in " ".join(lab.summary()["comparisons"][0]["caveats"])
 
 
 def test_the_verdict_is_about_the_file_as_it_is_now(lab):
@@ -158,3 +157,15 @@ def test_deep_obeys_the_metric(lab):
     assert (
         found["aware"]["score"] == pytest.approx(aware["metrics"]["test/auroc"], abs=1e-4) and found["bits"] is not None
     )
+
+
+def test_a_sweep_obeys_a_margin_without_training_again(lab):
+    lab.write(
+        "a.csv", "text,label\n" + "".join(f"a b{row % 7} c{row % 11} d{row % 13},{row % 2}\n" for row in range(200))
+    )
+    settings = ["experiment=order_matters", "task.path=a.csv", "pe=none", "seed=0", "trainer.max_steps=12"]
+    lab.train(*settings)
+    written = (lab.folders()[0] / "result.json").stat().st_mtime_ns
+    assert lab.summary()["verdict"] == "inconclusive"
+    lab.train(*settings, "margin=0.9")
+    assert lab.summary()["verdict"] == "no_gain" and (lab.folders()[0] / "result.json").stat().st_mtime_ns == written

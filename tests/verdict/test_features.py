@@ -13,10 +13,10 @@ from sklearn.pipeline import make_pipeline
 
 import permlab
 from permlab.nn.twin import Twin
-from permlab.usual_order import habitual_ranks
+from permlab.usual_order import usual_ranks
 from permlab.verdict import Rows, Screening, series, tokens
-from permlab.verdict.entrant_outputs import _fit_distinct
-from permlab.verdict.standard_orders import by_channel, by_habit, by_value
+from permlab.verdict.fitting import _fit_distinct
+from permlab.verdict.standard_orders import by_channel, by_usual_order, by_value
 
 SOURCE = np.random.default_rng(0)
 LISTS = [SOURCE.integers(5, size=SOURCE.integers(1, 9)).tolist() for _ in range(40)]
@@ -46,29 +46,29 @@ def test_counts_of_tokens(feature, keys):
     assert (matrix @ matrix.T).tolist() == products  # the same, whatever the order of the columns
 
 
-@pytest.mark.parametrize("order", [by_habit, by_value, by_channel])
+@pytest.mark.parametrize("order", [by_usual_order, by_value, by_channel])
 def test_a_standard_order_hides_a_test_rows_own(order):
     kept, shuffled = (order(rows, 30) for rows in (ROWS, ROWS.shuffled(SOURCE, first=30)))
-    part = "codes" if order is by_habit else "values"
+    part = "codes" if order is by_usual_order else "values"
     assert np.array_equal(getattr(kept, part), getattr(shuffled, part))
     assert not np.array_equal(getattr(ROWS, part), getattr(ROWS.shuffled(SOURCE, first=30), part))
 
 
 def test_the_distribution_of_values_is_exactly_blind():
-    assert np.array_equal(series.distribution(ROWS, 30), series.distribution(ROWS.shuffled(SOURCE), 30))
+    assert np.array_equal(series.distribution(ROWS, 30), series.distribution(ROWS.shuffled(SOURCE, first=30), 30))
 
 
 def test_a_private_order_is_recovered_from_few_rows():
     aisles = SOURCE.permutation(50)
     rows = [aisles[np.sort(SOURCE.choice(50, 5, replace=False))] for _ in range(30)]
-    ranks = habitual_ranks(np.concatenate(rows), np.full(30, 5), 50)
+    ranks = usual_ranks(np.concatenate(rows), np.full(30, 5), 50)
     assert all((np.diff(ranks[row]) > 0).all() for row in rows)
 
 
 def test_a_few_stray_rows_do_not_hide_a_private_order():
     aisles = SOURCE.permutation(60)
     rows = [aisles[np.sort(SOURCE.choice(60, 8, replace=False))] for _ in range(200)]
-    ranks = habitual_ranks(np.concatenate([*rows, *(row[::-1] for row in rows[:3])]), np.full(203, 8), 60)
+    ranks = usual_ranks(np.concatenate([*rows, *(row[::-1] for row in rows[:3])]), np.full(203, 8), 60)
     assert all((np.diff(ranks[row]) > 0).all() for row in rows)
 
 
@@ -77,7 +77,7 @@ def test_rows_that_are_sorted_by_one_field_stay_so():
         [SOURCE.integers(12, size=(100, 5)), 12 + np.sort(SOURCE.random((100, 40)).argsort()[:, :5])], -1
     ).reshape(-1, 2)
     rows = Rows(np.full(100, 5), np.column_stack([fields, 52 + 52 * fields[:, 0] + fields[:, 1]]), None)
-    assert np.array_equal(by_habit(rows.shuffled(SOURCE, first=80), 80).codes[:400], rows.codes[:400])
+    assert np.array_equal(by_usual_order(rows.shuffled(SOURCE, first=80), 80).codes[:400], rows.codes[:400])
 
 
 @pytest.mark.parametrize("shape", [{"vocab_size": 5}, {"fields": (3, 5)}, {"features": 2}])

@@ -29,7 +29,8 @@ def test_a_patterns_figures_are_those_of_the_test_rows(source):
     best, is_ill, has = answer.patterns[0], labels[800:] == "ill", has[800:]
     assert (best.elements, best.label, best.kind, best.rows) == (("w0", "w1"), "ill", "before", has.sum())
     assert (best.rate, best.other_rate) == pytest.approx((is_ill[has].mean(), is_ill[~has].mean()))
-    assert best.text.startswith(f"w0 before w1: ill in {best.rate:.0%}") and best.text in str(answer)
+    assert best.text.startswith(f"'w0' before 'w1': label 'ill' in {best.rate:.0%}") and best.text in str(answer)
+    assert answer.where == []  # the pair stands anywhere
 
 
 def test_the_command_says_where_and_which_and_keeps_text_as_text(lab, source, few):
@@ -39,21 +40,21 @@ def test_the_command_says_where_and_which_and_keeps_text_as_text(lab, source, fe
     printed = lab.command("ask", "a.jsonl", "metric=F1", "--config-dir=few", "output_dir=out").out
     (found,), page = lab.summary()["comparisons"], (lab.out / "report.html").read_text()
     assert found["where"][0][:2] == [6, 7] and found["patterns"][0]["elements"] == ["<b>", "w1"]
-    assert "places 6 to 7" in printed and found["patterns"][0]["text"] in printed and found["metric"] == "test/f1"
-    assert "6 to 7" in page and "&lt;b&gt;&#39; before w1" in page and "<b>'" not in page
+    assert "6 to 7" in printed and found["patterns"][0]["text"] in printed and found["metric"] == "test/f1"
+    assert "6 to 7" in page and "&lt;b&gt;&#39; before &#39;w1" in page and "<b>'" not in page
 
 
-def test_where_is_in_the_metric_for_amounts(source, few):
+def test_where_is_in_the_metric_for_a_numeric_target(source, few):
     series = source.normal(size=(400, 8))
     (first, last, loss), *_ = permlab.order_matters(series, series[:, -1], **few).where
-    # Half the shuffles of two places swap them, and two normal values are 2/√π apart.
-    assert (first, last) == (6, 7) and loss == pytest.approx(1 / np.sqrt(np.pi), rel=0.2)
+    # Two normal values are 2/√π apart.
+    assert (first, last) == (7, 7) and loss == pytest.approx(2 / np.sqrt(np.pi), rel=0.2)
 
 
 def test_nothing_is_shown_where_order_does_not_help(source, few):
     rows = source.integers(6, size=(300, 5))
     answer = permlab.order_matters(texts_of(rows), (rows == 0).any(1), **few)
-    assert (answer.verdict, answer.where, answer.patterns) == ("no_gain", [], []) and "shuffling" not in str(answer)
+    assert (answer.verdict, answer.where, answer.patterns) == ("no_gain", [], []) and "Reordering" not in str(answer)
 
 
 @pytest.mark.parametrize("names", [(False, True), (7, 3), ("No", "Yes"), ("007", "7b"), (0.0, 1.0)])
@@ -66,7 +67,7 @@ def test_answers_are_labels_as_the_user_wrote_them(source, few, names):
     assert type(found[0]) is type(labels[200]) and chances.sum(1) == pytest.approx(1)
 
 
-def test_answers_for_amounts_do_not_depend_on_each_other(source, few):
+def test_answers_for_a_numeric_target_do_not_depend_on_each_other(source, few):
     series = source.normal(size=(220, 5))
     answer = permlab.order_matters(series[:200], 100 + series[:200, 0], **few)
     assert answer.predict(series[200:]) == pytest.approx(100 + series[200:, 0], abs=0.1)

@@ -13,7 +13,7 @@ import permlab
 from permlab.packaged import PACKAGED
 from permlab.scoring.intervals import PairedTest
 from permlab.scoring.metrics import CHOOSABLE, LOG_LOSS
-from permlab.verdict.calibration import Outputs, best_tuning, calibrated, merits_of
+from permlab.verdict.calibration import Predictions, best_calibration, calibrated, validation_scores
 
 OF_LABELS = [name for name in CHOOSABLE if name != "ndcg"]
 
@@ -92,7 +92,7 @@ def test_a_risk_that_accuracy_cannot_see_is_found_in_bits(risky, few):
 
 def test_a_metric_that_is_named_decides_alone(risky, few):
     by_accuracy, by_area = (permlab.order_matters(**risky, metric=name, **few) for name in ("accuracy", "auroc"))
-    assert by_accuracy.verdict == "no_gain" and "order tells something that accuracy does not" in by_accuracy.sentence
+    assert by_accuracy.verdict == "no_gain" and "tells something that accuracy does not" in str(by_accuracy)
     best = (0.35 / 0.4 + 0.95 / 1.6) / 2  # the mean of the true rates, at the one threshold that there is
     assert by_area.verdict == "helps" and by_area.interval[0] < best - 0.5 < by_area.interval[1]
     assert "AUROC from" in by_area.sentence and by_area.ladder["everything"] == by_area.aware_score
@@ -118,9 +118,16 @@ def test_a_side_does_not_win_by_calibration(source, power):
     rows = source.integers(5, size=(1500, 6))
     risks = 1 / (1 + np.exp((rows == 0).sum(1) - (rows == 1).sum(1)))
     labels, odds = 1 * (source.random(1500) < risks), np.column_stack([1 - risks, risks]) ** power
-    given = Outputs(odds / odds.sum(1, keepdims=True), np.bincount(labels))
-    tuning = best_tuning(LOG_LOSS, {LOG_LOSS: merits_of(LOG_LOSS, given.take(slice(500)), labels[:500])})
+    given = Predictions(odds / odds.sum(1, keepdims=True), np.bincount(labels))
+    calibration = best_calibration(
+        LOG_LOSS, {LOG_LOSS: validation_scores(LOG_LOSS, given.take(slice(500)), labels[:500])}
+    )
     truth, before, after = (
-        log_loss(labels[500:], each[500:]) for each in (risks, given.values, calibrated(given, tuning.strength))
+        log_loss(labels[500:], each[500:]) for each in (risks, given.values, calibrated(given, calibration.sharpness))
     )
     assert after - truth < (before - truth) / 4 and before - truth > 0.05
+
+
+def test_the_balanced_accuracy_beside_an_accuracy_is_that_of_the_same_answers(risky, few):
+    answer = permlab.order_matters(**risky, **few)  # the likeliest class is always the common one
+    assert "balanced accuracy of 0.500 blind and 0.500 with order" in " ".join(answer.cautions)

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pandas
 import pytest
-from lab import texts_of
+from lab import ROOT, texts_of
 
 import permlab
 from permlab.data.rows import Rows
@@ -40,7 +40,7 @@ def test_marks_stay_on_their_tokens_in_a_long_row(lab, source, few):
 def test_series_are_drawn_by_class_in_the_channel_that_differs(source, few):
     series, labels = source.normal(size=(120, 12, 3)), np.arange(120) % 2
     series[labels == 1, :, 2] += np.linspace(-2, 2, 12)
-    drawn = permlab.order_matters(series, labels, **few).evidence["series"]
+    drawn = permlab.order_matters(series, labels, **few).summary["series"]
     assert drawn["channel"] == "channel 2" and [each["label"] for each in drawn["labels"]] == ["label 0", "label 1"]
     for label, each in enumerate(drawn["labels"]):
         own = series[labels == label, :, 2]
@@ -48,19 +48,45 @@ def test_series_are_drawn_by_class_in_the_channel_that_differs(source, few):
         assert all(np.abs(own - row).max(1).min() < 1e-4 for row in each["rows"])
 
 
-def test_a_forecast_is_drawn_with_its_truth_and_what_was_held_out(lab, source, few):
+@pytest.mark.slow
+def test_a_forecast_is_drawn_with_its_truth_its_dates_and_its_gain_by_period(lab, source, few):
     values = source.normal(size=400).cumsum()
-    found, page = ask(lab, pandas.DataFrame({"level": values}), "task.label=level", "task.window=6")
-    truth, aware = (np.array(found["forecast"][name]) for name in ("truth", "aware"))
+    frame = pandas.DataFrame({"day": pandas.date_range("2020-01-01", periods=400).astype(str), "level": values})
+    found, page = ask(lab, frame, "task.label=level", "task.time=day", "task.window=6")
+    truth, blind, aware = (np.array(found["forecast"][name]) for name in ("truth", "blind", "aware"))
     assert truth == pytest.approx(values[-len(truth) :], abs=1e-3)
     assert np.abs(aware - truth).mean() == pytest.approx(found["aware"]["score"], abs=1e-3)
-    slices = np.array(found["held_out"]["slices"])
-    assert slices.sum(0).tolist() == [394 - len(truth) - 6, len(truth), 6] and not slices[:35, 1].any()
+    days = frame["day"][-len(truth) :].tolist()
+    assert found["forecast"]["times"] == days and days[-1] in (lab.out / "exports/verdict-forecast.svg").read_text()
+    gains = np.array_split(np.abs(blind - truth) - np.abs(aware - truth), 6)
+    assert found["gain_by_period"]["gains"] == pytest.approx([each.mean() for each in gains], abs=1e-3)
+    assert found["gain_by_period"]["starts"] == [each[0] for each in np.array_split(days, 6)]
     assert (lab.out / "exports/verdict-forecast.svg").exists() and 'download="Forecast.svg"' in page
 
 
-@pytest.mark.parametrize(("distinct", "words"), [(2000, "Copies share a group"), (6, "not all kept in one group")])
-def test_the_page_says_what_became_of_copies(lab, source, few, distinct, words):
+@pytest.mark.parametrize(("distinct", "are_divided"), [(2000, False), (6, True)])
+def test_the_page_says_when_copies_lie_on_both_sides(lab, source, few, distinct, are_divided):
     rows = source.integers(50, size=(distinct, 4))[source.integers(distinct, size=200)]
-    found, page = ask(lab, pandas.DataFrame({"text": texts_of(rows), "label": source.integers(2, size=200)}))
-    assert found["held_out"]["copies"] == 200 - len(np.unique(rows, axis=0)) and words in page
+    _, page = ask(lab, pandas.DataFrame({"text": texts_of(rows), "label": source.integers(2, size=200)}))
+    assert ("copies on both sides" in page) == are_divided
+
+
+def test_the_readmes_example_names_its_two_positions_and_shows_a_row_from_each_side(lab):
+    outcome = lab.command("ask", ROOT / "examples/data/chases.csv", "task.label=chaser", "output_dir=out")
+    (found,) = lab.summary()["comparisons"]
+    assert sorted(stretch[:2] for stretch in found["where"]) == [[1, 1], [4, 4]]
+    pattern, rows = found["patterns"][0], found["pattern_rows"][0]
+    (animal,) = pattern["elements"]
+    assert f"'{animal}' at position 1" in outcome.out
+    sides = {(row["text"].split().index(animal), row["label"] == pattern["label"], row["has_pattern"]) for row in rows}
+    assert sides == {(1, True, True), (4, False, False)}
+    reading, sentence, *_ = outcome.out.split("\n\n")
+    assert len(reading.splitlines()) == 4 and sentence == found["sentence"]
+
+
+@pytest.mark.slow
+def test_a_shops_page_names_popularity(lab):
+    reading = ["task.sequence=reader", "task.input=book", "task.next=true"]
+    outcome = lab.command("ask", ROOT / "examples/data/purchases.csv", *reading, "output_dir=out")
+    assert "popularity" in (lab.out / "exports/verdict-ladder.svg").read_text()
+    assert len(outcome.out.split("\n\n")[0].splitlines()) == 4

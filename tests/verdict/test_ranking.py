@@ -16,8 +16,8 @@ from permlab.data.files.in_memory import dataset_in_memory
 from permlab.errors import SettingError
 from permlab.objective import ranks_of
 from permlab.scoring.metrics import HIT_RATE, NDCG
-from permlab.verdict import item_tables, ranking
-from permlab.verdict.rankers import RANKERS, Counts
+from permlab.verdict import item_tables
+from permlab.verdict.rankers import RANKERS, Counts, Histories
 
 PURCHASES = ROOT / "examples" / "data" / "purchases.csv"
 READING = {"sequence": "reader", "input": "book", "next": True}
@@ -48,7 +48,8 @@ def small_log(source):
 
 def test_sparse_ranks_are_those_of_a_full_sort(source):
     log = small_log(source)
-    counts, (histories, targets) = Counts.of(log, np.arange(300), source), ranking._histories(log, np.arange(300, 400))
+    counts, histories = Counts.of(log, np.arange(300), seed=0), Histories.of(log, np.arange(300, 400))
+    targets = log.codes[log.lasts[300:] + 1, 0]
     ranker = next(each for each in RANKERS if each.name == "decayed counts of ordered pairs")
     items, follows = log.codes[:, 0], np.zeros((30, 30))
     for row in items[:360].reshape(-1, 6):
@@ -58,12 +59,12 @@ def test_sparse_ranks_are_those_of_a_full_sort(source):
     for start, last, target in zip(log.starts[300:], log.lasts[300:], targets, strict=True):
         had = items[start : last + 1]
         decay = 0.6 ** np.arange(len(had))[::-1]
-        scores = 0.3 * counts.popularity + decay @ np.log1p(follows[had]) / decay.sum() ** 0.5 + counts.lots
+        scores = 0.3 * counts.popularity + decay @ np.log1p(follows[had]) / decay.sum() ** 0.5 + counts.tie_breakers
         scores[had] = -np.inf
         expected.append(1 + (scores > scores[target]).sum())
-    weights = np.array([0.3, 1.0])
-    assert counts.ranks(ranker, weights, histories, targets).tolist() == expected
-    best = counts.best(ranker, weights, histories, 5)
+    ranker = ranker._replace(weights=(0.3, 1.0))
+    assert counts.ranks(ranker, histories, targets).tolist() == expected
+    best = counts.best(ranker, histories, 5)
     assert (best == targets[:, None]).any(1).tolist() == [rank <= 5 for rank in expected]
 
 

@@ -3,9 +3,10 @@ import pytest
 from scipy import stats
 
 from permlab.scoring.intervals import PairedTest
-from permlab.scoring.metrics import ACCURACY, LOG_LOSS, MAE
-from permlab.verdict.comparison import Comparison
-from permlab.verdict.rule import Look, Side, first_to_show_a_gain, objection_to
+from permlab.scoring.metrics import ACCURACY, MAE
+from permlab.verdict.comparison import Comparison, Evidence, NoVerdictError, Scores, check_test_rows
+from permlab.verdict.decision import decide
+from permlab.verdict.summary import summarise
 
 
 def test_the_interval_agrees_with_students():
@@ -32,9 +33,18 @@ def test_with_no_gain_the_interval_seldom_excludes_zero(groups, seeds, uneven):
 
 
 def test_too_few_groups_give_no_verdict():
-    assert "5 independent groups" in objection_to(np.arange(50) % 5)
-    assert "so uneven" in objection_to(np.array([0] * 500 + [*range(1, 20)]))
-    assert objection_to(np.arange(60) % 6) is None
+    with pytest.raises(NoVerdictError, match="5 independent groups"):
+        check_test_rows(np.arange(50) % 5)
+    with pytest.raises(NoVerdictError, match="so uneven"):
+        check_test_rows(np.array([0] * 500 + [*range(1, 20)]))
+    check_test_rows(np.arange(60) % 6)
+
+
+def evidence_of(scorer, *sides):
+    """Each of `sides` is the blind and the aware scores of one comparison."""
+    rows = sides[0][0].test.shape[1]
+    comparisons = [Comparison(PairedTest(scorer, np.arange(rows)), {"blind": b, "aware": a}) for b, a in sides]
+    return Evidence(comparisons=comparisons, is_metric_named=False, examples=rows, chance=0.5)
 
 
 def right_in(share, rows):
@@ -45,32 +55,42 @@ def right_in(share, rows):
     ("rows", "aware", "shuffled", "verdict", "words"),
     [
         (400, 0.9, 0.5, "helps", "raises accuracy from 0.700 to 0.900"),
-        (400, 0.9, 0.9, "inconclusive", "does not clearly cost it"),
+        (400, 0.9, 0.9, "inconclusive", "not clearly through order"),
         (400, 0.5, 0.5, "no_gain", "under 3.0 points of accuracy"),
         (4000, 0.7, 0.7, "no_gain", "under 3.0 points of accuracy"),
         (40, 0.7, 0.7, "inconclusive", "examples would settle it"),
     ],
 )
 def test_verdicts_and_their_words(rows, aware, shuffled, verdict, words):
-    blind, sighted = Side("b", *[right_in(0.7, rows)] * 2), Side("a", right_in(aware, rows), right_in(shuffled, rows))
-    found = Comparison(
-        main=Look(PairedTest(ACCURACY, np.arange(rows)), blind, sighted), chance=0.5, examples=rows
-    ).to_json()
+    blind = Scores("b", *[right_in(0.7, rows)] * 2)
+    evidence = evidence_of(ACCURACY, (blind, Scores("a", right_in(aware, rows), right_in(shuffled, rows))))
+    found = summarise(evidence, decide(evidence))
     assert (found["verdict"], found["gain"]) == (verdict, pytest.approx(aware - 0.7)) and words in found["sentence"]
 
 
-def look_with(lead, is_blind=False):
-    """The aware side's log loss is lower by `lead` standard errors, and shuffling costs it much."""
-    losses = np.resize([3.0, 5.0], (1, 10_000))
-    blind, aware = Side("b", *[np.full_like(losses, 4 + lead / 100)] * 2), Side("a", losses, losses + 1, 0, is_blind)
-    return Look(PairedTest(LOG_LOSS, np.arange(10_000)), blind, aware)
+def sides_with(lead, is_blind=False):
+    """The aware side's error is lower by `lead` standard errors, and shuffling costs it much."""
+    errors = np.resize([3.0, 5.0], (1, 10_000))
+    return Scores("b", *[np.full_like(errors, 4 + lead / 100)] * 2), Scores("a", errors, errors + 1, 0, is_blind)
 
 
-def test_two_looks_share_one_chance_of_error():
+def helps(*sides):
+    return decide(evidence_of(MAE, *sides)).verdict == "helps"
+
+
+def test_two_metrics_share_one_chance_of_error():
     alone, shared = stats.norm.isf([0.025, 0.0125])
-    for looks, edge in (([], alone), ([look_with(0)], shared)):
-        assert [bool(first_to_show_a_gain([*looks, look_with(edge + off)])) for off in (-0.02, 0.02)] == [False, True]
+    for others, edge in (([], alone), ([sides_with(0)], shared)):
+        assert [helps(*others, sides_with(edge + off)) for off in (-0.02, 0.02)] == [False, True]
 
 
 def test_a_blind_winner_never_shows_that_order_helps():
-    assert [bool(first_to_show_a_gain([look_with(9, is_blind)])) for is_blind in (False, True)] == [True, False]
+    assert [helps(sides_with(9, is_blind)) for is_blind in (False, True)] == [True, False]
+
+
+def test_an_unclear_loss_does_not_rule_out_a_gain():
+    rows = np.arange(400)
+    blind, aware = (rows < 200)[None] * 1.0, ((rows >= 35) & (rows < 223))[None] * 1.0  # 35 lost, and 23 won
+    sides = Scores("b", blind, blind), Scores("a", aware, aware)
+    assert stats.ttest_rel(aware[0], blind[0]).confidence_interval().high < 0.03
+    assert decide(evidence_of(ACCURACY, sides)).verdict == "inconclusive"

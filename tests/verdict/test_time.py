@@ -19,7 +19,7 @@ def windows_of_noise(source, recordings, each):
 
 def test_windows_of_noise_are_not_learnt_by_heart(source, few):
     answers = [permlab.order_matters(*windows_of_noise(source, 30, 10), **few) for _ in range(5)]
-    assert all(len(set(each.comparison.main.trial.groups)) == 30 for each in answers)
+    assert all(each.summary["test_groups"] == 30 for each in answers)
     assert np.mean([each.aware_score for each in answers]) < 0.6 and "overlap" in " ".join(answers[0].notes)
 
 
@@ -59,8 +59,8 @@ def test_later_windows_of_a_drifting_walk_are_followed(source):
 def test_a_forecast_is_of_the_latest_rows_and_gives_the_next_value(source):
     series = 0.5 * np.arange(600) + np.tile([0, 10, -10], 200) + source.normal(0, 0.3, 600)
     answer = permlab.order_matters(series, window=9, progress=False)
-    assert answer.verdict == "helps" and "the latest 118 rows" in answer.sentence
-    assert f"{np.abs(np.diff(series))[-118:].mean():.3f}" in answer.sentence
+    assert answer.verdict == "helps" and "the latest 118 rows" in answer.notes[-1]
+    assert f"{np.abs(np.diff(series))[-118:].mean():.3f}" in str(answer)
     assert answer.predict(series) == pytest.approx([300], abs=1.5)
 
 
@@ -74,7 +74,7 @@ def test_timing_is_told_apart_from_order(source):
     log = pandas.DataFrame({"case": case, "time": times, "event": source.choice(list("abcd"), 1200), "y": is_slow})
     reading = {"sequence": "case", "input": "event", "label": "y", "progress": False}
     answer = permlab.order_matters(log, time="time", **reading)
-    assert answer.verdict != "helps" and answer.timing.interval[0] > 0.3 and "timing" in repr(answer)
+    assert answer.verdict != "helps" and answer.timing.interval[0] > 0.3 and "timing" in str(answer)
     even = permlab.order_matters(log.assign(time=np.arange(1200)), time="time", **reading)
     assert even.timing.gain == 0
 

@@ -4,6 +4,8 @@ Each subcommand is a module of this package with a function `run(options)`, whic
 chosen one is imported, so that help and mistakes answer at once.
 """
 
+import atexit
+import gc
 import io
 import os
 import shlex
@@ -12,7 +14,7 @@ import sys
 import threading
 from collections.abc import Sequence
 from importlib import import_module
-from types import FrameType
+from types import FrameType, ModuleType
 
 from permlab.cli.arguments import INSTEAD_OF_HYDRAS, parsers
 from permlab.errors import PermlabError, about_file
@@ -24,6 +26,17 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
     for stop in _STOPS:  # a second signal must not cut the clean-up short
         signal.signal(stop, signal.SIG_IGN)
     raise KeyboardInterrupt(number)
+
+
+def _import_without_collecting(name: str) -> ModuleType:
+    """Garbage collection would spend a sixth of a short command on looking through the libraries, also at the exit."""
+    gc.disable()
+    try:
+        return import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
+        atexit.register(gc.freeze)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -43,7 +56,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     stops = _STOPS if threading.current_thread() is threading.main_thread() else ()
     handlers = {number: signal.signal(number, _interrupt) for number in stops}
     try:
-        return import_module(f"permlab.cli.{command}").run(options) or 0
+        load = _import_without_collecting if arguments is None else import_module  # a caller's process is left alone
+        return load(f"permlab.cli.{command}").run(options) or 0
     except PermlabError as error:
         print(f"Error: {error}", file=sys.stderr)
         return 2

@@ -10,9 +10,11 @@ from permlab.report.answer_page import write_answer
 from permlab.report.terminal import short_path
 from permlab.runs.plugins import config_folder
 from permlab.scoring.metrics import scorer_named
-from permlab.sweep.overrides import name_and_value, quote
+from permlab.sweep.overrides import quote
 from permlab.sweep.planning import plan_sweep
 from permlab.sweep.quick_learners import ask_about_file, with_metric
+
+_FIRST_WORDS = ("Read ", "Input:", "Label:", "Held out:", "Warning:")
 
 
 def run(options: Namespace) -> int:
@@ -27,24 +29,28 @@ def run(options: Namespace) -> int:
     metric_words = _setting(settings, "metric")
     metric = scorer_named(metric_words[-1].partition("=")[2]).name if metric_words else None
     path = files[0] if len(files) == 1 else f"[{','.join(map(quote, files))}]"
-    margin_words = _setting(settings, "margin")
-    margin = name_and_value(margin_words[-1])[1] if margin_words else None
-    overrides = [f"task.path={path}", *(word for word in settings if word not in metric_words + margin_words)]
+    overrides = [f"task.path={path}", *(word for word in settings if word not in metric_words)]
 
     if options.deep:
-        if margin_words:
-            raise SettingError("A sweep's verdict has the default margin: drop margin= or --deep.")
         if metric:
             overrides = with_metric(overrides, metric)
         sweep = plan_sweep(["experiment=order_matters", *overrides], config_dir, command=options.command_line)
         return train_and_report(sweep)
 
-    answer, folder = ask_about_file(overrides, metric, margin, config_dir)
-    print(*answer.notes, "", answer, sep="\n")
+    answer, folder = ask_about_file(overrides, metric, config_dir)
+    print(_in_paragraphs(answer.notes), answer, sep="\n\n")
     names = ", ".join(Path(file).name for file in files)
     page = write_answer(answer, names, options.command_line, folder)
     print(f"Report: {short_path(page)}")
     return 0
+
+
+def _in_paragraphs(notes: list[str]) -> str:
+    """A line each for the file, the input, the label and the split, with the notes that belong to it."""
+    text = ""
+    for note in notes:
+        text += ("\n" if note.startswith(_FIRST_WORDS) else " ") + note
+    return text.strip()
 
 
 def _setting(words: list[str], name: str) -> list[str]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from permlab.cli.options import best_run, given, trust_of
@@ -159,7 +160,7 @@ def _csv_rows(
     """The header, and a line for each example or element. The two of a pair follow each other."""
     rows, keys = found.rows, _id_columns(found)
     ranks = range(1, 1 + TOP) if is_ranking else []
-    forecast_times = [rows.moments] if len(rows.moments) else []
+    forecast_times = [pd.Index(rows.moments.tolist()).astype(str)] if len(rows.moments) else []
     time_heading = " ".join(map(_heading, found.schema.roles.time))
     yield [
         *keys,

@@ -116,6 +116,14 @@ class Rows:
         """Each row in the order of its elements' keys. The first key counts most, and times keep their places."""
         return replace(self.with_elements(np.lexsort((*keys[::-1], self.owner)), self.lengths), times=self.times)
 
+    def sorted_values(self, values: np.ndarray) -> np.ndarray:
+        """`values`, which have a line for each element, with each column in ascending order within each row."""
+        ascending = np.empty_like(values)
+        for length in np.unique(self.lengths):
+            elements = self.starts[self.lengths == length, None] + np.arange(length)
+            ascending[elements] = np.sort(values[elements], axis=1)
+        return ascending
+
     def shuffled(self, source: np.random.Generator, first: int = 0) -> Rows:
         """The rows from `first` on, each in a random order."""
         return self.sorted_by(np.where(self.owner < first, self.place, source.random(len(self.owner))))

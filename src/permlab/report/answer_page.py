@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def write_answer(answer: "Answer", title: str, command: str, folder: ReportFolder) -> Path:
     """Write summary.json, report.html and its figures, and return the page's path."""
-    compared = [answer.comparison.to_json() | answer.details()] if answer.comparison else []
+    compared = [answer.summary] if answer.verdict else []
     summary = {
         "format": FORMAT,
         "verdict": answer.verdict,
@@ -26,7 +26,7 @@ def write_answer(answer: "Answer", title: str, command: str, folder: ReportFolde
         "commands": [command],
     }
     files = PageFiles(folder)
-    verdicts = [(each, verdict_pictures(each, title)) for each in compared]
+    verdicts = [(each, verdict_pictures(each)) for each in compared]
     for _, pictures in verdicts:
         files.add_pictures(pictures.values(), "verdict")
     warnings = files.write()

@@ -41,15 +41,16 @@ def bar_chart(bars: list[Bar], x_label: str, chance: float | None = None) -> Axe
 def loss_by_place(losses: Sequence[Sequence[float]], where: Sequence[Sequence[float]], unit: str, on: str) -> Picture:
     """`losses` and `where` are as in verdict/stretches.py."""
     first, last, loss, low, high = np.array(losses).T
-    axes = new_axes("place in the row, from 0", f"cost, in {unit}")
+    axes = new_axes("position in the row, from 0", f"cost, in {unit}")
     for start, end, _ in where:
         axes.axvspan(start - 0.5, end + 0.5, color="#ffe9b8", linewidth=0)
     axes.errorbar((first + last) / 2, loss, [loss - low, high - loss], fmt=".-", color=AWARE, elinewidth=0.6)
     axes.axhline(0, color="#888888", linewidth=0.8)
     axes.set_xlim(-0.5, last[-1] + 0.5)
     width = int(last[0] - first[0]) + 1
-    caption = f"Each point is what it costs to shuffle only the {width} places around it, with its interval. "
+    reordering = f"shuffle only the {width} positions around it" if width > 1 else "swap that element with another"
+    caption = f"Each point is what it costs to {reordering}, with its interval. "
     if where:
-        caption += "Shaded are the costliest stretches whose cost is clear. "
-    caption += "Places that under 1% of the rows have are left out."
-    return Picture("Loss by place", caption, [drawing_of(axes, f"Cost of shuffling a stretch{on}")])
+        caption += "Shaded are the costliest positions whose cost is clear. "
+    caption += "Positions that under 1% of the rows have are left out."
+    return Picture("Loss by place", caption, [drawing_of(axes, f"Cost of reordering{on}")])

@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from permlab import __version__
 from permlab.report.table import Bold
 from permlab.runs.writing import as_bytes
+from permlab.verdict.memo import tables_of, where_in_words
 
 
 def _with_code(text: str) -> str:
@@ -27,6 +28,7 @@ def render(template: str, **values: Any) -> str:
     )
     environment.filters["with_code"] = _with_code
     environment.filters["base64"] = lambda data: base64.b64encode(as_bytes(data)).decode()
+    environment.globals |= {"tables_of": tables_of, "where_in_words": where_in_words}
     environment.tests["bold"] = lambda text: isinstance(text, Bold)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.get_template(template).render(version=__version__, **values)

@@ -1,6 +1,7 @@
 """A report on some runs: its summary, its files and what it prints. `permlab report` and each sweep end in one."""
 
 import math
+from collections import defaultdict
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -19,12 +20,12 @@ from permlab.report.results_csv import results_csv, run_rows
 from permlab.report.scores import ORDINARY, TestSet
 from permlab.report.setups import Setup, varying
 from permlab.report.sweep_tables import differences_table, full_table, tuning_table
-from permlab.report.sweep_verdict import comparisons
 from permlab.report.terminal import print_table, short_path
 from permlab.runs.integrity import FORMAT
 from permlab.runs.plan import shown
 from permlab.runs.writing import TABLE, ReportFolder, make_writable
-from permlab.verdict.findings_in_words import lines_about
+from permlab.verdict.memo import memo
+from permlab.verdict.trained_runs import verdict_on
 
 _ONE_SEED = "With one seed, nothing is ranked. To compare setups, add seed=0,1,2."
 
@@ -66,7 +67,7 @@ class Report:
 
     def _summary(self) -> dict[str, Any]:
         results = self._results
-        compared, without_verdict = comparisons({each.title: each.candidates for each in results.test_sets})
+        compared, without_verdict = self._verdicts()
         own = self._of_latest_sweep(compared)
         headline = own[0] if len(own) == 1 else None
         names = varying(results.candidates)
@@ -79,7 +80,7 @@ class Report:
         return {
             "format": FORMAT,
             "verdict": headline and headline["verdict"],
-            "sentence": headline and _in_words(headline),
+            "sentence": headline and " ".join([headline["sentence"], *headline["caveats"]]),
             "examples": headline and headline.get("examples"),
             "cells": [_cell(each, setup, names) for each in results.test_sets for setup in each.candidates],
             "failed": [{"run": run.folder.name, "error": run.result.error} for run in results.failed],
@@ -92,6 +93,22 @@ class Report:
             "findings": list(map(self._findings_on, results.test_sets)),
             "warnings": list(dict.fromkeys([*cautions_about(results), *without_verdict])),
         }
+
+    def _verdicts(self) -> tuple[list[dict[str, Any]], list[str]]:
+        """The summary of a verdict for each set of test rows that has one, and why others have none."""
+        by_test_rows: dict[str, dict[Setup, str]] = defaultdict(dict)
+        for test_set in self._results.test_sets:
+            for setup in test_set.candidates:
+                by_test_rows[setup.runs[0].result.panel][setup] = test_set.title
+        latest = self._results.latest
+        summaries, warnings = [], []
+        for titles in by_test_rows.values():
+            names = varying(list(titles)) or ["model", "pe"]
+            summary, own = verdict_on({setup: setup.label(names) for setup in titles}, latest and latest.margin)
+            warnings += own
+            if summary:
+                summaries.append(summary | {"task": next(iter(titles.values()))})
+        return summaries, warnings
 
     def _of_latest_sweep(self, compared: list[dict[str, Any]]) -> list[dict[str, Any]]:
         """A folder may hold several comparisons, as of two files. The verdict is that of the latest sweep."""
@@ -147,9 +164,7 @@ class Report:
             console.print(line, style="yellow")
         for comparison in self._of_latest_sweep(summary["comparisons"]) if after_sweep else summary["comparisons"]:
             where = f"On {comparison['task']}: " if len(comparers) > 1 else ""
-            console.print(where + _in_words(comparison), style="bold")
-            for line in lines_about(comparison):
-                console.print(line)
+            console.print(where + memo(comparison))
         if after_sweep and len(own.records) == 1 and comparers:
             if reading := own.records[0].symmetry.reading:
                 console.print(reading)
@@ -173,10 +188,6 @@ def _has_one_seed(results: Results) -> bool:
     """Return True if there are setups to compare, and none has a second seed."""
     compared = [setup for test_set in results.test_sets if len(test_set.setups) > 1 for setup in test_set.setups]
     return {len(setup.runs) for setup in compared} == {1}
-
-
-def _in_words(comparison: dict[str, Any]) -> str:
-    return " ".join([comparison["sentence"], *comparison["caveats"]])
 
 
 def _without_nan(value: Any) -> Any:

@@ -33,7 +33,7 @@ def page_contents(
     """The values of the template. Its figures and tables are added to `files`."""
     verdicts = []
     for comparison in summary["comparisons"]:
-        pictures = verdict_pictures(comparison, comparison["task"])
+        pictures = verdict_pictures(comparison)
         files.add_pictures(pictures.values(), comparison["task"], "verdict")
         verdicts.append((comparison, pictures))
 

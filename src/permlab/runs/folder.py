@@ -320,6 +320,7 @@ class Manifest(NamedTuple):
     data: dict[str, str]  # what it called its data files, by their digests
     tune: list[str] | None  # None for the default
     reciprocal_rank: bool  # whether its report shows that
+    margin: float | None  # of its verdict, or None for the default
 
     def write(self, output_dir: Path) -> None:
         write_file(output_dir / ".sweeps" / "latest.json", as_json(with_checksum(self._asdict())))
@@ -330,5 +331,6 @@ class Manifest(NamedTuple):
             stored = read_record(output_dir / ".sweeps" / "latest.json")
             folders = list(map(str, stored["folders"]))
             data = dict(stored.get("data", {}))
-            return cls(str(stored["command"]), folders, data, stored.get("tune"), bool(stored.get("reciprocal_rank")))
+            for_the_report = stored.get("tune"), bool(stored.get("reciprocal_rank")), stored.get("margin")
+            return cls(str(stored["command"]), folders, data, *for_the_report)
         return None

@@ -15,7 +15,7 @@ from permlab.sweep.composer import BASE, without_limits
 _ALWAYS_BUILT = ("task", "model", "learner", "optimizer", "scheduler")
 _MOST_PARAMETERS = 500_000_000
 _MOST_BATCH_ELEMENTS = 2**22
-_REQUIRED = [name for name in flatten(without_limits(BASE)) if name not in ("defaults", "output_dir", "tune")]
+_REQUIRED = [name for name in flatten(without_limits(BASE)) if name not in ("defaults", "output_dir", "tune", "margin")]
 _SEVERAL_DEVICES = (
     "a run cannot use several devices. Give each run one device: "
     "trainer.devices=[0,1] spreads a sweep's runs over those GPUs, as does one sweep per GPU"

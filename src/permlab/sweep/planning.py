@@ -24,8 +24,9 @@ from permlab.runs.plugins import code_folders
 from permlab.sweep.checks import check_config, check_trainer_argument, declared_for_testing
 from permlab.sweep.composer import Composer, composing, without_limits
 from permlab.sweep.overrides import TASK_PATHS, Grid, expand, with_data
+from permlab.verdict.decision import MARGINS
 
-_FOR_THE_REPORT = ("tune", "reciprocal_rank")  # they are the sweep's, and no run's
+_FOR_THE_REPORT = ("tune", "reciprocal_rank", "margin")  # they are the sweep's, and no run's
 _SECTIONS = (
     *GROUPS,
     "seed",
@@ -53,6 +54,7 @@ class Sweep:
     config_dir: Path | None
     tune: list[str] | None
     reciprocal_rank: bool
+    margin: float | None  # of its verdict
 
     @property
     def is_debug(self) -> bool:
@@ -92,7 +94,10 @@ def plan_sweep(
         hydra = OmegaConf.masked_copy(grid.master, "hydra")
         tune = checked_tune(planner.for_the_report["tune"], [plan.settings for plan in plans])
         reciprocal_rank = bool(planner.for_the_report["reciprocal_rank"])
-        return Sweep(plans, planner.output_dir(grid), hydra, [*planner.notes], config_dir, tune, reciprocal_rank)
+        margin = planner.for_the_report["margin"]
+        MARGINS.check("margin", margin)
+        output_dir = planner.output_dir(grid)
+        return Sweep(plans, output_dir, hydra, [*planner.notes], config_dir, tune, reciprocal_rank, margin)
 
 
 class _Cell(NamedTuple):

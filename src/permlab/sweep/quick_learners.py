@@ -1,9 +1,7 @@
 """The panel of quick learners on a file, as a command's settings describe it: alone, or beside a sweep's runs."""
 
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from rich.console import Console
@@ -23,6 +21,7 @@ from permlab.targets import build
 from permlab.verdict.answer import Answer
 from permlab.verdict.asking import LESS_MEMORY, ask
 from permlab.verdict.panel import has_learner_files
+from permlab.verdict.selection import Question
 from permlab.verdict.stored_panel import StoredPanel
 
 _OTHER_SPLIT = (
@@ -32,12 +31,10 @@ _OTHER_SPLIT = (
 
 
 @too_little_memory(LESS_MEMORY)
-def ask_about_file(
-    overrides: list[str], metric: str | None, margin: Any, config_dir: Path | None
-) -> tuple[Answer, ReportFolder]:
+def ask_about_file(overrides: list[str], metric: str | None, config_dir: Path | None) -> tuple[Answer, ReportFolder]:
     """The answer, and the folder that is to hold its report, which is made before the work starts."""
     for name in (line.lstrip("+").partition("=")[0] for line in overrides):
-        if not name.startswith("task.") and name not in ("output_dir", "seed", "data.seed"):
+        if not name.startswith("task.") and name not in ("output_dir", "seed", "data.seed", "margin"):
             raise SettingError(
                 f"{name} has no effect on the quick learners: set task.*, metric, margin, seed or output_dir, or add "
                 "--deep."
@@ -60,7 +57,8 @@ def ask_about_file(
     has_own_shares = (
         any(line.lstrip("+").startswith("task.split=[") for line in overrides) or task.shares != USUAL_SHARES
     )
-    return ask(dataset, task.shares if has_own_shares else None, seed, metric, config_dir, margin=margin), folder
+    question = Question(seed, metric, sweep.margin, config_dir, shares=task.shares if has_own_shares else None)
+    return ask(dataset, question), folder
 
 
 def with_metric(overrides: list[str], metric: str) -> list[str]:
@@ -92,34 +90,15 @@ def store_panel(plan: Plan, run: StoredRun, config_dir: Path | None, console: Co
     if not positions.keys() >= set(run_lines):
         StoredPanel({}, {"objection": _OTHER_SPLIT}).write(path)
         return
-    run_row_order = [positions[line] for line in run_lines]
-    answer = ask(
-        dataset, task.shares, seed, plan.verdict_metric, config_dir, progress=not console.quiet, beside_runs=True
-    )
-    if not (comparison := answer.comparison):
-        StoredPanel({}, {"objection": answer.sentence}).write(path)
+    question = Question(seed, plan.verdict_metric, None, config_dir, shares=task.shares, is_beside_runs=True)
+    answer = ask(dataset, question, progress=not console.quiet)
+    details = answer.findings | {"has_own_learners": has_own_learners}
+    if not answer.evidence:
+        StoredPanel({}, details | {"objection": answer.sentence}).write(path)
         return
-    details = answer.details() | {"examples": answer.examples, "remarks": comparison.remarks}
-    details["has_own_learners"] = has_own_learners
     if answer.verdict != "helps":  # a Transformer may yet show a gain, for which nothing was searched
-        details |= {"where": None, "patterns": None, "enough": None}
-    if (balanced := comparison.balanced) and balanced.trial.weights is not None:
-        details["weights"] = balanced.trial.weights[run_row_order].tolist()
-    looks = {
-        "": comparison.main,
-        "bits_": comparison.information,
-        "rmse_": comparison.of_the_mean,
-        "balanced_": balanced,
-    }
-    details["only_tells_the_date"] = comparison.only_tells_the_date
-    details["last_value_is_enough"] = comparison.last_value_is_enough
-    reordered = {
-        prefix + name: replace(side, scores=side.scores[:, run_row_order], shuffled=side.shuffled[:, run_row_order])
-        for prefix, look in looks.items()
-        for name in ("blind", "aware", "rival")
-        if (side := getattr(look, name, None))
-    }
-    StoredPanel(reordered, details).write(path)
+        details |= {"where": None, "patterns": None}
+    StoredPanel.of(answer.evidence, details, [positions[line] for line in run_lines]).write(path)
 
 
 def _task_of(plan: Plan) -> FileTask | None:

@@ -87,7 +87,7 @@ def run_sweep(
     runs = list(zip(sweep.plans, folders_for(output_dir, sweep.plans, stored), strict=True))
     names = {digest: path for plan in sweep.plans for path, digest in plan.fingerprint.data.items()}
     folders = [folder.path.name for _, folder in runs]
-    manifest = Manifest(sweep.plans[0].command, folders, names, sweep.tune, sweep.reciprocal_rank)
+    manifest = Manifest(sweep.plans[0].command, folders, names, sweep.tune, sweep.reciprocal_rank, sweep.margin)
     manifest.write(output_dir)
     for note in sweep.notes:
         console.print(note)

@@ -47,7 +47,7 @@ from permlab.training.module import Learner
 from permlab.training.tensorboard import Board
 from permlab.training.trainer_settings import TrainerSettings
 from permlab.training.users_datamodule import DataModuleTask
-from permlab.usual_order import habitual_ranks
+from permlab.usual_order import usual_ranks
 
 _COORDINATE_SOURCES = {"time": "Use task=file with task.time.", "coupled": "Use task=addition, copy or reverse."}
 _BATCHES_FOR_THE_USUAL_ORDER = 500
@@ -243,7 +243,7 @@ def _learn_usual_order(twin: Twin, splits: Splits) -> None:
     lengths = torch.cat([batch.valid.sum(1) for batch in batches]).numpy()
     elements = torch.cat([batch.inputs[batch.valid] for batch in batches]).reshape(lengths.sum(), -1).numpy()
     for ranks, codes in zip(twin.ranks, elements.T[: len(twin.ranks)].astype(int), strict=True):
-        ranks.copy_(torch.from_numpy(habitual_ranks(codes, lengths, len(ranks))))
+        ranks.copy_(torch.from_numpy(usual_ranks(codes, lengths, len(ranks))))
     words = ((splits.encoding or {}).get("vocabulary") or [[]])[0]
     twin.separator.fill_(words.index(SEPARATOR) + 1 if SEPARATOR in words else -1)
 

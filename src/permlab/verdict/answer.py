@@ -1,35 +1,44 @@
 """What `permlab.order_matters` returns."""
 
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
 
 import pandas as pd
+from sklearn.base import clone
 
-from permlab.errors import PermlabError
-from permlab.limits import Limit
-from permlab.scoring.metrics import CHOOSABLE, LOG_LOSS, Scorer
-from permlab.verdict.choosing import Place
-from permlab.verdict.comparison import Comparison
-from permlab.verdict.findings_in_words import lines_about
+from permlab.data.files.dataset import Dataset
+from permlab.errors import PermlabError, SettingError
+from permlab.verdict.comparison import AWARE, BLIND, Evidence
+from permlab.verdict.memo import memo
 from permlab.verdict.patterns import Pattern
 from permlab.verdict.stretches import Stretch
 from permlab.verdict.timing import Timing
-from permlab.verdict.views import SidesByView, simplest_view, table_of_views
 
-_RUNGS = ("no input", "the bag of elements", "with the first and last", "with neighbouring pairs", "everything")
+_AS_IN_SUMMARY = (
+    "sentence examples verdict enough margin rows_needed gain interval bits bits_interval ladder bits_ladder"
+)
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Answer:
-    """Whether order matters. If the rows allow no verdict, it and the numbers are None, and `sentence` says why."""
+    """Whether order matters. If the rows allow no verdict, it and the numbers are None, and `sentence` says why.
+
+    Example:
+        >>> answer = permlab.order_matters(texts, labels)
+        >>> print(answer)  # a sentence, a table and the cautions that apply
+        >>> answer.estimator.predict(new_texts)
+    """
 
     sentence: str
     examples: int
     notes: list[str]  # what was read, and how it was split
     verdict: str | None = None  # "helps", "no_gain" or "inconclusive"
     enough: str | None = None  # the simplest view of a row that will do: "bag", "ends", "neighbours" or "everything"
-    views: list[dict[str, Any]] = field(default_factory=list)  # the lines of `to_pandas`
-    metric: str | None = None  # of the gain, its interval, the scores and the ladder
+    cautions: list[str] = field(default_factory=list)
+    metric: str | None = None  # of the margin, the gain, its interval, the scores and the ladder
+    margin: float | None = None
+    rows_needed: int | None = None  # about how many examples would settle an inconclusive verdict
     gain: float | None = None
     interval: tuple[float, float] | None = None
     blind_score: float | None = None
@@ -41,32 +50,35 @@ class Answer:
     timing: Timing | None = None  # where rows have times
     hit_rates: dict[str, float] | None = None  # where items are ranked: of the "blind" and the "aware" side
     ladder: dict[str, float] = field(default_factory=dict)  # the best score as more and more of a row is seen
-    bits_ladder: dict[str, float] = field(default_factory=dict)  # for classes: the log loss on those rungs
-    evidence: dict[str, Any] = field(default_factory=dict)  # what the page shows, as in summary.json
-    comparison: Comparison | None = None
-    learner: Any = field(default=None, compare=False)
+    bits_ladder: dict[str, float] = field(default_factory=dict)  # for classes: the same for the log loss
+    summary: dict[str, Any] = field(default_factory=dict)  # all of this, as summary.json has it
+    # For permlab's own use.
+    evidence: Evidence | None = None
+    findings: dict[str, Any] = field(default_factory=dict)
+    winner: Any = None  # `estimator` before its fit
+    dataset: Dataset | None = None
+
+    @classmethod
+    def of(cls, summary: dict[str, Any], **others: Any) -> Self:
+        return cls(
+            **{name: summary[name] for name in _AS_IN_SUMMARY.split()},
+            **others,
+            summary=summary,
+            cautions=summary["caveats"],
+            metric=summary["metric"].removeprefix("test/"),
+            blind_score=summary[BLIND]["score"],
+            aware_score=summary[AWARE]["score"],
+            where=summary["where"] or [],
+            patterns=[Pattern(**each) for each in summary["patterns"] or []],
+            timing=Timing(**summary["timing"]) if "timing" in summary else None,
+            hit_rates=summary.get("hit_rates"),
+        )
 
     def __repr__(self) -> str:
-        if not self.comparison:
-            return self.sentence
-        found = self.comparison.to_json() | self.details()
-        in_bits = found["shown_by"] == LOG_LOSS.name
-        ladder = (f"  {rung:<26}{score:.3f}" for rung, score in found["bits_ladder" if in_bits else "ladder"].items())
-        return "\n".join([self.sentence, *["Log loss, in bits a row:"] * in_bits, *ladder, *lines_about(found)])
+        return f"Answer({self.sentence!r})"
 
-    def details(self) -> dict[str, Any]:
-        patterns = [asdict(each) | {"elements": list(each.elements)} for each in self.patterns]
-        ladders = {"ladder": self.ladder, "bits_ladder": self.bits_ladder}
-        found = {
-            **ladders,
-            "enough": self.enough,
-            "views": self.views,
-            "where": list(map(list, self.where)),
-            "patterns": patterns,
-            **self.evidence,
-        }
-        ranked = {"hit_rates": self.hit_rates, "where": None, "patterns": None} if self.hit_rates else {}
-        return found | ranked | {"timing": self.timing and self.timing.to_json(CHOOSABLE[self.metric or ""])}
+    def __str__(self) -> str:
+        return memo(self.summary) if self.verdict else self.sentence
 
     def to_pandas(self) -> pd.DataFrame:
         """A line for each baseline and view of a row, from the simplest on.
@@ -78,54 +90,34 @@ class Answer:
         Example:
             >>> answer.to_pandas().set_index("view").loc["ends", "gain"]
         """
-        return pd.DataFrame(self.views, columns=["view", "learner", "score", "gain", "low", "high"])
+        lines = self.summary["views"][self.metric]["lines"] if self.verdict else []
+        return pd.DataFrame(lines, columns=["view", "learner", "score", "gain", "low", "high"])
+
+    @cached_property
+    def estimator(self) -> Any:
+        """The winner as a scikit-learn estimator of raw rows. It is fitted on all labelled rows when first used."""
+        if self.winner is None:
+            raise PermlabError(f"No learner was chosen. {self.sentence}")
+        return clone(self.winner).fit_dataset(self.dataset)
 
     @property
     def classes(self) -> list[Any]:
         """As the user wrote them, in the order of `predict_proba`'s columns."""
-        return self._learner("predict").dataset.labels
+        return self.dataset.labels if self.dataset else []
 
     def predict(self, X: Any) -> Any:
-        """The best learner's answers for rows of the kind that it was asked about. Each call trains it on all rows."""
-        return self._learner("predict").predict(X)
+        """The winner's answers for rows of the kind that it was asked about."""
+        return self.estimator.predict(X)
 
     def predict_proba(self, X: Any) -> Any:
-        """Its calibrated chance of each of `classes`."""
-        return self._learner("predict_proba").predict_proba(X)
+        """Its calibrated probability of each of `classes`."""
+        return self._method("predict_proba", "A numeric target and a ranking have no probabilities: use predict.")(X)
 
     def rank(self, X: Any, count: int = 10) -> Any:
         """Where items are ranked: the best `count` for each row, the best first."""
-        Limit(whole=(1, 10**6)).check("count", count)
-        return self._learner("rank").rank(X, count)
+        return self._method("rank", "Items are ranked only with metric=ndcg: use predict or predict_proba.")(X, count)
 
-    def _learner(self, method: str) -> Any:
-        if self.learner is None:
-            raise PermlabError(f"No learner was chosen. {self.sentence}")
-        if not hasattr(self.learner, method):
-            raise PermlabError("With metric=ndcg there is `rank` and no `predict_proba`, and otherwise the reverse.")
-        return self.learner
-
-
-def ladder_by(scorer: Scorer) -> dict[str, Place]:
-    return {name: Place(scorer, 0, rung) for rung, name in enumerate(_RUNGS)}
-
-
-def answer_by(comparison: Comparison, sides_by_look: list[SidesByView]) -> Answer:
-    """With all that the comparison holds. For each metric that decides, `sides_by_look` has the views' winners."""
-    main, bits = comparison.main, comparison.information and comparison.information.gain()
-    return Answer(
-        sentence=" ".join([comparison.sentence, *comparison.caveats]),
-        examples=comparison.examples,
-        notes=[],
-        verdict=comparison.judgement.verdict,
-        enough=simplest_view(comparison, sides_by_look),
-        views=table_of_views(main, sides_by_look[0]),
-        metric=main.trial.scorer.name,
-        gain=main.gain().mean,
-        interval=main.gain()[1:],
-        blind_score=main.scores[0],
-        aware_score=main.scores[1],
-        bits=bits.mean if bits else None,
-        bits_interval=bits[1:] if bits else None,
-        comparison=comparison,
-    )
+    def _method(self, name: str, refusal: str) -> Any:
+        if not hasattr(self.estimator, name):
+            raise SettingError(refusal)
+        return getattr(self.estimator, name)

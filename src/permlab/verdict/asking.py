@@ -1,32 +1,30 @@
-"""`permlab.order_matters`."""
+"""`permlab.order_matters`, and the path from a dataset to its answer."""
 
 import os
 import shlex
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
-from numbers import Real
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from permlab.data.files.dataset import Dataset
 from permlab.data.files.in_memory import dataset_in_memory
 from permlab.data.files.settings import USUAL_SHARES
-from permlab.data.splits.holdouts import holdout_of
+from permlab.data.splits.holdouts import Holdout, holdout_of
 from permlab.errors import SettingError, too_little_memory
 from permlab.limits import Limit
 from permlab.phrases import ONLY_A_SWEEP
 from permlab.progress import progress_bar
 from permlab.runs.plugins import code_folders, config_folder, importing_from
-from permlab.scoring.metrics import NDCG, Scorer, scorer_for, scorer_named
+from permlab.scoring.metrics import LOG_LOSS, NDCG, RMSE, Scorer, scorer_for, scorer_named
 from permlab.verdict.answer import Answer
-from permlab.verdict.evidence import held_out
+from permlab.verdict.comparison import AWARE, NoVerdictError
+from permlab.verdict.decision import MARGINS, decide
 from permlab.verdict.panel import has_learner_files
-from permlab.verdict.panel_verdict import Question, panel_answer
-from permlab.verdict.ranking import is_beyond_accuracy, objection_to_ranking, ranking_answer
+from permlab.verdict.quick_learners import QuickLearners
+from permlab.verdict.ranking import Rankers, is_beyond_accuracy, objection_to_ranking
+from permlab.verdict.selection import Learners, Question, cross_validate
+from permlab.verdict.summary import summarise
+from permlab.verdict.timing import timing_of
 
 LESS_MEMORY = "Ask about a sample of the rows, keep the end of each with task.recent, or free some memory."
 
@@ -45,79 +43,101 @@ def order_matters(
     progress: bool = True,
     **reading: Any,
 ) -> Answer:
-    """Does the order of a row's elements tell something about its label that their bag does not?
+    """Find out whether the order of a row's elements tells something about its label that their bag does not.
 
-    `X` and `y` are as for `permlab.train`. Rows that share a value of `groups` stay together. `test` is (X, y); without
-    it every row is tested once. A `metric` such as "auroc" alone decides; without one, accuracy and information both
-    count, or else the MAE and the RMSE. `margin` is the smallest gain in the metric that matters: the verdict is
-    "no_gain" only if one that large is ruled out.
-    `learners` are further scikit-learn estimators, as a list or by name. `reading` are `task.*`
-    settings without the prefix, such as `tokens`, or `label`, `sequence` and `time` for a DataFrame.
+    Args:
+        X: Texts, lists, an array, a series or a DataFrame, as for `permlab.train`.
+        y: A class or a number for each row, unless `reading` says what the label is.
+        groups: A value for each row. Rows that share one stay on one side of every split.
+        test: Test rows, as `(X, y)`. Without them, every row is tested once.
+        seed: For the splits and the learners.
+        metric: One metric that decides alone, such as "auroc". By default accuracy and the log loss both count, or
+            for a numeric target the MAE and the RMSE.
+        margin: The smallest gain in the metric that matters. The verdict is "no_gain" only if it is ruled out.
+        learners: Further scikit-learn estimators or `Entrant`s, as a list or by name.
+        config_dir: A folder whose `panel/` adds or replaces quick learners.
+        progress: Whether to show a progress bar.
+        **reading: `task.*` settings without the prefix, such as `label`, `sequence` and `time` for a DataFrame.
+
+    Returns:
+        An `Answer`. Print it to read it.
+
+    Example:
+        >>> answer = permlab.order_matters(events, sequence="case", time="time", input="event", label="late")
+        >>> answer.verdict, answer.enough
+        ('helps', 'neighbours')
     """
-    Limit(whole=(0, 2**32 - 1)).check("seed", int(seed) if isinstance(seed, np.integer) else seed)
+    Limit(whole=(0, 2**32 - 1)).check("seed", seed)
+    MARGINS.check("margin", margin)
     with too_little_memory(LESS_MEMORY):
         dataset = dataset_in_memory((X, y), test, groups, reading, int(seed))
         dataset.account.warn(stacklevel=3)
-        return ask(dataset, None, int(seed), metric, config_folder(config_dir), learners, progress, margin=margin)
+        question = Question(int(seed), metric, margin, config_folder(config_dir), learners, reading=reading)
+        return ask(dataset, question, progress)
 
 
-def ask(
-    dataset: Dataset,
-    shares: Sequence[float] | None,
-    seed: int,
-    metric: str | None = None,
-    config_dir: Path | None = None,
-    learners: Any = None,
-    progress: bool = True,
-    beside_runs: bool = False,
-    margin: float | None = None,
-) -> Answer:
-    """With `shares`, the test rows are those of training. `beside_runs` tests them all, and in training's metric."""
-    rows, source = dataset.rows, dataset.rows.lines.source
-    if margin is not None and (isinstance(margin, bool) or not isinstance(margin, Real) or not 0 < margin < np.inf):
-        raise SettingError(f"margin={margin} is not allowed: give the smallest gain that matters, such as 0.03.")
-    if rows.per_element:
-        raise SettingError(ONLY_A_SWEEP.replace("FILE", shlex.quote(source) if Path(source).is_file() else "FILE"))
-    has_own_learners = learners is not None or has_learner_files(config_dir)
-    may_rank = not (metric or beside_runs or has_own_learners)
-    must_rank = dataset.has_many_items or (may_rank and is_beyond_accuracy(dataset))
-    scorer = _scorer(dataset, metric, must_rank, has_own_learners)
-    if dataset.schema.settings.positive is not None and not beside_runs:
-        raise SettingError("task.positive has no effect on a verdict, whose metrics weigh the classes alike: drop it.")
-    holdout = holdout_of(dataset, ranks=must_rank or (scorer == NDCG and not beside_runs))
-    split, notes = holdout.test_split(shares, seed), list(dataset.account.notes)
+def ask(dataset: Dataset, question: Question, progress: bool = True) -> Answer:
+    """Split the rows, select the best candidate for each role, and decide."""
+    scorers = _scorers(dataset, question)
+    must_rank = dataset.has_many_items or (scorers == [NDCG] and not question.is_beside_runs)
+    holdout = holdout_of(dataset, ranks=must_rank)
+    bar = progress_bar("Comparing learners", 1, sys.stderr if progress else None, bar_format="{l_bar}{bar}| {elapsed}")
+    with bar, importing_from(code_folders(question.config_dir)):
+        try:
+            learners = _learners(dataset, holdout, scorers[0], question)
+            selection = cross_validate(learners, scorers, lambda share: bar.update(share - bar.n))
+            evidence = learners.evidence(selection)
+            decision = decide(evidence, question.margin)
+            findings = learners.findings(selection, decision)
+        except NoVerdictError as reason:
+            return Answer(sentence=str(reason), examples=len(dataset.rows), notes=dataset.account.notes)
+    if dataset.rows.times is not None:
+        findings["timing"] = timing_of(selection.comparisons)
+    winner = selection.usual_winner((decision.shown_by or selection.comparisons[0]).scorer, AWARE)
+    return Answer.of(
+        summarise(evidence, decision) | findings,
+        notes=[*dataset.account.notes, *learners.notes],
+        evidence=evidence,
+        findings=findings,
+        winner=learners.estimator(winner),
+        dataset=dataset,
+    )
+
+
+def _learners(dataset: Dataset, holdout: Holdout, scorer: Scorer, question: Question) -> Learners:
     if holdout.tangle:
-        return Answer(sentence=f"There is no verdict, since {holdout.tangle}", examples=len(rows), notes=notes)
-    notes += holdout.notes(rows, split)
-    with importing_from(code_folders(config_dir)), _progress(progress) as on_progress:
-        if scorer == NDCG:
-            notes += ["The items are so many that accuracy would be near zero, so they are ranked."] * (not metric)
-            split = split or holdout.test_split(USUAL_SHARES, seed)
-            assert split
-            answer = ranking_answer(dataset, holdout, split, seed, on_progress, beside_runs, margin)
-        else:
-            question = Question(scorer, metric is not None, seed, config_dir, learners, beside_runs, margin)
-            answer = panel_answer(dataset, holdout, split, question, on_progress)
-    evidence = answer.evidence | {"held_out": held_out(rows, holdout, split)}
-    return replace(answer, notes=notes + answer.notes, evidence=evidence)
+        raise NoVerdictError(holdout.tangle)
+    split = holdout.test_split(question.shares, question.seed)
+    if scorer == NDCG:
+        split = split or holdout.test_split(USUAL_SHARES, question.seed)
+        assert split
+        return Rankers(dataset, holdout, split, question)
+    return QuickLearners(dataset, holdout, split, scorer, question)
 
 
-def _scorer(dataset: Dataset, metric: str | None, must_rank: bool, has_own_learners: bool) -> Scorer:
-    if (scorer_named(metric) != NDCG) if metric is not None else not must_rank:
-        if must_rank:
-            raise SettingError(
-                f"metric={metric} cannot judge {len(dataset.labels):,} items: drop it, or use metric=ndcg."
-            )
-        return scorer_for(metric, bool(dataset.labels))
-    objection = "its rankers are its own. Drop your learners" if has_own_learners else objection_to_ranking(dataset)
-    if objection:
-        why = "metric=ndcg cannot be used" if metric else "So many items need metric=ndcg"
-        raise SettingError(f"{why}, {'since' if metric else 'and'} {objection}.")
-    return NDCG
+def _scorers(dataset: Dataset, question: Question) -> list[Scorer]:
+    """The user's metric or the usual one, and then the one that stands beside it. Refuse what the data cannot take."""
+    metric, source = question.metric, dataset.rows.lines.source
+    if dataset.rows.per_element:
+        raise SettingError(ONLY_A_SWEEP.replace("FILE", shlex.quote(source) if Path(source).is_file() else "FILE"))
+    if dataset.schema.settings.positive is not None and not question.is_beside_runs:
+        raise SettingError("task.positive has no effect on a verdict, whose metrics weigh the classes alike: drop it.")
+    has_own_learners = question.learners is not None or has_learner_files(question.config_dir)
+    if metric is None:
+        may_rank = not (question.is_beside_runs or has_own_learners)
+        ranks = dataset.has_many_items or (may_rank and is_beyond_accuracy(dataset))
+    else:
+        ranks = scorer_named(metric) == NDCG
 
-
-@contextmanager
-def _progress(shown: bool) -> Iterator[Callable[[float], None]]:
-    stream = sys.stderr if shown else None
-    with progress_bar("Comparing learners", 1, stream, bar_format="{l_bar}{bar}| {elapsed}") as bar:
-        yield lambda share: bar.update(share - bar.n)
+    if ranks:
+        objection = "its rankers are its own. Drop your learners" if has_own_learners else objection_to_ranking(dataset)
+        if objection:
+            start = "metric=ndcg cannot be used, since" if metric else "So many items need metric=ndcg, and"
+            raise SettingError(f"{start} {objection}.")
+        return [NDCG]
+    if dataset.has_many_items:
+        raise SettingError(f"metric={metric} cannot judge {len(dataset.labels):,} items: drop it, or use metric=ndcg.")
+    scorer = scorer_for(metric, bool(dataset.labels))
+    if dataset.labels:
+        return [scorer, LOG_LOSS]
+    return [scorer] if metric else [scorer, RMSE]

@@ -1,4 +1,4 @@
-"""From a learner's outputs to the answers that a metric reads, by two numbers that are fitted on held-out rows."""
+"""From a candidate's predictions to what a metric reads, by two numbers that are chosen on validation rows."""
 
 from typing import NamedTuple
 
@@ -6,66 +6,70 @@ import numpy as np
 
 from permlab.scoring.metrics import LOG_LOSS, Scorer
 
-# Powers of how far the chances lie from the classes' shares. Near 0 little but the shares is left.
-_STRENGTHS = (1.0, 0.85, 1.2, 0.7, 1.5, 0.5, 2.0, 0.35, 3.0, 0.2, 5.0, 0.1, 0.02)
-_SMOOTHING = 0.01  # a forest gives chances of exactly 0, which no power could mend
-_MOST_CHANCES = 100_000  # by which a strength is fitted
+# Inverse temperatures. Near 0, little but the classes' shares is left.
+_SHARPNESSES = (1.0, 0.85, 1.2, 0.7, 1.5, 0.5, 2.0, 0.35, 3.0, 0.2, 5.0, 0.1, 0.02)
+_SMOOTHING = 0.01  # a forest gives probabilities of exactly 0, which no temperature could mend
+_MOST_PROBABILITIES = 100_000  # by which a temperature is chosen
 
 
-class Outputs(NamedTuple):
-    values: np.ndarray  # (rows, classes) of chances as the learner gives them, or (rows,) of amounts
-    counts: np.ndarray  # of each class in the rows that it learned from
+class Predictions(NamedTuple):
+    values: np.ndarray  # (rows, classes) of uncalibrated probabilities, or (rows,) of numbers or ranks
+    class_counts: np.ndarray = np.empty(0)  # in the rows that it learned from
 
     @property
     def shares(self) -> np.ndarray:
-        return (self.counts + 0.5) / (self.counts + 0.5).sum()
+        return (self.class_counts + 0.5) / (self.class_counts + 0.5).sum()
 
-    def take(self, rows: np.ndarray | slice) -> "Outputs":
+    def take(self, rows: np.ndarray | slice) -> "Predictions":
         return self._replace(values=self.values[rows])
 
 
-class Tuning(NamedTuple):
-    strength: float = 1.0
-    leaning: float = 0.0
+class Calibration(NamedTuple):
+    sharpness: float = 1.0
+    prior_correction: float = 0.0  # the power of its share that each class's probability is divided by
 
 
-def calibrated(outputs: Outputs, strength: float) -> np.ndarray:
-    """Temperature scaling about the classes' shares. No chance is left surer than so many training rows can show."""
-    return _calibrated(outputs, np.array([strength]))[0].T
+def calibrated(predictions: Predictions, sharpness: float) -> np.ndarray:
+    """Temperature scaling about the classes' shares. No probability is surer than so many training rows can show."""
+    return _calibrated(predictions, np.array([sharpness]))[0].T
 
 
-def _calibrated(outputs: Outputs, strengths: np.ndarray) -> np.ndarray:
-    """(strengths, classes, rows), in the precision of `strengths`."""
-    shares, doubt = outputs.shares[:, None].astype(strengths.dtype), 1 / (int(outputs.counts.sum()) + 2)
-    evidence = np.log(np.ascontiguousarray(outputs.values.T, strengths.dtype) / shares + _SMOOTHING)
-    odds = shares * np.exp(strengths[:, None, None] * (evidence - evidence.max(0)))
+def _calibrated(predictions: Predictions, sharpnesses: np.ndarray) -> np.ndarray:
+    """(sharpnesses, classes, rows), in the precision of `sharpnesses`."""
+    shares = predictions.shares[:, None].astype(sharpnesses.dtype)
+    doubt = 1 / (int(predictions.class_counts.sum()) + 2)
+    logits = np.log(np.ascontiguousarray(predictions.values.T, sharpnesses.dtype) / shares + _SMOOTHING)
+    odds = shares * np.exp(sharpnesses[:, None, None] * (logits - logits.max(0)))
     return odds * ((1 - doubt) / odds.sum(1, keepdims=True)) + doubt * shares
 
 
-def answers_for(scorer: Scorer, outputs: Outputs, tuning: Tuning, targets: np.ndarray | None = None) -> np.ndarray:
-    """`targets` are needed for the true class's chance or rank."""
-    if scorer.reads == "value":
-        return outputs.values
+def answers_for(
+    scorer: Scorer, predictions: Predictions, calibration: Calibration, targets: np.ndarray | None = None
+) -> np.ndarray:
+    """What the scorer reads. `targets` are needed for the true class's probability or rank."""
+    if predictions.values.ndim == 1:
+        return predictions.values
     if scorer.reads == "class":
-        return (outputs.values / outputs.shares**tuning.leaning).argmax(1)
-    chances = calibrated(outputs, tuning.strength)
+        return (predictions.values / predictions.shares**calibration.prior_correction).argmax(1)
+    probabilities = calibrated(predictions, calibration.sharpness)
     if scorer.reads == "probabilities":
-        return chances
-    own = chances[np.arange(len(chances)), targets]
-    return (chances >= own[:, None]).sum(1) if scorer.reads == "rank" else own
+        return probabilities
+    of_target = probabilities[np.arange(len(probabilities)), targets]
+    return (probabilities >= of_target[:, None]).sum(1) if scorer.reads == "rank" else of_target
 
 
-def merits_of(scorer: Scorer, outputs: Outputs, targets: np.ndarray) -> np.ndarray:
-    """The score, with higher being better, for each strength if it is the log loss, and else for each leaning."""
+def validation_scores(scorer: Scorer, predictions: Predictions, targets: np.ndarray) -> np.ndarray:
+    """Scores with higher being better: for each sharpness if it is the log loss, and else for each prior correction."""
     if scorer != LOG_LOSS:
-        answers = (answers_for(scorer, outputs, Tuning(leaning=each), targets) for each in scorer.prior_corrections)
+        calibrations = [Calibration(prior_correction=each) for each in scorer.prior_corrections]
+        answers = [answers_for(scorer, predictions, each, targets) for each in calibrations]
         return np.array([scorer.sign * scorer.score(each, targets) for each in answers])
-    few = slice(None, None, 1 + outputs.values.size // _MOST_CHANCES)
-    chances = _calibrated(outputs.take(few), np.array(_STRENGTHS, np.float32))
-    return np.log2(chances[:, targets[few], np.arange(chances.shape[2])]).mean(1, dtype=np.float64)
+    few = slice(None, None, 1 + predictions.values.size // _MOST_PROBABILITIES)
+    probabilities = _calibrated(predictions.take(few), np.array(_SHARPNESSES, np.float32))
+    return np.log2(probabilities[:, targets[few], np.arange(probabilities.shape[2])]).mean(1, dtype=np.float64)
 
 
-def best_tuning(scorer: Scorer, merits: dict[Scorer, np.ndarray]) -> Tuning:
-    """From one learner's `merits_of` by this scorer and, for classes, by the log loss."""
-    strength = _STRENGTHS[merits[LOG_LOSS].argmax()] if scorer.has_classes else 1.0
-    return Tuning(strength, 0.0 if scorer == LOG_LOSS else scorer.prior_corrections[merits[scorer].argmax()])
+def best_calibration(scorer: Scorer, scores: dict[Scorer, np.ndarray]) -> Calibration:
+    """From one candidate's `validation_scores` by this scorer and, if it gives probabilities, by the log loss."""
+    sharpness = _SHARPNESSES[scores[LOG_LOSS].argmax()] if LOG_LOSS in scores else 1.0
+    return Calibration(sharpness, 0.0 if scorer == LOG_LOSS else scorer.prior_corrections[scores[scorer].argmax()])

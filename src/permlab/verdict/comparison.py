@@ -1,177 +1,128 @@
-"""A blind side against an aware one, in words and as summary.json has it."""
+"""What model selection leaves for the decision: the test scores of the best candidate in each role."""
 
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from permlab.phrases import figure, with_interval
-from permlab.scoring.metrics import LOG_LOSS, MAE, NDCG
-from permlab.verdict.rule import Judgement, Look, first_to_show_a_gain
+from permlab.data.splits.grouping import FEWEST_GROUPS
+from permlab.errors import PermlabError
+from permlab.phrases import counted
+from permlab.scoring.intervals import ALPHA, Interval, PairedTest, effective_count
+from permlab.scoring.metrics import Scorer
 
-_MANY_GROUPS = 30
-_NO_GAIN = 1e-9  # a blind side with no error leaves none to gain
-_FOR_POWER = 1.4  # an interval so many times narrower than the distance excludes it four times in five
-_MARGIN_IN_POINTS = 0.03  # of accuracy, F1 or AUROC
-_MARGIN_AS_SHARE = 0.05  # of the blind side's error or NDCG, or of the labels' entropy
+# How much of a row a candidate sees. Each view includes those before it.
+VIEWS = ("nothing", "bag", "ends", "neighbours", "everything", "timing")
+
+BASELINE = "baseline"
+BLIND = "blind"
+LAST_VALUE = "last value"
+SEASONAL = "seasonal naive"
+AWARE = "aware"
+RIVAL = "rival"
+TIMED = "timed"
+TIMED_RIVAL = "timed rival"
+# A role goes to the best of the candidates that have one of its views, so a blind candidate may win AWARE.
+# A rival is the best candidate that really uses the order, or the gaps in time.
+VIEWS_OF_ROLE = {
+    BASELINE: VIEWS[:1],
+    BLIND: VIEWS[:2],
+    "ends": VIEWS[:3],
+    "neighbours": VIEWS[:4],
+    AWARE: VIEWS[:5],
+    RIVAL: VIEWS[2:5],
+    TIMED: VIEWS,
+    TIMED_RIVAL: VIEWS[5:],
+}
+SIMPLEST_FIRST = (BASELINE, BLIND, LAST_VALUE, SEASONAL, "ends", "neighbours", AWARE)
+
+
+class NoVerdictError(PermlabError):
+    """The data cannot be tested. The message is the sentence that the user gets in place of a verdict."""
+
+    def __str__(self) -> str:
+        return f"There is no verdict, since {self.args[0]}"
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A candidate's results in one metric. `test` and `shuffled` hold a score for each seed and test row."""
+
+    name: str
+    test: np.ndarray
+    shuffled: np.ndarray  # of the same rows, each in a random order
+    validation: float = 0.0  # the score that it was chosen by, with higher being better
+    is_blind: bool = False
+    predictions: np.ndarray | None = None  # of BLIND and AWARE: what the metric reads, or probabilities for log loss
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The best candidate in each role, by one metric and on the same test rows."""
+
+    paired_test: PairedTest
+    best: dict[str, Scores]
+
+    @property
+    def scorer(self) -> Scorer:
+        return self.paired_test.scorer
+
+    @property
+    def roles(self) -> list[str]:
+        """The baselines and views that were scored, from the simplest on."""
+        return [role for role in SIMPLEST_FIRST if role in self.best]
+
+    def score(self, role: str) -> float:
+        return float(np.average(self.best[role].test.mean(0), weights=self.paired_test.weights))
+
+    def gain(self, role: str = AWARE, over: str = BLIND, rival: str | None = RIVAL, error: float = ALPHA) -> Interval:
+        """How much better one role scores than another, with an interval that stops at a perfect score.
+
+        Where one candidate won both roles, their gain is exactly zero. That would claim too much, so the interval
+        reaches as high as that of the `rival`.
+        """
+        simpler = self.best[over].test
+        gain = self.paired_test.interval(self.best[role].test, simpler, error)
+        high = gain.high
+        if rival:
+            of_rival = self.paired_test.interval(self.best.get(rival, self.best[role]).test, simpler, error)
+            # Seeing more can never be a true loss, so an unclear loss rules out no more than a tie would.
+            if of_rival.high > 0:
+                high = max(high, of_rival.high - min(of_rival.mean, 0))
+        room = 1 - self.score(over) if self.scorer.is_share else self.score(over)
+        return gain._replace(high=min(high, max(room, gain.mean)))
+
+    def shuffling_cost(self, error: float = ALPHA) -> Interval:
+        """How much worse the aware side scores on shuffled rows."""
+        return self.paired_test.interval(self.best[AWARE].test, self.best[AWARE].shuffled, error)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison:
-    main: Look  # in the user's metric
-    chance: float
+class Evidence:
+    """All that a verdict is decided from, whether the candidates were quick learners, rankers or trained runs."""
+
+    comparisons: list[Comparison]  # by the user's metric, and then by the log loss or the RMSE
+    is_metric_named: bool  # then the first comparison decides alone
     examples: int
-    information: Look | None = None  # for classes: by the log loss
-    entropy: float = 0.0  # of the test rows' classes, in bits
-    of_the_mean: Look | None = None  # for a numeric target: by the RMSE, since the MAE sees only the median
-    is_metric_named: bool = False  # then it alone decides
-    margin: float | None = None  # the smallest gain in that metric that matters, if the user has said
-    balanced: Look | None = None  # with skewed classes: by balanced accuracy
-    only_tells_the_date: bool = False  # whether the gain goes within periods of time
-    last_value_is_enough: bool = False
-    remarks: list[str] = field(default_factory=list)
-
-    @property
-    def looks(self) -> list[Look]:
-        """Those that can show a gain."""
-        second = self.information or self.of_the_mean
-        return [self.main, second] if second and not self.is_metric_named else [self.main]
-
-    def margin_of(self, look: Look) -> float:
-        """The smallest gain that matters, in the metric of `look`."""
-        scorer = look.trial.scorer
-        if look is self.main and self.margin is not None:
-            return self.margin
-        if scorer.is_share and scorer != NDCG:
-            return _MARGIN_IN_POINTS
-        return _MARGIN_AS_SHARE * (self.entropy if look is self.information else look.scores[0])
-
-    @property
-    def _open_looks(self) -> list[Look]:
-        """Those in which a gain as large as the margin is not ruled out. The user's margin counts alone."""
-        looks = self.looks if self.margin is None else [self.main]
-        return [look for look in looks if look.gain().high >= max(self.margin_of(look), _NO_GAIN)]
-
-    @cached_property
-    def judgement(self) -> Judgement:
-        shown_by = first_to_show_a_gain(self.looks)
-        if shown_by and not self.only_tells_the_date:
-            return Judgement("helps", shown_by)
-        return Judgement("inconclusive" if self._open_looks else "no_gain")
-
-    @property
-    def headline(self) -> str:
-        (verdict, shown_by), scorer = self.judgement, self.main.trial.scorer
-        if verdict == "no_gain":
-            return f"No gain: for these learners, order is worth under {_amount(self.main, self.margin_of(self.main))}."
-        if not shown_by:
-            return f"Inconclusive: {self._why_inconclusive()}"
-        start = "Order helps, but the last value is enough" if self.last_value_is_enough else "Order helps"
-        if shown_by is self.information:
-            too = "and accuracy may rise too" if self.main.gain().low > 0 else "though accuracy does not clearly rise"
-            return (
-                f"{start}: it adds {figure(shown_by.gain().mean)} bits of information a row about each class's "
-                f"chance, {too}."
-            )
-        title = "the mean error" if shown_by.trial.scorer == MAE else shown_by.trial.scorer.title
-        blind, aware = map(figure, shown_by.scores)
-        return f"{start}: seeing it {'raises' if scorer.sign > 0 else 'lowers'} {title} from {blind} to {aware}."
-
-    def _why_inconclusive(self) -> str:
-        if self.only_tells_the_date:
-            return (
-                "order predicts the label, but not clearly among rows of the same period, so it may only tell the "
-                "date. Look for a change of process, and ask about the rows after it."
-            )
-        if leading := [look for look in self.looks if look.gain().low > 0]:
-            if all(look.aware.is_blind for look in leading):
-                return "one side is better, but in most folds a blind learner won both."
-            if all(look.shuffling_cost().low <= 0 for look in leading):
-                return "one learner is better, but shuffling the rows does not clearly cost it."
-        look = self._open_looks[0]
-        return (
-            f"no gain from order was shown, but one of up to {_amount(look, look.gain().high)} is not ruled out. "
-            f"About {self.rows_needed:,} examples would settle it."
-        )
-
-    @property
-    def rows_needed(self) -> int:
-        """About how many examples would show the gain or rule out the margin, if the estimates stayed as they are."""
-        factors = [2.0]  # fewer further rows would seldom change the answer
-        for look in self._open_looks:
-            gain = look.gain()
-            distance = max(gain.mean, self.margin_of(look) - gain.mean, _NO_GAIN)
-            factors.append((_FOR_POWER * (gain.high - gain.mean) / distance) ** 2)
-        return int(float(f"{self.examples * max(factors):.1g}"))
-
-    @property
-    def sentence(self) -> str:
-        main, (blind, aware) = self.main, map(figure, self.main.scores)
-        return (
-            f"{self.headline} Test {main.trial.scorer.title} is {blind} blind ({main.blind.label}) and {aware} with "
-            f"order allowed ({main.aware.label}): a gain of {with_interval(*main.gain())}."
-        )
-
-    @property
-    def caveats(self) -> list[str]:
-        found, groups = [], len(np.unique(self.main.trial.groups))
-        if bits := self.information:
-            found.append(f"The gain in information, in bits a row, is {with_interval(*bits.gain())}.")
-            if self.is_metric_named and self.judgement.verdict != "helps" and first_to_show_a_gain([bits]):
-                found.append(f"So order tells something that {self.main.trial.scorer.title} does not show.")
-        if self.of_the_mean:
-            found.append(f"The gain in RMSE, which sees the mean, is {with_interval(*self.of_the_mean.gain())}.")
-        found += self.remarks
-        if groups < _MANY_GROUPS:
-            found.append(f"There are only {groups} independent test groups, so only a large effect could show.")
-        if self.balanced:
-            blind, aware = map(figure, self.balanced.scores)
-            found.append(f"Classes are skewed: balanced accuracy is {blind} blind and {aware} with order allowed.")
-        scorer = self.main.trial.scorer
-        is_no_better = all(scorer.sign * (score - self.chance) <= 1e-12 for score in self.main.scores)
-        if is_no_better and self.judgement.verdict != "helps":
-            remedy = ", and with a rare class metric=auroc says more" if self.balanced else ""
-            found.append(f"Neither side beat the best constant answer, so {scorer.title} says little here{remedy}.")
-        return found
-
-    def to_json(self) -> dict[str, Any]:
-        (verdict, shown_by), scorer, cost = self.judgement, self.main.trial.scorer, self.main.shuffling_cost()
-        bits = self.information and self.information.gain()
-        by_balanced = replace(self, main=self.balanced or self.main, is_metric_named=True, margin=None)
-        return {
-            "verdict": verdict,
-            "shown_by": shown_by and shown_by.trial.scorer.name,
-            "margin": self.margin_of(self.main),
-            "rows_needed": self.rows_needed if verdict == "inconclusive" else None,
-            "headline": self.headline,
-            "sentence": self.sentence,
-            "caveats": self.caveats,
-            "metric": f"test/{scorer.name}",
-            "metric_title": scorer.title,
-            "has_classes": scorer.has_classes,
-            **_as_json(self.main),
-            "bits": bits and bits.mean,
-            "bits_interval": bits and [bits.low, bits.high],
-            "loss_on_shuffled_rows": {"mean": cost.mean, "interval": [cost.low, cost.high]},
-            "chance": self.chance,
-            "test_groups": len(np.unique(self.main.trial.groups)),
-            "balanced": self.balanced and {"verdict": by_balanced.judgement.verdict, **_as_json(self.balanced)},
-            "rmse": self.of_the_mean and _as_json(self.of_the_mean),
-        }
+    chance: float  # the score of the best constant answer
+    targets: np.ndarray | None = None  # of the test rows, unless items are ranked
+    start_times: np.ndarray | None = None  # of the test rows, if they are spread over time
+    cautions: list[str] = field(default_factory=list)
 
 
-def _amount(look: Look, gain: float) -> str:
-    """A gain in words, with its unit."""
-    scorer = look.trial.scorer
-    if scorer == LOG_LOSS:
-        return f"{figure(gain)} bits a row"
-    if scorer.is_share and scorer != NDCG:
-        return f"{100 * gain:.1f} points of {scorer.title}"
-    return f"{figure(gain)} in {scorer.title}"
-
-
-def _as_json(look: Look) -> dict[str, Any]:
-    gain, sides = look.gain(), zip(("blind", "aware"), (look.blind, look.aware), look.scores, strict=True)
-    named = {name: {"label": side.label, "score": score, "runs": []} for name, side, score in sides}
-    return {"gain": gain.mean, "interval": [gain.low, gain.high], **named}
+def check_test_rows(groups: np.ndarray, scorer: Scorer | None = None, targets: np.ndarray | None = None) -> None:
+    """Raise NoVerdictError if test rows in these groups, and with these targets, are too few for an interval."""
+    weights = None
+    if scorer and scorer.is_by_class and targets is not None:
+        if not np.ptp(targets):
+            raise NoVerdictError(f"the test rows have one class, and {scorer.title} takes two. Add rows.")
+        weights = scorer.weights(targets)
+    count = len(np.unique(groups))
+    effective = effective_count(groups, weights)
+    if count >= FEWEST_GROUPS and effective >= FEWEST_GROUPS / (2 if weights is None else 1):
+        return
+    why = "so uneven" if weights is None else "so few of them in the rarest class"
+    uneven = f", {why} that they tell as much as {effective:.1f} of one size" if count >= FEWEST_GROUPS else ""
+    raise NoVerdictError(
+        f"the test rows form {counted(count, 'independent group')}{uneven}, and it takes {FEWEST_GROUPS}. Add rows, "
+        "or check the groups and the split."
+    )

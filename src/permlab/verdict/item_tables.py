@@ -8,9 +8,11 @@ from scipy import linalg, sparse
 from permlab.data.rows import Rows
 
 _REACH = 10  # the furthest that two items of an ordered pair lie apart
-_KEPT = 200  # of each item's partners
+_KEPT = 100  # of each item's partners
 _MOST_PAIRS = 60_000_000  # within all sets together
-_MOST_DENSE, _NEIGHBOURS, _ITEMS_AT_ONCE = 4000, 32, 2000
+_MOST_DENSE = 4000  # items, for an exact linear model
+_NEIGHBOURS = 32  # that each item is regressed on otherwise
+_ITEMS_AT_ONCE = 2000
 _RIDGE = 100.0
 
 

@@ -9,9 +9,10 @@ from permlab.data.files.tokens import SEPARATOR
 from permlab.data.rows import MISSING, Rows
 from permlab.verdict.standard_orders import numbered_as_listed
 
-_BANDS = 4  # that an amount falls into, for learners of tokens
-_MOST_INDICATORS, _MOST_PRODUCTS = 16, 24  # further channels, for learners of numbers
-_FEW_AMOUNTS = 4  # in an element; more are readings of their own, and not what an event is about
+_BANDS = 4  # that a number falls into, for learners of tokens
+_MOST_INDICATORS = 16  # further channels, for learners of numbers
+_MOST_PRODUCTS = 24  # likewise
+_FEW_NUMBERS = 4  # in an element; more are readings of their own, and not what an event is about
 
 
 class MixedRows(Rows):
@@ -23,11 +24,12 @@ def for_learners(rows: Rows, known: int) -> Rows:
     bare = Rows(rows.lengths, None, rows.values, times=rows.times, static=rows.static)
     if rows.codes is None or rows.tokens is None:
         return bare
-    fields, amounts = _by_name(rows, rows.codes, rows.tokens), _as_amounts(rows.codes, rows.tokens)
+    numbers = _as_numbers(rows.codes, rows.tokens)
+    fields = _by_name(rows, rows.codes, rows.tokens)
     fields = np.column_stack([numbered_as_listed(rows, known, field) for field in fields.T])
-    if rows.values is None and len(amounts) in (0, fields.shape[1]):
-        return replace(bare, codes=_distinct(fields), values=np.column_stack(amounts) if amounts else None)
-    values = np.column_stack(amounts if rows.values is None else [rows.values, *amounts])
+    if rows.values is None and len(numbers) in (0, fields.shape[1]):
+        return replace(bare, codes=_distinct(fields), values=np.column_stack(numbers) if numbers else None)
+    values = np.column_stack(numbers if rows.values is None else [rows.values, *numbers])
     return MixedRows(rows.lengths, fields, values, times=rows.times, static=rows.static)
 
 
@@ -37,21 +39,21 @@ def prepared(rows: Rows, known: int) -> Rows:
     if not isinstance(rows, MixedRows) or rows.codes is None or rows.values is None or filled.values is None:
         return filled
     indicators = _indicators(rows.codes, are_known)
-    if rows.widths[1] > _FEW_AMOUNTS:
+    if rows.widths[1] > _FEW_NUMBERS:
         return replace(filled, codes=_distinct(rows.codes), values=np.hstack([filled.values, indicators]))
     edges = np.quantile(filled.values[are_known], np.arange(1, _BANDS) / _BANDS, axis=0)
     bands = np.where(np.isnan(rows.values), _BANDS, (filled.values[:, None] > edges).sum(1))
     centred = filled.values - np.sort(filled.values[are_known], axis=0).mean(0)
-    # An amount means something else for each kind of event.
+    # A number means something else for each kind of event.
     products = indicators[:, : _MOST_PRODUCTS // centred.shape[1], None] * centred[:, None]
     values = np.hstack([filled.values, products.reshape(len(centred), -1), indicators])
     return Rows(rows.lengths, _distinct(np.hstack([rows.codes, bands])), values, times=rows.times, static=rows.static)
 
 
 def values_a_row(rows: Rows) -> float:
-    """On average, in the wider of the forms that learners get."""
+    """How many values a file's row has on average, in the wider of the forms that learners get."""
     some = rows.take(np.arange(len(rows))[:: 1 + len(rows) // 100])
-    return float(rows.lengths.mean() * max(prepared(some, len(some)).widths))
+    return float(rows.lengths.mean() * max(prepared(for_learners(some, len(some)), len(some)).widths))
 
 
 def _indicators(codes: np.ndarray, are_known: np.ndarray) -> np.ndarray:
@@ -62,14 +64,14 @@ def _indicators(codes: np.ndarray, are_known: np.ndarray) -> np.ndarray:
     return (keys[:, commonest // (codes.max() + 1)] == commonest).astype(np.float64)
 
 
-def _as_amounts(codes: np.ndarray, tokens: list[str]) -> list[np.ndarray]:
+def _as_numbers(codes: np.ndarray, tokens: list[str]) -> list[np.ndarray]:
     """The fields whose tokens are all numbers. Two tokens are no more than two names."""
     numbers = np.full(len(tokens), np.nan)
     for code, token in enumerate(tokens):
         with suppress(ValueError):
             numbers[code] = float(token)
-    is_amount = np.isfinite(numbers) | np.array([token == MISSING for token in tokens])
-    return [numbers[field] for field in codes.T if len(tokens) > 2 and is_amount[field].all()]
+    is_number = np.isfinite(numbers) | np.array([token == MISSING for token in tokens])
+    return [numbers[field] for field in codes.T if len(tokens) > 2 and is_number[field].all()]
 
 
 def _by_name(rows: Rows, codes: np.ndarray, tokens: list[str]) -> np.ndarray:

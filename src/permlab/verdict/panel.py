@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from omegaconf import OmegaConf
 from sklearn.base import clone, is_classifier, is_regressor
 
@@ -15,13 +16,14 @@ from permlab.packaged import PACKAGED
 from permlab.runs.plugins import locate
 from permlab.targets import build
 from permlab.verdict import series, tokens
+from permlab.verdict.comparison import VIEWS
 from permlab.verdict.learner_rows import MixedRows
 from permlab.verdict.levels import LEVELS
-from permlab.verdict.standard_orders import Order, by_channel, by_habit, by_value
+from permlab.verdict.standard_orders import Order, by_channel, by_usual_order, by_value
 
-LADDER = ("nothing", "bag", "ends", "neighbours", "everything", "timing")
-BAG, EVERYTHING, TIMING = map(LADDER.index, ("bag", "everything", "timing"))
-_FEW_CLASSES, _MOST_ROWS_TIMES_CLASSES, _COLUMNS_FOR_MANY_CLASSES = 20, 100_000, 1000
+_FEW_CLASSES = 20
+_MOST_ROWS_TIMES_CLASSES = 100_000
+_COLUMNS_FOR_MANY_CLASSES = 1000
 Feature = Callable[[Rows, int], Any]
 _USUAL_FEATURES: dict[str, list[Feature]] = {
     "tokens": [tokens.counts, tokens.repeats, tokens.neighbours, tokens.places],
@@ -29,59 +31,58 @@ _USUAL_FEATURES: dict[str, list[Feature]] = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Entrant:
-    """A scikit-learn estimator on `features`: functions `f(rows, known)` that give a matrix with a line for each row.
+    """A quick learner: a scikit-learn estimator on features of a row.
 
-    The first `known` rows are the training rows. `sees` is the most that the features can tell of a row.
+    Each of `features` is a function `f(rows, known)` that gives a matrix with a line for each row. The first `known`
+    rows are the training rows. `sees` is the most that the features can tell of a row: "nothing", "bag", "ends",
+    "neighbours", "everything" or "timing".
+
+    Example:
+        >>> from permlab.verdict import Entrant, tokens
+        >>> on_pairs = Entrant(name="an SVM", estimator=SVC(), features=[tokens.neighbours], sees="neighbours")
+        >>> permlab.order_matters(texts, labels, learners=[on_pairs])
     """
 
     name: str
     estimator: Any
     input: str = "tokens"  # or "numbers"; or "static", for the static values, which all others get too
-    features: list[Feature] = field(default_factory=list)  # by default counts or quantiles, neighbours and places
+    features: list[Feature] = field(default_factory=list)  # by default counts or quantiles, neighbours and positions
     sees: str = "everything"
     most_columns: int | None = 2000  # it gets a dense array of the commonest; with None, a sparse one of all
-    relative_to: str | None = None  # "last" or "mean": it learns an amount, and reads its row, less that value
-    level_channel: int | None = None  # the one that is forecast; by default that whose mean is nearest the targets
+    relative_to: str | None = None  # "last" or "mean": it learns a numeric target, and reads its row, less that value
+    min_length: int = 0  # it competes only if a quarter of the rows are so long
     favoured: bool = False  # it usually does best, so it gets a head start of a few rows
+    # permlab sets the others.
+    level_channel: int = 0  # the channel of `relative_to`
+    steps_back: int = 0  # from a row's end to the value that counts as "last"
     order: Order | None = None  # for a twin: the standard order that its rows are put in
     is_packaged: bool = False  # its options need no check at each fit
 
     def __post_init__(self) -> None:
         Limit(one_of=[*_USUAL_FEATURES, "static"]).check(f"{self.name}.input", self.input)
-        Limit(one_of=LADDER).check(f"{self.name}.sees", self.sees)
+        Limit(one_of=VIEWS).check(f"{self.name}.sees", self.sees)
         Limit(whole=(1, 10**6), one_of=[None]).check(f"{self.name}.most_columns", self.most_columns)
+        Limit(whole=(0, 10**6)).check(f"{self.name}.min_length", self.min_length)
         Limit(one_of=[True, False]).check(f"{self.name}.favoured", self.favoured)
         Limit(one_of=[None, *LEVELS]).check(f"{self.name}.relative_to", self.relative_to)
         has_methods = hasattr(self.estimator, "fit") and hasattr(self.estimator, "predict")
         if not has_methods or isinstance(self.estimator, type):
             raise SettingError(f"{self.name}: give an instance of an estimator, which has `fit` and `predict`.")
 
-    @property
-    def rung(self) -> int:
-        return LADDER.index(self.sees)
-
-    @property
-    def is_blind(self) -> bool:
-        return self.rung <= BAG
-
     def suits(self, rows: Rows, has_classes: bool) -> bool:
         is_for_other_labels = is_regressor if has_classes else is_classifier
         mismatch = hasattr(self.estimator, "__sklearn_tags__") and is_for_other_labels(self.estimator)
         read = {"tokens": rows.codes, "numbers": rows.values, "static": rows.static}[self.input]
-        return read is not None and not mismatch
+        return read is not None and not mismatch and np.quantile(rows.lengths, 0.75) >= self.min_length
 
-    def with_twins(self, rows: Rows) -> list["Entrant"]:
-        """Itself and, if it sees order, the same on rows in each standard order."""
-        whole = replace(self, features=self.features or _USUAL_FEATURES.get(self.input, []))
-        orders: dict[str, Order] = {"in a standard order": by_habit if self.input == "tokens" else by_value}
+    def twins(self, rows: Rows) -> list["Entrant"]:
+        """The same learner, made blind by sorting its rows."""
+        orders: dict[str, Order] = {"on sorted rows": by_usual_order if self.input == "tokens" else by_value}
         if self.input == "numbers" and (rows.widths[1] > 1 or isinstance(rows, MixedRows)):
             orders["with each channel sorted"] = by_channel
-        twins = (
-            replace(whole, name=f"{self.name}, {words}", sees="bag", order=order) for words, order in orders.items()
-        )
-        return [whole, *([] if self.is_blind or self.rung == TIMING else twins)]
+        return [replace(self, name=f"{self.name}, {how}", sees="bag", order=order) for how, order in orders.items()]
 
 
 def has_many_classes(rows: int, classes: int) -> bool:
@@ -97,17 +98,17 @@ def has_learner_files(config_dir: Path | None) -> bool:
 def panel_for(
     rows: Rows, has_classes: bool, config_dir: Path | None, learners: Any, many_classes: bool = False
 ) -> list[Entrant]:
-    """Those that suit the data, with their twins. Of two that tie, the earlier wins."""
+    """The packaged learners and the user's, as far as they suit the data."""
     files = {file.stem: file for file in sorted((PACKAGED / "panel").glob("*.yaml"))}
     own = {file.stem: file for file in sorted((config_dir / "panel").glob("*.yaml"))} if config_dir else {}
     offers = {name: _from_file(file, many_classes) for name, file in (files | own).items()}
     given = _from_argument(learners)
     for name, entrants in ({name: offers[name] for name in own} | given).items():
         if entrants and not any(each.suits(rows, has_classes) for each in entrants):
-            kind = "classes" if has_classes else "amounts"
+            kind = "classes" if has_classes else "numbers"
             raise SettingError(f"The learner {name} does not suit these data, whose labels are {kind}: drop it.")
     suited = [each for offer in (*offers.values(), *given.values()) for each in offer if each.suits(rows, has_classes)]
-    return [twin for each in sorted(suited, key=lambda each: -each.rung) for twin in each.with_twins(rows)]
+    return [replace(each, features=each.features or _USUAL_FEATURES.get(each.input, [])) for each in suited]
 
 
 def _from_argument(learners: Any) -> dict[str, list[Entrant]]:

@@ -16,8 +16,8 @@ WORDS = {
     "first_before": ("the first {0} before the first {1}", "the other way round"),
     "start": ("{0} at the start", "that hold it elsewhere"),
     "end": ("{0} at the end", "that hold it elsewhere"),
+    "place": ("{0} at position {place}", "that hold it elsewhere"),
     "run": ("{all} in a row", "that hold them otherwise"),
-    "place": ("{0} at place {place}", "that hold it elsewhere"),
 }
 
 
@@ -64,8 +64,8 @@ def candidates_in(rows: Rows) -> Iterator[Candidates]:
         yield gathered("first_before", spans.owner[earlier], tokens[earlier], tokens[later])
     yield gathered("start", every, codes[rows.starts])
     yield gathered("end", every, codes[rows.lasts])
+    near = rows.place < MOST_PLACES
+    yield gathered("place", rows.owner[near], codes[near], rows.place[near])
     for size in range(2, _LONGEST_RUN + 1):
         starts = np.flatnonzero(rows.place + size <= rows.lengths[rows.owner])
         yield gathered("run", rows.owner[starts], *(codes[starts + step] for step in range(size)))
-    near = rows.place < MOST_PLACES
-    yield gathered("place", rows.owner[near], codes[near], rows.place[near])

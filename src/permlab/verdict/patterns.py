@@ -1,26 +1,34 @@
 """Which order matters: patterns that tell what the blind side missed, found on some rows and measured on others."""
 
-import re
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from permlab.data.rows import Rows
+from permlab.data.splits.holdouts import Split
 from permlab.phrases import figure
 from permlab.seeds import derive_seed
 from permlab.verdict.calibration import calibrated
-from permlab.verdict.choosing import Pick
-from permlab.verdict.contest import Contest
+from permlab.verdict.folds import SET_ASIDE
 from permlab.verdict.pattern_kinds import WORDS, candidates_in
+from permlab.verdict.selection import Winner
 from permlab.verdict.threads import in_threads
 
+if TYPE_CHECKING:
+    from permlab.verdict.quick_learners import QuickLearners
+
 _FINDING_FOLDS = 3  # the others give the figures, unless test rows are given
-_MOST_ROWS, _MOST_ELEMENTS = 6000, 200_000  # that find, and again that give the figures
-_MOST_CLASSES, _SHORTLIST, _FEWEST_ROWS, _MOST_TRIED = 20, 60, 10, 5
-_FOUND, _CONFIRMED = 3.0, 2.33  # in standard errors; by chance, one pattern in a hundred is confirmed
+_MOST_ROWS = 6000  # that find, and again that give the figures
+_MOST_ELEMENTS = 200_000  # likewise
+_MOST_CLASSES = 20
+_SHORTLIST = 60  # patterns of each kind
+_FEWEST_ROWS = 10  # with a pattern, and without it
+_MOST_TRIED = 5
+_FOUND = 3.0  # standard errors
+_CONFIRMED = 2.33  # standard errors, which one pattern in a hundred reaches by chance
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,12 +40,12 @@ class Pattern:
     """
 
     elements: tuple[str, ...]
-    label: Any  # the class that it makes likelier, or the mean amount of its rows
+    label: Any  # the class that it makes likelier, or the mean target of its rows
     kind: str
     place: int | None  # for the kind "place", from 0
     field: int  # which of an element's categories it is about, from 0
     rows: int
-    rate: float  # the share of them that have the label, or their mean amount
+    rate: float  # the share of them that have the label, or their mean target
     other_rows: int
     other_rate: float
     text: str
@@ -50,28 +58,32 @@ class _Entry(NamedTuple):
     place: int
     has: np.ndarray  # for each row
     could_have: np.ndarray  # whether its bag holds the elements
+    repeats: float  # how often one of those is there more often than the pattern needs, which makes it hard to read
 
 
-def patterns_in(contest: Contest, rows: Rows, blind: Pick, labels: list[Any]) -> list[Pattern]:
-    """`rows` are the contest's, with their tokens. `labels` are the classes as the user wrote them."""
+def patterns_in(learners: "QuickLearners", blind: Winner) -> list[Pattern]:
+    """The patterns that best explain the errors of the `blind` side's winner, the strongest first."""
+    rows, labels = learners.sample.rows, learners.sample.labels
     if rows.codes is None:
         return []
-    finding, test = _parts(contest)
-    if len(np.unique(contest.folds.of_row[finding] % _FINDING_FOLDS)) < 2 or not len(test):
+    finding, test = _parts(learners)
+    if len(np.unique(learners.folds.of_row[finding] % _FINDING_FOLDS)) < 2 or not len(test):
         return []
     rows, known = rows.take(np.concatenate([finding, test])), len(finding)
-    classes = _classes_to_explain(rows.targets[:known]) if contest.classes else None
+    classes = _classes_to_explain(rows.targets[:known]) if learners.classes else None
     outcomes = rows.targets[:, None] if classes is None else 1.0 * (rows.targets[:, None] == classes)
-    missed = outcomes - _blind_answers(contest, blind, finding, test, classes)
+    missed = outcomes - _blind_answers(learners, blind, finding, test, classes)
     entries = [entry for field in range(rows.widths[0]) for entry in _shortlist(rows, field, missed[:known])]
     if not entries:
         return []
     has, could_have = np.array([each.has for each in entries]), np.array([each.could_have for each in entries])
+    repeats = np.array([[each.repeats] for each in entries])
     found = []
     for _ in range(_MOST_TRIED):
         leads, evidence = _contrasts(has[:, :known], could_have[:, :known], missed[:known])
         evidence = np.abs(evidence) if classes is None else evidence
-        # Of equals, such as a pattern and its mirror image, the first class and the first kind are taken.
+        # Of equals, such as a pattern and its mirror image, the plainest is taken, and then the first class and kind.
+        evidence = evidence * (1 - 0.01 * repeats)
         column, best = np.argwhere(evidence.max() - 1e-6 <= evidence.T)[0]
         if evidence[best, column] < _FOUND:
             break
@@ -86,11 +98,11 @@ def patterns_in(contest: Contest, rows: Rows, blind: Pick, labels: list[Any]) ->
     return found
 
 
-def _parts(contest: Contest) -> tuple[np.ndarray, np.ndarray]:
-    fold = contest.folds.of_row
-    is_test = fold < 0 if fold.min() < 0 else fold >= _FINDING_FOLDS
-    most = min(_MOST_ROWS, max(500, int(_MOST_ELEMENTS / contest.rows.lengths.mean())))
-    source = np.random.default_rng(derive_seed(contest.seed, "patterns"))
+def _parts(learners: "QuickLearners") -> tuple[np.ndarray, np.ndarray]:
+    fold = learners.folds.of_row
+    is_test = fold == SET_ASIDE if SET_ASIDE in fold else fold >= _FINDING_FOLDS
+    most = min(_MOST_ROWS, max(500, int(_MOST_ELEMENTS / learners.rows.lengths.mean())))
+    source = np.random.default_rng(derive_seed(learners.seed, "patterns"))
     finding, test = (source.permutation(np.flatnonzero(side))[:most] for side in (~is_test, is_test))
     return finding, test
 
@@ -103,17 +115,19 @@ def _classes_to_explain(targets: np.ndarray) -> np.ndarray:
 
 
 def _blind_answers(
-    contest: Contest, blind: Pick, finding: np.ndarray, test: np.ndarray, classes: np.ndarray | None
+    learners: "QuickLearners", blind: Winner, finding: np.ndarray, test: np.ndarray, classes: np.ndarray | None
 ) -> np.ndarray:
     """For the rows that find and then the test rows, each from fits on other rows that find."""
-    part = contest.folds.of_row[finding] % _FINDING_FOLDS
+    part = learners.folds.of_row[finding] % _FINDING_FOLDS
 
     def without(held: int) -> np.ndarray:
-        rows = contest.rows.take(np.concatenate([finding[part != held], finding[part == held], test]))
-        (outputs,) = contest.outputs([blind.entrant], finding[part != held], rows)
-        return outputs.values[:, None] if classes is None else calibrated(outputs, blind.tuning.strength)[:, classes]
+        split = Split(finding[part != held], np.concatenate([finding[part == held], test]))
+        ((_, predictions),) = learners.predict([blind.candidate], split)
+        if classes is None:
+            return predictions.values[:, None]
+        return calibrated(predictions, blind.calibration.sharpness)[:, classes]
 
-    found = in_threads(without, np.unique(part).tolist(), len(contest.rows.owner))
+    found = in_threads(without, np.unique(part).tolist(), learners.fit_size)
     own = np.concatenate([each[: -len(test)] for each in found])[part.argsort(kind="stable").argsort()]
     return np.concatenate([own, np.mean([each[-len(test) :] for each in found], axis=0)])
 
@@ -132,7 +146,9 @@ def _shortlist(rows: Rows, field: int, missed: np.ndarray) -> list[_Entry]:
         best = common[(-promise).argsort(kind="stable")[:_SHORTLIST]]
         counts = tally[:, elements[best].ravel()].toarray().reshape(len(rows), *elements[best].shape)
         needed = (elements[best, :, None] == elements[best, None]).sum(2)
-        each = (elements[best], places[best].tolist(), has[:, best].toarray().T > 0, (counts >= needed).all(2).T)
+        could_have = (counts >= needed).all(2).T
+        repeats = ((counts > needed).any(2).T & could_have).sum(1) / could_have.sum(1)
+        each = (elements[best], places[best].tolist(), has[:, best].toarray().T > 0, could_have, repeats)
         entries += map(partial(_Entry, kind, field), *each)
     return entries
 
@@ -156,18 +172,18 @@ def _contrasts(has: np.ndarray, could_have: np.ndarray, missed: np.ndarray) -> t
 
 
 def _pattern(rows: Rows, entry: _Entry, outcomes: np.ndarray, label: Any) -> Pattern:
-    """`outcomes` are those of the last rows. There is no `label` for amounts."""
+    """`outcomes` are those of the last rows. There is no `label` for a numeric target."""
     has, could_have = entry.has[-len(outcomes) :], entry.could_have[-len(outcomes) :]
     own, others = outcomes[has], outcomes[could_have & ~has]
     elements = tuple((rows.tokens or [])[code] for code in entry.elements)
-    names, (words, otherwise) = list(map(_quoted, elements)), WORDS[entry.kind]
+    names = list(map(repr, elements))
+    words, otherwise = WORDS[entry.kind]
     subject = words.format(*names, all=" ".join(names), place=entry.place)
     subject += f" (category {entry.field + 1} of an element)" if rows.widths[0] > 1 else ""
     if label is None:
         figures = f"a mean of {figure(own.mean())} in {len(own):,} test rows, against {figure(others.mean())} in"
     else:
-        name = _quoted(str(label)) if str(label)[:1].isalpha() else f"label {_quoted(str(label))}"
-        figures = f"{name} in {own.mean():.0%} of {len(own):,} test rows, against {others.mean():.0%} of"
+        figures = f"label {str(label)!r} in {own.mean():.0%} of {len(own):,} test rows, against {others.mean():.0%} of"
     return Pattern(
         elements=elements,
         label=float(own.mean()) if label is None else label,
@@ -180,7 +196,3 @@ def _pattern(rows: Rows, entry: _Entry, outcomes: np.ndarray, label: Any) -> Pat
         other_rate=float(others.mean()),
         text=f"{subject}: {figures} {len(others):,} {otherwise}",
     )
-
-
-def _quoted(text: str) -> str:
-    return text if re.fullmatch(r"\w[\w-]*", text) else repr(text)

@@ -5,12 +5,15 @@ outcome only by telling the date.
 """
 
 import numpy as np
-from scipy import stats
 
 from permlab.data.rows import Rows
-from permlab.scoring.intervals import ALPHA
+from permlab.scoring.intervals import seed_margin
+from permlab.verdict.comparison import AWARE, BLIND, Evidence
 
-_MOST_PERIODS, _FEWEST_PERIODS, _FEWEST_ROWS = 20, 6, 10  # the last is of one period
+_MOST_PERIODS = 20
+_FEWEST_PERIODS = 6
+_FEWEST_ROWS = 10  # in a period
+_ERROR = 0.01  # lower than the verdict's, since the one period that holds a sudden change has a true covariance
 
 
 def start_times(rows: Rows) -> np.ndarray | None:
@@ -21,20 +24,23 @@ def start_times(rows: Rows) -> np.ndarray | None:
     return starts if starts.std() > np.median(rows.times[rows.lasts] - starts) else None
 
 
-def holds_within_periods(starts: np.ndarray, targets: np.ndarray, blind: np.ndarray, aware: np.ndarray) -> bool:
+def holds_within_periods(evidence: Evidence) -> bool:
     """Whether the aware side's corrections go with the blind side's errors among rows of about the same date.
 
-    `blind` and `aware` are (rows, classes) of probabilities, or (rows,) of values. Each period gives one covariance,
-    and Student's t tests their mean. With too few rows for that, the gain stands.
+    Each period gives one covariance, and Student's t tests their mean. With no dates or few rows, the gain stands.
     """
-    count = min(_MOST_PERIODS, len(starts) // _FEWEST_ROWS)
-    if count < _FEWEST_PERIODS:
+    starts = evidence.start_times
+    if starts is None or len(starts) < _FEWEST_PERIODS * _FEWEST_ROWS:
         return True
-    truth = targets if blind.ndim == 1 else targets[:, None] == np.arange(blind.shape[1])
+    blind = np.asarray(evidence.comparisons[-1].best[BLIND].predictions)
+    aware = np.asarray(evidence.comparisons[-1].best[AWARE].predictions)
+    truth = np.asarray(evidence.targets)
+    if blind.ndim > 1:
+        truth = truth[:, None] == np.arange(blind.shape[1])
     corrections = aware - blind
     errors = truth - blind
     covariances = []
-    for period in np.array_split(starts.argsort(kind="stable"), count):
+    for period in np.array_split(starts.argsort(kind="stable"), min(_MOST_PERIODS, len(starts) // _FEWEST_ROWS)):
         centred = corrections[period] - corrections[period].mean(0)
         covariances.append((centred * errors[period]).sum() / len(period))
-    return bool(stats.ttest_1samp(covariances, 0, alternative="greater").pvalue < ALPHA)
+    return bool(np.mean(covariances) > seed_margin(float(np.std(covariances, ddof=1)), len(covariances), _ERROR))

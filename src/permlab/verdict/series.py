@@ -1,28 +1,36 @@
 """Features of rows of numbers. Each function takes the rows and how many of them, from the first, are for training."""
 
 import numpy as np
+from scipy import sparse
 
 from permlab.data.rows import Rows
 from permlab.verdict import minirocket
-from permlab.verdict.standard_orders import by_channel
 
 _MOST_COLUMNS = 600  # of one kind of feature, over all channels
 _LATEST = 3
-_LAGGED_CHANNELS, _LONGEST_LAG = 4, 10
-_FEWEST_THRESHOLDS, _MOST_THRESHOLDS = 3, 30  # for each kernel
-_MOST_COMPARISONS, _MOST_CELLS = 3_000_000, 12_000  # for each kernel, over the training rows
+_PAIRED_CHANNELS = 12
+_GRID = 2**12
+_LAGGED_CHANNELS = 4
+_LONGEST_LAG = 10
+# For each of MiniRocket's kernels. The comparisons and cells are those of all training rows.
+_FEWEST_THRESHOLDS = 3
+_MOST_THRESHOLDS = 30
+_MOST_COMPARISONS = 3_000_000
+_MOST_CELLS = 12_000
 
 
 def _values(rows: Rows, known: int) -> np.ndarray:
-    """Each channel in units of its spread. They are sorted first, so that order cannot change the rounding."""
+    """Each channel in units of its spread in the training rows."""
     assert rows.values is not None
-    training = np.sort(rows.values[rows.owner < known], axis=0)
+    training = rows.values[: rows.lasts[known - 1] + 1]
     spread = training.std(0)
-    return (rows.values - training.mean(0)) / np.where(spread > 0, spread, 1)
+    values = rows.values - training.mean(0)
+    values /= np.where(spread > 0, spread, 1)
+    return values
 
 
 def _resampled(rows: Rows, values: np.ndarray, count: int) -> np.ndarray:
-    """(rows, count, channels): `values` at evenly spaced places of each row."""
+    """(rows, count, channels): `values` at evenly spaced positions of each row."""
     places = np.linspace(0, 1, count) * (rows.lengths[:, None] - 1)
     below, above = (rows.starts[:, None] + each.astype(np.int64) for each in (np.floor(places), np.ceil(places)))
     share = (places % 1)[..., None]
@@ -34,13 +42,18 @@ def _usual_length(rows: Rows, known: int, most: int) -> int:
 
 
 def _means(rows: Rows, values: np.ndarray) -> np.ndarray:
-    return np.add.reduceat(values, rows.starts) / rows.lengths[:, None]
+    members = sparse.csr_array((np.ones(len(values)), np.arange(len(values)), np.append(rows.starts, len(values))))
+    return members @ values / rows.lengths[:, None]  # several times quicker than np.add.reduceat
+
+
+def _mean_products(rows: Rows, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(rows, channels of `first`, channels of `second`), one channel at a time to save memory."""
+    return np.stack([_means(rows, channel[:, None] * second) for channel in first.T], 1)
 
 
 def _distribution(rows: Rows, values: np.ndarray, count: int) -> np.ndarray:
     """Quantiles, means and spreads of each channel, from its sorted values alone."""
-    ascending = by_channel(Rows(rows.lengths, None, values), 0).values
-    assert ascending is not None
+    ascending = rows.sorted_values(values)
     mean, quantiles = _means(rows, ascending), _resampled(rows, ascending, count)
     spread = np.sqrt(_means(rows, (ascending - mean[rows.owner]) ** 2))
     moments = [mean, mean * rows.lengths[:, None], spread, _means(rows, np.abs(ascending))]
@@ -51,10 +64,9 @@ def distribution(rows: Rows, known: int) -> np.ndarray:
     """The length, how each channel's values are spread, and how the first few channels go together."""
     values = _values(rows, known)
     count = _usual_length(rows, known, min(64, _MOST_COLUMNS // values.shape[1]))
-    whole = Rows(rows.lengths, None, values[:, :12]).sorted_by(*values[:, :12].T).values
-    assert whole is not None
-    first, second = np.triu_indices(whole.shape[1], 1)
-    products = _means(rows, whole[:, first] * whole[:, second])
+    rounded = np.rint(values[:, :_PAIRED_CHANNELS] * _GRID) / _GRID  # so that their sums are exact in any order
+    first, second = np.triu_indices(rounded.shape[1], 1)
+    products = _mean_products(rows, rounded, rounded)[:, first, second]
     return np.column_stack([rows.lengths, _distribution(rows, values, count), products])
 
 
@@ -76,24 +88,24 @@ def steps(rows: Rows, known: int) -> np.ndarray:
     values = _values(rows, known)
     previous = np.where((rows.place > 0)[:, None], np.roll(values, 1, 0), values)
     changes = values - previous
-    leading = (previous[:, :6, None] * values[:, None, :6]).reshape(len(values), -1)
-    return np.hstack([_distribution(rows, changes, 5), _means(rows, np.sign(changes)), _means(rows, leading)])
+    leading = _mean_products(rows, previous[:, :6], values[:, :6]).reshape(len(rows), -1)
+    return np.hstack([_distribution(rows, changes, 5), _means(rows, np.sign(changes)), leading])
 
 
 def lags(rows: Rows, known: int) -> np.ndarray:
     """How each of the first few channels goes with another one some steps before, within the row."""
     values = _values(rows, known)[:, :_LAGGED_CHANNELS]
     values = values - _means(rows, values)[rows.owner]
-    leader, follower = np.nonzero(~np.eye(values.shape[1], dtype=bool))
+    are_different = ~np.eye(values.shape[1], dtype=bool)
     products = [np.zeros((len(rows), 1))]  # for rows of one channel
     for lag in range(1, 1 + _LONGEST_LAG):
         earlier = np.roll(values, lag, 0) * (rows.place >= lag)[:, None]
-        products.append(_means(rows, earlier[:, leader] * values[:, follower]))
+        products.append(_mean_products(rows, earlier, values)[:, are_different])
     return np.hstack(products)
 
 
 def places(rows: Rows, known: int) -> np.ndarray:
-    """The values along the row and at its first and last few places, its trend, and where its extremes lie."""
+    """The values along the row and at its first and last few positions, its trend, and where its extremes lie."""
     values = _values(rows, known)
     along = _resampled(rows, values, _usual_length(rows, known, min(128, _MOST_COLUMNS // values.shape[1])))
     inward = np.minimum(np.arange(1, 4), rows.lengths[:, None] - 1)
@@ -105,7 +117,7 @@ def places(rows: Rows, known: int) -> np.ndarray:
 
 
 def shapes(rows: Rows, known: int) -> np.ndarray:
-    """How often the row matches each of many short, dilated patterns. Large files get fewer."""
+    """MiniRocket: how often the row matches each of many short, dilated patterns. Large files get fewer."""
     length = _usual_length(rows, known, 512)
     series = _resampled(rows, _values(rows, known), length)
     affordable = min(_MOST_COMPARISONS // (known * length), _MOST_CELLS // known, series[0].size // 2)

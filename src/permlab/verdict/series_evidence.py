@@ -3,28 +3,45 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from permlab.data.files.dataset import Dataset
 from permlab.data.rows import Rows
+from permlab.verdict.comparison import AWARE, BLIND, Comparison
 
-_MOST_CLASSES, _DRAWN_ROWS, _ROWS_IN_A_MEAN, _MOST_POINTS = 8, 5, 500, 200
+_MOST_CLASSES = 6
+_DRAWN_ROWS = 5
+_ROWS_IN_A_MEAN = 500
+_MOST_POINTS = 200
+_LONGEST_DURATION = 365 * 86_400  # seconds; durations count as dates, from 1970
 
 
-def _plain(values: np.ndarray) -> list[float | None]:
+def as_json_numbers(values: np.ndarray) -> list[float | None]:
     """For JSON, which has no NaN."""
     return [float(f"{value:.6g}") if np.isfinite(value) else None for value in values.tolist()]
 
 
-def forecast(rows: Rows, tested: np.ndarray, blind: np.ndarray, aware: np.ndarray) -> dict[str, Any]:
+def as_dates(dataset: Dataset, times: np.ndarray) -> list[str] | None:
+    """The rows' times as text, or None if the file has none."""
+    if dataset.rows.times is None:
+        return None
+    is_dated = dataset.schema.time_kind == "dates" and np.abs(dataset.rows.times).max() > _LONGEST_DURATION
+    return pd.Index(pd.to_datetime(times, unit="s") if is_dated else times).astype(str).tolist()
+
+
+def forecast(dataset: Dataset, tested: np.ndarray, comparison: Comparison) -> dict[str, Any]:
     """For the latest test rows of the series that has most."""
+    rows = dataset.rows
     origins = rows.origins[tested]
     shown = np.flatnonzero(origins == np.bincount(origins).argmax())[-_MOST_POINTS:]
-    lines = {"truth": rows.targets[tested], "blind": blind, "aware": aware}
-    return {name: _plain(values[shown]) for name, values in lines.items()} | {"test_rows": len(tested)}
+    lines = {role: np.asarray(comparison.best[role].predictions) for role in (BLIND, AWARE)}
+    lines["truth"] = rows.targets[tested]
+    drawn = {name: as_json_numbers(values[shown]) for name, values in lines.items()}
+    return drawn | {"times": as_dates(dataset, rows.moments[tested][shown]), "test_rows": len(tested)}
 
 
 def _by_label(rows: Rows) -> dict[str, np.ndarray]:
-    """The rows of each class, or of each third of the amounts."""
+    """The rows of each class, or of each third of a numeric target."""
     if rows.classes:
         present = np.unique(rows.targets)
         return {f"label {rows.classes[each]}": np.flatnonzero(rows.targets == each) for each in present}
@@ -67,8 +84,8 @@ def series_by_label(dataset: Dataset, seed: int) -> dict[str, Any]:
         {
             "label": label,
             "count": len(members[label]),
-            "mean": _plain(mean[:, channel].filled(np.nan)),
-            "rows": list(map(_plain, sample[:_DRAWN_ROWS, :, channel].filled(np.nan))),
+            "mean": as_json_numbers(mean[:, channel].filled(np.nan)),
+            "rows": list(map(as_json_numbers, sample[:_DRAWN_ROWS, :, channel].filled(np.nan))),
         }
         for (label, sample), mean in zip(samples.items(), means, strict=True)
     ]

@@ -5,10 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from permlab.data.rows import Rows
-from permlab.usual_order import habitual_ranks
+from permlab.usual_order import usual_ranks
 
 _SORTED = 0.25  # rows follow a key if it falls in a smaller share of its changes
-_ONE_ORDER, _IN_ORDER = 0.9, 0.8  # shares of rows: of a file that has one order, and of any training part of it
+_ONE_ORDER = 0.9  # of a file's rows follow it, if the file has one order
+_IN_ORDER = 0.8  # of any training part of such a file
 # An order is found from the first `known` rows, which are the training rows, and is then applied to all.
 Order = Callable[[Rows, int], Rows]
 
@@ -34,27 +35,27 @@ def numbered_as_listed(rows: Rows, known: int, codes: np.ndarray) -> np.ndarray:
     That order is then a fact about the tokens, like their prices, and a row's bag gives it. Test rows help to find it:
     the training rows alone leave gaps, which an aware learner would fill from a test row's own order.
     """
-    ranks = _habit(rows, known, codes)
+    ranks = _usual_ranks(rows, known, codes)
     return ranks if _share_in_order(rows, known, ranks) >= _ONE_ORDER else codes
 
 
-def _habit(rows: Rows, known: int, codes: np.ndarray) -> np.ndarray:
+def _usual_ranks(rows: Rows, known: int, codes: np.ndarray) -> np.ndarray:
     lengths = rows.lengths[:known]
-    return habitual_ranks(codes[: lengths.sum()], lengths, codes.max() + 1)[codes]
+    return usual_ranks(codes[: lengths.sum()], lengths, codes.max() + 1)[codes]
 
 
-def by_habit(rows: Rows, known: int) -> Rows:
+def by_usual_order(rows: Rows, known: int) -> Rows:
     """Tokens as the training rows usually have them, by the field that those follow best, or commonest first."""
     assert rows.codes is not None
-    habits = np.column_stack(
+    ranks = np.column_stack(
         [
-            each if _share_in_order(rows, known, each) >= _IN_ORDER else _habit(rows, known, each)
+            each if _share_in_order(rows, known, each) >= _IN_ORDER else _usual_ranks(rows, known, each)
             for each in rows.codes.T
         ]
     )
-    disorder = _disorder(rows, known, habits)
+    disorder = _disorder(rows, known, ranks)
     disorder[-1] += _SORTED / 10  # whole elements are rarer than their fields, so their order is less surely known
-    keys = list(habits.T[disorder.argsort(kind="stable")])
+    keys = list(ranks.T[disorder.argsort(kind="stable")])
     _, same, counts = np.unique(
         rows.owner * (rows.codes.max() + 1) + rows.codes[:, -1], return_inverse=True, return_counts=True
     )
@@ -74,4 +75,4 @@ def by_value(rows: Rows, known: int) -> Rows:
 def by_channel(rows: Rows, known: int) -> Rows:
     """Each channel by itself, in ascending order."""
     assert rows.values is not None
-    return Rows(rows.lengths, None, np.column_stack([each[np.lexsort((each, rows.owner))] for each in rows.values.T]))
+    return Rows(rows.lengths, None, rows.sorted_values(rows.values))

@@ -38,12 +38,12 @@ def windows_over(lengths: np.ndarray) -> np.ndarray:
     return np.column_stack([firsts, np.minimum(firsts + 2 * stride, length) - 1])
 
 
-def losses_by_place(trial: PairedTest, scores: np.ndarray, windows: np.ndarray) -> list[WindowLoss]:
+def losses_by_place(paired_test: PairedTest, scores: np.ndarray, windows: np.ndarray) -> list[WindowLoss]:
     """`scores` are (1 + windows, rows), first with none shuffled. The intervals hold for all windows together."""
-    if trial.independent_groups < 2:
+    if paired_test.independent_groups < 2:
         return []
     return [
-        WindowLoss(first, last, *trial.interval(scores[:1], shuffled[None], ALPHA / len(windows)))
+        WindowLoss(first, last, *paired_test.interval(scores[:1], shuffled[None], ALPHA / len(windows)))
         for (first, last), shuffled in zip(windows.tolist(), scores[1:], strict=True)
     ]
 

@@ -7,40 +7,40 @@ import numpy as np
 
 from permlab.data.rows import Rows
 from permlab.phrases import with_interval
-from permlab.scoring.metrics import NDCG, Scorer
-from permlab.verdict.rule import Look
+from permlab.scoring.intervals import Interval
+from permlab.scoring.metrics import LOG_LOSS, NDCG
+from permlab.verdict.comparison import AWARE, TIMED, TIMED_RIVAL, Comparison
 from permlab.verdict.tokens import occurrences_in
 
-_TRACKED, _PAIRED = 16, 8  # of the commonest tokens
-_EVEN = "The events are evenly spaced, so their timing adds nothing to their order."
-_ONLY_RECENCY = " The rankers use it only to count recent items more, and can miss other kinds."
+_TRACKED = 16  # of the commonest tokens
+_PAIRED = 8  # of those
 
 
 class Timing(NamedTuple):
-    """Of seeing the gaps between events, over seeing only their order."""
+    """The gain of seeing the gaps between events, over seeing only their order."""
 
     gain: float  # in the answer's metric
     interval: tuple[float, float]
+    sentence: str
     bits: float | None = None  # for classes
     bits_interval: tuple[float, float] | None = None
 
-    @classmethod
-    def of(cls, main: Look, information: Look | None = None) -> "Timing":
-        """In each look, the aware side has the gaps and the blind one does not."""
-        gain, bits = main.gain(), information and information.gain()
-        return cls(gain.mean, gain[1:], bits.mean if bits else None, bits[1:] if bits else None)
 
-    @classmethod
-    def of_even_gaps(cls, has_classes: bool) -> "Timing":
-        return cls(0.0, (0.0, 0.0), 0.0, (0.0, 0.0)) if has_classes else cls(0.0, (0.0, 0.0))
-
-    def to_json(self, scorer: Scorer) -> dict[str, Any]:
-        gains = [f"in {scorer.title} of {with_interval(self.gain, *self.interval)}"]
-        if self.bits is not None and self.bits_interval:
-            gains.append(f"in bits of {with_interval(self.bits, *self.bits_interval)}")
-        sentence = f"Beyond the events' order, their timing gives a gain {', and '.join(gains)}."
-        sentence += _ONLY_RECENCY * (scorer == NDCG)
-        return self._asdict() | {"sentence": sentence if any(self.interval) else _EVEN}
+def timing_of(comparisons: list[Comparison]) -> dict[str, Any]:
+    """The fields of Timing, for rows that have times."""
+    main, last = comparisons[0], comparisons[-1]
+    if TIMED_RIVAL in main.best:
+        gain, bits = (each.gain(TIMED, over=AWARE, rival=TIMED_RIVAL) for each in (main, last))
+        sentence = f"Beyond the events' order, their timing gains {with_interval(*gain)}, in {main.scorer.title}."
+        if last.scorer == LOG_LOSS:
+            sentence += f" In bits it gains {with_interval(*bits)}."
+        if main.scorer == NDCG:
+            sentence += " The rankers use it only to count recent items more, and can miss other kinds."
+    else:
+        gain = bits = Interval(0.0, 0.0, 0.0)
+        sentence = "The events are evenly spaced, so their timing adds nothing to their order."
+    in_bits = (bits.mean, bits[1:]) if last.scorer == LOG_LOSS else ()
+    return Timing(gain.mean, gain[1:], sentence, *in_bits)._asdict()
 
 
 def gaps_vary(rows: Rows) -> bool:

@@ -39,7 +39,7 @@ def _codes(rows: Rows) -> np.ndarray:
 def counts(rows: Rows, known: int) -> sparse.csr_array:
     """How often each token occurs and, if some repeat, whether it does."""
     tally = _tally(rows, rows.owner, _codes(rows))
-    return sparse.hstack([tally, tally.sign()], format="csr") if tally.max() > 1 else tally
+    return sparse.hstack([tally, tally.sign()], format="csr") if tally[:known].max() > 1 else tally
 
 
 def repeats(rows: Rows, known: int) -> np.ndarray:
@@ -98,12 +98,12 @@ def triples(rows: Rows, known: int) -> sparse.csr_array:
 
 
 def neighbours_by_zone(rows: Rows, known: int) -> sparse.csr_array:
-    """How often each token follows each other in each twelfth of the row, for a motif whose place varies a little."""
+    """How often each token follows each other in each twelfth of the row, for a motif that moves a little."""
     return _runs(rows, 2, zones=12)
 
 
 def places(rows: Rows, known: int) -> sparse.csr_array:
-    """Which token is at each place from the start and, if lengths differ, from the end."""
+    """Which token is at each position from the start and, if lengths differ, from the end."""
     counted = [rows.place, *([rows.lengths[rows.owner] - 1 - rows.place] if np.ptp(rows.lengths[:known]) else [])]
     codes, parts = _codes(rows), []
     for place in counted:
@@ -117,7 +117,7 @@ class Occurrences(NamedTuple):
 
     owner: np.ndarray
     rank: np.ndarray  # by commonness in the training rows
-    first: np.ndarray  # this and `last` are places
+    first: np.ndarray  # this and `last` are positions
     last: np.ndarray
 
 

@@ -90,8 +90,11 @@ def _labels_as_written(frames: list[pd.DataFrame], dataset: Dataset) -> list[Any
     return [written.get(name, name) for name in dataset.labels]
 
 
-def new_rows_in_memory(X: Any, like: Dataset) -> tuple[Rows, list[Any] | None]:
-    """A row for each of X, or for each sequence of a table of events. Those come with their names."""
+def new_rows_in_memory(X: Any, like: Dataset) -> tuple[Rows, pd.Index | None]:
+    """A row for each of X, or for each sequence of a table of events, and an index for the answers if they need one.
+
+    That holds the sequences' names, and the times that forecasts are for.
+    """
     schema, account = like.schema, Account()
     frame = _columns_of((X, None), schema.settings).frame()
     if len(own_columns(frame)) > 1 and "input" in schema.roles.input and not named(frame, "input"):
@@ -106,12 +109,17 @@ def new_rows_in_memory(X: Any, like: Dataset) -> tuple[Rows, list[Any] | None]:
         found, expected = sum(rows.widths), sum(like.rows.widths)
         raise SettingError(f"X's elements have {found} values, and those that were asked about had {expected}.")
 
-    names, order = None, np.arange(1 if schema.is_long else len(frame))
+    levels: list[Any] = []
+    order = np.arange(1 if schema.is_long else len(frame))
     if sequence := roles_in(frame, schema, "predicting").sequence:  # in the order in which they first occur
         keys = keys_in(frame, sequence).drop_duplicates()
-        names = one_key(frame.loc[keys.index, sequence]).tolist()
+        levels.append(one_key(frame.loc[keys.index, sequence]).tolist())
         positions = {name: position for position, name in enumerate(rows.names)}
         order = np.array(list(map(positions.get, one_key(keys))))
     if len(rows) < len(order):
         raise SettingError(f"missing='drop' leaves {len(rows):,} of X's {len(order):,} rows. Take out those with gaps.")
-    return rows.take(order), names
+    if len(rows.moments):
+        levels.append(pd.Index(rows.moments[order].tolist(), name="time"))
+    if len(levels) > 1:
+        return rows.take(order), pd.MultiIndex.from_arrays(levels)
+    return rows.take(order), pd.Index(levels[0]) if levels else None

@@ -141,7 +141,7 @@ def last_windows_of(rows: Rows, schema: Schema, account: Account) -> Rows:
 
 
 def forecast_times(events: pd.DataFrame, horizon: int) -> np.ndarray:
-    """For each series, the time that lies `horizon` usual steps after its last, as text.
+    """For each series, the time that lies `horizon` usual steps after its last.
 
     `events` are in order, with each line's `time`, and its series as its `owner`.
     """
@@ -153,7 +153,7 @@ def forecast_times(events: pd.DataFrame, horizon: int) -> np.ndarray:
         times = lasts + step * horizon
     if times.dtype.kind == "f":
         times = times.round(9).astype(lasts.dtype)
-    return times.astype(str).to_numpy(object)
+    return times.to_numpy(object)
 
 
 def _calendar_step(dates: pd.DatetimeIndex, median: pd.Timedelta) -> Any:

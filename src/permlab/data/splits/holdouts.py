@@ -32,6 +32,7 @@ from permlab.seeds import derive_seed
 
 _FEWEST_BLOCKS, _MANY_UNITS = 8, 30
 _HELD_OUT = 0.2  # of the rows, where a verdict sets some aside
+_FEWEST_HELD_OUT = 50  # rows, unless that is over half
 
 
 class Split(NamedTuple):
@@ -80,7 +81,8 @@ class Holdout(ABC):
         elif shares is None and not self.trial_count:
             return None
         else:
-            is_test = (self.sides(shares or (1 - _HELD_OUT, 0, _HELD_OUT), seed) == TEST) | (self.given == TEST)
+            held_out = np.clip(_FEWEST_HELD_OUT / len(self.given), _HELD_OUT, 0.5)
+            is_test = (self.sides(shares or (1 - held_out, 0, held_out), seed) == TEST) | (self.given == TEST)
         return self.apart(np.flatnonzero(~is_test), self._may_test(np.flatnonzero(is_test)))
 
     def validated(self, training: np.ndarray, seed: int) -> Split:
@@ -194,8 +196,8 @@ class RandomGroups(Holdout):
         return sides
 
     def _what(self, test: np.ndarray) -> str:
-        rows = "each row once, in folds" if len(test) == len(self.groups) else f"{len(test):,} rows"
-        return f"{rows}, drawn at random with related rows together"
+        rows = "each row once, in five folds" if len(test) == len(self.groups) else f"{len(test):,} rows"
+        return f"{rows}, drawn at random"
 
     def apart(self, training: np.ndarray, held_out: np.ndarray) -> Split:
         """The user's own split stays whole."""

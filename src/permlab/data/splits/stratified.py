@@ -23,7 +23,7 @@ def copied_test_rows(rows: Rows, is_test: np.ndarray) -> np.ndarray:
 def describe_groups(rows: Rows, is_test: np.ndarray | None) -> Iterator[str]:
     """What was kept together, and what the test rows share with the others all the same."""
     if related := len(rows) - rows.groups.max() - 1:
-        yield f"{related:,} examples go with another in a random split, as its copy, reordering, pair or group."
+        yield f"{related:,} rows are copies or reorderings of others, or share their group. Each set stays whole."
     if is_test is None:
         return
     is_copy = copied_test_rows(rows, is_test)
