@@ -215,3 +215,12 @@ def test_a_forecast_has_its_date(lab):
     assert (
         lab.command("predict", "out", with_new_shop, "task.missing=drop").out == lab.command("predict", "out", path).out
     )
+
+
+def test_the_first_weeks_of_a_year_stay_weeks_in_a_new_file(lab):
+    weeks = pd.date_range("2020-06-01", periods=60, freq="7D").strftime("%G%V")
+    path = series_file(lab.folder, when=weeks)
+    lab.train("task=file", f"task.path={path}", "task.time=when", "task.label=value", "task.window=4")
+    early = series_file(lab.folder, "new", VALUES[:10], when=range(202301, 202311))
+    (line,) = csv.DictReader(lab.command("predict", "out", early).out.splitlines())
+    assert line["when"] == "2023-03-13"  # the Monday of week 11

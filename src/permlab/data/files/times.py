@@ -25,6 +25,8 @@ _YEAR_LAST = rf"^(\d\d?)[ ./-] ?(\d\d?|{_MONTH})\.?[ ./-] ?(\d{{4}}|\d\d)\.?"
 _PLAIN_YEAR = rf"^\d{{4}}[ ./-]|^\d{{8}}[ T]|{_MONTH}.*\b{_YYYY}\b"
 _DIGITS_YEAR_LAST = rf"([0-3]?\d)([0-3]\d)({_YYYY})((?:[0-2]\d[0-5]\d(?:[0-5]\d)?)?)"
 _DIGITS_YEAR_FIRST = rf"{_YYYY}\.?{_MM}(?:{_DD}(?:[0-2]\d(?:[0-5]\d){{0,2}})?)?"
+_DIGITS_OF_A_WEEK = rf"{_YYYY}(?:0[1-9]|[1-4]\d|5[0-3])"
+_YEAR_AND_WEEK = "year_and_week"  # as an order; the first twelve weeks alone would pass for months
 # Numbers that would not sort as the dates that they may stand for, as 260523, 1.2023 and 2023.10.
 _MAY_BE_DATES = (
     rf"0?(?:[1-9]|{_DD}){_MM}\d\d",
@@ -147,12 +149,13 @@ class TimeReader:
         if self.pattern:
             times = _by_pattern(stamps, self.pattern)
             problem = f"does not fit task.time_format={self.pattern}: mend it, or set that to null."
+        elif not self.are_numbers and self._are_weeks(stamps):
+            self.order = _YEAR_AND_WEEK
+            times = _by_pattern(stamps, "%G%V")
+            problem += f" If they are numbers, set task.numbers={column.name}."
         elif not self.are_numbers and _all_match(stamps, _DIGITS_YEAR_FIRST):
             digits = stamps.str.replace(".", "")
             times = _parsed(digits, "%Y%m%d%H%M%S"[: len(digits.iloc[0]) - 2])
-        elif not self.are_numbers and _all_match(stamps, rf"{_YYYY}(?:0[1-9]|[1-4]\d|5[0-3])"):
-            times = _by_pattern(stamps, "%G%V")
-            problem += f" If they are numbers, set task.numbers={column.name}."
         elif _are_numbers(stamps):
             return self._numbers(column, stamps)
         elif _all_match(stamps, _CLOCK_SPAN):
@@ -168,6 +171,12 @@ class TimeReader:
             times = self._dates(stamps)
         refuse_cells(column, times.isna(), problem)
         return times
+
+    def _are_weeks(self, stamps: pd.Series) -> bool:
+        """202307 is a month, unless another line cannot be one or the training file had weeks."""
+        if not _all_match(stamps, _DIGITS_OF_A_WEEK):
+            return False
+        return self.order == _YEAR_AND_WEEK or not _all_match(stamps, _DIGITS_YEAR_FIRST)
 
     def _numbers(self, column: pd.Series, stamps: pd.Series) -> pd.Series:
         has_late_months = stamps.str.contains(r"\.1[12]$").any() and _all_match(stamps, rf"{_YYYY}\.(?:\d|{_MM})")
