@@ -70,7 +70,7 @@ class _QuickEstimator(_OfRawRows):
         rows = for_learners(rows, known)
         if self.learner.input == "numbers" and rows.widths[1] < for_learners(self.dataset_.rows, known).widths[1]:
             raise SettingError("X holds a word where the training rows have only numbers: mend it.")
-        return Features(rows, known).of(self.learner)
+        return Features(rows, known, len(self.dataset_.labels)).of(self.learner)
 
     def _fit(self, matrices: Matrices) -> FittedLearner:
         with quiet_learners():

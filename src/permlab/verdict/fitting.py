@@ -20,6 +20,9 @@ from permlab.verdict.levels import less_level
 from permlab.verdict.panel import Entrant
 
 _MOST_STATIC_COLUMNS = 300
+# With more classes a packaged learner gets fewer sparse columns, since L-BFGS keeps 25 copies of its weights.
+_MOST_WEIGHTS = 400_000
+_FEWEST_SPARSE_COLUMNS = 20_000
 _SOFTNESS = 0.2  # of the bend that keeps a linear estimate of a probability above zero
 _FURTHEST = 10.0  # standard deviations, for a feature of a row that is far from all training rows
 
@@ -43,16 +46,17 @@ class Features:
     To save memory it keeps those of one form at a time, so ask for learners in the order of `form_of`.
     """
 
-    def __init__(self, rows: Rows, known: int) -> None:
+    def __init__(self, rows: Rows, known: int, classes: int) -> None:
         self._rows = prepared(rows, known)
         self._known = known
+        self._most_sparse_columns = max(_MOST_WEIGHTS // (classes if classes > 2 else 1), _FEWEST_SPARSE_COLUMNS)
         self._static = _static_columns(rows.static, known)
         self._form: tuple[Any, ...] = ()
         self._recipe: tuple[Any, ...] = ()
 
     def of(self, learner: Entrant) -> Matrices:
         form = form_of(learner)
-        recipe = form, learner.features, learner.most_columns, learner.sees == "nothing"
+        recipe = form, learner.features, learner.most_columns, learner.is_packaged, learner.sees == "nothing"
         with _blaming(learner):
             if form != self._form:
                 self._change_form(learner)
@@ -82,8 +86,12 @@ class Features:
         for feature in learner.features:
             if feature not in self._blocks:
                 self._blocks[feature] = _scaled(feature(self._view, self._known), self._known)
-        matrix = _joined([self._blocks[feature] for feature in learner.features], self._known, learner.most_columns)
-        return matrix if self._static is None else _joined([matrix, self._static], self._known, None)
+        matrix = _joined([self._blocks[feature] for feature in learner.features])
+        if learner.most_columns:
+            matrix = _dense(matrix, self._known, learner.most_columns)
+        elif learner.is_packaged and sparse.issparse(matrix):
+            matrix = _commonest(matrix, self._known, self._most_sparse_columns)
+        return matrix if self._static is None else _joined([matrix, self._static])
 
 
 class FittedLearner:
@@ -146,7 +154,7 @@ def _static_columns(static: Rows | None, known: int) -> Any:
     if static.codes is not None:
         codes = static.codes + len(static.tokens or []) * np.arange(static.codes.shape[1])  # each field its own
         blocks.append(tokens.counts(Rows(static.lengths, codes), known))
-    return _joined([_scaled(block, known) for block in blocks], known, _MOST_STATIC_COLUMNS)
+    return _dense(_joined([_scaled(block, known) for block in blocks]), known, _MOST_STATIC_COLUMNS)
 
 
 def _scaled(block: Any, known: int) -> Any:
@@ -167,15 +175,23 @@ def _scaled(block: Any, known: int) -> Any:
     return np.clip(standard, -_FURTHEST, _FURTHEST).astype(np.float32)
 
 
-def _joined(blocks: list[Any], known: int, most_columns: int | None) -> Any:
+def _joined(blocks: list[Any]) -> Any:
     filler = np.zeros((blocks[0].shape[0], 1), dtype=np.float32)  # in case no column is left
     if not any(map(sparse.issparse, blocks)):
         return np.hstack([*blocks, filler])
-    matrix = sparse.hstack([sparse.csr_array(each) for each in (*blocks, filler)], format="csr")
-    if most_columns is None:
+    return sparse.hstack([sparse.csr_array(each) for each in (*blocks, filler)], format="csr")
+
+
+def _commonest(matrix: sparse.csr_array, known: int, most_columns: int) -> sparse.csr_array:
+    """The columns that most training rows have."""
+    if matrix.shape[1] <= most_columns:
         return matrix
     present = np.bincount(matrix[:known].indices, minlength=matrix.shape[1])
-    return matrix[:, np.sort((-present).argsort(kind="stable")[:most_columns])].toarray()
+    return matrix[:, np.sort((-present).argsort(kind="stable")[:most_columns])]
+
+
+def _dense(matrix: Any, known: int, most_columns: int) -> np.ndarray:
+    return _commonest(matrix, known, most_columns).toarray() if sparse.issparse(matrix) else matrix
 
 
 def _fit_distinct(estimator: Any, matrix: Any, classes: np.ndarray) -> None:

@@ -141,7 +141,7 @@ class QuickLearners(Learners):
         self, candidates: list[Entrant], training: np.ndarray, rows: Rows
     ) -> Iterator[tuple[Entrant, Predictions]]:
         """`rows` start with those of `training`. The predictions are for the others."""
-        features = Features(rows, len(training))
+        features = Features(rows, len(training), self.classes)
         for candidate in sorted(candidates, key=form_of):
             matrices = features.of(candidate)
             fitted = FittedLearner(candidate, matrices, self.targets[training], self.classes, self.seed)

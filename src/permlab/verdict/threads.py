@@ -10,7 +10,7 @@ from typing import TypeVar
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
-_MOST_VALUES_AT_ONCE = 12_000_000  # in all running jobs; their features take several times as much memory
+_MOST_VALUES_AT_ONCE = 11_000_000  # in all running jobs; their features take several times as much memory
 Job = TypeVar("Job")
 Found = TypeVar("Found")
 
