@@ -12,9 +12,13 @@ PACKAGED = _BESIDE_PACKAGE if _BESIDE_PACKAGE.is_dir() else Path(__file__).paren
 @functools.cache
 def packaged_options(group: str) -> list[dict[str, Any]]:
     """The contents of a config group's packaged YAMLs."""
+    return [read_packaged(file) for file in (PACKAGED / group).glob("*.yaml")]
+
+
+def read_packaged(file: Path) -> dict[str, Any]:
     import yaml  # which `permlab --help` does without
 
-    return [yaml.load(file.read_bytes(), yaml.CSafeLoader) or {} for file in (PACKAGED / group).glob("*.yaml")]
+    return yaml.load(file.read_bytes(), yaml.CSafeLoader) or {}
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:

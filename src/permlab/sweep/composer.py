@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 from hydra import version
@@ -27,7 +27,7 @@ from hydra.core.singleton import Singleton
 from hydra.core.utils import JobRuntime, setup_globals
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import HydraContext, RunMode
-from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.basecontainer import BaseContainer
 
 from permlab.errors import SettingError, describe, suggestion
@@ -56,12 +56,6 @@ def sweep_settings(config: DictConfig) -> dict[str, Any]:
     return flatten(sections, "hydra.")
 
 
-class _Composed(NamedTuple):
-    config: DictConfig  # without Hydra's section
-    choices: dict[str, str | None]
-    sweep_settings: dict[str, Any]
-
-
 class Composer:
     """Composes from the user's folder and the packaged groups. The user's files win."""
 
@@ -76,7 +70,7 @@ class Composer:
         self._parser = OverridesParser.create(config_loader=self._loader)
         self._options: dict[str, list[str]] = {}
         self._parsed: dict[str, Override] = {}
-        self._composed: dict[tuple[str, ...], _Composed] = {}
+        self._composed: dict[tuple[str, ...], DictConfig] = {}
 
     def parse(self, line: str) -> Override:
         if line not in self._parsed:
@@ -106,7 +100,12 @@ class Composer:
         return [folder / name for name in names if (folder / name).exists() and (PACKAGED / name).exists()]
 
     def compose(self, lines: list[str]) -> DictConfig:
-        """The whole config, with its `hydra` section."""
+        """The whole config, with its `hydra` section. Callers share it, so they must not change it."""
+        if tuple(lines) not in self._composed:
+            self._composed[tuple(lines)] = self._load(lines)
+        return self._composed[tuple(lines)]
+
+    def _load(self, lines: list[str]) -> DictConfig:
         none_chosen = {f"{group}=null": f"{group}=[]" for group in _OPTIONAL}  # Hydra takes only the second
         lines = [none_chosen.get(line, line) for line in lines]
         for override in map(self.parse, lines):
@@ -143,27 +142,18 @@ class Composer:
 
     def job_config(self, lines: list[str]) -> tuple[DictConfig, dict[str, str | None]]:
         """A copy of the config for these group choices, without Hydra's section, and the option of each group."""
-        config, choices, _ = self._composed_once(lines)
-        return copy.deepcopy(config), dict(choices)
-
-    def sweep_settings(self, lines: list[str]) -> dict[str, Any]:
-        return self._composed_once(lines).sweep_settings
-
-    def _composed_once(self, lines: list[str]) -> _Composed:
-        if tuple(lines) not in self._composed:
-            config = self.compose(lines)
-            choices = {
-                str(group): option
-                for group, option in config.hydra.runtime.choices.items()
-                if not group.startswith("hydra/")
-            }
-            for override in map(self.parse, lines):  # of a list, Hydra notes the last
-                if isinstance(listed := override.value(), list):
-                    choices[override.key_or_group] = "+".join(map(str, listed)) or None
-            self._composed[tuple(lines)] = _Composed(config, choices, sweep_settings(config))
-            with open_dict(config):
-                del config["hydra"]
-        return self._composed[tuple(lines)]
+        whole = self.compose(lines)
+        choices = {
+            str(group): option
+            for group, option in whole.hydra.runtime.choices.items()
+            if not group.startswith("hydra/")
+        }
+        for override in map(self.parse, lines):  # of a list, Hydra notes the last
+            if isinstance(listed := override.value(), list):
+                choices[override.key_or_group] = "+".join(map(str, listed)) or None
+        config = OmegaConf.masked_copy(whole, [str(key) for key in whole if key != "hydra"])
+        OmegaConf.set_struct(config, True)
+        return config, choices
 
     def apply(self, override: Override, config: DictConfig) -> None:
         try:

@@ -120,7 +120,7 @@ def _check_cells_leave_hydra_alone(
     for lines in dict.fromkeys(
         tuple(str(each.input_line) for each in cell if composer.is_group(each)) for cell in cells
     ):
-        for name, value in composer.sweep_settings(list(lines)).items():
+        for name, value in sweep_settings(composer.compose(list(lines))).items():
             if value != whole.get(name) and not name.startswith(given):
                 raise SettingError(
                     f"With {' '.join(lines)}, a swept option sets {name}, which holds for a whole sweep. Run one "

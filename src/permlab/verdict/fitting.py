@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 
@@ -195,10 +196,13 @@ def _dense(matrix: Any, known: int, most_columns: int) -> np.ndarray:
 
 
 def _fit_distinct(estimator: Any, matrix: Any, classes: np.ndarray) -> None:
-    """A logistic regression takes equal rows once, with a weight. That is the same fit, and logs repeat most rows."""
+    """Fit on equal rows once, with a weight, where that is the same fit. Logs repeat most rows."""
     if isinstance(estimator, Pipeline) and len(estimator) > 1:
         matrix, estimator = estimator[:-1].fit_transform(matrix, classes), estimator[-1]
-    if not isinstance(estimator, LogisticRegression):
+    if isinstance(estimator, ExtraTreesClassifier):  # a leaf's least size must count the copies
+        least_share = (estimator.min_samples_leaf - 0.5) / len(classes)
+        estimator.set_params(min_samples_leaf=1, min_weight_fraction_leaf=min(least_share, 0.5))
+    elif not isinstance(estimator, LogisticRegression):
         estimator.fit(matrix, classes)
         return
     fingerprints = matrix @ np.random.default_rng(0).random(matrix.shape[1]) + 1j * classes

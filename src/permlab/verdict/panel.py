@@ -12,7 +12,7 @@ from sklearn.base import clone, is_classifier, is_regressor
 from permlab.data.rows import Rows
 from permlab.errors import PermlabError, SettingError, describe
 from permlab.limits import Limit
-from permlab.packaged import PACKAGED
+from permlab.packaged import PACKAGED, read_packaged
 from permlab.runs.plugins import locate
 from permlab.targets import build
 from permlab.verdict import series, tokens
@@ -126,8 +126,10 @@ def _from_argument(learners: Any) -> dict[str, list[Entrant]]:
 
 def _from_file(file: Path, many_classes: bool) -> list[Entrant]:
     """A file names one estimator by `_target_`, or holds an Entrant's fields with a list of `estimators`."""
+    is_packaged = file.parent == PACKAGED / "panel"
     try:
-        node: Any = OmegaConf.to_container(OmegaConf.load(file), resolve=True)
+        # The packaged ones have no interpolations, and OmegaConf is fifty times slower.
+        node: Any = read_packaged(file) if is_packaged else OmegaConf.to_container(OmegaConf.load(file), resolve=True)
         if not node:  # an empty file switches a packaged learner off
             return []
         fields: dict[str, Any] = {"estimators": [node]} if "_target_" in node else dict(node)
@@ -138,7 +140,7 @@ def _from_file(file: Path, many_classes: bool) -> list[Entrant]:
         estimators = build(fields.pop("estimators"), file.stem, None, {})
         fields["features"] = [locate(target, file.stem) for target in fields.get("features", [])]
         kinds = [fields.pop("input")] if "input" in fields else _USUAL_FEATURES
-        fields = {"name": file.stem, **fields, "is_packaged": file.parent == PACKAGED / "panel"}
+        fields = {"name": file.stem, **fields, "is_packaged": is_packaged}
         return [
             Entrant(**fields, estimator=clone(each, safe=False), input=kind) for each in estimators for kind in kinds
         ]

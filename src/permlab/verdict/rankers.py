@@ -164,13 +164,20 @@ class Counts:
         prior, ranks = ranker.weights[0] * self.popularity + self.tie_breakers, np.empty(len(targets))
         ascending = np.sort(prior)
         for piece, some in histories.pieces():
-            scores, own = self._scores(some, ranker).tocoo(), targets[piece]
-            totals, is_target = scores.data + prior[scores.col], scores.col == own[scores.row]
-            mark = prior[own]
-            mark[scores.row[is_target]] = totals[is_target]
-            overtaking = 1.0 * (totals > mark[scores.row]) - (prior[scores.col] > mark[scores.row])
-            ahead = len(prior) - ascending.searchsorted(mark, "right") + np.bincount(scores.row, overtaking, len(piece))
-            ranks[piece] = np.where(np.isfinite(mark), 1 + ahead, np.inf)
+            scores, own = self._scores(some, ranker), targets[piece]
+            scored = np.diff(scores.indptr)
+            owners = np.arange(len(piece)).repeat(scored)
+            priors = prior.take(scores.indices)
+            totals = priors + scores.data
+            is_target = scores.indices == own.repeat(scored)
+            to_beat = prior[own]
+            to_beat[owners[is_target]] = totals[is_target]
+            # Count the items that are ahead by their prior alone, and correct that for those which have a score.
+            bars = to_beat.repeat(scored)
+            ahead = len(prior) - ascending.searchsorted(to_beat, "right")
+            ahead += np.bincount(owners[totals > bars], minlength=len(piece))
+            ahead -= np.bincount(owners[priors > bars], minlength=len(piece))
+            ranks[piece] = np.where(np.isfinite(to_beat), 1 + ahead, np.inf)
         return ranks
 
     def best(self, ranker: Ranker, histories: Histories, count: int) -> np.ndarray:

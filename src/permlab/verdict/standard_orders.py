@@ -6,6 +6,7 @@ import numpy as np
 
 from permlab.data.rows import Rows
 from permlab.usual_order import usual_ranks
+from permlab.verdict.tokens import ranks_of
 
 _SORTED = 0.25  # rows follow a key if it falls in a smaller share of its changes
 _ONE_ORDER = 0.9  # of a file's rows follow it, if the file has one order
@@ -56,9 +57,8 @@ def by_usual_order(rows: Rows, known: int) -> Rows:
     disorder = _disorder(rows, known, ranks)
     disorder[-1] += _SORTED / 10  # whole elements are rarer than their fields, so their order is less surely known
     keys = list(ranks.T[disorder.argsort(kind="stable")])
-    _, same, counts = np.unique(
-        rows.owner * (rows.codes.max() + 1) + rows.codes[:, -1], return_inverse=True, return_counts=True
-    )
+    same = ranks_of(rows.owner * (rows.codes.max() + 1) + rows.codes[:, -1])
+    counts = np.bincount(same)
     is_commonest_first = _disorder(rows, known, -counts[same, None])[0] < min(_SORTED, disorder.min()) / 4
     return rows.sorted_by(-counts[same], *keys) if is_commonest_first else rows.sorted_by(*keys)
 

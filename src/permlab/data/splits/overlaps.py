@@ -24,9 +24,12 @@ class Symbols:
         buckets = self.numbers % _BUCKETS
         counts = np.bincount(buckets)
         repeated = np.bincount(buckets[self._repeats], minlength=len(counts))
+        self._bits = np.zeros((2, len(counts)))
+        used = np.flatnonzero(counts)  # a small file leaves nearly all empty
+        counts, repeated = counts[used], repeated[used]
         # One that repeats the last is only as surprising as its repeats are rare.
-        self._bits = -np.log2([counts.clip(1) / len(buckets), repeated.clip(1) / counts.clip(1)])
-        self.total_bits = np.sum(self._bits * [counts - repeated, repeated])
+        self._bits[:, used] = bits = -np.log2([counts / len(buckets), repeated.clip(1) / counts])
+        self.total_bits = np.sum(bits * [counts - repeated, repeated])
 
     @classmethod
     def of_elements(cls, rows: Rows) -> "Symbols":
