@@ -102,6 +102,7 @@ def test_order_that_moves_only_the_mean_helps():
     costs = (source.random(1200) < 0.3) * np.where(is_first, 700.0, 100.0) * source.uniform(0.5, 1.5, 1200)
     answer = permlab.order_matters(rows, costs, **QUIET)
     assert answer.verdict == "helps" and "lowers RMSE" in answer.sentence
+    assert answer.enough == "neighbours"  # the pair is never at an end
     by_rmse = permlab.order_matters(rows, costs, metric="rmse", **QUIET).to_pandas()
     assert by_rmse["score"][0] == pytest.approx(costs.std(), rel=0.01)
 
@@ -152,6 +153,16 @@ def test_a_short_seasonal_series_is_tested_from_several_origins_against_its_last
     naive = answer.to_pandas().set_index("view").loc["seasonal naive"]
     assert answer.verdict == "helps" and "the latest 50 rows" in answer.notes[-1] and "4 rolling" in answer.notes[-1]
     assert naive["score"] == pytest.approx(series.diff(12).abs()[-50:].mean()) and "12 steps" in naive["learner"]
+
+
+def test_a_seasonal_forecast_that_loses_to_the_last_value_is_no_bar_for_the_next_line():
+    source = np.random.default_rng(0)
+    values = 3 * source.normal(size=300).cumsum() + np.resize(source.normal(size=12), 300)
+    series = pd.Series(values, pd.date_range("1990-01-01", periods=300, freq="MS"))
+    table = permlab.order_matters(series, window=12, **QUIET).to_pandas().set_index("view")
+    errors = table["score"]
+    assert errors["seasonal naive"] > errors["last value"]
+    assert table.loc["ends", "gain"] == pytest.approx(errors["last value"] - errors["ends"])
 
 
 class Recorder(DummyRegressor):

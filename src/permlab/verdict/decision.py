@@ -14,6 +14,7 @@ MARGINS = Limit(number=(1e-12, 1e12), one_of=[None])
 _MARGIN_IN_POINTS = 0.03  # of accuracy, F1 or AUROC
 _MARGIN_AS_SHARE = 0.05  # of the blind side's error or NDCG, or of the labels' entropy
 _SMALLEST_MARGIN = 1e-9  # a blind side with no error leaves none to gain
+_MOST_OF_GAIN_MISSED = 1 / 3
 _FOR_POWER = 1.4  # an interval so many times narrower than the distance excludes it four times in five
 
 
@@ -23,7 +24,7 @@ class Decision(NamedTuple):
     margins: dict[Scorer, float]  # the smallest gain that matters, in each metric that decides
     unsettled: list[Comparison]  # those in which a gain of the margin is not ruled out
     only_tells_the_date: bool  # whether a gain was shown, and goes within periods of time
-    sufficient: list[str]  # the roles that no richer one beats clearly and by the margin, from the simplest on
+    sufficient: list[str]  # the roles that no richer one beats clearly and by enough to matter, from the simplest on
     rows_needed: int  # about how many examples would settle an inconclusive verdict
 
 
@@ -69,10 +70,17 @@ def _default_margin(comparison: Comparison, evidence: Evidence) -> float:
     return _MARGIN_AS_SHARE * comparison.score(BLIND)
 
 
+def allowed_shortfall(role: str, comparison: Comparison, margin: float) -> float:
+    """How far a role may score below a richer one and be enough. One that sees order must get most of its gain."""
+    if role == BLIND or not shows_a_gain(comparison):
+        return margin
+    return min(margin, _MOST_OF_GAIN_MISSED * comparison.gain().mean)
+
+
 def _is_beaten(role: str, comparison: Comparison, margin: float) -> bool:
     richer = comparison.roles[comparison.roles.index(role) + 1 :]
     gains = (comparison.gain(each, over=role) for each in richer)
-    return any(gain.low > 0 and gain.mean >= margin for gain in gains)
+    return any(gain.low > 0 and gain.mean >= allowed_shortfall(role, comparison, margin) for gain in gains)
 
 
 def _rows_needed(examples: int, unsettled: list[Comparison], margins: dict[Scorer, float]) -> int:

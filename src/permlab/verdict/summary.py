@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from permlab.scoring.metrics import LOG_LOSS
-from permlab.verdict.comparison import AWARE, BASELINE, BLIND, Comparison, Evidence
+from permlab.verdict.comparison import AWARE, BASELINE, BLIND, SEASONAL, Comparison, Evidence
 from permlab.verdict.decision import Decision
 from permlab.verdict.wording import cautions_about, gains_in_words, verdict_in_words
 
@@ -69,12 +69,15 @@ def _ladder(comparison: Comparison) -> dict[str, float]:
 
 def _table(comparison: Comparison) -> dict[str, Any]:
     """A line for each baseline and view: its score, and its gain over the line before, with a 95% interval."""
-    scorer, roles = comparison.scorer, comparison.roles
+    scorer = comparison.scorer
     views = _VIEW_OF_ROLE | {BASELINE: _BASELINE_BY_ANSWER.get(scorer.reads, "majority class")}
-    lines = []
-    for before, role in zip([None, *roles], roles, strict=False):
+    lines, before = [], None
+    for role in comparison.roles:
         line = {"view": views.get(role, role), "learner": comparison.best[role].name, "score": comparison.score(role)}
         if before:
             line["gain"], line["low"], line["high"] = comparison.gain(role, over=before, rival=None)
         lines.append(line)
+        # The seasonal forecast does not include the last value, so it is a bar to pass only where it is the better one.
+        if role != SEASONAL or line["gain"] > 0:
+            before = role
     return {"title": scorer.title, "higher_is_better": scorer.sign > 0, "lines": lines}

@@ -8,7 +8,7 @@ from permlab.objective import is_skewed
 from permlab.phrases import figure, with_interval
 from permlab.scoring.metrics import ACCURACY, BALANCED_ACCURACY, LOG_LOSS, MAE, NDCG, Scorer
 from permlab.verdict.comparison import AWARE, BLIND, LAST_VALUE, SEASONAL, Evidence
-from permlab.verdict.decision import Decision, shows_a_gain
+from permlab.verdict.decision import Decision, allowed_shortfall, shows_a_gain
 
 _MANY_GROUPS = 30
 _NOTABLE = 0.03  # by which accuracy flatters balanced accuracy
@@ -43,8 +43,10 @@ def _what_to_build(evidence: Evidence, decision: Decision) -> str:
     """Nothing, where a view only seems to be enough because the test rows are too few to show what it lacks."""
     role = decision.sufficient[0]
     for comparison in evidence.comparisons:
-        margin = decision.margins.get(comparison.scorer, np.inf)
-        if "ends" not in comparison.best or comparison.gain(over=role).mean >= margin:
+        if "ends" not in comparison.best:
+            return ""
+        margin = decision.margins.get(comparison.scorer)
+        if margin and comparison.gain(over=role).mean >= allowed_shortfall(role, comparison, margin):
             return ""
     return _WHAT_TO_BUILD[role]
 
@@ -100,4 +102,4 @@ def cautions_about(evidence: Evidence, decision: Decision) -> Iterator[str]:
             )
     best = max(scorer.sign * main.score(role) for role in (BLIND, AWARE))
     if not decision.shown_by and best <= scorer.sign * evidence.chance + 1e-12:
-        yield f"Neither side beat the best constant answer, so {scorer.title} says little here."
+        yield f"Neither side beat the best constant answer for the test rows, so {scorer.title} says little here."
