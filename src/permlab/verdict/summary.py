@@ -71,9 +71,11 @@ def _table(comparison: Comparison) -> dict[str, Any]:
     """A line for each baseline and view: its score, and its gain over the line before, with a 95% interval."""
     scorer = comparison.scorer
     views = _VIEW_OF_ROLE | {BASELINE: _BASELINE_BY_ANSWER.get(scorer.reads, "majority class")}
-    lines, before = [], None
+    lines: list[dict[str, Any]] = []
+    before = None
     for role in comparison.roles:
-        line = {"view": views.get(role, role), "learner": comparison.best[role].name, "score": comparison.score(role)}
+        line: dict[str, Any] = {"view": views.get(role, role), "learner": comparison.best[role].name}
+        line["score"] = comparison.score(role)
         if before:
             line["gain"], line["low"], line["high"] = comparison.gain(role, over=before, rival=None)
         lines.append(line)
