@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import LogisticRegression
 
 import permlab
 from permlab import SettingError
@@ -32,6 +33,17 @@ def test_the_margin_divides_no_gain_from_inconclusive():
 def test_a_margin_is_a_positive_number(margin):
     with pytest.raises(SettingError, match="margin="):
         permlab.order_matters(*noise(40), margin=margin)
+
+
+def test_a_margin_in_points_is_refused():
+    with pytest.raises(SettingError, match=r"set margin=0\.03"):
+        permlab.order_matters(*noise(40), margin=3)
+
+
+def test_rows_beyond_the_sample_are_not_asked_for(monkeypatch):
+    monkeypatch.setattr("permlab.verdict.quick_learners.MOST_ROWS", 100)
+    answer = permlab.order_matters(*noise(400), **QUIET)
+    assert (answer.verdict, answer.rows_needed) == ("inconclusive", None) and "would not settle" in answer.sentence
 
 
 def test_the_command_takes_a_margin(lab):
@@ -95,6 +107,55 @@ def test_order_that_only_tells_the_date_does_not_help():
     assert permlab.order_matters(log_with_a_change(order_matters=True), **LOG, **QUIET).verdict == "helps"
 
 
+def test_the_estimator_matches_labels_to_sequences_by_name():
+    log = log_with_a_change(order_matters=True)
+    estimator = permlab.order_matters(log, **LOG, **QUIET).estimator
+    events = log.sample(frac=1, random_state=0).drop(columns="late")
+    labels = log.groupby("case")["late"].first()
+    right = (estimator.predict(events).sort_index() == labels).mean()
+    assert estimator.score(events, labels) == pytest.approx(right) and right > 0.7
+    with pytest.raises(SettingError, match="one label for each sequence"):
+        estimator.score(events, log["late"])
+
+
+def test_auroc_chooses_a_learner_though_each_fold_has_one_class():
+    source, groups = np.random.default_rng(0), np.repeat(np.arange(6), 40)
+    labels = groups % 2
+    rows = [" ".join(with_pair(source, *"ab"[:: 1 if each else -1], adjacent=False)) for each in labels]
+    assert permlab.order_matters(rows, labels, groups, metric="auroc", **QUIET).aware_score > 0.95
+
+
+@pytest.mark.parametrize("sees", ["bag", "ends"])
+def test_a_learner_with_no_features_gets_only_what_it_sees(sees):
+    source, labels = np.random.default_rng(0), np.arange(200) % 2
+    rows = [" ".join(with_pair(source, *"ab"[:: 1 if each else -1], adjacent=True)) for each in labels]
+    mine = Entrant(name="mine", estimator=LogisticRegression(), sees=sees)
+    assert permlab.order_matters(rows, labels, learners=[mine], **QUIET).enough == "neighbours"
+
+
+def test_a_learner_of_static_values_is_blind():
+    source = np.random.default_rng(0)
+    frame = pd.DataFrame(source.normal(size=(200, 3)), columns=["x", "y", "z"])
+    frame["text"] = [" ".join(source.choice(list("abcdef"), 6)) for _ in range(200)]
+    frame["label"] = frame["x"] + frame["y"] > frame["z"]
+    mine = Entrant(name="mine", estimator=LogisticRegression(C=100), input="static")
+    answer = permlab.order_matters(frame, label="label", input="text", static=["x", "y", "z"], learners=[mine], **QUIET)
+    assert answer.verdict != "helps" and answer.blind_score > 0.95
+
+
+def test_a_learner_of_changes_is_refused_for_classes():
+    mine = Entrant(name="mine", estimator=LogisticRegression(), input="numbers", relative_to="last")
+    with pytest.raises(SettingError, match="does not suit"):
+        permlab.order_matters(*noise(60), learners=[mine], **QUIET)
+
+
+def test_times_that_differ_only_by_rounding_are_evenly_spaced():
+    source = np.random.default_rng(0)
+    lines = [[case, 0.1 * step, source.choice(list("abc")), case % 2] for case in range(60) for step in range(6)]
+    answer = permlab.order_matters(pd.DataFrame(lines, columns=["case", "time", "event", "late"]), **LOG, **QUIET)
+    assert "evenly spaced" in answer.timing.sentence
+
+
 def test_order_that_moves_only_the_mean_helps():
     source = np.random.default_rng(0)
     is_first = source.integers(2, size=1200)
@@ -102,7 +163,7 @@ def test_order_that_moves_only_the_mean_helps():
     costs = (source.random(1200) < 0.3) * np.where(is_first, 700.0, 100.0) * source.uniform(0.5, 1.5, 1200)
     answer = permlab.order_matters(rows, costs, **QUIET)
     assert answer.verdict == "helps" and "lowers RMSE" in answer.sentence
-    assert answer.enough == "neighbours"  # the pair is never at an end
+    assert "first and last" not in answer.sentence  # the pair is never at an end
     by_rmse = permlab.order_matters(rows, costs, metric="rmse", **QUIET).to_pandas()
     assert by_rmse["score"][0] == pytest.approx(costs.std(), rel=0.01)
 
@@ -155,7 +216,7 @@ def test_a_short_seasonal_series_is_tested_from_several_origins_against_its_last
     assert naive["score"] == pytest.approx(series.diff(12).abs()[-50:].mean()) and "12 steps" in naive["learner"]
 
 
-def test_a_seasonal_forecast_that_loses_to_the_last_value_is_no_bar_for_the_next_line():
+def test_a_forecasts_first_view_of_order_is_compared_with_the_best_naive_line():
     source = np.random.default_rng(0)
     values = 3 * source.normal(size=300).cumsum() + np.resize(source.normal(size=12), 300)
     series = pd.Series(values, pd.date_range("1990-01-01", periods=300, freq="MS"))
@@ -163,6 +224,22 @@ def test_a_seasonal_forecast_that_loses_to_the_last_value_is_no_bar_for_the_next
     errors = table["score"]
     assert errors["seasonal naive"] > errors["last value"]
     assert table.loc["ends", "gain"] == pytest.approx(errors["last value"] - errors["ends"])
+    assert table["gain"].iloc[1:].tolist() == pytest.approx((-errors.diff()).iloc[1:].tolist())
+
+
+def test_a_walk_that_leaves_its_range_is_forecast_about_as_well_as_by_its_last_value():
+    """On this walk, a learner that cannot follow the level has the best validation score by luck."""
+    walk = 2000 + np.random.default_rng(6).normal(0, 40, 300).cumsum()
+    answer = permlab.order_matters(walk, window=52, **QUIET)
+    for table in answer.summary["views"].values():
+        errors = {line["view"]: line["score"] for line in table["lines"]}
+        assert errors["everything"] < 1.3 * errors["last value"]
+
+
+@pytest.mark.parametrize("months", range(24, 64, 4))
+def test_a_series_too_short_for_its_window_gets_no_verdict(months):
+    answer = permlab.order_matters(seasonal_series(months), window=12, **QUIET)
+    assert answer.verdict is None and "add rows" in answer.sentence.lower()
 
 
 class Recorder(DummyRegressor):

@@ -55,7 +55,7 @@ def right_in(share, rows):
     ("rows", "aware", "shuffled", "verdict", "words"),
     [
         (400, 0.9, 0.5, "helps", "raises accuracy from 0.700 to 0.900"),
-        (400, 0.9, 0.9, "inconclusive", "not clearly through order"),
+        (400, 0.9, 0.9, "inconclusive", "shuffling the rows does not clearly hurt it"),
         (400, 0.5, 0.5, "no_gain", "under 3.0 points of accuracy"),
         (4000, 0.7, 0.7, "no_gain", "under 3.0 points of accuracy"),
         (40, 0.7, 0.7, "inconclusive", "examples would settle it"),

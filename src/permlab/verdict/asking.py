@@ -18,10 +18,10 @@ from permlab.runs.plugins import code_folders, config_folder, importing_from
 from permlab.scoring.metrics import LOG_LOSS, NDCG, RMSE, Scorer, scorer_for, scorer_named
 from permlab.verdict.answer import Answer
 from permlab.verdict.comparison import AWARE, NoVerdictError
-from permlab.verdict.decision import MARGINS, decide
+from permlab.verdict.decision import MARGINS, check_margin, decide
 from permlab.verdict.panel import has_learner_files
 from permlab.verdict.quick_learners import QuickLearners
-from permlab.verdict.ranking import Rankers, is_beyond_accuracy, objection_to_ranking
+from permlab.verdict.ranking import Rankers, has_hopeless_accuracy, objection_to_ranking
 from permlab.verdict.selection import Learners, Question, cross_validate
 from permlab.verdict.summary import summarise
 from permlab.verdict.timing import timing_of
@@ -49,11 +49,12 @@ def order_matters(
         X: Texts, lists, an array, a series or a DataFrame, as for `permlab.train`.
         y: A class or a number for each row, unless `reading` says what the label is.
         groups: A value for each row. Rows that share one stay on one side of every split.
-        test: Test rows, as `(X, y)`. Without them, every row is tested once.
+        test: Test rows, as `(X, y)`. Without them, rows are tested in five folds, or held out by time.
         seed: For the splits and the learners.
         metric: One metric that decides alone, such as "auroc". By default accuracy and the log loss both count, or
             for a numeric target the MAE and the RMSE.
         margin: The smallest gain in the metric that matters. The verdict is "no_gain" only if it is ruled out.
+            Three points of accuracy are 0.03.
         learners: Further scikit-learn estimators or `Entrant`s, as a list or by name.
         config_dir: A folder whose `panel/` adds or replaces quick learners.
         progress: Whether to show a progress bar.
@@ -79,6 +80,7 @@ def order_matters(
 def ask(dataset: Dataset, question: Question, progress: bool = True) -> Answer:
     """Split the rows, select the best candidate for each role, and decide."""
     scorers = _scorers(dataset, question)
+    check_margin(question.margin, scorers[0])
     must_rank = dataset.has_many_items or (scorers == [NDCG] and not question.is_beside_runs)
     holdout = holdout_of(dataset, ranks=must_rank)
     bar = progress_bar("Comparing learners", 1, sys.stderr if progress else None, bar_format="{l_bar}{bar}| {elapsed}")
@@ -125,7 +127,7 @@ def _scorers(dataset: Dataset, question: Question) -> list[Scorer]:
     has_own_learners = question.learners is not None or has_learner_files(question.config_dir)
     if metric is None:
         may_rank = not (question.is_beside_runs or has_own_learners)
-        ranks = dataset.has_many_items or (may_rank and is_beyond_accuracy(dataset))
+        ranks = dataset.has_many_items or (may_rank and has_hopeless_accuracy(dataset))
     else:
         ranks = scorer_named(metric) == NDCG
 

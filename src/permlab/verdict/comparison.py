@@ -37,7 +37,7 @@ SIMPLEST_FIRST = (BASELINE, BLIND, LAST_VALUE, SEASONAL, "ends", "neighbours", A
 
 
 class NoVerdictError(PermlabError):
-    """The data cannot be tested. The message is the sentence that the user gets in place of a verdict."""
+    """The data cannot be tested. Its argument is the reason, which ends the sentence "There is no verdict, since"."""
 
     def __str__(self) -> str:
         return f"There is no verdict, since {self.args[0]}"
@@ -77,19 +77,19 @@ class Comparison:
     def gain(self, role: str = AWARE, over: str = BLIND, rival: str | None = RIVAL, error: float = ALPHA) -> Interval:
         """How much better one role scores than another, with an interval that stops at a perfect score.
 
-        Where one candidate won both roles, their gain is exactly zero. That would claim too much, so the interval
-        reaches as high as that of the `rival`.
+        The interval always reaches as high as that of the `rival`. Otherwise a blind candidate that won both roles
+        would seem to show a gain of exactly zero.
         """
         simpler = self.best[over].test
         gain = self.paired_test.interval(self.best[role].test, simpler, error)
         high = gain.high
         if rival:
             of_rival = self.paired_test.interval(self.best.get(rival, self.best[role]).test, simpler, error)
-            # Seeing more can never be a true loss, so an unclear loss rules out no more than a tie would.
+            # Seeing more can never be a true loss, so an unclear loss has its interval centred on zero.
             if of_rival.high > 0:
                 high = max(high, of_rival.high - min(of_rival.mean, 0))
-        room = 1 - self.score(over) if self.scorer.is_share else self.score(over)
-        return gain._replace(high=min(high, max(room, gain.mean)))
+        to_perfect = 1 - self.score(over) if self.scorer.is_share else self.score(over)
+        return gain._replace(high=min(high, max(to_perfect, gain.mean)))
 
     def shuffling_cost(self, error: float = ALPHA) -> Interval:
         """How much worse the aware side scores on shuffled rows."""
@@ -103,6 +103,7 @@ class Evidence:
     comparisons: list[Comparison]  # by the user's metric, and then by the log loss or the RMSE
     is_metric_named: bool  # then the first comparison decides alone
     examples: int
+    is_sampled: bool = False  # whether test rows were left out to save time, so that more would change nothing
     chance: float  # the score of the best constant answer
     targets: np.ndarray | None = None  # of the test rows, unless items are ranked
     start_times: np.ndarray | None = None  # of the test rows, if they are spread over time
@@ -121,7 +122,7 @@ def check_test_rows(groups: np.ndarray, scorer: Scorer | None = None, targets: n
     if count >= FEWEST_GROUPS and effective >= FEWEST_GROUPS / (2 if weights is None else 1):
         return
     why = "so uneven" if weights is None else "so few of them in the rarest class"
-    uneven = f", {why} that they tell as much as {effective:.1f} of one size" if count >= FEWEST_GROUPS else ""
+    uneven = f", {why} that they count as only {effective:.1f}" if count >= FEWEST_GROUPS else ""
     raise NoVerdictError(
         f"the test rows form {counted(count, 'independent group')}{uneven}, and it takes {FEWEST_GROUPS}. Add rows, "
         "or check the groups and the split."

@@ -4,17 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from permlab.errors import SettingError
 from permlab.limits import Limit
 from permlab.scoring.intervals import ALPHA
 from permlab.scoring.metrics import LOG_LOSS, NDCG, Scorer
-from permlab.verdict.comparison import AWARE, BLIND, Comparison, Evidence
+from permlab.verdict.comparison import AWARE, BLIND, RIVAL, Comparison, Evidence
 from permlab.verdict.periods import holds_within_periods
 
 MARGINS = Limit(number=(1e-12, 1e12), one_of=[None])
 _MARGIN_IN_POINTS = 0.03  # of accuracy, F1 or AUROC
 _MARGIN_AS_SHARE = 0.05  # of the blind side's error or NDCG, or of the labels' entropy
 _SMALLEST_MARGIN = 1e-9  # a blind side with no error leaves none to gain
-_MOST_OF_GAIN_MISSED = 1 / 3
 _FOR_POWER = 1.4  # an interval so many times narrower than the distance excludes it four times in five
 
 
@@ -23,9 +23,18 @@ class Decision(NamedTuple):
     shown_by: Comparison | None  # the first in which order helps
     margins: dict[Scorer, float]  # the smallest gain that matters, in each metric that decides
     unsettled: list[Comparison]  # those in which a gain of the margin is not ruled out
-    only_tells_the_date: bool  # whether a gain was shown, and goes within periods of time
-    sufficient: list[str]  # the roles that no richer one beats clearly and by enough to matter, from the simplest on
-    rows_needed: int  # about how many examples would settle an inconclusive verdict
+    only_tells_the_date: bool  # whether a gain was shown, but vanishes within periods of time
+    sufficient: list[str]  # the roles that no richer one beats clearly and by the margin, from the simplest on
+    rows_needed: int | None  # about how many examples would settle an inconclusive verdict, if more would
+
+
+def check_margin(margin: float | None, scorer: Scorer) -> None:
+    """No share can rise by 1, so such a margin would always give "no_gain"."""
+    if margin and margin >= 1 and scorer.is_share:
+        raise SettingError(
+            f"margin={margin:g} is too large, since {scorer.title} lies between 0 and 1. For {margin:g} points, set "
+            f"margin={margin / 100:g}."
+        )
 
 
 def decide(evidence: Evidence, margin: float | None = None) -> Decision:
@@ -50,8 +59,11 @@ def decide(evidence: Evidence, margin: float | None = None) -> Decision:
     else:
         verdict = "no_gain"
     roles = deciding[0].roles[deciding[0].roles.index(BLIND) :]
-    sufficient = [role for role in roles if not any(_is_beaten(role, each, margins[each.scorer]) for each in deciding)]
-    rows_needed = _rows_needed(evidence.examples, unsettled, margins)
+    sufficient = [
+        role for role in roles if not any(_is_beaten(role, each, margins[each.scorer]) for each in to_rule_out)
+    ]
+    would_settle = verdict == "inconclusive" and not (evidence.is_sampled or only_tells_the_date)
+    rows_needed = _rows_needed(evidence.examples, unsettled, margins) if would_settle else None
     return Decision(verdict, shown_by, margins, unsettled, only_tells_the_date, sufficient, rows_needed)
 
 
@@ -70,24 +82,17 @@ def _default_margin(comparison: Comparison, evidence: Evidence) -> float:
     return _MARGIN_AS_SHARE * comparison.score(BLIND)
 
 
-def allowed_shortfall(role: str, comparison: Comparison, margin: float) -> float:
-    """How far a role may score below a richer one and be enough. One that sees order must get most of its gain."""
-    if role == BLIND or not shows_a_gain(comparison):
-        return margin
-    return min(margin, _MOST_OF_GAIN_MISSED * comparison.gain().mean)
-
-
 def _is_beaten(role: str, comparison: Comparison, margin: float) -> bool:
     richer = comparison.roles[comparison.roles.index(role) + 1 :]
     gains = (comparison.gain(each, over=role) for each in richer)
-    return any(gain.low > 0 and gain.mean >= allowed_shortfall(role, comparison, margin) for gain in gains)
+    return any(gain.low > 0 and gain.mean >= margin for gain in gains)
 
 
 def _rows_needed(examples: int, unsettled: list[Comparison], margins: dict[Scorer, float]) -> int:
     """How many examples would show the gain or rule out the margin, if the estimates stayed as they are."""
     factors = [2.0]  # fewer further rows would seldom change the answer
     for comparison in unsettled:
-        gain = comparison.gain()
+        gain = max(comparison.gain(), comparison.gain(RIVAL if RIVAL in comparison.best else AWARE))
         distance = max(gain.mean, margins[comparison.scorer] - gain.mean)
         factors.append((_FOR_POWER * (gain.high - gain.mean) / distance) ** 2)
     return int(float(f"{examples * max(factors):.1g}"))

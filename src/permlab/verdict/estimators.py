@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from permlab.data.files.dataset import Dataset
@@ -57,7 +58,7 @@ class _QuickEstimator(_OfRawRows):
     def fit_dataset(self, dataset: Dataset) -> Self:
         rows = dataset.rows
         share = 1 if rows.offsets is None else _MOST_VALUES / (rows.lengths.sum() * sum(rows.widths))
-        # At even steps, the windows could all end on Mondays.
+        # The sample is random, since a fixed stride could match a season.
         is_kept = np.random.default_rng(derive_seed(self.seed, "predict")).random(len(rows)) < share
         self.dataset_ = dataset._replace(rows=rows.take(np.flatnonzero(is_kept)))
         matrices = self._matrices(self.dataset_.rows)
@@ -89,8 +90,16 @@ class _QuickEstimator(_OfRawRows):
         fitted = self.fitted_ if has_same_columns else self._fit(matrices)
         return fitted.predict(matrices), index
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy or R². Where `predict` names its answers, a Series of labels or weights is matched by its index."""
+        predicted = self.predict(X)
+        metric = accuracy_score if self.dataset_.labels else r2_score
+        return float(metric(_matched(y, predicted), predicted, sample_weight=_matched(sample_weight, predicted)))
+
 
 class QuickRegressor(RegressorMixin, _QuickEstimator):
+    score = _QuickEstimator.score
+
     def predict(self, X: Any) -> Any:
         """A number for each row. A forecast is indexed by its time, if the series has times."""
         predictions, index = self._predictions(X)
@@ -98,6 +107,8 @@ class QuickRegressor(RegressorMixin, _QuickEstimator):
 
 
 class QuickClassifier(ClassifierMixin, _QuickEstimator):
+    score = _QuickEstimator.score
+
     @property
     def classes_(self) -> np.ndarray:
         return _as_array(self.dataset_.labels)
@@ -154,6 +165,14 @@ class ItemRanker(_OfRawRows):
 def _fingerprint(matrices: Matrices) -> np.ndarray:
     """A number for each training row, which changes if the columns do."""
     return matrices.training @ np.random.default_rng(0).random(matrices.training.shape[1])
+
+
+def _matched(values: Any, predicted: Any) -> Any:
+    if not (isinstance(values, pd.Series) and isinstance(predicted, pd.Series)):
+        return values
+    if not values.index.is_unique or set(values.index) != set(predicted.index):
+        raise SettingError("y must have the index of predict(X), with one label for each sequence or forecast.")
+    return values.reindex(predicted.index)
 
 
 def _as_array(labels: list[Any]) -> np.ndarray:

@@ -105,7 +105,8 @@ class FittedLearner:
             self._present, targets = np.unique(targets, return_inverse=True)
         else:
             targets = targets - matrices.levels[: len(targets)]
-            self._centre = targets[0] if not np.ptp(targets) else 0 if learner.relative_to else np.median(targets)
+            is_a_change = learner.relative_to and np.ptp(targets)  # which shrinks towards no change
+            self._centre = 0 if is_a_change else np.median(targets)
             self._spread = targets.std()
             targets = (targets - self._centre) / (self._spread or 1)
         self._estimator = None
@@ -164,11 +165,11 @@ def _scaled(block: Any, known: int) -> Any:
         block = sparse.csr_array(block, dtype=np.float32)
         training = block[:known]
         present = np.bincount(training.indices, minlength=block.shape[1])
-        is_table = len(training.indices) <= known  # with one column a row, even one row's column is all that is known
-        kept = np.flatnonzero(present > (0 if is_table else 1))
+        is_one_hot = len(training.indices) <= known  # then a column that one row has is all that is known of it
+        kept = np.flatnonzero(present > (0 if is_one_hot else 1))
         sizes = np.sqrt(np.bincount(training.indices, training.data**2, block.shape[1])[kept] / present[kept])
         block = block[:, kept]
-        block.data /= np.sqrt(sizes)[block.indices]  # only halfway, since a larger count also varies less for its size
+        block.data /= np.sqrt(sizes)[block.indices]  # only by the root, since larger counts are less noisy
         return block
     block = np.asarray(block, dtype=np.float64).reshape(len(block), -1)
     block = block[:, np.ptp(block[:known], axis=0) > 1e-9]
@@ -205,6 +206,7 @@ def _fit_distinct(estimator: Any, matrix: Any, classes: np.ndarray) -> None:
     elif not isinstance(estimator, LogisticRegression):
         estimator.fit(matrix, classes)
         return
+    # The imaginary part keeps equal rows of different classes apart.
     fingerprints = matrix @ np.random.default_rng(0).random(matrix.shape[1]) + 1j * classes
     _, firsts, copies = np.unique(fingerprints, return_index=True, return_counts=True)
     estimator.fit(matrix[firsts], classes[firsts], sample_weight=copies)

@@ -12,6 +12,10 @@ from permlab.verdict.comparison import NoVerdictError
 
 FOLDS = 5
 SET_ASIDE = -1  # in place of a fold, for rows that are only ever tested
+TOO_FEW_ROWS_LEFT = (
+    "too few training rows are left once those that overlap the test rows are left out: add rows, or make the "
+    "windows shorter."
+)
 _FEW_ROWS = 1500
 _MANY_ROWS = 3000
 
@@ -25,10 +29,10 @@ class Folds(NamedTuple):
     def tested(self) -> np.ndarray:
         return np.sort(np.concatenate([split.held_out for split in self.test]))
 
-    def served_by(self, split: Split) -> dict[int, np.ndarray]:
-        """For each test fold that a validation split may choose for, which of its held-out rows may have a say.
+    def validation_masks(self, split: Split) -> dict[int, np.ndarray]:
+        """For each test fold that a validation split serves, a mask of the held-out rows that may choose its winner.
 
-        In cross-validation, a fit without two folds chooses for each of them by the rows of the other.
+        A fit without the folds i and j validates on j for the test fold i, and on i for the test fold j.
         """
         folds = self.of_row[split.held_out]
         if self.of_row.min() == SET_ASIDE:
@@ -61,7 +65,7 @@ def folds_of(targets: np.ndarray, holdout: Holdout, is_test: np.ndarray | None, 
         test = _rolling_origins(holdout, set_aside) if rolls else [Split(free, set_aside)]
         are_enough = True
     if not (validation and are_enough):
-        raise NoVerdictError("too few training rows are left beside those that overlap: add rows.")
+        raise NoVerdictError(TOO_FEW_ROWS_LEFT)
     return Folds(of_row, validation, test)
 
 

@@ -25,9 +25,21 @@ _FEW_CLASSES = 20
 _MOST_ROWS_TIMES_CLASSES = 100_000
 _COLUMNS_FOR_MANY_CLASSES = 1000
 Feature = Callable[[Rows, int], Any]
-_USUAL_FEATURES: dict[str, list[Feature]] = {
-    "tokens": [tokens.counts, tokens.repeats, tokens.neighbours, tokens.places],
-    "numbers": [series.distribution, series.steps, series.places],
+# Each with the least that a learner must see to get it.
+_USUAL_FEATURES: dict[str, dict[Feature, str]] = {
+    "tokens": {
+        tokens.counts: "bag",
+        tokens.repeats: "bag",
+        tokens.ends: "ends",
+        tokens.neighbours: "neighbours",
+        tokens.places: "everything",
+    },
+    "numbers": {
+        series.distribution: "bag",
+        series.ends: "ends",
+        series.steps: "neighbours",
+        series.places: "everything",
+    },
 }
 
 
@@ -48,7 +60,7 @@ class Entrant:
     name: str
     estimator: Any
     input: str = "tokens"  # or "numbers"; or "static", for the static values, which all others get too
-    features: list[Feature] = field(default_factory=list)  # by default counts or quantiles, neighbours and positions
+    features: list[Feature] = field(default_factory=list)  # by default those that `sees` allows
     sees: str = "everything"
     most_columns: int | None = 2000  # it gets a dense array of the commonest; with None, a sparse one of all
     relative_to: str | None = None  # "last" or "mean": it learns a numeric target, and reads its row, less that value
@@ -75,6 +87,8 @@ class Entrant:
         is_for_other_labels = is_regressor if has_classes else is_classifier
         mismatch = hasattr(self.estimator, "__sklearn_tags__") and is_for_other_labels(self.estimator)
         read = {"tokens": rows.codes, "numbers": rows.values, "static": rows.static}[self.input]
+        if self.relative_to and (has_classes or rows.values is None):
+            return False
         return read is not None and not mismatch and np.quantile(rows.lengths, 0.75) >= self.min_length
 
     def twins(self, rows: Rows) -> list["Entrant"]:
@@ -108,7 +122,16 @@ def panel_for(
             kind = "classes" if has_classes else "numbers"
             raise SettingError(f"The learner {name} does not suit these data, whose labels are {kind}: drop it.")
     suited = [each for offer in (*offers.values(), *given.values()) for each in offer if each.suits(rows, has_classes)]
-    return [replace(each, features=each.features or _USUAL_FEATURES.get(each.input, [])) for each in suited]
+    return [_completed(each) for each in suited]
+
+
+def _completed(learner: Entrant) -> Entrant:
+    """With features that tell no more than it is said to see, if it names none."""
+    if learner.input == "static":
+        return replace(learner, sees="bag")
+    usual = _USUAL_FEATURES[learner.input]
+    allowed = [feature for feature, view in usual.items() if VIEWS.index(view) <= VIEWS.index(learner.sees)]
+    return replace(learner, features=learner.features or allowed)
 
 
 def _from_argument(learners: Any) -> dict[str, list[Entrant]]:

@@ -23,14 +23,14 @@ from permlab.verdict.decision import Decision
 from permlab.verdict.estimators import QuickClassifier, QuickRegressor
 from permlab.verdict.findings import findings_of
 from permlab.verdict.fitting import Features, FittedLearner, form_of
-from permlab.verdict.folds import FOLDS, folds_of
+from permlab.verdict.folds import FOLDS, TOO_FEW_ROWS_LEFT, folds_of
 from permlab.verdict.learner_rows import for_learners, values_a_row
 from permlab.verdict.levels import follows_a_level, nearest_channel, steps_to_last_season
 from permlab.verdict.panel import Entrant, has_many_classes, panel_for
 from permlab.verdict.periods import start_times
 from permlab.verdict.selection import Learners, Question, Selection, Winner, is_blind
 
-# These hold for the training rows, and again for test rows that are set aside.
+# These limits apply to the training rows and to the test rows separately.
 MOST_ROWS = 40_000
 _MOST_VALUES = 1_500_000
 _MOST_PREPARED_VALUES = 4_000_000  # mixed elements get many further channels
@@ -62,7 +62,9 @@ class QuickLearners(Learners):
         tested = np.arange(len(used)) if is_test is None else np.flatnonzero(is_test)
         self.groups = self.holdout.units(tested)
         check_test_rows(self.groups, scorer, self.targets[tested])
-        _check_training_rows(self.targets, tested)
+        if split and len(split.training) < 2 * FOLDS < self._examples - len(split.held_out):
+            raise NoVerdictError(TOO_FEW_ROWS_LEFT)
+        _check_training_rows(self.targets, is_test)
         for_choosing = self.holdout.for_choosing(self.sample.rows.groups)
         rolls = isinstance(holdout, LatestRows) and question.shares is None and holdout.given.max() == TRAINING
         folds = folds_of(self.targets, for_choosing, is_test, rolls, self.seed)
@@ -77,7 +79,9 @@ class QuickLearners(Learners):
         self.baselines = {}
         self.candidates = self._with_levels([each for each in panel if self._has_gaps or each.sees != "timing"])
 
-        held_out = holdout.describe(np.arange(self._examples) if split is None else split.held_out)
+        could_test = np.arange(self._examples) if split is None else split.held_out
+        self._is_sampled = len(tested) < len(could_test)
+        held_out = holdout.describe(could_test)
         origins = f" They are predicted from {len(folds.test)} rolling origins." if rolls else ""
         self.notes = [" ".join([held_out + origins, *holdout.notes(dataset.rows, split)])]
         if many_classes:
@@ -93,10 +97,9 @@ class QuickLearners(Learners):
         return Split(*(np.sort(source.permutation(part)[:most]) for part in split))
 
     def _with_levels(self, panel: list[Entrant]) -> list[Entrant]:
-        """Keep the learners that follow a level where there is one, and add the baselines of a forecast."""
-        plain = [each for each in panel if not each.relative_to]
+        """The panel with the learners that follow a level, if there is one. For a forecast, also set `baselines`."""
         if self.classes or self.rows.values is None:
-            return plain
+            return panel
         training = self.folds.test[0].training
         rows, targets = self.rows.take(training).filled(len(training)), self.targets[training]
         if (channel := self.sample.schema.forecast_channel) is None:
@@ -115,12 +118,19 @@ class QuickLearners(Learners):
             self.baselines[SEASONAL] = replace(
                 last_value, level_channel=channel, name=name, sees="everything", steps_back=steps_back
             )
-        if follows_a_level(rows, targets, channel):
-            plain += [replace(each, level_channel=channel) for each in panel if each.relative_to]
-        return [*self.baselines.values(), *plain]
+        plain = [each for each in panel if not each.relative_to]
+        relative = [replace(each, level_channel=channel) for each in panel if each.relative_to]
+        if not follows_a_level(rows, targets, channel):
+            return [*self.baselines.values(), *plain, *(each for each in relative if not each.is_packaged)]
+        # The others can win on validation by luck, and then fail badly once the level leaves the range that they saw.
+        plain = [replace(each, favoured=False) if each.is_packaged else each for each in plain]
+        return [*self.baselines.values(), *plain, *(replace(each, favoured=True) for each in relative)]
 
     def variants_of(self, candidate: Entrant) -> list[Entrant]:
-        """Its twins, so that it cannot win just by being the stronger learner, and itself with the gaps in time."""
+        """The same learner on sorted rows (its blind twins), and with the gaps in time.
+
+        The twins keep it from winning just by being the stronger learner.
+        """
         variants = candidate.twins(self.rows)
         if self._has_gaps:
             variants.append(replace(candidate, features=[*candidate.features, timing.gaps], sees="timing"))
@@ -154,6 +164,7 @@ class QuickLearners(Learners):
             comparisons=selection.comparisons,
             is_metric_named=self._question.metric is not None,
             examples=self._examples,
+            is_sampled=self._is_sampled,
             chance=main.scorer.chance(self.targets[tested]),
             targets=self.targets[tested],
             start_times=None if is_forecast else start_times(self.rows.take(tested)),
@@ -193,9 +204,9 @@ def _sample(rows: Rows, groups: np.ndarray, split: Split | None, question: Quest
     return np.sort(np.concatenate([training[:most], test if question.is_beside_runs else test[:most]]))
 
 
-def _check_training_rows(targets: np.ndarray, tested: np.ndarray) -> None:
+def _check_training_rows(targets: np.ndarray, is_test: np.ndarray | None) -> None:
     if targets.dtype.kind != "f" and (np.bincount(targets) == 1).sum() > len(targets) / 2:
         raise NoVerdictError(NAMES_AS_LABELS)
-    training = np.delete(targets, tested) if len(tested) < len(targets) else targets
+    training = targets if is_test is None else targets[~is_test]
     if len(training) < 2 * FOLDS or not np.ptp(training):
         raise NoVerdictError(f"it takes {2 * FOLDS} training rows that differ in their labels: add rows.")

@@ -37,7 +37,7 @@ def objection_to_ranking(dataset: Dataset) -> str | None:
     return None
 
 
-def is_beyond_accuracy(dataset: Dataset) -> bool:
+def has_hopeless_accuracy(dataset: Dataset) -> bool:
     """Whether the items are many, and what most often followed the last one elsewhere is seldom the next."""
     rows = dataset.rows
     if len(rows.classes or []) <= _MANY_ITEMS or objection_to_ranking(dataset):
@@ -89,7 +89,8 @@ class Rankers(Learners):
         self._cautions = []
         if not self._counts[1].has_repeats:
             self._cautions.append("Items that a sequence already has are left out of its ranking.")
-        if len(test) < len(split.held_out):
+        self._is_sampled = len(test) < len(split.held_out)
+        if self._is_sampled:
             self._cautions.append(f"To save time, a random {len(test):,} sequences were tested.")
 
     def predict(self, candidates: list[Ranker], split: Split, shuffles: int = 0) -> Iterable[tuple[Any, Predictions]]:
@@ -109,11 +110,12 @@ class Rankers(Learners):
     def evidence(self, selection: Selection) -> Evidence:
         (main,) = selection.comparisons
         blind, aware = map(figure, self._hit_rates(selection).values())
-        hit_rate = f"The true item is among the first ten for {blind} of the rows blind, and for {aware} with order."
+        hit_rate = f"The hit rate in the first ten items is {blind} without order, and {aware} with it."
         return Evidence(
             comparisons=[main],
             is_metric_named=True,
             examples=len(self._log),
+            is_sampled=self._is_sampled,
             chance=main.score(BASELINE),
             cautions=[hit_rate, *self._cautions],
         )

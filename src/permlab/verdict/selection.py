@@ -26,7 +26,8 @@ from permlab.verdict.decision import Decision
 from permlab.verdict.folds import Folds
 from permlab.verdict.threads import in_threads
 
-_HEAD_START = 3  # rows, for a favoured candidate: with few rows, the best of many scores is mostly luck
+# With few validation rows, the best of many scores is mostly luck, so a favoured candidate gets a head start.
+_HEAD_START = 3  # correct rows. For a numeric target it is 1/√rows of the error
 
 
 class Question(NamedTuple):
@@ -39,7 +40,7 @@ class Question(NamedTuple):
     learners: Any = None
     reading: dict[str, Any] | None = None
     shares: Sequence[float] | None = None  # of training, validation and test rows, to test on the rows that runs do
-    is_beside_runs: bool = False  # then every test row is scored, however many there are
+    is_beside_runs: bool = False  # a sweep asks, so the test rows and the metric must be those of its runs
 
 
 class Candidate(Protocol):
@@ -96,7 +97,10 @@ class Learners(ABC):
 
     @abstractmethod
     def findings(self, selection: Selection, decision: Decision) -> dict[str, Any]:
-        """What the answer shows beside the verdict, by its keys in summary.json."""
+        """What the answer shows beside the verdict, by its keys in summary.json.
+
+        Raises NoVerdictError if it finds that the gain rests on test rows that are related to training rows.
+        """
 
     @abstractmethod
     def estimator(self, winner: Winner) -> Any:
@@ -114,6 +118,7 @@ def cross_validate(learners: Learners, scorers: list[Scorer], on_progress: Calla
     """
     folds = learners.folds
     test_folds = [int(folds.of_row[split.held_out[0]]) for split in folds.test]
+    # Rolling origins all have the fold SET_ASIDE, and so share one search.
     searches = {fold: _Search(scorers, learners.candidates) for fold in test_folds}
     _validate(learners, searches, lambda share: on_progress(0.6 * share))
 
@@ -143,6 +148,7 @@ class _Search:
     def __init__(self, scorers: list[Scorer], candidates: list[Candidate]) -> None:
         self.scorers = scorers
         self.waiting = candidates  # to be validated next
+        # The sum of the rows' scores and the number of rows, each for every calibration.
         self._totals: dict[Candidate, dict[Scorer, Any]] = defaultdict(lambda: defaultdict(float))
 
     def add(self, candidate: Candidate, scores: dict[Scorer, np.ndarray], rows: int) -> None:
@@ -173,13 +179,17 @@ class _Search:
 
         def rank(candidate: Candidate, has_head_start: bool) -> tuple[float, ...]:
             means = self._means(candidate)
-            if scorer.reads != "class":
-                return (means[scorer].max(),)
-            rows = self._totals[candidate][scorer][1, 0]
-            score = means[scorer].max() + has_head_start * _HEAD_START / rows
-            return round(score, 9), means[LOG_LOSS].max()  # a count of right classes is coarse, and often ties
+            score = means[scorer].max()
+            _, rows = self._totals[candidate][scorer][:, 0]
+            if has_head_start and scorer.reads == "class":
+                score += _HEAD_START / rows
+            if has_head_start and scorer.reads == "value":
+                score += abs(score) / np.sqrt(rows)
+            if LOG_LOSS not in means:
+                return (score,)
+            return round(score, 9), means[LOG_LOSS].max()  # accuracies often tie, and folds may have no AUROC
 
-        # A twin has its head start only over other blind candidates.
+        # A favoured blind candidate has its head start only over other blind ones.
         aware = [each for each in candidates if not is_blind(each)]
         blind = sorted(filter(is_blind, candidates), key=lambda each: rank(each, each.favoured), reverse=True)
         best = max(aware + blind[:1], key=lambda each: rank(each, each.favoured and not is_blind(each)))
@@ -191,7 +201,7 @@ def _validate(learners: Learners, searches: dict[int, _Search], on_progress: Cal
     """Add the scores of each search's waiting candidates."""
 
     def score(split: Split) -> list[tuple[_Search, Candidate, dict[Scorer, np.ndarray], int]]:
-        served = [(searches[fold], rows) for fold, rows in learners.folds.served_by(split).items() if rows.any()]
+        served = [(searches[fold], rows) for fold, rows in learners.folds.validation_masks(split).items() if rows.any()]
         candidates = list(dict.fromkeys(candidate for search, _ in served for candidate in search.waiting))
         found = []
         for candidate, predictions in learners.predict(candidates, split) if candidates else ():

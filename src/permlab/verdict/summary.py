@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from permlab.scoring.metrics import LOG_LOSS
-from permlab.verdict.comparison import AWARE, BASELINE, BLIND, SEASONAL, Comparison, Evidence
+from permlab.verdict.comparison import AWARE, BASELINE, BLIND, LAST_VALUE, Comparison, Evidence
 from permlab.verdict.decision import Decision
 from permlab.verdict.wording import cautions_about, gains_in_words, verdict_in_words
 
@@ -33,7 +33,7 @@ def summarise(evidence: Evidence, decision: Decision) -> dict[str, Any]:
         "shown_by": decision.shown_by and decision.shown_by.scorer.name,
         "enough": _enough(main, decision),
         "margin": decision.margins[main.scorer],
-        "rows_needed": decision.rows_needed if decision.verdict == "inconclusive" else None,
+        "rows_needed": decision.rows_needed,
         "examples": evidence.examples,
         "metric": f"test/{main.scorer.name}",
         "metric_title": main.scorer.title,
@@ -71,15 +71,14 @@ def _table(comparison: Comparison) -> dict[str, Any]:
     """A line for each baseline and view: its score, and its gain over the line before, with a 95% interval."""
     scorer = comparison.scorer
     views = _VIEW_OF_ROLE | {BASELINE: _BASELINE_BY_ANSWER.get(scorer.reads, "majority class")}
-    lines: list[dict[str, Any]] = []
-    before = None
-    for role in comparison.roles:
-        line: dict[str, Any] = {"view": views.get(role, role), "learner": comparison.best[role].name}
-        line["score"] = comparison.score(role)
+    roles = comparison.roles
+    if LAST_VALUE in roles:  # no naive forecast includes another, so the best stands last, as the one to beat
+        naive = roles.index("ends")
+        roles[:naive] = sorted(roles[:naive], key=comparison.score, reverse=True)
+    lines = []
+    for before, role in zip([None, *roles], roles, strict=False):
+        line = {"view": views.get(role, role), "learner": comparison.best[role].name, "score": comparison.score(role)}
         if before:
             line["gain"], line["low"], line["high"] = comparison.gain(role, over=before, rival=None)
         lines.append(line)
-        # The seasonal forecast does not include the last value, so it is a bar to pass only where it is the better one.
-        if role != SEASONAL or line["gain"] > 0:
-            before = role
     return {"title": scorer.title, "higher_is_better": scorer.sign > 0, "lines": lines}

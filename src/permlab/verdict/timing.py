@@ -45,7 +45,10 @@ def timing_of(comparisons: list[Comparison]) -> dict[str, Any]:
 
 def gaps_vary(rows: Rows) -> bool:
     """Else the times tell nothing that the order does not."""
-    return rows.times is not None and len(np.unique(np.diff(rows.times)[rows.place[1:] > 0])) > 1
+    if rows.times is None:
+        return False
+    between = np.diff(rows.times)[rows.place[1:] > 0]
+    return not np.allclose(between, between[:1], rtol=1e-6, atol=0)
 
 
 def gaps(rows: Rows, known: int) -> np.ndarray:

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from permlab.errors import PermlabError
+from permlab.errors import PermlabError, SettingError
 from permlab.phrases import those_that_apply
 from permlab.runs.result import Symmetry
 from permlab.scoring.intervals import PairedTest
 from permlab.scoring.metrics import BUILT_IN, LOG_LOSS, NDCG, RMSE, Scorer, scorer_for
 from permlab.verdict.calibration import Predictions, answers_for, best_calibration, calibrated, validation_scores
 from permlab.verdict.comparison import AWARE, BLIND, Comparison, Evidence, NoVerdictError, Scores, check_test_rows
-from permlab.verdict.decision import decide
+from permlab.verdict.decision import check_margin, decide
 from permlab.verdict.stored_panel import StoredPanel
 from permlab.verdict.summary import summarise
 
@@ -56,6 +56,8 @@ def verdict_on(names: dict["Setup", str], margin: float | None) -> tuple[dict[st
         return _summary(candidates, margin) if candidates else None, warnings
     except NoVerdictError as reason:
         return None, [*warnings, str(reason)]
+    except SettingError as error:
+        return None, [*warnings, f"There is no verdict. {error}"]
     except PermlabError as error:
         return None, [*warnings, f"There is no verdict, since a file of scores is damaged. {error}"]
 
@@ -77,6 +79,7 @@ def _summary(candidates: dict["Setup", str], margin: float | None) -> dict[str, 
         if len(candidates) > 1 and not any(map(_is_blind, candidates)):
             raise NoVerdictError("no model was blind to all order: use experiment=order_matters.")
         return None
+    check_margin(margin, scorers[0])
     check_test_rows(groups, scorers[0], targets)
     if targets is not None and scorers[0].has_classes and scorers != [NDCG]:
         scorers.append(LOG_LOSS)

@@ -7,10 +7,11 @@ import numpy as np
 from permlab.objective import is_skewed
 from permlab.phrases import figure, with_interval
 from permlab.scoring.metrics import ACCURACY, BALANCED_ACCURACY, LOG_LOSS, MAE, NDCG, Scorer
-from permlab.verdict.comparison import AWARE, BLIND, LAST_VALUE, SEASONAL, Evidence
-from permlab.verdict.decision import Decision, allowed_shortfall, shows_a_gain
+from permlab.verdict.comparison import AWARE, BLIND, LAST_VALUE, SEASONAL, Comparison, Evidence
+from permlab.verdict.decision import Decision, shows_a_gain
 
 _MANY_GROUPS = 30
+_MOST_OF_GAIN_MISSED = 1 / 3
 _NOTABLE = 0.03  # by which accuracy flatters balanced accuracy
 _WHAT_TO_BUILD = {
     BLIND: ", but by less than the margin, so the bag of elements is enough",
@@ -18,7 +19,7 @@ _WHAT_TO_BUILD = {
     SEASONAL: ", but the seasonal naive forecast is enough",
     "ends": ", but the bag with a row's first and last elements is enough",
     "neighbours": ", but the bag with neighbouring pairs is enough",
-    AWARE: ", and it takes a model of the whole sequence",
+    AWARE: ", and it takes a learner that sees the whole row, such as {winner}",
 }
 
 
@@ -40,15 +41,22 @@ def verdict_in_words(evidence: Evidence, decision: Decision) -> str:
 
 
 def _what_to_build(evidence: Evidence, decision: Decision) -> str:
-    """Nothing, where a view only seems to be enough because the test rows are too few to show what it lacks."""
+    """Nothing, where a view seems enough only because the test rows are few, or misses much of the gain."""
     role = decision.sufficient[0]
     for comparison in evidence.comparisons:
         if "ends" not in comparison.best:
             return ""
         margin = decision.margins.get(comparison.scorer)
-        if margin and comparison.gain(over=role).mean >= allowed_shortfall(role, comparison, margin):
+        if margin and comparison.gain(over=role).mean >= _allowed_shortfall(role, comparison, margin):
             return ""
-    return _WHAT_TO_BUILD[role]
+    shown_by = decision.shown_by or evidence.comparisons[0]
+    return _WHAT_TO_BUILD[role].format(winner=shown_by.best[AWARE].name)
+
+
+def _allowed_shortfall(role: str, comparison: Comparison, margin: float) -> float:
+    if role == BLIND or not shows_a_gain(comparison):
+        return margin
+    return min(margin, _MOST_OF_GAIN_MISSED * comparison.gain().mean)
 
 
 def _why_inconclusive(decision: Decision) -> str:
@@ -59,10 +67,15 @@ def _why_inconclusive(decision: Decision) -> str:
         )
     comparison = decision.unsettled[0]
     gain = comparison.gain()
-    if gain.low > 0:
-        finding = f"one learner leads by {_with_unit(gain.mean, comparison.scorer)}, but not clearly through order"
+    if gain.low > 0 and comparison.shuffling_cost().low <= 0:
+        lead = _with_unit(gain.mean, comparison.scorer)
+        finding = f"the best learner leads the blind one by {lead}, but shuffling the rows does not clearly hurt it"
+    elif gain.mean >= decision.margins[comparison.scorer]:
+        finding = f"order seems to gain {_with_unit(gain.mean, comparison.scorer)}, but the test rows cannot confirm it"
     else:
-        finding = f"no gain was shown, but one of up to {_with_unit(gain.high, comparison.scorer)} is not ruled out"
+        finding = f"a gain of up to {_with_unit(gain.high, comparison.scorer)} is neither shown nor ruled out"
+    if decision.rows_needed is None:
+        return f"{finding}, and more examples would not settle it, since the learners take a sample"
     return f"{finding}, and about {decision.rows_needed:,} examples would settle it"
 
 
@@ -79,13 +92,13 @@ def gains_in_words(evidence: Evidence) -> str:
         f"In {'bits' if each.scorer == LOG_LOSS else each.scorer.title}, order gains {with_interval(*each.gain())}."
         for each in evidence.comparisons
     ]
-    return " ".join([*gains, "A gain is a lower bound, since a better model may find more."])
+    return " ".join([*gains, "These learners give a lower bound: a better model may gain more."])
 
 
 def cautions_about(evidence: Evidence, decision: Decision) -> Iterator[str]:
     main, last = evidence.comparisons[0], evidence.comparisons[-1]
     scorer, targets = main.scorer, evidence.targets
-    if decision.only_tells_the_date:
+    if decision.only_tells_the_date and decision.verdict == "inconclusive":
         yield "Look for that change in the gain by period, and ask about the rows after it."
     if not decision.shown_by and last.scorer not in decision.margins and shows_a_gain(last):
         yield f"The gain in bits shows that order tells something that {scorer.title} does not show."
