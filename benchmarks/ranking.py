@@ -13,6 +13,6 @@ with tempfile.TemporaryDirectory() as folder:
         log = shop(np.random.default_rng(0), users, items=users, follows=0.3)
         log.to_csv(path, index=False)
         asking = measure([*PERMLAB, "ask", str(path), "task.sequence=user", "task.input=item", "task.next=true"])
-        headline = next(each for each in asking.output.splitlines() if "95%" in each and "interval" in each)
+        headline = next(each for each in asking.output.splitlines() if each.startswith("In NDCG"))
         size = f"{len(log):,} events of {log['item'].nunique():,} items"
         print(f"{size}: {asking.seconds:.0f} s, {max(asking.megabytes):.0f} MB. {headline[:70]}", flush=True)

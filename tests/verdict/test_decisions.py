@@ -236,6 +236,14 @@ def test_a_walk_that_leaves_its_range_is_forecast_about_as_well_as_by_its_last_v
         assert errors["everything"] < 1.3 * errors["last value"]
 
 
+def test_the_last_positions_are_named_in_a_wide_forecast():
+    source = np.random.default_rng(0)
+    frame = pd.DataFrame(source.normal(size=(3000, 20))).add_prefix("x")
+    frame["level"] = source.standard_t(3, 3000).cumsum()
+    answer = permlab.order_matters(frame, label="level", input=list(frame), window=24, **QUIET)
+    assert [stretch[:2] for stretch in answer.where] == [(22, 23)]
+
+
 @pytest.mark.parametrize("months", range(24, 64, 4))
 def test_a_series_too_short_for_its_window_gets_no_verdict(months):
     answer = permlab.order_matters(seasonal_series(months), window=12, **QUIET)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _FEWEST_ROWS = 100
 _MOST_ROWS = 1500
 _MOST_VALUES = 1_000_000  # in all reordered copies
+_SECOND_LOOK = 3  # times as many rows, where a window seems to stand out but is not clear
 _SHORT_ROW = 10  # up to this length, each position is tested alone
 _STANDS_OUT = 3  # times the median window's loss; a pair at random positions already costs twice as much at the ends
 
@@ -31,7 +32,18 @@ def losses_by_position(learners: "QuickLearners", scorer: Scorer, winners: list[
     windows = windows_over(learners.rows.lengths)
     if windows.max() < _SHORT_ROW:
         windows = np.arange(windows.max() + 1)[:, None].repeat(2, 1)
-    jobs = _enough_rows(learners, winners, len(windows))
+    row_size = learners.fit_size / len(learners.rows)
+    rows = int(np.clip(_MOST_VALUES / (row_size * (1 + len(windows))), _FEWEST_ROWS, _MOST_ROWS))
+    losses = _losses(learners, scorer, _enough_rows(learners, winners, rows), windows)
+    more_rows = min(_SECOND_LOOK * rows, _MOST_ROWS, len(learners.folds.tested))
+    if more_rows > rows and _far_above_usual(losses) and not standing_out(losses):
+        return _losses(learners, scorer, _enough_rows(learners, winners, more_rows), windows)
+    return losses
+
+
+def _losses(
+    learners: "QuickLearners", scorer: Scorer, jobs: list[tuple[Split, Winner]], windows: np.ndarray
+) -> list[WindowLoss]:
     answers = np.hstack(in_threads(partial(_answers, learners, scorer, windows), jobs, learners.fit_size))
     tested = np.concatenate([split.held_out for split, _ in jobs])
     paired_test = PairedTest(scorer, learners.groups[learners.folds.tested.searchsorted(tested)])
@@ -41,14 +53,19 @@ def losses_by_position(learners: "QuickLearners", scorer: Scorer, winners: list[
 
 def standing_out(losses: list[WindowLoss]) -> list[Stretch]:
     """The costliest windows, of those that clearly cost more than is usual. Order that matters all along has none."""
-    usual = np.median([each.loss for each in losses] or [0])
-    return costliest([each for each in losses if each.low > usual and each.loss > _STANDS_OUT * usual])
+    return costliest([each for each in _far_above_usual(losses) if each.low > _usual(losses)])
 
 
-def _enough_rows(learners: "QuickLearners", winners: list[Winner], windows: int) -> list[tuple[Split, Winner]]:
+def _far_above_usual(losses: list[WindowLoss]) -> list[WindowLoss]:
+    return [each for each in losses if each.loss > _STANDS_OUT * _usual(losses)]
+
+
+def _usual(losses: list[WindowLoss]) -> float:
+    return float(np.median([each.loss for each in losses]))
+
+
+def _enough_rows(learners: "QuickLearners", winners: list[Winner], wanted: int) -> list[tuple[Split, Winner]]:
     """As few test splits as give enough rows, since each costs a fit."""
-    row_size = learners.fit_size / len(learners.rows)
-    wanted = int(np.clip(_MOST_VALUES / (row_size * (1 + windows)), _FEWEST_ROWS, _MOST_ROWS))
     source = np.random.default_rng(derive_seed(learners.seed, "where"))
     jobs: list[tuple[Split, Winner]] = []
     for split, winner in zip(learners.folds.test, winners, strict=True):
