@@ -85,7 +85,8 @@ class Answer:
 
         Returns:
             The columns `view`, `learner` and `score`, and the `gain` over the line before, with its 95% interval from
-            `low` to `high`. There are no lines if there is no verdict.
+            `low` to `high`. In a forecast, the lines before "ends" stand from the worst to the best. There are no lines
+            if there is no verdict.
 
         Example:
             >>> answer.to_pandas().set_index("view").loc["ends", "gain"]
