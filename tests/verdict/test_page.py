@@ -52,7 +52,7 @@ def test_series_are_drawn_by_class_in_the_channel_that_differs(source, few):
 def test_a_forecast_is_drawn_with_its_truth_its_dates_and_its_gain_by_period(lab, source, few):
     values = source.normal(size=400).cumsum()
     frame = pandas.DataFrame({"day": pandas.date_range("2020-01-01", periods=400).astype(str), "level": values})
-    found, page = ask(lab, frame, "task.label=level", "task.time=day", "task.window=6")
+    found, page = ask(lab, frame, "task.label=level", "task.time=day", "task.window=6", "metric=mae")
     truth, blind, aware = (np.array(found["forecast"][name]) for name in ("truth", "blind", "aware"))
     assert truth == pytest.approx(values[-len(truth) :], abs=1e-3)
     assert np.abs(aware - truth).mean() == pytest.approx(found["aware"]["score"], abs=1e-3)
