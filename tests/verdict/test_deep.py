@@ -169,3 +169,5 @@ def test_a_sweep_obeys_a_margin_without_training_again(lab):
     assert lab.summary()["verdict"] == "inconclusive"
     lab.train(*settings, "margin=0.9")
     assert lab.summary()["verdict"] == "no_gain" and (lab.folders()[0] / "result.json").stat().st_mtime_ns == written
+    lab.train(*settings, "margin=3")
+    assert lab.summary()["verdict"] is None and "margin=0.03" in (lab.out / "report.html").read_text()

@@ -38,7 +38,7 @@ def bar_chart(bars: list[Bar], x_label: str, chance: float | None = None) -> Axe
     return axes
 
 
-def loss_by_place(losses: Sequence[Sequence[float]], where: Sequence[Sequence[float]], unit: str, on: str) -> Picture:
+def loss_by_place(losses: Sequence[Sequence[float]], where: Sequence[Sequence[float]], unit: str) -> Picture:
     """`losses` and `where` are as in verdict/stretches.py."""
     first, last, loss, low, high = np.array(losses).T
     axes = new_axes("position in the row, from 0", f"cost, in {unit}")
@@ -53,4 +53,4 @@ def loss_by_place(losses: Sequence[Sequence[float]], where: Sequence[Sequence[fl
     if where:
         caption += "Shaded are the costliest positions whose cost is clear. "
     caption += "Positions that under 1% of the rows have are left out."
-    return Picture("Loss by place", caption, [drawing_of(axes, f"Cost of reordering{on}")])
+    return Picture("Loss by place", caption, [drawing_of(axes, "Cost of reordering")])

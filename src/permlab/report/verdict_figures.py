@@ -20,7 +20,7 @@ def verdict_pictures(comparison: dict[str, Any]) -> dict[str, Picture]:
     with styled():
         found = {"ladder": _ladder(comparison)}
         if losses := comparison.get("loss_by_place"):
-            found["loss_by_place"] = loss_by_place(losses, comparison["where"], unit_of_where(comparison), "")
+            found["loss_by_place"] = loss_by_place(losses, comparison["where"], unit_of_where(comparison))
         if series := comparison.get("series"):
             found["series"] = _series(series)
         if forecast := comparison.get("forecast"):

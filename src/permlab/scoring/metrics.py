@@ -23,10 +23,6 @@ class Metric:
         return -1 if self.higher_is_better is False else 1
 
     @property
-    def direction(self) -> str:
-        return {True: "higher is better", False: "lower is better", None: "no direction given"}[self.higher_is_better]
-
-    @property
     def heading(self) -> str:
         return self.name + {True: " ↑", False: " ↓", None: ""}[self.higher_is_better]
 
@@ -69,6 +65,11 @@ class Scorer:
     def is_share(self) -> bool:
         """Whether it lies between 0 and 1."""
         return self.reads in ("class", "probabilities", "rank")
+
+    @property
+    def is_in_points(self) -> bool:
+        """Whether its gains are given in percentage points, as those of accuracy, F1 and AUROC are."""
+        return self.reads in ("class", "probabilities")
 
     def weights(self, targets: np.ndarray) -> np.ndarray | None:
         return _class_weights(targets) if self.is_by_class else None

@@ -22,5 +22,5 @@ def shuffle_pictures(test: "ShuffleTest") -> dict[str, Picture]:
         found = {"reorderings": Picture("Reorderings", caption, [drawing_of(axes, "The model on reordered rows")])}
         if test.loss_by_place:
             unit = str(test.metric) if test.bits is None else "bits a row"
-            found["loss_by_place"] = loss_by_place(test.loss_by_place, test.where, unit, "")
+            found["loss_by_place"] = loss_by_place(test.loss_by_place, test.where, unit)
     return found

@@ -107,8 +107,8 @@ def ask(dataset: Dataset, question: Question, progress: bool = True) -> Answer:
 
 
 def _learners(dataset: Dataset, holdout: Holdout, scorer: Scorer, question: Question) -> Learners:
-    if holdout.tangle:
-        raise NoVerdictError(holdout.tangle)
+    if holdout.unavoidable_leak:
+        raise NoVerdictError(holdout.unavoidable_leak)
     split = holdout.test_split(question.shares, question.seed)
     if scorer == NDCG:
         split = split or holdout.test_split(USUAL_SHARES, question.seed)

@@ -7,7 +7,7 @@ import numpy as np
 from permlab.errors import SettingError
 from permlab.limits import Limit
 from permlab.scoring.intervals import ALPHA
-from permlab.scoring.metrics import LOG_LOSS, NDCG, Scorer
+from permlab.scoring.metrics import LOG_LOSS, Scorer
 from permlab.verdict.comparison import AWARE, BLIND, RIVAL, Comparison, Evidence
 from permlab.verdict.periods import holds_within_periods
 
@@ -77,7 +77,7 @@ def shows_a_gain(comparison: Comparison, error: float = ALPHA) -> bool:
 def _default_margin(comparison: Comparison, evidence: Evidence) -> float:
     if comparison.scorer == LOG_LOSS:
         return _MARGIN_AS_SHARE * LOG_LOSS.chance(np.asarray(evidence.targets))  # which is the labels' entropy
-    if comparison.scorer.is_share and comparison.scorer != NDCG:
+    if comparison.scorer.is_in_points:
         return _MARGIN_IN_POINTS
     return _MARGIN_AS_SHARE * comparison.score(BLIND)
 
@@ -92,7 +92,8 @@ def _rows_needed(examples: int, unsettled: list[Comparison], margins: dict[Score
     """How many examples would show the gain or rule out the margin, if the estimates stayed as they are."""
     factors = [2.0]  # fewer further rows would seldom change the answer
     for comparison in unsettled:
-        gain = max(comparison.gain(), comparison.gain(RIVAL if RIVAL in comparison.best else AWARE))
+        # Where a blind learner won both sides, the rival's gain is the one that more rows could show.
+        gain = max(comparison.gain(role) for role in (AWARE, RIVAL) if role in comparison.best)
         distance = max(gain.mean, margins[comparison.scorer] - gain.mean)
         factors.append((_FOR_POWER * (gain.high - gain.mean) / distance) ** 2)
     return int(float(f"{examples * max(factors):.1g}"))

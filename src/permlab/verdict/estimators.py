@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
 
@@ -18,7 +18,7 @@ from permlab.limits import Limit
 from permlab.scoring.metrics import ACCURACY
 from permlab.seeds import derive_seed
 from permlab.verdict.calibration import Calibration, Predictions, answers_for, calibrated
-from permlab.verdict.fitting import Features, FittedLearner, Matrices
+from permlab.verdict.fitting import Features, FittedLearner, Matrices, fingerprints
 from permlab.verdict.learner_rows import for_learners
 from permlab.verdict.panel import Entrant
 from permlab.verdict.rankers import MOST_HAD, Counts, Histories, Ranker, items_in
@@ -62,7 +62,7 @@ class _QuickEstimator(_OfRawRows):
         is_kept = np.random.default_rng(derive_seed(self.seed, "predict")).random(len(rows)) < share
         self.dataset_ = dataset._replace(rows=rows.take(np.flatnonzero(is_kept)))
         matrices = self._matrices(self.dataset_.rows)
-        self.fingerprint_ = _fingerprint(matrices)
+        self.fingerprint_ = fingerprints(matrices.training)
         self.fitted_ = self._fit(matrices)
         return self
 
@@ -86,29 +86,31 @@ class _QuickEstimator(_OfRawRows):
         if unknown := sorted(set(new.tokens or []) - {"", *(training.tokens or [])}):
             warnings.warn(f"X has tokens that training lacks: {len(unknown):,}, such as {unknown[0]!r}.", stacklevel=4)
         # A user's feature may choose its columns by all the rows. The fit then no longer matches them.
-        has_same_columns = np.allclose(_fingerprint(matrices), self.fingerprint_, atol=1e-4)
+        has_same_columns = np.allclose(fingerprints(matrices.training), self.fingerprint_, atol=1e-4)
         fitted = self.fitted_ if has_same_columns else self._fit(matrices)
         return fitted.predict(matrices), index
+
+
+class _ScoresByIndex:
+    """It replaces scikit-learn's `score`, which matches labels to predictions by position."""
+
+    predict: Any
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy or R². Where `predict` names its answers, a Series of labels or weights is matched by its index."""
         predicted = self.predict(X)
-        metric = accuracy_score if self.dataset_.labels else r2_score
+        metric = accuracy_score if is_classifier(self) else r2_score
         return float(metric(_matched(y, predicted), predicted, sample_weight=_matched(sample_weight, predicted)))
 
 
-class QuickRegressor(RegressorMixin, _QuickEstimator):
-    score = _QuickEstimator.score
-
+class QuickRegressor(_ScoresByIndex, RegressorMixin, _QuickEstimator):
     def predict(self, X: Any) -> Any:
         """A number for each row. A forecast is indexed by its time, if the series has times."""
         predictions, index = self._predictions(X)
         return _indexed(predictions.values, index)
 
 
-class QuickClassifier(ClassifierMixin, _QuickEstimator):
-    score = _QuickEstimator.score
-
+class QuickClassifier(_ScoresByIndex, ClassifierMixin, _QuickEstimator):
     @property
     def classes_(self) -> np.ndarray:
         return _as_array(self.dataset_.labels)
@@ -162,12 +164,8 @@ class ItemRanker(_OfRawRows):
         return _as_array([as_written.get(token, token) for token in tokens])[best], index
 
 
-def _fingerprint(matrices: Matrices) -> np.ndarray:
-    """A number for each training row, which changes if the columns do."""
-    return matrices.training @ np.random.default_rng(0).random(matrices.training.shape[1])
-
-
 def _matched(values: Any, predicted: Any) -> Any:
+    """Labels or weights in the order of the predictions, if both have an index."""
     if not (isinstance(values, pd.Series) and isinstance(predicted, pd.Series)):
         return values
     if not values.index.is_unique or set(values.index) != set(predicted.index):

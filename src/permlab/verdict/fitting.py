@@ -196,6 +196,11 @@ def _dense(matrix: Any, known: int, most_columns: int) -> np.ndarray:
     return _commonest(matrix, known, most_columns).toarray() if sparse.issparse(matrix) else matrix
 
 
+def fingerprints(matrix: Any) -> np.ndarray:
+    """A number for each row, which is the same for equal rows and almost surely differs for others."""
+    return matrix @ np.random.default_rng(0).random(matrix.shape[1])
+
+
 def _fit_distinct(estimator: Any, matrix: Any, classes: np.ndarray) -> None:
     """Fit on equal rows once, with a weight, where that is the same fit. Logs repeat most rows."""
     if isinstance(estimator, Pipeline) and len(estimator) > 1:
@@ -207,8 +212,7 @@ def _fit_distinct(estimator: Any, matrix: Any, classes: np.ndarray) -> None:
         estimator.fit(matrix, classes)
         return
     # The imaginary part keeps equal rows of different classes apart.
-    fingerprints = matrix @ np.random.default_rng(0).random(matrix.shape[1]) + 1j * classes
-    _, firsts, copies = np.unique(fingerprints, return_index=True, return_counts=True)
+    _, firsts, copies = np.unique(fingerprints(matrix) + 1j * classes, return_index=True, return_counts=True)
     estimator.fit(matrix[firsts], classes[firsts], sample_weight=copies)
 
 

@@ -36,7 +36,8 @@ def losses_by_position(learners: "QuickLearners", scorer: Scorer, winners: list[
     rows = int(np.clip(_MOST_VALUES / (row_size * (1 + len(windows))), _FEWEST_ROWS, _MOST_ROWS))
     losses = _losses(learners, scorer, _enough_rows(learners, winners, rows), windows)
     more_rows = min(_SECOND_LOOK * rows, _MOST_ROWS, len(learners.folds.tested))
-    if more_rows > rows and _far_above_usual(losses) and not standing_out(losses):
+    seems_to_stand_out = max((each.loss for each in losses), default=0) > _STANDS_OUT * _median(losses)
+    if more_rows > rows and seems_to_stand_out and not standing_out(losses):
         return _losses(learners, scorer, _enough_rows(learners, winners, more_rows), windows)
     return losses
 
@@ -53,15 +54,12 @@ def _losses(
 
 def standing_out(losses: list[WindowLoss]) -> list[Stretch]:
     """The costliest windows, of those that clearly cost more than is usual. Order that matters all along has none."""
-    return costliest([each for each in _far_above_usual(losses) if each.low > _usual(losses)])
+    usual = _median(losses)
+    return costliest([each for each in losses if each.low > usual and each.loss > _STANDS_OUT * usual])
 
 
-def _far_above_usual(losses: list[WindowLoss]) -> list[WindowLoss]:
-    return [each for each in losses if each.loss > _STANDS_OUT * _usual(losses)]
-
-
-def _usual(losses: list[WindowLoss]) -> float:
-    return float(np.median([each.loss for each in losses]))
+def _median(losses: list[WindowLoss]) -> float:
+    return float(np.median([each.loss for each in losses] or [0]))
 
 
 def _enough_rows(learners: "QuickLearners", winners: list[Winner], wanted: int) -> list[tuple[Split, Winner]]:

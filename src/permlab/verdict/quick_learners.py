@@ -39,6 +39,7 @@ _MOST_VALIDATION_ROWS = 3000
 _MOST_VALIDATION_VALUES = 1_500_000
 _COST_OF_REGRESSION = 3  # against classes, since its trees grow deeper and try more columns
 _FEWEST_ROWS = 500  # that any sample has
+_FEWEST_TRAINING_ROWS = 2 * FOLDS
 _MANY_TESTED = 1000  # rows, over which the luck of one shuffle evens out
 
 
@@ -62,8 +63,8 @@ class QuickLearners(Learners):
         tested = np.arange(len(used)) if is_test is None else np.flatnonzero(is_test)
         self.groups = self.holdout.units(tested)
         check_test_rows(self.groups, scorer, self.targets[tested])
-        if split and len(split.training) < 2 * FOLDS < self._examples - len(split.held_out):
-            raise NoVerdictError(TOO_FEW_ROWS_LEFT)
+        if split:
+            _check_rows_left(split, self._examples)
         _check_training_rows(self.targets, is_test)
         for_choosing = self.holdout.for_choosing(self.sample.rows.groups)
         rolls = isinstance(holdout, LatestRows) and question.shares is None and holdout.given.max() == TRAINING
@@ -204,9 +205,16 @@ def _sample(rows: Rows, groups: np.ndarray, split: Split | None, question: Quest
     return np.sort(np.concatenate([training[:most], test if question.is_beside_runs else test[:most]]))
 
 
+def _check_rows_left(split: Split, examples: int) -> None:
+    """Blame the overlap where there would be enough training rows without it."""
+    with_overlapping = examples - len(split.held_out)
+    if len(split.training) < _FEWEST_TRAINING_ROWS < with_overlapping:
+        raise NoVerdictError(TOO_FEW_ROWS_LEFT)
+
+
 def _check_training_rows(targets: np.ndarray, is_test: np.ndarray | None) -> None:
     if targets.dtype.kind != "f" and (np.bincount(targets) == 1).sum() > len(targets) / 2:
         raise NoVerdictError(NAMES_AS_LABELS)
     training = targets if is_test is None else targets[~is_test]
-    if len(training) < 2 * FOLDS or not np.ptp(training):
-        raise NoVerdictError(f"it takes {2 * FOLDS} training rows that differ in their labels: add rows.")
+    if len(training) < _FEWEST_TRAINING_ROWS or not np.ptp(training):
+        raise NoVerdictError(f"it takes {_FEWEST_TRAINING_ROWS} training rows that differ in their labels: add rows.")

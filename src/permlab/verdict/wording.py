@@ -6,7 +6,7 @@ import numpy as np
 
 from permlab.objective import is_skewed
 from permlab.phrases import figure, with_interval
-from permlab.scoring.metrics import ACCURACY, BALANCED_ACCURACY, LOG_LOSS, MAE, NDCG, Scorer
+from permlab.scoring.metrics import ACCURACY, BALANCED_ACCURACY, LOG_LOSS, MAE, Scorer
 from permlab.verdict.comparison import AWARE, BLIND, LAST_VALUE, SEASONAL, Comparison, Evidence
 from permlab.verdict.decision import Decision, shows_a_gain
 
@@ -82,7 +82,7 @@ def _why_inconclusive(decision: Decision) -> str:
 def _with_unit(gain: float, scorer: Scorer) -> str:
     if scorer == LOG_LOSS:
         return f"{figure(gain)} bits a row"
-    if scorer.is_share and scorer != NDCG:
+    if scorer.is_in_points:
         return f"{100 * gain:.1f} points of {scorer.title}"
     return f"{figure(gain)} in {scorer.title}"
 

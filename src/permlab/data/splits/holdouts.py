@@ -54,7 +54,7 @@ class Holdout(ABC):
     source: str
     has_named_groups: bool
     balances_mixed_groups: bool = True
-    tangle: str | None = None  # why related rows cannot be kept on one side
+    unavoidable_leak: str | None = None  # why related rows cannot be kept on one side
     trial_count: ClassVar[int] = 0  # with none, random folds choose a learner
 
     @property
@@ -316,8 +316,8 @@ def _with_families(holdout: Holdout, relatives: Relatives, dataset: Dataset) -> 
         return LatestRows(**vars(replace(holdout, moments=relatives.last)))
     if are_enough or is_named or len(test) or isinstance(holdout, LatestRows):
         return replace(holdout, groups=groups) if are_enough else holdout
-    tangle = (
+    leak = (
         f"rows {relatives.kind}, in chains too long to keep on one side of a random split. Set task.holdout=latest "
         "if the rows are in order of time, or name their recordings with task.group."
     )
-    return replace(holdout, relatives=None, tangle=tangle)
+    return replace(holdout, relatives=None, unavoidable_leak=leak)

@@ -57,8 +57,8 @@ class FileTask(FileSettings):
         dataset = self.dataset
         ids = self.row_ids(dataset)
         holdout = holdout_of(dataset, dataset.has_many_items, settings.split_rules)
-        if holdout.tangle and settings.split_rules >= KEEPS_ALL_UNITS_WHOLE:
-            raise SettingError(f"{holdout.source} has no honest split, since {holdout.tangle}")
+        if holdout.unavoidable_leak and settings.split_rules >= KEEPS_ALL_UNITS_WHOLE:
+            raise SettingError(f"{holdout.source} has no honest split, since {holdout.unavoidable_leak}")
         sides = holdout.all_sides(self.shares, settings.seed, settings.seen.sides_of(ids))
         splits = encode(dataset, holdout, sides, ids, settings)
         for side in (VALIDATION, TEST):
