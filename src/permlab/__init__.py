@@ -8,16 +8,16 @@ from permlab.spec import Batch, Spec
 
 if TYPE_CHECKING:
     from permlab import data, nn, reorder, testing, training, verdict
-    from permlab.adapters.adapter import Adapter
-    from permlab.adapters.parts import Elements
     from permlab.report.results import Results, read_results
-    from permlab.shuffle.outcome import ShuffleTest
-    from permlab.shuffle.shuffling import shuffle_test
     from permlab.sweep.evaluating import evaluate
     from permlab.sweep.running import train
-    from permlab.symmetry.audit_report import AuditReport
-    from permlab.symmetry.auditing import audit
+    from permlab.symmetry.adapters import Adapter
+    from permlab.symmetry.audit.auditing import audit
+    from permlab.symmetry.audit.report import AuditReport
     from permlab.symmetry.groups import Group
+    from permlab.symmetry.inputs.elements import Elements
+    from permlab.symmetry.shuffle.result import ShuffleTest
+    from permlab.symmetry.shuffle.shuffling import shuffle_test
     from permlab.training.loading import load
     from permlab.verdict.answer import Answer
     from permlab.verdict.asking import order_matters
@@ -54,16 +54,16 @@ __getattr__ = lazy_names(
     __name__,
     {
         "": ["data", "nn", "reorder", "testing", "training", "verdict"],
-        "adapters.adapter": ["Adapter"],
-        "adapters.parts": ["Elements"],
+        "symmetry.adapters": ["Adapter"],
+        "symmetry.inputs.elements": ["Elements"],
         "training.loading": ["load"],
-        "shuffle.outcome": ["ShuffleTest"],
-        "shuffle.shuffling": ["shuffle_test"],
+        "symmetry.shuffle.result": ["ShuffleTest"],
+        "symmetry.shuffle.shuffling": ["shuffle_test"],
         "report.results": ["Results", "read_results"],
         "sweep.evaluating": ["evaluate"],
         "sweep.running": ["train"],
-        "symmetry.auditing": ["audit"],
-        "symmetry.audit_report": ["AuditReport"],
+        "symmetry.audit.auditing": ["audit"],
+        "symmetry.audit.report": ["AuditReport"],
         "symmetry.groups": ["Group"],
         "verdict.answer": ["Answer"],
         "verdict.asking": ["order_matters"],

@@ -1,6 +1,7 @@
 """Pieces of the sentences that messages and reports are made of."""
 
 from collections.abc import Mapping
+from typing import Any
 
 NAMES_AS_LABELS = (
     "most rows have a class of their own. Check task.label, or pick the class out of a longer name with "
@@ -11,6 +12,14 @@ ONLY_A_SWEEP = (
     "model with one that sees order instead, with your task.* settings or data=: "
     "permlab train -m task=file task.path=FILE pe=none,rope seed=0,1,2"
 )
+
+
+def as_text(value: Any) -> str:
+    """A row, an element or an answer, for people to read."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list | tuple):
+        return " ".join(f"[{as_text(item)}]" if isinstance(item, list) else as_text(item) for item in value)
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
 def counted(count: int, noun: str) -> str:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from permlab.symmetry.audit_report import AuditReport, short_list
-from permlab.symmetry.auditing import audit
+from permlab.symmetry.audit.auditing import audit
+from permlab.symmetry.audit.report import AuditReport, short_list
 from permlab.symmetry.groups import exchange
 
 __all__ = ["assert_equivariant", "assert_invariant", "assert_order_sensitive"]

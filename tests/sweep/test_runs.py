@@ -189,7 +189,7 @@ def test_hydras_own_switches(lab):
 
 
 def test_an_undecided_audit_claims_no_ceiling(lab, monkeypatch):
-    monkeypatch.setattr("permlab.symmetry.noise.Noise.too_coarse", True)
+    monkeypatch.setattr("permlab.symmetry.audit.noise.Noise.too_coarse", True)
     assert "could not decide" in lab.train().out
     assert lab.results()[0]["ceiling"] is lab.summary()["cells"][0]["ceiling"] is None
 

@@ -40,7 +40,7 @@ def test_a_grids_symmetries(shape, order):
     report = audit(model, example, reorder=moving, length=example.shape[1], grid=shape)
     assert (report.group.order, report.decided, report.sees_order) == (order, False, True)
     assert "at least other" in str(report) and report.untried
-    with pytest.raises(SettingError, match="has 9 places"):
+    with pytest.raises(SettingError, match="has 9 positions"):
         audit(model, example, grid=(3, 3))
 
 

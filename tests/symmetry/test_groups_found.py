@@ -24,7 +24,7 @@ from permlab.nn import (
     mean_pool,
     window_mask,
 )
-from permlab.symmetry.auditing import holds_untrained
+from permlab.symmetry.audit.auditing import holds_untrained
 
 ENCODINGS = {
     "none": lambda length: None,

@@ -166,7 +166,7 @@ MASK = torch.arange(6) < torch.tensor([[5], [3]])
     [
         (lambda x, mask: (x * mask).sum(1), {"mask": MASK[..., None]}, []),
         (lambda x, mask: (x * mask[:, 0].mT).sum(1), {"mask": MASK[:, None, None]}, []),
-        (lambda x, mask: (x * ~mask[..., None]).sum(1), {"mask": ~MASK}, []),
+        (lambda x, padding_mask: (x * ~padding_mask[..., None]).sum(1), {"padding_mask": ~MASK}, []),
         (
             lambda x, seq_length: (x.mT * (torch.arange(x.shape[1]) < seq_length[:, None, None])).sum(2),
             {"seq_length": MASK.sum(1)},
@@ -182,8 +182,52 @@ def test_kinds_of_masks_and_their_misuse(model, inputs, faults):
 
 
 def test_a_causal_mask_where_batch_equals_length():
-    example = {"src": torch.randn(6, 6, 8), "mask": nn.Transformer.generate_square_subsequent_mask(6)}
-    assert permlab.audit(nn.TransformerEncoder(encoder_layer(batch_first=True), 1), example).group.name == "trivial"
+    model, mask = nn.TransformerEncoder(encoder_layer(batch_first=True), 1), torch.ones(6, 6).triu(1).bool()
+    for each in (mask, nn.Transformer.generate_square_subsequent_mask(6)):
+        with pytest.raises(permlab.SettingError, match="another number of rows"):
+            permlab.audit(model, {"src": torch.randn(6, 6, 8), "mask": each})
+        assert permlab.audit(model, {"src": torch.randn(5, 6, 8), "mask": each}).group.name == "trivial"
+    assert permlab.audit(model.layers[0], {"src": torch.randn(6, 6, 8), "src_mask": mask}).group.name == "trivial"
+
+
+def test_a_mask_that_pads_the_start_of_every_row_is_asked_about():
+    def total(x, mask):
+        return (x * mask[..., None]).sum(1)
+
+    example = {"x": torch.randn(2, 6, 3), "mask": MASK.flip(1)}
+    with pytest.raises(permlab.SettingError, match="mask='mask'"):
+        permlab.audit(total, example)
+    report = permlab.audit(total, example, mask="mask")
+    assert (report.positions, report.group.name, report.faults) == ([1, 2, 3, 4, 5], "all", [])
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_padding_leaks_if_a_row_alone_gives_another_output(side):
+    def by_position(x, attention_mask):
+        return (x * attention_mask * torch.arange(1, x.shape[1] + 1)).sum(1)
+
+    mask = torch.arange(6) < torch.tensor([[6], [3]])
+    example = {"x": torch.randn(2, 6), "attention_mask": mask.flip(1) if side == "left" else mask}
+    assert permlab.audit(by_position, example).faults == (["padding_leak"] if side == "left" else [])
+
+
+def test_padding_by_value_and_a_model_of_one_length():
+    ids = torch.tensor([[3, 1, 4, 5, 9, 2], [6, 5, 3, 0, 0, 0]])
+    assert permlab.audit(lambda x: x.sin().sum(1), ids, pad=0).faults == []
+    assert permlab.audit(lambda x: x.sin().mean(1), ids, pad=0).faults == ["padding_leak"]
+    example = {"x": torch.randn(2, 6), "mask": ids > 0}
+    assert permlab.audit(lambda x, mask: (x * mask) @ torch.ones(6), example).faults == []
+    assert permlab.audit(lambda x, mask: x @ torch.ones(6), example).faults == ["padding_leak"]
+
+
+def test_a_report_opens_with_its_finding_and_gives_no_false_rate():
+    def rarely(rows):
+        return [row == ["d", "c", "b", "a"] for row in rows]
+
+    lines = str(permlab.audit(rarely, [list("abcd")])).splitlines()
+    assert lines[0] == "The model sees every reordering that was tried." and not any("of 23" in each for each in lines)
+    blind = permlab.audit(lambda x: x.diff().abs().sum(1), torch.randn(2, 9))
+    assert blind.sentence == "The model sees order, but cannot tell a row from its reversal."
 
 
 def test_a_leak_through_the_batchs_maximum():

@@ -2,6 +2,7 @@ import itertools
 
 import pytest
 import torch
+from lab import ROOT
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -240,3 +241,81 @@ def test_xlnet_closes_with_two_tokens():
     example = {"input_ids": torch.tensor([[17, 9, 30, 11, 4, 3]])}
     assert permlab.audit(model, example).positions == [0, 1, 2, 3]
     assert "[3, 4]" in permlab.shuffle_test(model, example).moved
+
+
+@pytest.mark.parametrize("side", ["left", "right", "neither"])
+def test_gpt2_leaks_padding_only_on_the_left(side):
+    tokenizer = transformers.AutoTokenizer.from_pretrained("distilbert/distilgpt2")
+    tokenizer.pad_token, tokenizer.padding_side = tokenizer.eos_token, "left" if side == "left" else "right"
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(
+        "distilbert/distilgpt2", pad_token_id=tokenizer.eos_token_id
+    ).eval()
+    texts = ["the dog saw me in the park", "we saw it all in one day" if side == "neither" else "hello there"]
+    example = tokenizer(texts, padding=True, return_tensors="pt")
+    alone = model(**tokenizer(texts[1], return_tensors="pt")).logits[0]
+    leaks = not torch.allclose(model(**example).logits[1], alone, atol=1e-3)
+    assert leaks == (side == "left")
+    assert permlab.audit(model, example, fixed=[0, 1]).faults == ["padding_leak"] * leaks
+
+
+def test_a_mesh_as_torch_geometric_holds_it():
+    data = pytest.importorskip("torch_geometric.data")
+
+    def area(mesh):
+        first, second, third = mesh.pos[mesh.face]
+        return torch.linalg.cross(second - first, third - first).norm(dim=1).sum()
+
+    mesh = data.Data(pos=torch.randn(9, 3), face=torch.randint(9, (3, 14)))
+    with_edges = pytest.importorskip("torch_geometric.transforms").FaceToEdge(remove_faces=False)(mesh)
+    for example in (mesh, with_edges, data.Batch.from_data_list([mesh, mesh])):
+        report = permlab.audit(area, example, reorder=reorder.edges())
+        assert (report.group.name, report.decided) == ("all", True)
+
+
+def test_a_sentence_embedder():
+    model, _ = pretrained("sentence-transformers/all-MiniLM-L6-v2", ["a"])
+    tokenizer = transformers.AutoTokenizer.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
+
+    @torch.no_grad()
+    def embed(texts):
+        batch = tokenizer(texts, padding=True, return_tensors="pt")
+        return (model(**batch).last_hidden_state * batch["attention_mask"][..., None]).sum(1)
+
+    texts = [f"{question} {answer} last year" for question, answer in zip(QUESTIONS, ANSWERS, strict=True)]
+    with pytest.raises(permlab.SettingError, match='output="embedding"'):
+        permlab.shuffle_test(embed, texts)
+    test = permlab.shuffle_test(embed, texts, output="embedding")
+    backwards = [" ".join(text.split()[::-1]) for text in texts]
+    expected = torch.cosine_similarity(embed(texts), embed(backwards)).mean()
+    assert test.reorderings[1].similarity == pytest.approx(float(expected), abs=1e-5)
+    assert test.similarity_between_rows < 0.5 < 0.8 < test.similarity < 0.99
+
+
+def test_a_multiple_choice_model_says_that_it_chooses():
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    model = transformers.BertForMultipleChoice(transformers.BertConfig(vocab_size=40, initializer_range=1.0, **sizes))
+    real = torch.arange(12) < torch.randint(4, 13, (20, 4, 1))
+    example = {"input_ids": torch.randint(1, 40, (20, 4, 12)) * real, "attention_mask": real.long()}
+    test = permlab.shuffle_test(model, example, model.eval()(**example).logits.argmax(1))
+    assert (test.output, test.shuffled_score, test.by_position) == ("choice", 1, [0.25] * 4)
+
+
+def test_the_manuals_option_bias_equals_a_plain_loop(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    manual = (ROOT / "docs" / "shuffle-test.md").read_text()
+    (code,) = [
+        block.split("```")[0]
+        for block in manual.split("```python models\n")
+        if "flan-t5-small" in block.split("```")[0]
+    ]
+    exec(code, names := {})
+    picks, right = [0] * 4, [0] * 4
+    for row, label in zip(names["rows"], names["y"], strict=True):
+        for step in range(4):
+            (scores,) = names["choose"]([row | {"options": row["options"][step:] + row["options"][:step]}])
+            pick = int(scores.argmax())
+            picks[pick] += 1
+            right[pick] += pick == (label - step) % 4
+    assert names["test"].by_position == pytest.approx([count / 200 for count in picks])
+    assert names["test"].accuracy_by_position == pytest.approx([count / 50 for count in right])
+    assert "Picks by position" in (tmp_path / "outputs" / "option_bias.html").read_text()

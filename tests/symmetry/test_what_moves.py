@@ -70,8 +70,9 @@ def messages(x, edge_index):
 
 def test_an_edge_list():
     example = {"x": torch.randn(9, 4), "edge_index": torch.randint(9, (2, 20))}
+    assert_equivariant(messages, example)
     with pytest.raises(SettingError, match=r"reorder=permlab.reorder.edges"):
-        audit(messages, example)
+        audit(lambda x, links: messages(x, links), dict(zip(("x", "links"), example.values(), strict=True)))
     assert_equivariant(messages, example, reorder=reorder.edges())
     assert_equivariant(messages, tuple(example.values()), reorder=reorder.edges())
     by_number = audit(
@@ -87,7 +88,7 @@ def test_a_name_alone_makes_no_mask(name):
 
 
 @pytest.mark.parametrize("name", ["attention_mask", "mask"])
-@pytest.mark.parametrize("lengths", [[4, 4, 4, 3], [1, 2, 3, 4], [4, 3, 2, 1]])
+@pytest.mark.parametrize("lengths", [[4, 4, 4, 3], [1, 3, 3, 4], [4, 3, 2, 1]])
 def test_a_square_mask_of_padding(name, lengths):
     example = {"x": torch.randn(4, 4, 3), name: (torch.arange(4) < torch.tensor(lengths)[:, None]).long()}
     report = audit(lambda x, **mask: (x * mask[name][..., None]).sum(1), example)
@@ -98,18 +99,58 @@ def two_sequences(source, other):
     return source.tanh().sum(1) * other.cumsum(1).tanh().sum(1)
 
 
-@pytest.mark.parametrize("name", ["decoder_input_ids", "tgt", "labels"])
-def test_a_decoders_inputs_stay(name):
-    example = {name: torch.randint(9, (2, 6)), "input_ids": torch.randint(9, (2, 6))}
-    report = audit(lambda input_ids, **other: two_sequences(input_ids / 9, other[name] / 9), example)
-    assert found(report) == ("all", True, []) and name in report.kept
+def never_called(**inputs):
+    raise KeyboardInterrupt  # no handler of the model's errors hides this
 
 
-@pytest.mark.parametrize("name", ["dec", "memory", "tgt", "positions", "edge_type", "senders"])
+def test_a_decoders_inputs_stay():
+    example = {"decoder_input_ids": torch.randint(9, (2, 6)), "input_ids": torch.randint(9, (2, 6))}
+    report = audit(lambda input_ids, decoder_input_ids: two_sequences(input_ids / 9, decoder_input_ids / 9), example)
+    assert found(report) == ("all", True, []) and "decoder_input_ids" in report.kept
+    model = nn.Transformer(8, 2, 1, 1, 16, batch_first=True)
+    report = audit(model, {"src": torch.randn(2, 6, 8), "tgt": torch.randn(2, 6, 8)})
+    assert (report.kind, *found(report), report.kept) == ("invariant", "all", True, [], "tgt")
+
+
+@pytest.mark.parametrize("name", ["dec", "memory", "tgt", "labels"])
+@pytest.mark.parametrize("tool", [audit, permlab.shuffle_test])
+def test_what_may_be_another_sequence_is_asked_about_before_any_call(name, tool):
+    with pytest.raises(SettingError, match=rf"axes=\{{'x': 1, '{name}': 1\}} or axes=\{{'x': 1\}}"):
+        tool(never_called, {"x": torch.randn(3, 6), name: torch.randint(5, (3, 6))})
+
+
+@pytest.mark.parametrize("name", ["other", "positions", "edge_type"])
 @pytest.mark.parametrize("axes", [None, 1])
-def test_what_the_model_ties_to_the_elements_moves_whatever_its_name(name, axes):
+def test_every_input_with_the_same_rows_and_length_moves(name, axes):
     example = {"x": torch.randn(3, 6), name: torch.randint(5, (3, 6)) if "e" in name else torch.rand(3, 6)}
     assert found(audit(lambda x, **other: (x * other[name]).sum(1), example, axes=axes)) == ("all", True, [])
+
+
+def test_padding_that_is_not_plain_is_asked_about():
+    rows = torch.randint(1, 20, (16, 8)) * (torch.arange(8) >= torch.arange(16)[:, None] % 5)
+    with pytest.raises(SettingError, match="pad=0"):
+        audit(never_called, rows)
+
+
+def test_rows_that_are_dicts():
+    rows = [{"question": "which is longest", "options": OPTIONS}]
+    with pytest.raises(SettingError, match="field='options'"):
+        audit(never_called, rows)
+    report = audit(lambda batch: [max(row["options"], key=len) for row in batch], rows, field="options")
+    assert (report.group.order, report.wins[0]["willow"]) == (24, 1)
+    assert audit(lambda batch: [row["question"][0] for row in batch], rows, field="question").group.length == 3
+
+
+@pytest.mark.parametrize("has_edges", [False, True])
+def test_a_meshs_faces_are_renumbered(has_edges):
+    def area(pos, face, **others):
+        first, second, third = pos[face]
+        return torch.linalg.cross(second - first, third - first).norm(dim=1).sum()
+
+    mesh = {"pos": torch.randn(7, 3), "face": torch.randint(7, (3, 7)), "face_colour": torch.rand(7)}
+    mesh |= {"edge_index": torch.randint(7, (2, 12))} if has_edges else {}
+    assert found(audit(area, mesh)) == found(audit(area, mesh, reorder=reorder.edges())) == ("all", True, [])
+    assert audit(lambda pos, **others: pos[0], mesh).sees_order
 
 
 def test_flags_that_are_no_mask_move_if_axes_names_them():
@@ -129,10 +170,9 @@ def test_graphs_in_other_guises_are_asked_about():
         audit(print, graph([], 6) | {"edge_index": torch.randint(6, (2, 9))}, reorder=reorder.edges())
 
 
-def test_a_second_sequence_with_another_name_is_asked_about():
+def test_a_second_sequence_stays_if_axes_leaves_it_out():
     example = {"source": torch.randn(2, 6), "other": torch.randn(2, 6)}
-    with pytest.raises(SettingError, match=r"axes=\{'source': 1\} or"):
-        audit(two_sequences, example)
+    assert "with axis 1 of other" in audit(two_sequences, example).moved
     assert found(audit(two_sequences, example, axes={"source": 1})) == ("all", True, [])
 
 
@@ -145,7 +185,7 @@ def test_labels_are_never_drawn(padded):
         return nn.functional.cross_entropy(table[input_ids].mT, labels, reduction="none").sum(1)
 
     example = {"input_ids": torch.randint(20, (2, 7)), "attention_mask": mask, "labels": labels}
-    assert found(audit(loss, example)) == ("all", True, [])
+    assert found(audit(loss, example, axes={"input_ids": 1, "labels": 1})) == ("all", True, [])
 
 
 def needs_its_ends(input_ids):
@@ -180,7 +220,7 @@ def test_a_model_that_refuses_drawn_rows_gets_only_reordered_ones():
 def test_channels_get_a_hint(model, shape, decided):
     report = audit(model, torch.randn(shape))
     assert report.decided == decided and "axes=2" in str(report) and "reorder=" in str(report)
-    assert str(report).startswith(f"Reordered     3 positions along axis 1 of inputs {shape}")
+    assert report.moved == f"3 positions along axis 1 of inputs {shape}"
 
 
 @pytest.mark.parametrize("axes", [2, -1])

@@ -17,7 +17,7 @@ from permlab.report.best_run import chosen_run
 from permlab.runs.folder import RunFolder, StoredRun
 from permlab.runs.plugins import code_folders, importing_from, locate
 from permlab.spec import MAX_LENGTH
-from permlab.symmetry.auditing import audit
+from permlab.symmetry.audit.auditing import audit
 from permlab.training.loading import trained_model
 from permlab.training.random_rows import random_inputs
 from permlab.training.trust import Trust

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from permlab.adapters.runs import Run
 from permlab.cli.options import best_run
 from permlab.cli.outputs import output_file
 from permlab.cli.predict import encoding_of, outputs_for_rows, reading_settings
@@ -20,8 +19,9 @@ from permlab.data.rows import Rows
 from permlab.errors import PredictError, SettingError
 from permlab.packaged import user_path
 from permlab.runs.folder import StoredRun
-from permlab.shuffle.outcome import ShuffleTest
-from permlab.shuffle.shuffling import shuffle_test
+from permlab.symmetry.adapters import TrainedRun
+from permlab.symmetry.shuffle.result import ShuffleTest
+from permlab.symmetry.shuffle.shuffling import shuffle_test
 from permlab.training.leaks import are_new_to
 from permlab.training.loading import trained_model
 from permlab.training.trust import Trust
@@ -60,12 +60,14 @@ def _shuffle_file(
         raise SettingError(" ".join([*cautions, "--metric needs labelled rows that the run has not seen."]))
     groups = rows.groups if len(rows.groups) else rows.origins
     try:
-        test = shuffle_test(Run(model, encoding), rows, labels, groups=groups, **options)
+        test = shuffle_test(TrainedRun(model, encoding), rows, labels, groups=groups, **options)
     except PredictError:
         outputs_for_rows(model, rows)  # which names the line of a row that the model cannot take
         raise
     flips = [replace(flip, row=int(rows.lines.numbers[flip.row])) for flip in test.flips]
-    return replace(test, reading="", caution=" ".join(cautions), flips=flips, notes=notes + test.notes)
+    return replace(
+        test, model=run.path.name, reading="", caution=" ".join(cautions), flips=flips, notes=notes + test.notes
+    )
 
 
 def _rows_to_score(run: StoredRun, file: Path, rows: Rows, ids: RowIds) -> tuple[Rows, list[str]]:

@@ -10,11 +10,23 @@ from permlab.reorder.reorderer import Apart, ByKey, Reorderer, chosen, tensors_o
 
 
 def edges(index: Any = None, nodes: Any = None) -> Reorderer:
-    """The nodes of a graph: their rows move, and the edge list (2, edges) is renumbered and keeps its order.
+    """Reorder the nodes of a graph or a mesh: their rows move, and whatever names a node is renumbered.
 
-    `index` names the edge lists. `nodes` names the tensors with a row for each node: by default, `x` or the first
-    other tensor that is long enough, and all of its length whose names do not start with "edge". Nodes stay in the
-    graph that `batch` gives them. Other whole numbers whose names end in "_index" are renumbered too.
+    Edges and faces keep their order, and nodes stay in the graph that `batch` gives them. As in PyTorch Geometric,
+    `face` and all integer tensors with "index" in their names hold node numbers.
+
+    Args:
+        index: The names of the edge lists, which are (2, edges). By default, those with "edge" in their names.
+        nodes: The names of the tensors with a row for each node. By default, `x` or `pos`, or else the first tensor
+            that is long enough, and all of that length whose names do not start with "edge" or "face".
+
+    Returns:
+        A value for `reorder=`.
+
+    Example:
+        >>> graph = {"x": torch.tensor([[5.0], [6.0], [7.0]]), "edge_index": torch.tensor([[0], [1]])}
+        >>> permlab.reorder.edges()(graph, [2, 0, 1])["edge_index"].tolist()
+        [[1], [2]]
     """
     return _Nodes(index, nodes)
 
@@ -32,7 +44,8 @@ class _Nodes(Reorderer):
         others = {name: value for name, value in tensors.items() if name not in lists}
         rows = chosen(others, self._nodes, _may_be_by_node, "a tensor with a row for each node")
         last = max((int(each.max()) for each in lists.values() if each.numel()), default=0)
-        count = len(rows["x"]) if "x" in rows else next((len(each) for each in rows.values() if len(each) > last), 0)
+        usual = [len(rows[name]) for name in ("x", "pos") if name in rows]
+        count = next(iter(usual or [len(each) for each in rows.values() if len(each) > last]), 0)
         if last >= count:
             raise SettingError(f"The edges name node {last}, which has no row: name the nodes' tensors with nodes=.")
         if self._nodes is not None:
@@ -67,7 +80,7 @@ class _Nodes(Reorderer):
         if _pointers(tensors, lists | rows):
             raise SettingError("A node that an index names cannot come twice.")
         # Edges cannot follow a node that comes twice.
-        no_edges = {name: value[:0] for name, value in tensors.items() if str(name).startswith("edge")}
+        no_edges = {name: value[:0] for name, value in tensors.items() if _is_by_edge(name)}
         return moved | no_edges | {name: value[:, :0] for name, value in lists.items()}
 
     def parts(self, example: Any) -> list[int]:
@@ -92,9 +105,7 @@ class _Nodes(Reorderer):
         ((listed, pairs),), sizes = lists.items(), graph_of.bincount().tolist()
         owners = dict.fromkeys([*rows, numbering], graph_of)
         for name in (name for name, value in tensors.items() if name not in (*owners, listed) and value.ndim):
-            by_edge = len(tensors[name]) == pairs.shape[1] and (
-                str(name).startswith("edge") or pairs.shape[1] != len(sizes)
-            )
+            by_edge = len(tensors[name]) == pairs.shape[1] and (_is_by_edge(name) or pairs.shape[1] != len(sizes))
             if by_edge or len(tensors[name]) == len(sizes):
                 owners[name] = graph_of[pairs[0].cpu()] if by_edge else torch.arange(len(sizes))
 
@@ -116,22 +127,33 @@ class _Nodes(Reorderer):
 
 
 def _is_edge_list(name: Any, value: Tensor) -> bool:
-    by_name = not isinstance(name, str) or "edge" in name
-    return by_name and value.ndim == 2 and len(value) == 2 and not value.is_floating_point()
+    """Or a list of faces, which is (corners, faces). `name` is None for one that the caller has named."""
+    if value.ndim != 2 or value.is_floating_point():
+        return False
+    if name in ("face", None):
+        return 2 <= len(value) <= 4
+    return len(value) == 2 and (isinstance(name, int) or "edge" in name)
+
+
+def _is_by_edge(name: Any) -> bool:
+    return str(name).startswith(("edge", "face"))
 
 
 def _may_be_by_node(name: Any, value: Tensor) -> bool:
-    return value.ndim > 0 and not str(name).startswith("edge") and name != "ptr" and not str(name).endswith("_index")
+    return value.ndim > 0 and not _is_by_edge(name) and name != "ptr" and not _names_nodes(name, value)
+
+
+def _names_nodes(name: Any, value: Tensor) -> bool:
+    return "index" in str(name) and not value.is_floating_point()
 
 
 def _pointers(tensors: ByKey, known: ByKey) -> ByKey:
-    """Others that name nodes, by torch_geometric's convention, as `root_index` does."""
-    found = {name: value for name, value in tensors.items() if str(name).endswith("_index") and name not in known}
-    return {name: value for name, value in found.items() if not value.is_floating_point()}
+    """The other tensors that name nodes, as `root_index` does."""
+    return {name: value for name, value in tensors.items() if _names_nodes(name, value) and name not in known}
 
 
 def _numbers_graphs(value: Tensor, lists: ByKey) -> bool:
     """From 0 on, in order, with no edge between two."""
     if value.ndim != 1 or value.dtype not in (torch.int32, torch.int64) or value[0] or (value.diff() < 0).any():
         return False
-    return all(torch.equal(*value.cpu()[each.cpu().long()]) for each in lists.values())
+    return not any(value.cpu()[each.cpu().long()].diff(dim=0).any() for each in lists.values())

@@ -39,7 +39,7 @@ def bar_chart(bars: list[Bar], x_label: str, chance: float | None = None) -> Axe
 
 
 def loss_by_place(losses: Sequence[Sequence[float]], where: Sequence[Sequence[float]], unit: str) -> Picture:
-    """`losses` and `where` are as in verdict/stretches.py."""
+    """`losses` and `where` are as in scoring/stretches.py."""
     first, last, loss, low, high = np.array(losses).T
     axes = new_axes("position in the row, from 0", f"cost, in {unit}")
     for start, end, _ in where:

@@ -1,1 +1,5 @@
-"""Which reorderings a model cannot see, and the accuracy that this rules out. Works on anyone's model."""
+"""What a model is blind to (`audit/`), and how much it relies on order (`shuffle/`). Both work on anyone's model.
+
+The two tools share the rest: `adapters` calls the model, `inputs/` finds what may move in its input, `outputs` reads
+what it returns, and `guard` leaves it as it was. Rows of texts or lists need no torch until they are audited.
+"""

@@ -1,100 +1,74 @@
-"""Bringing whatever a model returns into one comparable form."""
+"""Reading whatever a model returns as arrays, and how precise their numbers are."""
 
-import math
-from functools import lru_cache
-from typing import NamedTuple
+import dataclasses
+from collections.abc import Container, Mapping
+from typing import Any
 
-import torch
-from torch import Tensor
+import numpy as np
 
-_MOST_FEATURES = 256
+FLOAT32_EPS = 2.0**-23
 
-
-class Axes(NamedTuple):
-    """A way to read an output tensor: which of its axes run over rows and over positions."""
-
-    output: int  # its number among the model's
-    batch: int | None
-    sequence: tuple[int, ...] = ()
-    leading: int = 0  # how many class tokens stand before the positions
-    joined: bool = False  # whether rows and positions come as one axis, which is then split in two
-    points: bool = False  # whether its values are positions
-    sorts: bool = False  # whether only its values count, and not their places
-    is_odd: bool = False  # whether its shape follows the length in a way that a wrong reading could also fit
-    is_evidence: bool = True  # whether a change shows that the model sees order
-
-    @property
-    def sorted(self) -> "Axes":
-        return self._replace(sequence=(), sorts=True)
-
-    @property
-    def follows(self) -> bool:
-        """Whether it should change along with the inputs' order."""
-        return bool(self.sequence) or self.points
+_HALF_EPS = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
 
 
-def axes_that_follow(before: Tensor, after: Tensor, sizes: tuple[int, int]) -> tuple[int, ...]:
-    """The axes whose size went from `sizes[0]` to `sizes[1]`."""
-    return tuple(axis for axis, pair in enumerate(zip(before.shape, after.shape, strict=False)) if pair == sizes)
+def as_array(values: Any) -> np.ndarray:
+    """Convert a tensor on any device, a sparse matrix, or nested lists of those to a NumPy array."""
+    if isinstance(values, list | tuple):
+        is_nested = any(isinstance(each, list | tuple) or hasattr(each, "detach") for each in values)
+        return np.array(list(map(as_array, values)) if is_nested else values)
+    if hasattr(values, "detach"):
+        tensor = values.detach().cpu()
+        return (tensor.float() if _type_of(tensor) == "bfloat16" else tensor).numpy()
+    return values.toarray() if hasattr(values, "toarray") else np.asarray(values)
 
 
-def axes_of(plain: Axes, usual: Tensor, shortened: Tensor, size: int, width: int) -> Axes:
-    """An output's axes, by how its shape changes when `size` rows of `width` lose one position."""
-    if sequence := axes_that_follow(usual, shortened, (width, width - 1)):
-        return plain._replace(sequence=sequence)
-    odd = plain._replace(is_odd=usual.shape != shortened.shape)
-    if joined := axes_that_follow(usual, shortened, (size * width, size * (width - 1))):
-        return odd._replace(batch=joined[0], sequence=(joined[0] + 1,), joined=True)
-    for longer in (each for each in usual.shape if each > width):
-        if sequence := axes_that_follow(usual, shortened, (longer, longer - 1)):
-            return odd._replace(sequence=sequence, leading=longer - width)
-    return odd
+def arrays_in(output: Any, items: Container[int] = ()) -> list[Any]:
+    """List the tensors and NumPy arrays in a nested output.
+
+    A list of like things becomes an axis. Texts become arrays of strings, and so do the objects whose ids are in
+    `items`, for a model that answers with the elements of its input. Anything else is left out.
+    """
+    if isinstance(output, set | frozenset):
+        output = str(sorted(map(str, output)))
+    if id(output) in items:
+        output = str(output)
+    if hasattr(output, "batch_sizes"):
+        from torch.nn.utils.rnn import pad_packed_sequence
+
+        output = pad_packed_sequence(output, batch_first=True)[0]
+    if hasattr(output, "detach"):
+        return [output.to_padded_tensor(0.0) if output.is_nested else output]
+    if np.isscalar(output) or hasattr(output, "__array__") or hasattr(output, "toarray"):
+        array = as_array(output)
+        return arrays_in(array.tolist(), items) if array.dtype == object and array.ndim else [array]
+    if dataclasses.is_dataclass(output):
+        output = {field.name: getattr(output, field.name) for field in dataclasses.fields(output)}
+    if isinstance(output, Mapping):
+        return [array for value in output.values() for array in arrays_in(value, items)]
+    if not isinstance(output, list | tuple):
+        return []
+    parts = [arrays_in(each, items) for each in output]
+    arrays = [array for part in parts for array in part]
+    are_alike = len({tuple(array.shape for array in part) for part in parts}) == 1
+    # A tuple is a record of several outputs, unless it holds single values of one kind, as a ranking does.
+    is_record = isinstance(output, tuple) and (len(set(map(type, output))) > 1 or any(each.ndim for each in arrays))
+    return list(map(as_array, zip(*parts, strict=True))) if are_alike and not is_record else arrays
 
 
-def usual_size(output: Tensor) -> float:
-    """The median of the different magnitudes in an output, or 0."""
-    sizes = output.flatten()[:100_000].cpu().to(torch.complex128).abs().nan_to_num(0, 0, 0).unique()
-    return float(sizes[sizes > 0].median()) if sizes.any() else 0.0
+def is_text(array: Any) -> bool:
+    return isinstance(array, np.ndarray) and array.dtype.kind not in "biufc"
 
 
-def comparable(output: Tensor, axes: Axes, places: Tensor, usual: float) -> Tensor:
-    """`output` as finite float64 of shape (rows, *places, features). With no batch axis, rows is 1."""
-    output = output.detach().cpu()
-    if output.is_complex():
-        output = torch.view_as_real(output)
-    for axis in axes.sequence:
-        output = output.index_select(axis, torch.cat([places + axes.leading, torch.arange(axes.leading)]))
-    first = axes.sequence if axes.batch is None else (axes.batch, *axes.sequence)
-    output = output.movedim(first, tuple(range(len(first))))
-    output = output.reshape(*output.shape[: len(first)], -1).double().nan_to_num(0, 0, 0)
-    output = output.sort().values if axes.sorts else output
-    if (knee := 32 * usual) and output.abs().max() > knee:
-        # A few huge values, such as masked logits, must not drown the rest, so they go on a log scale.
-        logarithmic = output.sign() * knee * (1 + output.abs().log() - math.log(knee))
-        output = torch.where(output.abs() > knee, logarithmic, output)
-    if output.shape[-1] > _MOST_FEATURES:  # logits over a vocabulary would fill the memory
-        output = output @ _projection(output.shape[-1])
-    return output[None] if axes.batch is None else output
+def precision_of(values: Any) -> float:
+    """The relative rounding error of a model's outputs, by the narrowest float type that holds most of them.
+
+    Their own type may be too wide, as after `tolist()`.
+    """
+    array = as_array(values)
+    fractions = array[array != array.round()]
+    fits_float32 = 2 * (fractions == fractions.astype(np.float32)).sum() > len(fractions)
+    return _HALF_EPS.get(_type_of(values), FLOAT32_EPS if fits_float32 else 2.0**-50)
 
 
-@lru_cache(maxsize=1)
-def _projection(features: int) -> Tensor:
-    """Random mixtures differ wherever the features do."""
-    generator = torch.Generator().manual_seed(0)
-    return torch.randn(features, 16, generator=generator, dtype=torch.float64) / features**0.5
-
-
-def reordered(output: Tensor, orders: Tensor) -> Tensor:
-    """A comparable output with each row's slots in that row's order. What is pinned stands after them, and stays."""
-    if output.ndim > 2:
-        orders = torch.cat([orders, torch.arange(orders.shape[1], output.shape[1]).expand(len(orders), -1)], 1)
-    for axis in range(1, output.ndim - 1):
-        shape = [len(orders)] + [1] * (output.ndim - 1)
-        shape[axis] = -1
-        output = output.take_along_dim(orders.view(shape), axis)
-    return output
-
-
-def largest(values: Tensor) -> Tensor:
-    """The largest magnitude in each row."""
-    return values.abs().flatten(1).amax(1)
+def _type_of(values: Any) -> str:
+    return str(getattr(values, "dtype", "")).removeprefix("torch.")

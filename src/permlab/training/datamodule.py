@@ -12,12 +12,12 @@ from lightning.pytorch import LightningDataModule
 from torch import Tensor
 from torch.utils.data import DistributedSampler
 
-from permlab.adapters.padding import padding_in
-from permlab.adapters.parts import Options
 from permlab.data import DataSettings, Splits, Task
 from permlab.errors import SettingError
 from permlab.limits import Limit
 from permlab.spec import Batch, Spec
+from permlab.symmetry.inputs.elements import Options
+from permlab.symmetry.inputs.padding import padding_in
 from permlab.training.lightning_internals import batches_trained
 
 

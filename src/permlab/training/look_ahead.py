@@ -10,7 +10,7 @@ from permlab.errors import SettingError
 from permlab.nn import Predictor
 from permlab.nn.coordinates import split_coordinates, with_coordinates
 from permlab.spec import Batch, Spec
-from permlab.symmetry.sandbox import Sandbox
+from permlab.symmetry.guard import Sandbox
 
 _MOST_TRIALS, _FEWEST_TRIALS, _MOST_PAIRS = 64, 6, 2**19
 _LONG = 1024

@@ -9,7 +9,7 @@ from torch import Generator, Tensor
 from permlab.nn import Predictor
 from permlab.objective import objective_of
 from permlab.spec import UNSCORED, Batch, Spec, rows_per_pass
-from permlab.symmetry.sandbox import precisely
+from permlab.symmetry.guard import precisely
 from permlab.symmetry.torch_modes import Watching
 
 _MOST_OUTPUTS = 2**23  # that are held at once

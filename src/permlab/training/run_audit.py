@@ -17,8 +17,8 @@ from permlab.nn.fixed_places import WHAT_MOVES, FixedPlaces
 from permlab.objective import RowResults, objective_of
 from permlab.runs.result import BLIND_TO, Symmetry
 from permlab.spec import UNSCORED, Batch
-from permlab.symmetry.audit_report import AuditReport
-from permlab.symmetry.auditing import AS_GIVEN, audit_within, holds, holds_untrained
+from permlab.symmetry.audit.auditing import AS_GIVEN, audit_within, holds, holds_untrained
+from permlab.symmetry.audit.report import AuditReport
 from permlab.symmetry.ceiling import Answers, Ceiling, ceiling
 from permlab.symmetry.groups import Group
 from permlab.training.outputs import residuals_of

@@ -17,13 +17,13 @@ from lightning.pytorch.utilities.model_helpers import is_overridden
 from torch import Tensor
 from torch.utils.data import DataLoader, RandomSampler, SequentialSampler
 
-from permlab.adapters.padding import padding_in
-from permlab.adapters.parts import Options
 from permlab.data import DataSettings, Splits
 from permlab.data.row_ids import RowIds, ids_of_batches
 from permlab.errors import SettingError
 from permlab.seeds import derive_seed, keeping_random_state, seed_all
 from permlab.spec import UNSCORED, Batch, Spec
+from permlab.symmetry.inputs.elements import Options
+from permlab.symmetry.inputs.padding import padding_in
 from permlab.training.datamodule import BatchLayout, as_batch
 
 _STAGES = {"train": RunningStage.TRAINING, "val": RunningStage.VALIDATING, "test": RunningStage.TESTING}

@@ -9,10 +9,10 @@ from sklearn.base import clone
 
 from permlab.data.files.dataset import Dataset
 from permlab.errors import PermlabError, SettingError
+from permlab.scoring.stretches import Stretch
 from permlab.verdict.comparison import AWARE, BLIND, Evidence
 from permlab.verdict.memo import memo
 from permlab.verdict.patterns import Pattern
-from permlab.verdict.stretches import Stretch
 from permlab.verdict.timing import Timing
 
 _AS_IN_SUMMARY = (

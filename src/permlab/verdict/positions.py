@@ -10,10 +10,10 @@ from permlab.data.rows import Rows
 from permlab.data.splits.holdouts import Split
 from permlab.scoring.intervals import PairedTest
 from permlab.scoring.metrics import Scorer
+from permlab.scoring.stretches import Stretch, WindowLoss, costliest, losses_by_place, windows_over
 from permlab.seeds import derive_seed
 from permlab.verdict.calibration import answers_for
 from permlab.verdict.selection import Winner
-from permlab.verdict.stretches import Stretch, WindowLoss, costliest, losses_by_place, windows_over
 from permlab.verdict.threads import in_threads
 
 if TYPE_CHECKING:
@@ -23,15 +23,12 @@ _FEWEST_ROWS = 100
 _MOST_ROWS = 1500
 _MOST_VALUES = 1_000_000  # in all reordered copies
 _SECOND_LOOK = 3  # times as many rows, where a window seems to stand out but is not clear
-_SHORT_ROW = 10  # up to this length, each position is tested alone
 _STANDS_OUT = 3  # times the median window's loss; a pair at random positions already costs twice as much at the ends
 
 
 def losses_by_position(learners: "QuickLearners", scorer: Scorer, winners: list[Winner]) -> list[WindowLoss]:
     """What it costs to reorder each window of positions. `winners` has one for each test split."""
     windows = windows_over(learners.rows.lengths)
-    if windows.max() < _SHORT_ROW:
-        windows = np.arange(windows.max() + 1)[:, None].repeat(2, 1)
     row_size = learners.fit_size / len(learners.rows)
     rows = int(np.clip(_MOST_VALUES / (row_size * (1 + len(windows))), _FEWEST_ROWS, _MOST_ROWS))
     losses = _losses(learners, scorer, _enough_rows(learners, winners, rows), windows)

@@ -1,0 +1,50 @@
+"""The shuffle test of a model that turns a row into a vector."""
+
+from typing import Any
+
+import numpy as np
+
+from permlab.errors import PredictError, SettingError
+from permlab.symmetry.shuffle.orders import UsualOrders
+from permlab.symmetry.shuffle.result import Reordering, ShuffleTest
+from permlab.symmetry.shuffle.trials import Trials
+
+_FAINT = 3e-5  # of a vector's length: what float32 may blur inside a model
+
+
+def measure_embeddings(trials: Trials, orders: UsualOrders) -> ShuffleTest:
+    """Vectors may be long, so none is kept."""
+    cosines, has_changed = [], []
+    sum_of_units: Any = 0.0
+    for _, vectors in trials.measure(trials.queue, orders.of):
+        if vectors.ndim != 2 or vectors.dtype.kind not in "biuf":
+            raise SettingError(
+                f'output="embedding" needs one vector for each row, and predict gave {vectors.dtype} of the shape '
+                f"{vectors.shape[1:]}. If it has a vector for each token, pass a function that pools them."
+            )
+        if not np.isfinite(vectors).all():
+            raise PredictError("predict gave NaN or an infinite value for some row or its reordering.")
+        vectors = vectors.astype(np.float64)
+        norms = np.linalg.norm(vectors, axis=1)
+        units = vectors / np.where(norms, norms, 1)[:, None]
+        changed = np.linalg.norm(vectors - vectors[0], axis=1) > max(_FAINT, 2 * trials.precision) * norms[0]
+        cosines.append(np.where(changed, units @ units[0], 1))
+        has_changed.append(changed)
+        sum_of_units = sum_of_units + np.append(units[0], units[0] @ units[0])
+    count = len(cosines)
+    if not count:
+        raise trials.too_small_a_budget()
+
+    # The squared length of the sum of unit vectors is the sum of the cosines of all pairs, each with itself too.
+    between_rows = sum_of_units[:-1] @ sum_of_units[:-1] - sum_of_units[-1]
+    by_order = np.mean(has_changed, 0), np.mean(cosines, 0)
+    reorderings = []
+    for name, columns in orders.kinds.items():
+        changed_share, similarity = (float(each[columns].mean()) for each in by_order)
+        reorderings.append(Reordering(name, changed_share, similarity=similarity))
+    return ShuffleTest(
+        output="embedding",
+        rows=count,
+        reorderings=reorderings,
+        similarity_between_rows=float(between_rows / (count * (count - 1))) if count > 1 else None,
+    )
