@@ -35,7 +35,7 @@ def test_audit_of_a_run_and_of_a_function(lab):
     )
     assert json.loads(lab.command("audit", "mine:make", "--json").out)["group"]["order"] == math.factorial(1800)
     text = lab.command("audit", f"{ROOT}/examples/my_model.py:make").out
-    assert "equivariant" in text and "evidence" in text and "exhaustive" in text
+    assert "equivariant" in text and "evidence" in text and "which is all of them" in text
     for target, message in {
         "mine:bad": "return the model and an example",
         "absent:make": "cannot import",

@@ -5,6 +5,7 @@ import json
 import zlib
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics.pairwise import cosine_similarity
@@ -153,6 +154,9 @@ def by_position(texts):
         (scores_of, LISTS, None, {}, 'output="choice"'),
         (scores_of, LISTS, [0] * 20, {}, 'output="choice"'),
         (lambda lists: np.argmax(scores_of(lists), 1), LISTS, [0] * 20, {}, 'output="choice"'),
+        (never_called, LISTS, ["ABCD"[label] for label in LABELS], {}, 'output="choice"'),
+        (never_called, pd.DataFrame(LISTS).replace(" ", "", regex=True), None, {"output": "choice"}, "field="),
+        (lambda lists: np.argsort(scores_of(lists)), LISTS, LABELS, {"output": "choice"}, "rankings"),
         (never_called, TEXTS, None, {"output": "choice"}, "a list of the items"),
         (never_called, LISTS, [4] * 20, {"output": "choice"}, "its y is 4"),
         (never_called, LISTS, ["A"] * 20, {"output": "choice"}, "its y is 'A'"),
@@ -192,3 +196,23 @@ def test_embeddings_against_scikit_learn():
 def test_a_bag_of_words_embeds_every_order_alike():
     test = shuffle_test(TfidfVectorizer().fit(TEXTS).transform, [*TEXTS, "unknown words"], output="embedding")
     assert (test.similarity, test.changed) == (1, 0) and test.sentence.startswith("The model does not see order")
+
+
+def test_an_embedders_own_noise_is_not_taken_for_order():
+    source, embed = np.random.default_rng(0), TfidfVectorizer().fit(TEXTS).transform
+    test = shuffle_test(
+        lambda texts: embed(texts).toarray() + source.normal(0, 0.02, (len(texts), 8)), TEXTS, output="embedding"
+    )
+    assert test.is_steady is False and "vary by themselves" in test.sentence
+
+
+def test_equal_options_a_zero_a_frame_and_padded_scores():
+    rows = [["yes", "yes", f"no {number}", "maybe"] for number in range(20)]
+    test = shuffle_test(lambda batch: [row.index("yes") for row in batch], rows, [1] * 20, output="choice")
+    assert (test.shuffled_score, test.vote_score, test.consistency, test.by_position) == (1, 1, 1, [0.25] * 4)
+    rows = [[number + 1, number + 5, number + 2, 0] for number in range(20)]
+    assert shuffle_test(lambda batch: np.argmin(batch, 1), rows, [3] * 20, output="choice").shuffled_score == 1
+    test = choice(lambda batch: [[*ORACLES["scores"](row), -np.inf] for row in batch], pd.DataFrame(ROWS), LABELS)
+    assert test.shuffled_score == 1
+    test = choice(lambda batch: [right_index(row) if row["question"] < "question 1" else None for row in batch], ROWS)
+    assert test.consistency == 1 / 20 and "no pick" in test.sentence

@@ -374,3 +374,23 @@ def test_scores_for_pairs_of_classes_are_not_taken_for_those_of_classes(classes)
     assert shuffle_test(model, ROWS, labels).score == model.score(ROWS, labels)
     with pytest.raises(SettingError, match="a score for each class"):
         shuffle_test(model, ROWS, labels, metric="auroc")
+
+
+def test_log_probabilities_of_minus_infinity_keep_their_flips():
+    def log_probabilities(rows):
+        certain = np.where(rises(rows)[:, None], [-np.inf, 0], [0, -np.inf])
+        return np.where(rows[:, 1:2] == 1, np.log([0.4, 0.6]), certain)
+
+    expected = shuffle_test(lambda x: np.exp(log_probabilities(x)), ROWS, RISES).loss
+    assert shuffle_test(log_probabilities, ROWS, RISES).loss == expected > 0.3
+
+
+def test_outputs_and_labels_that_do_not_say_what_they_are():
+    assert shuffle_test(lambda x: {"confidence": x[:, 0] / 9, "label": rises(x)}, ROWS, RISES).score == 1
+    with pytest.raises(SettingError, match="the one to test"):
+        shuffle_test(lambda x: {"confidence": x[:, 0] / 9, "answer": rises(x)}, ROWS, RISES)
+    for model in (lambda x: rises(x) * 1, LogisticRegression().fit(ROWS, RISES * 1)):
+        with pytest.raises(SettingError, match="same labels"):
+            shuffle_test(model, ROWS, RISES * 2 - 1)
+    with pytest.raises(SettingError, match="pad=0"):
+        shuffle_test(rises, np.sort(ROWS)[:, ::-1] * REAL, RISES)

@@ -359,7 +359,7 @@ def test_rankings_with_places_and_items_that_are_objects():
     items = [{"id": number} for number in range(4)]
     assert audit(lambda rows: [max(rows[0], key=str)], [items]).wins[0][str(items[3])] == 1
     assert_invariant(lambda rows: [sorted(rows[0], key=id)], [[object() for _ in range(4)]])
-    assert "names a place" in str(audit(lambda rows: ["A"], [OPTIONS]))
+    assert "names a position" in str(audit(lambda rows: ["A"], [OPTIONS]))
 
 
 def test_texts_objects_and_rows_of_other_lengths():
@@ -451,3 +451,21 @@ def test_a_first_token_that_all_rows_share_moves_if_there_are_no_separators():
     example = {"input_ids": torch.tensor([[1, 5, 7, 9, 2], [1, 8, 4, 6, 2]])}
     report = assert_order_sensitive(lambda input_ids: input_ids[:, 0].sin(), example, separators=[])
     assert (report.group.name, report.group.order) == ("blocks", 24)
+
+
+@pytest.mark.parametrize("start", [0, 1_700_000_000])
+def test_whole_numbers_as_answers_are_exact(start):
+    report = audit(lambda rows: [row[0] for row in rows], [[start + 60 * step for step in range(4)]])
+    assert (report.group.name, report.group.order, report.decided) == ("blocks", 6, True)
+
+
+def test_a_ring_and_other_ways_to_number_the_graphs_of_a_batch():
+    ring = {"x": torch.randn(6, 3), "edge_index": torch.stack([torch.arange(6), torch.arange(6).roll(1)])}
+    with pytest.raises(SettingError, match="nodes="):
+        audit(never_called, ring | {"weight": torch.rand(6)})
+    two = {"x": torch.randn(6, 3), "edge_index": torch.tensor([[0, 1, 3, 4], [1, 2, 4, 5]])}
+    for numbering in ({"batch_index": torch.arange(6) // 3}, {"ptr": torch.tensor([0, 3, 6])}):
+        report = assert_invariant(
+            lambda x, edge_index, **_: messages(x, edge_index).view(2, 3, 3).sum(1), two | numbering
+        )
+        assert report.group.order == 36

@@ -43,18 +43,22 @@ class _Nodes(Reorderer):
         )
         others = {name: value for name, value in tensors.items() if name not in lists}
         rows = chosen(others, self._nodes, _may_be_by_node, "a tensor with a row for each node")
-        last = max((int(each.max()) for each in lists.values() if each.numel()), default=0)
+        naming = lists | _pointers(tensors, lists | rows)
+        last = max((int(each.max()) for each in naming.values() if each.numel()), default=0)
         usual = [len(rows[name]) for name in ("x", "pos") if name in rows]
         count = next(iter(usual or [len(each) for each in rows.values() if len(each) > last]), 0)
         if last >= count:
-            raise SettingError(f"The edges name node {last}, which has no row: name the nodes' tensors with nodes=.")
+            raise SettingError(
+                f"One of {list(naming)} names node {last}, which has no row: name the nodes' tensors with nodes=."
+            )
         if self._nodes is not None:
             return lists, rows
         rows = {name: value for name, value in rows.items() if len(value) == count}
         as_many_edges = any(each.shape[1] == count for each in lists.values())
         for name, value in list(rows.items())[1:]:
             may_be_pairs = name not in ("x", "pos") and value.shape[1:2] == (count,)
-            if may_be_pairs or (as_many_edges and isinstance(name, int) and not _numbers_graphs(value, lists)):
+            is_by_node = str(name).startswith(("node", "batch")) or name in ("x", "pos", "y")
+            if may_be_pairs or (as_many_edges and not is_by_node and not _numbers_graphs(value, lists)):
                 raise SettingError(
                     f"The input {name!r} {tuple(value.shape)} may be by node, by edge or by pair. Name the nodes' "
                     "tensors with nodes=. For a matrix over pairs, write a function for reorder=."
@@ -69,6 +73,8 @@ class _Nodes(Reorderer):
             is_unnamed = isinstance(name, int) and name > 0 and len(value) == count and _numbers_graphs(value, lists)
             if is_unnamed or (str(name).startswith("batch") and value.shape == (count,)):
                 return name, value.cpu().long()
+        if "ptr" in tensors:
+            return None, torch.repeat_interleave(tensors["ptr"].cpu().diff())
         return None, torch.zeros(count, dtype=torch.long)
 
     def _move(self, tensors: ByKey, order: Tensor) -> ByKey:
@@ -87,7 +93,7 @@ class _Nodes(Reorderer):
         return self._graph_of(tensors_of(example))[1].tolist()
 
     def apart(self, batch: Any) -> Apart:
-        """Its rows are its graphs."""
+        """Split a batch into its graphs."""
         tensors = tensors_of(batch)
         (lists, rows), (numbering, graph_of) = self._read(tensors), self._graph_of(tensors)
         of_one = edges(list(lists), [name for name in rows if name != numbering or len(rows) == 1])
@@ -96,11 +102,12 @@ class _Nodes(Reorderer):
         if (
             numbering is None
             or len(lists) > 1
+            or "ptr" in tensors
             or _pointers(tensors, lists | rows)
             or not _numbers_graphs(graph_of, lists)
         ):
             raise SettingError(
-                "Pass a list of graphs, or one edge list and a `batch` that numbers the graphs in order."
+                "Pass a list of graphs, a Batch, or one edge list and a `batch` that numbers the graphs, with no `ptr`."
             )
         ((listed, pairs),), sizes = lists.items(), graph_of.bincount().tolist()
         owners = dict.fromkeys([*rows, numbering], graph_of)
@@ -127,7 +134,7 @@ class _Nodes(Reorderer):
 
 
 def _is_edge_list(name: Any, value: Tensor) -> bool:
-    """Or a list of faces, which is (corners, faces). `name` is None for one that the caller has named."""
+    """Return True for edges (2, edges) or faces (corners, faces). `name` is None if the caller has named them."""
     if value.ndim != 2 or value.is_floating_point():
         return False
     if name in ("face", None):
@@ -144,7 +151,7 @@ def _may_be_by_node(name: Any, value: Tensor) -> bool:
 
 
 def _names_nodes(name: Any, value: Tensor) -> bool:
-    return "index" in str(name) and not value.is_floating_point()
+    return "index" in str(name) and "batch" not in str(name) and not value.is_floating_point()
 
 
 def _pointers(tensors: ByKey, known: ByKey) -> ByKey:
@@ -153,7 +160,7 @@ def _pointers(tensors: ByKey, known: ByKey) -> ByKey:
 
 
 def _numbers_graphs(value: Tensor, lists: ByKey) -> bool:
-    """From 0 on, in order, with no edge between two."""
+    """Return True for a `batch` vector: it numbers the graphs in order from 0, and no edge joins two of them."""
     if value.ndim != 1 or value.dtype not in (torch.int32, torch.int64) or value[0] or (value.diff() < 0).any():
         return False
     return not any(value.cpu()[each.cpu().long()].diff(dim=0).any() for each in lists.values())

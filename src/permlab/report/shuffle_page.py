@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from permlab.symmetry.shuffle.result import ShuffleTest
 
 _MOST_BARS = 40
+_LIGHT = "#9cc3e6"  # so that the black intervals show
 
 
 def shuffle_page(test: "ShuffleTest", template: str, most_flips: int) -> str:
@@ -44,11 +45,11 @@ def _by_position(test: "ShuffleTest") -> Picture:
     positions = {f"position {index}": each for index, each in enumerate(test.positions[:_MOST_BARS])}
     fair_shares = {round(each.fair_share, 9) for each in test.positions}
     fair_share = fair_shares.pop() if len(fair_shares) == 1 else None
-    bars = [Bar(name, each.share, AWARE, each.interval) for name, each in positions.items()]
+    bars = [Bar(name, each.share, _LIGHT, each.interval) for name, each in positions.items()]
     panels = [drawing_of(bar_chart(bars, "share of picks", fair_share), "Picks by position", "Picks by position")]
     if test.metric:
         known = {name: each for name, each in positions.items() if each.accuracy is not None}
-        bars = [Bar(name, each.accuracy or 0, AWARE, each.accuracy_interval) for name, each in known.items()]
+        bars = [Bar(name, each.accuracy or 0, _LIGHT, each.accuracy_interval) for name, each in known.items()]
         axes = bar_chart(bars, "accuracy when the right item is there", test.chance)
         panels.append(drawing_of(axes, "Accuracy by position", "Accuracy by position"))
     caption = "Each row was asked in all its rotations. Black lines are 95% intervals, and a broken line marks chance."

@@ -211,7 +211,10 @@ def adapter_for(model: Any) -> Adapter:
     if hasattr(owner, "predict") and not is_module(owner):
         return Estimator(owner, model.predict if owner is model else model)
     if not callable(model):
-        raise SettingError(f"The model is a {type(model).__name__}: pass a function, a module or a fitted estimator.")
+        raise SettingError(
+            f"The model is a {type(model).__name__}: pass a function, a module, an estimator that predicts, "
+            "or a method such as its transform."
+        )
     return Adapter(model)
 
 

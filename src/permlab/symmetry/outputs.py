@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 FLOAT32_EPS = 2.0**-23
+FAINT = 3e-5  # the share of an output that float32 may blur inside a model, whatever type the model returns
 
 _HALF_EPS = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
 

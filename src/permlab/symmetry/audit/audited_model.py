@@ -1,4 +1,4 @@
-"""The model under audit: how it can be called, and what its outputs' axes mean. All found by trying."""
+"""The model under audit: its probe rows, the batches that it takes, and the axes of its outputs."""
 
 import numpy as np
 import torch
@@ -20,29 +20,29 @@ _USUAL_CALLS, _USUAL_ROWS = 64, 512  # about what the usual preparations and a f
 _MOST_PROBE_VALUES, _MOST_REMEMBERED_VALUES = 2**25, 4096
 
 
-class Subject:
+class AuditedModel:
     """Gives the model's outputs for cases.
 
-    A case is one probe row, and many share a call. Once `couple` is called, a case is a whole batch with a call
-    to itself: that is for models whose output for a row depends on its place in the batch or on its neighbours.
-    A `frugal` subject, whose calls are dear, is coupled from the start, which spares it the checks for that.
+    A case is one probe row, and many share a call. After `use_whole_batches`, a case is a batch with a call to itself,
+    for models whose output for a row depends on the rest of the batch. If the calls are expensive (`saves_calls`),
+    that is done from the start, which spares the checks for such a dependence.
     """
 
-    def __init__(self, sandbox: Sandbox, example: Example, seed: int, frugal: bool = False) -> None:
+    def __init__(self, sandbox: Sandbox, example: Example, seed: int, saves_calls: bool = False) -> None:
         self.sandbox, self.example = sandbox, example
-        self.case_size, self.coupled, self.axes = 1, False, list[Axes]()
+        self.case_size, self.whole_batches, self.axes = 1, False, list[Axes]()
         self._remembered: dict[object, list[Tensor]] = {}
         given = example.rows if example.has_batch else take(example.rows, [0])
         self._given_size = len(given[example.main])
         first = self.first_outputs = self._outputs_for_example(given)
         self.finite = all(bool(output.isfinite().all()) for output in first)
         self.has_nan = any(bool(output.isnan().any()) for output in first)
-        self.length, self.places = len(example.slots), torch.cat([example.slots, example.pinned])
+        self.length, self.positions = len(example.slots), torch.cat([example.slots, example.pinned])
         parts = tuple(tuple(np.flatnonzero(example.part_of == part).tolist()) for part in np.unique(example.part_of))
-        self.everything, self.notes = Group(parts, parts=parts), list[str]()  # all the reorderings that may be tried
+        self.full_group, self.notes = Group(parts, parts=parts), list[str]()  # all the reorderings that may be tried
         self._make_probes(seed)
         self.can_repeat = not self.only_reorders or example.elements.takes_repeats
-        self.frugal = frugal or not example.tensors or not sandbox.budget.affords(_USUAL_CALLS, _USUAL_ROWS)
+        self.saves_calls = saves_calls or not example.tensors or not sandbox.budget.affords(_USUAL_CALLS, _USUAL_ROWS)
         self._find_axes(first)  # before float64, since a model may cache a table for each length that it meets
         sandbox.use_float64_if(lambda: self.outputs(torch.tensor([0])))
 
@@ -108,9 +108,9 @@ class Subject:
         def probes(count: int) -> Named:
             return self.rows(list(range(8, 8 + count)))
 
-        if self.frugal and size > 1 and (one := self.attempt(probes(1))):
+        if self.saves_calls and size > 1 and (one := self.attempt(probes(1))):
             size, usual = 1, one
-        elif example.has_batch and not self.frugal:
+        elif example.has_batch and not self.saves_calls:
             two, three = self.attempt(probes(2)), self.attempt(probes(3))
             if two and three and len(two) == len(three):
                 size, usual, fewer = 3, three, two
@@ -131,32 +131,38 @@ class Subject:
         # It does not fall with length until memory requires it, so that the number of calls grows linearly.
         self._rows_per_call = max(1, min(128 if width <= 12 else 8, 2**21 // width**2, by_output))
         if not self.takes_any_batch or any(axes.batch is None for axes in self.axes):
-            self.couple()
+            self.use_whole_batches()
 
     @property
     def small_batch(self) -> list[int]:
         """The numbers of a few probe rows that the model takes together."""
         return list(range(8, 8 + (4 if self.takes_any_batch else self._usual_batch)))
 
-    def couple(self) -> None:
-        self.coupled, self.case_size = True, len(self.small_batch)
+    def use_whole_batches(self) -> None:
+        self.whole_batches, self.case_size = True, len(self.small_batch)
 
-    def compared(self, outputs: list[Tensor], axes: Axes, rows: Named, places: Tensor | None = None) -> Tensor:
-        """One of the `outputs` for `rows` in comparable form, at `places` or else at the real positions."""
+    def compared(self, outputs: list[Tensor], axes: Axes, rows: Named, positions: Tensor | None = None) -> Tensor:
+        """One of the `outputs` for `rows` in comparable form, at `positions` or else at the real positions."""
         output = outputs[axes.output]
-        if axes.points:
-            output = rows[self.example.main][0, output.long().cpu()]
+        if axes.holds_indices:
+            indices = output.long().cpu()
+            in_row = indices.clamp(0, self.example.width - 1)
+            output = rows[self.example.main][0, in_row].where(indices == in_row, indices)
         if axes.joined:
             output = output.unflatten(axes.batch or 0, (len(rows[self.example.main]), -1))
-        return comparable(output, axes, self.places if places is None else places, self._usual_sizes[axes.output])
+        return comparable(
+            output, axes, self.positions if positions is None else positions, self._usual_sizes[axes.output]
+        )
 
-    def per_row(self, rows: Named, places: Tensor | None = None, seed: int = 0, afresh: bool = False) -> list[Tensor]:
+    def per_row(
+        self, rows: Named, positions: Tensor | None = None, seed: int = 0, afresh: bool = False
+    ) -> list[Tensor]:
         """The comparable outputs of one call."""
         if len(rows[self.example.main]) == 1 and self.takes_any_batch and self._rows_per_call > 1:
             # A model that squeezes would lose its batch axis.
-            return [output[:1] for output in self.per_row(take(rows, [0, 0]), places, seed)]
+            return [output[:1] for output in self.per_row(take(rows, [0, 0]), positions, seed)]
         outputs = self.call(rows, seed, afresh)
-        return [self.compared(outputs, axes, rows, places) for axes in self.axes]
+        return [self.compared(outputs, axes, rows, positions) for axes in self.axes]
 
     def rows_of(self, cases: Tensor, orders: Tensor) -> Named:
         index = (cases[:, None] + torch.arange(self.case_size)).flatten()
@@ -166,9 +172,9 @@ class Subject:
         """Each output as (cases, *positions, features), with case k rearranged by `orders[k]`."""
         if orders is None:
             orders = torch.arange(self.length).expand(len(cases), -1)
-        step = 1 if self.coupled else self._rows_per_call
+        step = 1 if self.whole_batches else self._rows_per_call
         calls = zip(cases.split(step), orders.split(step), strict=True)
         parts = [self.per_row(self.rows_of(*call), afresh=afresh) for call in calls]
-        if self.coupled:
+        if self.whole_batches:
             parts = [[output.movedim(0, -1).flatten(-2)[None] for output in part] for part in parts]
         return [torch.cat(outputs) for outputs in zip(*parts, strict=True)]

@@ -14,13 +14,13 @@ from permlab.budget import Budget
 from permlab.errors import SettingError, describe
 from permlab.limits import Limit
 from permlab.symmetry.adapters import Adapter, adapter_for, call
-from permlab.symmetry.audit.audited_model import Subject
+from permlab.symmetry.audit.audited_model import AuditedModel
 from permlab.symmetry.audit.conclusion import conclude
 from permlab.symmetry.audit.example import Example
 from permlab.symmetry.audit.item_examples import example_of
-from permlab.symmetry.audit.order_effects import USUAL_CASES, Changes, Meter
 from permlab.symmetry.audit.report import AuditReport
 from permlab.symmetry.audit.steps import Examination
+from permlab.symmetry.audit.tester import USUAL_CASES, Changes, OrderTester
 from permlab.symmetry.groups import Group
 from permlab.symmetry.guard import Sandbox
 from permlab.symmetry.inputs.elements import AxesOption, Options, Reorder
@@ -134,23 +134,25 @@ def holds_untrained(model: nn.Module, example: Any, group: Group, kind: str = "i
         for weight in model.parameters():
             spread = weight.shape[1:].numel() ** -0.5
             drawn[weight] = (spread * torch.randn(weight.shape, generator=generator)).to(weight)
-        meter, changes = _try_members(model, example, group, kind, seed, drawn)
+        tester, changes = _try_members(model, example, group, kind, seed, drawn)
         if changes.seen.any():
             return False
-        if meter.noise.constant or meter.noise.too_coarse or not changes.blind.all():
+        if tester.noise.constant or tester.noise.too_coarse or not changes.blind.all():
             return None
     return True
 
 
 def _try_members(
     model: nn.Module, example: Any, group: Group, kind: str, seed: int, weights: Mapping[Tensor, Tensor] | None = None
-) -> tuple[Meter, Changes]:
+) -> tuple[OrderTester, Changes]:
     adapter = adapter_for(model)
     cases = cases_to_check(group.length)
     with _sandbox(adapter, Budget(), weights) as sandbox:
-        subject = Subject(sandbox, Example(adapter.elements(example, AS_GIVEN)), seed, frugal=cases < USUAL_CASES)
-        meter = Meter(subject, kind, seed)
-        return meter, meter.within(group, cases)
+        audited = AuditedModel(
+            sandbox, Example(adapter.elements(example, AS_GIVEN)), seed, saves_calls=cases < USUAL_CASES
+        )
+        tester = OrderTester(audited, kind, seed)
+        return tester, tester.within(group, cases)
 
 
 @contextmanager

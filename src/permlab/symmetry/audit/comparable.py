@@ -35,19 +35,19 @@ class Axes(NamedTuple):
     sequence: tuple[int, ...] = ()
     leading: int = 0  # how many class tokens stand before the positions
     joined: bool = False  # whether rows and positions come as one axis, which is then split in two
-    points: bool = False  # whether its values are positions
-    sorts: bool = False  # whether only its values count, and not their places
-    is_odd: bool = False  # whether its shape follows the length in a way that a wrong reading could also fit
+    holds_indices: bool = False  # whether its values are positions
+    compares_sorted: bool = False  # whether only its values count, and not their positions
+    has_odd_shape: bool = False  # whether its shape follows the length in a way that a wrong reading could also fit
     is_evidence: bool = True  # whether a change shows that the model sees order
 
     @property
     def sorted(self) -> "Axes":
-        return self._replace(sequence=(), sorts=True)
+        return self._replace(sequence=(), compares_sorted=True)
 
     @property
     def follows(self) -> bool:
         """Whether it should change along with the inputs' order."""
-        return bool(self.sequence) or self.points
+        return bool(self.sequence) or self.holds_indices
 
 
 def axes_that_follow(before: Tensor, after: Tensor, sizes: tuple[int, int]) -> tuple[int, ...]:
@@ -59,7 +59,7 @@ def axes_of(plain: Axes, usual: Tensor, shortened: Tensor, size: int, width: int
     """An output's axes, by how its shape changes when `size` rows of `width` lose one position."""
     if sequence := axes_that_follow(usual, shortened, (width, width - 1)):
         return plain._replace(sequence=sequence)
-    odd = plain._replace(is_odd=usual.shape != shortened.shape)
+    odd = plain._replace(has_odd_shape=usual.shape != shortened.shape)
     if joined := axes_that_follow(usual, shortened, (size * width, size * (width - 1))):
         return odd._replace(batch=joined[0], sequence=(joined[0] + 1,), joined=True)
     for longer in (each for each in usual.shape if each > width):
@@ -74,17 +74,17 @@ def usual_size(output: Tensor) -> float:
     return float(sizes[sizes > 0].median()) if sizes.any() else 0.0
 
 
-def comparable(output: Tensor, axes: Axes, places: Tensor, usual: float) -> Tensor:
-    """`output` as finite float64 of shape (rows, *places, features). With no batch axis, rows is 1."""
+def comparable(output: Tensor, axes: Axes, positions: Tensor, usual: float) -> Tensor:
+    """`output` as finite float64 of shape (rows, *positions, features). With no batch axis, rows is 1."""
     output = output.detach().cpu()
     if output.is_complex():
         output = torch.view_as_real(output)
     for axis in axes.sequence:
-        output = output.index_select(axis, torch.cat([places + axes.leading, torch.arange(axes.leading)]))
+        output = output.index_select(axis, torch.cat([positions + axes.leading, torch.arange(axes.leading)]))
     first = axes.sequence if axes.batch is None else (axes.batch, *axes.sequence)
     output = output.movedim(first, tuple(range(len(first))))
     output = output.reshape(*output.shape[: len(first)], -1).double().nan_to_num(0, 0, 0)
-    output = output.sort().values if axes.sorts else output
+    output = output.sort().values if axes.compares_sorted else output
     if (knee := 32 * usual) and output.abs().max() > knee:
         # A few huge values, such as masked logits, must not drown the rest, so they go on a log scale.
         logarithmic = output.sign() * knee * (1 + output.abs().log() - math.log(knee))

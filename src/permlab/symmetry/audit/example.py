@@ -8,14 +8,14 @@ from torch import Tensor
 
 from permlab.symmetry.audit.comparable import tensors_in
 from permlab.symmetry.inputs import names
-from permlab.symmetry.inputs.elements import PADDING, STAYS, Elements
+from permlab.symmetry.inputs.elements import STAYS, Elements
 from permlab.symmetry.inputs.tensors import Named, Tensors, gathered
 
 _MOST_ROWS = 32
 
 
 class Example:
-    """Reorderings act on `slots`, the places of the longest row that may move. Those that are `pinned` stay.
+    """Reorderings act on `slots`, the positions of the longest row that may move. Those that are `pinned` stay.
 
     Tensors get random values and other lengths too. Anything else is opaque, and has a stand-in: a row's number and an
     order, from which each call's input is made.
@@ -24,7 +24,7 @@ class Example:
     def __init__(self, elements: Elements) -> None:
         self.elements, self.longest = elements, elements.longest
         parts = elements.parts[self.longest]
-        self.width, self.real = len(parts), torch.tensor(parts != PADDING)
+        self.width = len(parts)
         self.slots, self.pinned = (torch.tensor(np.flatnonzero(each)) for each in (parts >= 0, parts == STAYS))
         self.part_of = parts[parts >= 0]  # for each slot
         self.own_rows = [row for row, each in enumerate(elements.parts) if np.array_equal(each, parts)][:_MOST_ROWS]

@@ -5,9 +5,9 @@ from contextlib import suppress
 import torch
 from torch import Tensor
 
-from permlab.symmetry.audit.audited_model import Subject
+from permlab.symmetry.audit.audited_model import AuditedModel
 from permlab.symmetry.audit.noise import Noise
-from permlab.symmetry.audit.order_effects import Meter
+from permlab.symmetry.audit.tester import OrderTester
 from permlab.symmetry.guard import Conditions
 from permlab.symmetry.inputs import names
 from permlab.symmetry.inputs.elements import PADDING
@@ -27,40 +27,42 @@ def _differ(these: list[Tensor], those: list[Tensor], tolerances: Tensor) -> boo
     return any(this.shape != that.shape or (this - that).abs().max() > limit for this, that, limit in triples)
 
 
-def is_random(subject: Subject) -> bool:
+def is_random(audited: AuditedModel) -> bool:
     """Whether the outputs depend on the seed of torch, NumPy or Python."""
-    rows = subject.rows(subject.small_batch)
-    first, *others = (subject.per_row(rows, seed=seed) for seed in range(3))
+    rows = audited.rows(audited.small_batch)
+    first, *others = (audited.per_row(rows, seed=seed) for seed in range(3))
     # A GPU does not repeat its sums exactly.
-    rounding = 1e-12 if subject.sandbox.conditions.float64 else 1e-5
+    rounding = 1e-12 if audited.sandbox.conditions.float64 else 1e-5
     tolerances = rounding * torch.stack([output.abs().max() for output in first])
     return any(_differ(first, other, tolerances) for other in others)
 
 
-def leaks_across_batch(subject: Subject, noise: Noise, random: bool) -> bool:
+def leaks_across_batch(audited: AuditedModel, noise: Noise, random: bool) -> bool:
     """Whether a row's output changes with the other rows, with its place in the batch or with the batch's size."""
-    kept = [index for index, axes in enumerate(subject.axes) if axes.batch is not None]
-    batch = subject.small_batch
+    kept = [index for index, axes in enumerate(audited.axes) if axes.batch is not None]
+    batch = audited.small_batch
 
-    def differ(these: Named, those: Named, places: tuple[int, int], slots: Tensor | None = None) -> bool:
-        this, that = (subject.per_row(rows, slots) for rows in (these, those))
-        return _differ([this[at][places[0]] for at in kept], [that[at][places[1]] for at in kept], noise.seen[kept])
+    def differ(these: Named, those: Named, positions: tuple[int, int], slots: Tensor | None = None) -> bool:
+        this, that = (audited.per_row(rows, slots) for rows in (these, those))
+        return _differ(
+            [this[at][positions[0]] for at in kept], [that[at][positions[1]] for at in kept], noise.seen[kept]
+        )
 
-    usual = subject.rows(batch)
-    if differ(usual, subject.rows([batch[0], *(row + len(batch) for row in batch[1:])]), (0, 0)):
+    usual = audited.rows(batch)
+    if differ(usual, audited.rows([batch[0], *(row + len(batch) for row in batch[1:])]), (0, 0)):
         return True
-    if random or not subject.takes_any_batch:  # then a row's place may rightly matter
+    if random or not audited.takes_any_batch:  # then a row's place may rightly matter
         return False
     for rows in (batch, [0, 1, 2, 3]):  # the caller's own rows come first, and may be unlike the drawn ones
-        if any(differ(subject.rows(rows), subject.rows([rows[at]] * 2), (at, 0)) for at in (0, 1, 3)):
+        if any(differ(audited.rows(rows), audited.rows([rows[at]] * 2), (at, 0)) for at in (0, 1, 3)):
             return True
-    tensors = subject.example.tensors
+    tensors = audited.example.tensors
     if not tensors or not tensors.layout.masks:
         return False
     # A long row and a padded one in one batch, against each among its like.
     padded, real = _padded_rows(tensors)[0]
     both = {name: torch.cat([usual[name][:1], padded[name]]) for name in usual}
-    positions = [subject.places, real.nonzero()[:, 0]]
+    positions = [audited.positions, real.nonzero()[:, 0]]
     for kinds, at in (([0, 1, 1, 1], 1), ([0, 1, 1, 1], 0), ([1, 0, 0, 0], 0), ([1, 0, 0, 0], 1)):
         with suppress(Exception):  # some models want their rows sorted by length
             if differ(take(both, kinds), take(both, [kinds[at]] * 4), (at, at), positions[kinds[at]]):
@@ -91,54 +93,55 @@ def _padded_rows(tensors: Tensors) -> list[tuple[Named, Tensor]]:
     return [(row | {name: mask.written(is_real[None]) for name, mask in layout.masks.items()}, is_real)]
 
 
-def leaks_padding(meter: Meter, random: bool) -> bool | None:
+def leaks_padding(tester: OrderTester, random: bool) -> bool | None:
     """Whether a padded row's output differs from that of the same row alone. None if that cannot be tried.
 
     A model that takes one length, or whose random draws depend on the length, gets other values in the padding instead.
     """
-    subject = meter.subject
-    tensors = subject.example.tensors
+    audited = tester.audited
+    tensors = audited.example.tensors
     if not tensors or not (tensors.layout.masks or tensors.options.has_pad):
         return False
     # An output whose size follows the length cannot be compared across lengths, unless by its positions.
-    found = [subject.found_axes[axes.output] for axes in subject.axes]
+    found = [audited.found_axes[axes.output] for axes in audited.axes]
     keeps_size = [
-        bool(axes.sequence) or not (own.sequence or own.is_odd) for axes, own in zip(subject.axes, found, strict=True)
+        bool(axes.sequence) or not (own.sequence or own.has_odd_shape)
+        for axes, own in zip(audited.axes, found, strict=True)
     ]
-    can_cut = subject.takes_any_length and not random and all(keeps_size)
+    can_cut = audited.takes_any_length and not random and all(keeps_size)
     if not can_cut and not tensors.layout.masks:
         return None
 
     leaks = []
     for row, real in _padded_rows(tensors):
-        padded = take(row, [0] * len(subject.small_batch))
+        padded = take(row, [0] * len(audited.small_batch))
         positions = real.nonzero()[:, 0]
         if can_cut:
             other = tensors.cut(padded, positions)
             other_positions = torch.arange(len(positions))
         else:
-            other = padded | {name: padded[name].clone() for name in subject.example.drawn}
+            other = padded | {name: padded[name].clone() for name in audited.example.drawn}
             other_positions = positions
-            for name in subject.example.drawn:
-                other[name][:, ~real] = subject.rows(subject.small_batch)[name][:, subject.example.slots[:1]]
+            for name in audited.example.drawn:
+                other[name][:, ~real] = audited.rows(audited.small_batch)[name][:, audited.example.slots[:1]]
         with suppress(Exception):  # a row may be too short for the model
-            outputs = subject.per_row(padded, positions)
-            leaks.append(_differ(outputs, subject.per_row(other, other_positions), meter.noise.seen))
+            outputs = audited.per_row(padded, positions)
+            leaks.append(_differ(outputs, audited.per_row(other, other_positions), tester.noise.seen))
     return any(leaks) if leaks else None
 
 
-def modes_disagree(subject: Subject, noise: Noise, random: bool) -> bool | None:
+def modes_disagree(audited: AuditedModel, noise: Noise, random: bool) -> bool | None:
     """Whether training mode gives other outputs. None if that cannot be told, as when training draws at random.
 
     This runs in the model's own precision, since torch takes other paths there.
     """
-    rows = subject.rows(subject.small_batch)
-    with subject.sandbox.under(Conditions(dropout=not random)):
-        evaluated = subject.per_row(rows)
-        rounding = torch.finfo(subject.sandbox.narrowest_in(lambda: subject.call(rows, afresh=True))).eps ** 0.5
-        subject.sandbox.set(Conditions(training=True, dropout=False))
+    rows = audited.rows(audited.small_batch)
+    with audited.sandbox.under(Conditions(dropout=not random)):
+        evaluated = audited.per_row(rows)
+        rounding = torch.finfo(audited.sandbox.narrowest_in(lambda: audited.call(rows, afresh=True))).eps ** 0.5
+        audited.sandbox.set(Conditions(training=True, dropout=False))
         try:
-            trained = None if is_random(subject) else subject.per_row(rows)
+            trained = None if is_random(audited) else audited.per_row(rows)
         except Exception:  # many models want labels or return other things in training
             return None
     return None if trained is None else _differ(evaluated, trained, torch.maximum(noise.seen, rounding * noise.scale))

@@ -6,20 +6,22 @@ import torch
 from torch import Tensor, nn
 
 from permlab.symmetry.audit.comparable import tensors_in
-from permlab.symmetry.audit.order_effects import Meter, Witness
+from permlab.symmetry.audit.tester import Counterexample, OrderTester
 
 _Event = tuple[str, bool, list[Tensor]]  # a module's name, whether it is returning, and the values that pass
 
 
-def first_to_see_order(meter: Meter, witness: Witness) -> str | None:
+def first_to_see_order(tester: OrderTester, counterexample: Counterexample) -> str | None:
     """The innermost submodule that is running when reordered inputs first give other values.
 
     Values are compared as sorted lists, which holds whatever their layout is. If the model's own `forward`
     brings order in, this is the first submodule that is handed the result.
     """
-    orders = torch.tensor([range(meter.length), witness.permutation])
-    plain, permuted = (_record(meter, witness.case, order) for order in orders)
-    tolerance = min(float((meter.noise.seen / meter.noise.scale).nan_to_num(posinf=0).max()), witness.residual / 8)
+    orders = torch.tensor([range(tester.length), counterexample.permutation])
+    plain, permuted = (_record(tester, counterexample.case, order) for order in orders)
+    tolerance = min(
+        float((tester.noise.seen / tester.noise.scale).nan_to_num(posinf=0).max()), counterexample.residual / 8
+    )
     running: list[str] = []
     for (name, returning, these), other in zip(plain, permuted, strict=False):
         if (name, returning) != other[:2] or _differ(these, other[2], tolerance):
@@ -38,19 +40,19 @@ def _differ(these: list[Tensor], those: list[Tensor], tolerance: float) -> bool:
     )
 
 
-def _record(meter: Meter, case: int, order: Tensor) -> list[_Event]:
-    subject, events = meter.subject, list[_Event]()
+def _record(tester: OrderTester, case: int, order: Tensor) -> list[_Event]:
+    audited, events = tester.audited, list[_Event]()
 
     def note(module: nn.Module, returning: bool, values: Any) -> None:
-        if module in subject.sandbox.names:
-            events.append((subject.sandbox.names[module], returning, list(map(_summary, tensors_in(values, {})))))
+        if module in audited.sandbox.names:
+            events.append((audited.sandbox.names[module], returning, list(map(_summary, tensors_in(values, {})))))
 
     hooks = nn.modules.module
     with (
         hooks.register_module_forward_pre_hook(lambda module, inputs: note(module, False, inputs)),
         hooks.register_module_forward_hook(lambda module, inputs, output: note(module, True, output)),
     ):
-        subject.call(subject.rows_of(torch.tensor([case]), order[None]), afresh=True)
+        audited.call(audited.rows_of(torch.tensor([case]), order[None]), afresh=True)
     return events
 
 

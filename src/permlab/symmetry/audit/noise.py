@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from permlab.symmetry.audit.audited_model import Subject
+from permlab.symmetry.audit.audited_model import AuditedModel
 from permlab.symmetry.audit.comparable import largest
 from permlab.symmetry.outputs import FLOAT32_EPS, precision_of
 
@@ -49,30 +49,33 @@ class Noise:
         return not self.constant and not bool((self.blind < 1e-3 * self.signal).any())
 
 
-def measure_noise(subject: Subject, outputs: list[Tensor]) -> Noise:
+def measure_noise(audited: AuditedModel, outputs: list[Tensor]) -> Noise:
     """The floor around `outputs`, which are those of the first cases.
 
     Weights and real inputs are scaled in tiny equal steps. A smooth function would move along a parabola, so its
     third difference holds only rounding errors and randomness, at whatever precision the model works inside.
     """
-    cases, conditions = torch.arange(1 if subject.frugal else 16), subject.sandbox.conditions
-    rounding = torch.finfo(subject.sandbox.narrowest).eps
-    if not subject.example.tensors and not subject.sandbox.names:  # there may be nothing to scale
+    cases, conditions = torch.arange(1 if audited.saves_calls else 16), audited.sandbox.conditions
+    rounding = torch.finfo(audited.sandbox.narrowest).eps
+    if not audited.example.tensors and not audited.sandbox.names:  # there may be nothing to scale
         rounding = max(rounding, FLOAT32_EPS)
-    steps = [subject.outputs(cases)]  # afresh: in another batch, a model that leaks would look noisy
+    steps = [audited.outputs(cases)]  # afresh: in another batch, a model that leaks would look noisy
     for step in (1, 2, 3):
-        subject.sandbox.set(replace(conditions, factor=1 + step * max(rounding, FLOAT32_EPS)))
-        steps.append(subject.outputs(cases))
-    subject.sandbox.set(conditions)
+        audited.sandbox.set(replace(conditions, factor=1 + step * max(rounding, FLOAT32_EPS)))
+        steps.append(audited.outputs(cases))
+    audited.sandbox.set(conditions)
     scales, signals, floors = [], [], []
-    for output, (first, second, third, fourth) in zip(outputs, zip(*steps, strict=True), strict=True):
+    for axes, output, (first, second, third, fourth) in zip(
+        audited.axes, outputs, zip(*steps, strict=True), strict=True
+    ):
+        is_exact = audited.first_outputs[axes.output].dtype == torch.int64
         scale = float(output.abs().max()) or 1.0
         # The median passes over the few rows in which a ReLU or a maximum has its kink between the steps.
         measured = float(largest((fourth - first) - 3 * (third - second)).median()) / 2
         scales.append(scale)
         spread = float((output.amax(0) - output.amin(0)).max())
-        signals.append(scale if subject.only_reorders or not subject.example.drawn else spread)
-        floors.append(max(measured, max(precision_of(output), rounding) * scale))
+        signals.append(scale if audited.only_reorders or not audited.example.drawn else spread)
+        floors.append(max(measured, max(precision_of(output), 0 if is_exact else rounding) * scale))
     scale_of, signal_of, floor_of = torch.tensor([scales, signals, floors], dtype=torch.float64)
-    is_evidence = torch.tensor([axes.is_evidence for axes in subject.axes])
+    is_evidence = torch.tensor([axes.is_evidence for axes in audited.axes])
     return Noise(scale_of, signal_of, floor_of, 3.0 if rounding > FLOAT32_EPS else 8.0, is_evidence)

@@ -17,7 +17,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
-from permlab.symmetry.audit.order_effects import USUAL_CASES, Meter
+from permlab.symmetry.audit.tester import USUAL_CASES, OrderTester
 from permlab.symmetry.groups import exchange
 from permlab.symmetry.outputs import as_array
 
@@ -44,17 +44,19 @@ class GaveUp(Exception):
 
 
 class Refinement:
-    """`run` adds every symmetry to the meter's `group`, or gives up."""
+    """`run` adds every symmetry to the tester's `group`, or gives up."""
 
-    def __init__(self, meter: Meter) -> None:
-        self._meter, self._levels = meter, list[_Level]()
-        self._rows_in_a_call = _STEP if meter.subject.example.tensors else 1
-        self._calls_left = min(meter.length**2 + 256, 2**17 // meter.length) + 4 * meter.length // self._rows_in_a_call
+    def __init__(self, tester: OrderTester) -> None:
+        self._tester, self._levels = tester, list[_Level]()
+        self._rows_in_a_call = _STEP if tester.audited.example.tensors else 1
+        self._calls_left = (
+            min(tester.length**2 + 256, 2**17 // tester.length) + 4 * tester.length // self._rows_in_a_call
+        )
 
     def run(self) -> None:
-        if not self._meter.subject.can_repeat:
+        if not self._tester.audited.can_repeat:
             raise GaveUp
-        cells, _ = self._refined(np.unique(self._meter.subject.example.part_of, return_inverse=True)[1])
+        cells, _ = self._refined(np.unique(self._tester.audited.example.part_of, return_inverse=True)[1])
         while (point := self._next_point(cells)) is not None:
             refined, steps = self._refined(_singled_out(cells, point))
             self._levels.append(_Level(cells, point, steps, refined))
@@ -71,19 +73,19 @@ class Refinement:
         """In the largest cell that is not all within a block. Where one has blocks, others may too."""
         every = [np.flatnonzero(cells == cell).tolist() for cell in range(cells.max() + 1)]
         for tried in (1, len(every), 0):
-            block_of = self._meter.group.block_of
+            block_of = self._tester.group.block_of
             mixed = sorted((cell for cell in every if len({block_of[at] for at in cell}) > 1), key=len, reverse=True)
             pairs = [(one, other) for cell in mixed[:tried] for one, other in pairwise(cell)]
             swaps = [exchange(len(cells), [one], [other]) for one, other in pairs if block_of[one] != block_of[other]]
-            if not self._meter.add_unseen(swaps):
+            if not self._tester.add_unseen(swaps):
                 break
         return mixed[0][0] if mixed else None
 
     def _orbits(self, cells: np.ndarray) -> np.ndarray:
         """For each position, one that stands for all to which a known symmetry that keeps the cells takes it."""
         orbits, firsts = DisjointSet(range(len(cells))), dict[tuple[int, int], int]()
-        moves = [each for each in self._meter.group.generators if (cells[list(each)] == cells).all()]
-        for position, kind in enumerate(zip(cells.tolist(), self._meter.group.block_of, strict=True)):
+        moves = [each for each in self._tester.group.generators if (cells[list(each)] == cells).all()]
+        for position, kind in enumerate(zip(cells.tolist(), self._tester.group.block_of, strict=True)):
             for other in (firsts.setdefault(kind, position), *(move[position] for move in moves)):
                 orbits.merge(position, other)
         return np.array([orbits[position] for position in range(len(cells))])
@@ -98,7 +100,7 @@ class Refinement:
             waiting.sort(key=lambda cell: passed[cell])
             chosen = waiting[: 1 + sizes[waiting].cumsum().searchsorted(_STEP)]
             marked = np.flatnonzero(np.isin(cells, chosen))
-            painting = _PAINTINGS[passed[chosen[0]]], self._meter.random.getrandbits(32)
+            painting = _PAINTINGS[passed[chosen[0]]], self._tester.random.getrandbits(32)
             signatures = self._signatures(cells, marked, *painting)
             alike = (self._gaps(signatures, signatures) < 1) & (cells[marked] == cells[marked, None])
             count, pieces = connected_components(alike)
@@ -125,7 +127,7 @@ class Refinement:
         places, sources = (moving[each[moving].argsort(kind="stable")] for each in (level.refined, cells))
         order[places] = sources
         self._spend(1)
-        if (is_found := self._meter.add_unseen([tuple(order.tolist())])) or depth + 1 == len(self._levels):
+        if (is_found := self._tester.add_unseen([tuple(order.tolist())])) or depth + 1 == len(self._levels):
             return is_found
         others = np.flatnonzero(cells == level.refined[self._levels[depth + 1].point]).tolist()
         return any(self._find(depth + 1, _singled_out(cells, other)) for other in others)
@@ -137,11 +139,11 @@ class Refinement:
 
     def _signatures(self, cells: np.ndarray, marked: np.ndarray, style: str, seed: int) -> list[Tensor]:
         """What the outputs are with each of the positions `marked`, in a form that reordering does not change."""
-        subject, source = self._meter.subject, np.random.default_rng(seed)
+        audited, source = self._tester.audited, np.random.default_rng(seed)
         case, draws = int(source.integers(USUAL_CASES)), source.random(len(cells))[cells]
-        elements = subject.rows([case])[subject.example.main][0, subject.example.slots].reshape(len(cells), -1)
+        elements = audited.rows([case])[audited.example.main][0, audited.example.slots].reshape(len(cells), -1)
         colours, marks = np.empty((2, len(cells)), int)
-        for part in map(list, self._meter.everything.blocks):
+        for part in map(list, self._tester.full_group.blocks):
             # A slot for each different element, from the lowest on. The last marks all others.
             palette = np.array(part)[np.unique(as_array(elements[part]), axis=0, return_index=True)[1]]
             palette = source.permutation(palette) if style == "random" else palette[:: 1 if style == "peak" else -1]
@@ -154,7 +156,7 @@ class Refinement:
         for some in torch.tensor(needed).split(64):
             painted = np.where(np.arange(len(cells)) == some.numpy()[:, None], marks, colours)
             try:
-                outputs = subject.outputs(torch.full_like(some, case), torch.tensor(painted))
+                outputs = audited.outputs(torch.full_like(some, case), torch.tensor(painted))
             except Exception as error:
                 raise GaveUp from error
             found.append([_signature(output, some) for output in outputs])
@@ -162,7 +164,7 @@ class Refinement:
 
     def _gaps(self, these: list[Tensor], those: list[Tensor]) -> np.ndarray:
         """Between each two positions, where 1 is a real difference. Larger outputs have larger rounding errors."""
-        noise, gaps = self._meter.noise, torch.zeros(len(these[0]), len(those[0]))
+        noise, gaps = self._tester.noise, torch.zeros(len(these[0]), len(those[0]))
         for this, that, seen, scale in zip(these, those, noise.seen, noise.scale, strict=True):
             gaps = gaps.maximum(torch.cdist(this, that, p=torch.inf) / seen / (that.abs().max() / scale).clamp(min=1))
         return gaps.numpy()

@@ -7,12 +7,12 @@ from permlab.symmetry.audit.faults import FAULTS
 from permlab.symmetry.groups import Group, short_number
 
 _BLIND_TO = {
-    "all": "any order from any other",
-    "reversal": "a row from its reversal",
-    "cyclic": "a row from its rotations",
-    "dihedral": "a row from its rotations and their reversals",
-    "blocks": "reorderings within some sets of positions apart",
-    "other": "some reorderings apart",
+    "all": "cannot tell any order from any other",
+    "reversal": "cannot tell a row from its reversal",
+    "cyclic": "cannot tell a row from its rotations",
+    "dihedral": "cannot tell a row from its rotations and their reversals",
+    "blocks": "ignores the order within some blocks of positions",
+    "other": "is blind to some reorderings",
 }
 
 
@@ -52,7 +52,7 @@ class AuditReport:
     def sentence(self) -> str:
         """The finding, in one sentence."""
         if self.group.known and self.group.order > 1:
-            finding = f"{'sees order, but ' if self.sees_order else ''}cannot tell {_BLIND_TO[self.group.name]}"
+            finding = ("sees order, but " if self.sees_order else "") + _BLIND_TO[self.group.name]
             finding += "" if self.decided else ", as far as the audit got"
         elif self.sees_order:
             finding = "sees every reordering that was tried" if self.group.known else "sees order"

@@ -9,12 +9,12 @@ from permlab.budget import Spent
 from permlab.symmetry.adapters import Adapter
 from permlab.symmetry.audit import faults
 from permlab.symmetry.audit.answer_counts import wins_by_row
-from permlab.symmetry.audit.audited_model import Subject
+from permlab.symmetry.audit.audited_model import AuditedModel
 from permlab.symmetry.audit.comparable import largest, reordered
 from permlab.symmetry.audit.example import Example
 from permlab.symmetry.audit.locate import first_to_see_order
-from permlab.symmetry.audit.order_effects import Meter, Witness
-from permlab.symmetry.audit.search import Found, find_group, openers
+from permlab.symmetry.audit.search import Found, find_group, first_permutations
+from permlab.symmetry.audit.tester import Counterexample, OrderTester
 from permlab.symmetry.guard import Sandbox
 
 _REPEATS = 3  # for a model that is not torch's, whose random draws may be out of reach
@@ -30,13 +30,13 @@ class Examination:
     kind: str | None
     seed: int
     grid: Sequence[int]
-    meter: Meter | None = None
+    tester: OrderTester | None = None
     random: bool = False
-    residuals: list[float] = field(default_factory=list)  # for each of the openers
+    residuals: list[float] = field(default_factory=list)  # for each of the first_permutations
     wins: list[tuple[dict[str, float], int]] = field(default_factory=list)
     found: Found | None = None
     is_searched: bool = False
-    is_weighed: bool = False  # whether the witness was looked into
+    is_counterexample_checked: bool = False
     is_repeatable: bool = True
     broken_at: str | None = None
     faults: dict[str, bool | None] = field(default_factory=dict)
@@ -46,11 +46,11 @@ class Examination:
         wins = "the share of orders in which each answer wins"
         steps = [  # each with what to call it if it is left untried
             ("any reordering", self._prepare),
-            ("a swap, the reversal, a rotation and eight shuffles, in whole", self._look),
-            (None, self._weigh_witness),
+            ("a swap, the reversal, a rotation and eight shuffles", self._try_first_permutations),
+            (None, self._check_counterexample),
             (
                 None if self.example.tensors else wins,
-                lambda: self.wins.extend(wins_by_row(self._meter, self.adapter.classes)),
+                lambda: self.wins.extend(wins_by_row(self._tester, self.adapter.classes)),
             ),
             ("the rest of the search for reorderings that the model cannot see", self._search),
             ("the checks for faults", self._check_faults),
@@ -63,74 +63,76 @@ class Examination:
                 return
 
     @property
-    def _meter(self) -> Meter:
-        assert self.meter
-        return self.meter
+    def _tester(self) -> OrderTester:
+        assert self.tester
+        return self.tester
 
     def _prepare(self) -> None:
-        subject = Subject(self.sandbox, self.example, self.seed)
-        if not subject.frugal and faults.is_random(subject):
+        audited = AuditedModel(self.sandbox, self.example, self.seed)
+        if not audited.saves_calls and faults.is_random(audited):
             self.random = True
-            subject.couple()
-        meter = Meter(subject, self.kind, self.seed)
-        if not subject.frugal:
-            self.faults["batch_leak"] = faults.leaks_across_batch(subject, meter.noise, self.random)
-            if self.faults["batch_leak"] and not subject.coupled:
-                subject.couple()
-                meter = Meter(subject, self.kind, self.seed)
-        elif subject.example.has_batch:
+            audited.use_whole_batches()
+        tester = OrderTester(audited, self.kind, self.seed)
+        if not audited.saves_calls:
+            self.faults["batch_leak"] = faults.leaks_across_batch(audited, tester.noise, self.random)
+            if self.faults["batch_leak"] and not audited.whole_batches:
+                audited.use_whole_batches()
+                tester = OrderTester(audited, self.kind, self.seed)
+        elif audited.example.has_batch:
             self.untried.append("the check for a leak across the batch")
-        self.meter = meter
+        self.tester = tester
 
-    def _look(self) -> None:
+    def _try_first_permutations(self) -> None:
         """The caller's own row goes first, so that the counterexample shows on it wherever one does."""
-        meter, first, self.residuals = self._meter, openers(self._meter), []
-        if meter.subject.frugal:
+        tester, first, self.residuals = self._tester, first_permutations(self._tester), []
+        if tester.audited.saves_calls:
             for permutation in first:
-                self.residuals.append(float(meter.changes([permutation], torch.tensor([0])).residual))
+                self.residuals.append(float(tester.changes([permutation], torch.tensor([0])).residual))
             return
-        own = meter.changes(first, torch.zeros(len(first), dtype=torch.long)).residual
-        drawn = meter.changes(first * 4, torch.arange(8, 12).repeat_interleave(len(first))).residual
+        own = tester.changes(first, torch.zeros(len(first), dtype=torch.long)).residual
+        drawn = tester.changes(first * 4, torch.arange(8, 12).repeat_interleave(len(first))).residual
         self.residuals = torch.maximum(own, drawn.view(4, -1).amax(0)).tolist()
 
-    def _weigh_witness(self) -> None:
+    def _check_counterexample(self) -> None:
         """Rule out the other explanations of a change, and find where it comes from."""
-        meter = self._meter
-        if not meter.witness or self.is_weighed:
+        tester = self._tester
+        if not tester.counterexample or self.is_counterexample_checked:
             return
         if not self.example.tensors:
-            self._repeat_witness(meter.witness)
-        self.is_weighed = True
+            self._repeat_counterexample(tester.counterexample)
+        self.is_counterexample_checked = True
         if self.sandbox.names:
-            self.broken_at = first_to_see_order(meter, meter.witness)
+            self.broken_at = first_to_see_order(tester, tester.counterexample)
 
-    def _repeat_witness(self, witness: Witness) -> None:
+    def _repeat_counterexample(self, counterexample: Counterexample) -> None:
         """A model that samples its answer may have agreed with itself until now by luck."""
-        meter, subject = self._meter, self._meter.subject
-        case, order = torch.tensor([witness.case]), torch.tensor([witness.permutation])
+        tester, audited = self._tester, self._tester.audited
+        case, order = torch.tensor([counterexample.case]), torch.tensor([counterexample.permutation])
         for _ in range(1 if self.sandbox.names else _REPEATS):
-            plain, permuted = (subject.outputs(case, each, afresh=True) for each in (None, order))
-            drift = [largest(this - first[case]) for this, first in zip(plain, meter.references, strict=True)]
+            plain, permuted = (audited.outputs(case, each, afresh=True) for each in (None, order))
+            drift = [largest(this - first[case]) for this, first in zip(plain, tester.references, strict=True)]
             gaps = [largest(that - reordered(this, order)) for this, that in zip(plain, permuted, strict=True)]
-            if (torch.cat(gaps) < meter.noise.seen).all() or (torch.cat(drift) >= meter.noise.seen).any():
+            if (torch.cat(gaps) < tester.noise.seen).all() or (torch.cat(drift) >= tester.noise.seen).any():
                 self.is_repeatable = False
                 return
 
     def _search(self) -> None:
-        meter = self._meter
-        if (meter.subject.finite or not meter.noise.constant) and not meter.was_only_rearranged:
-            self.found = find_group(meter, self.grid)
-            if meter.faint and not meter.noise.is_evidence.all():  # that reordering may show how an output moves
-                self.meter = Meter(meter.subject, self.kind, self.seed, meter.faint)
-                self._look()
-                self.found = find_group(self.meter, self.grid)
-        self._weigh_witness()
+        tester = self._tester
+        if (tester.audited.finite or not tester.noise.constant) and not tester.was_only_rearranged:
+            self.found = find_group(tester, self.grid)
+            if (
+                tester.first_borderline and not tester.noise.is_evidence.all()
+            ):  # that reordering may show how an output moves
+                self.tester = OrderTester(tester.audited, self.kind, self.seed, tester.first_borderline)
+                self._try_first_permutations()
+                self.found = find_group(self.tester, self.grid)
+        self._check_counterexample()
         self.is_searched = True
 
     def _check_faults(self) -> None:
-        meter, subject = self._meter, self._meter.subject
-        if subject.frugal:
-            self.random = faults.is_random(subject)
-        has_modes = bool(self.sandbox.names or subject.example.tensors)
-        self.faults["padding_leak"] = faults.leaks_padding(meter, self.random)
-        self.faults["train_eval_mismatch"] = has_modes and faults.modes_disagree(subject, meter.noise, self.random)
+        tester, audited = self._tester, self._tester.audited
+        if audited.saves_calls:
+            self.random = faults.is_random(audited)
+        has_modes = bool(self.sandbox.names or audited.example.tensors)
+        self.faults["padding_leak"] = faults.leaks_padding(tester, self.random)
+        self.faults["train_eval_mismatch"] = has_modes and faults.modes_disagree(audited, tester.noise, self.random)

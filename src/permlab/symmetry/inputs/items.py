@@ -147,7 +147,7 @@ def _sequence_in(row: Any, index: int, field: Any) -> Any:
             )
         row = _BETWEEN_TEXTS.join(_texts_in(row).values()) or row
     if not isinstance(row, str) and not _is_sequence(row):
-        raise SettingError(f"Row {index} is {row!r:.40}, which is no sequence. {WHAT_TO_PASS}")
+        raise SettingError(f"Row {index} is a {type(row).__name__}, and no text or list. {WHAT_TO_PASS}")
     return row
 
 

@@ -75,5 +75,5 @@ def is_part_of_model(name: str, value: Tensor) -> bool:
 
 def is_edge_list(name: str, value: Tensor, rows: int) -> bool:
     """Node numbers under a usual name, or in the shape (2, edges) in an example that has not two `rows`."""
-    has_shape = value.ndim == 2 and len(value) == 2 != rows
+    has_shape = value.ndim == 2 and len(value) == 2 and rows != 2
     return value.dtype == torch.int64 and (has_shape or bool(re.fullmatch("edges?(_?(index|list|idx))?|senders", name)))

@@ -50,8 +50,11 @@ def padding_in(values: np.ndarray, options: Options) -> Padded:
     if values.ndim == 2 and values.dtype.kind in "iuf":  # in a sorted row, any value gathers at an end
         rises, falls = values[:, 1:] >= values[:, :-1], values[:, 1:] <= values[:, :-1]
         telling = values[~(rises.all(1) | falls.all(1))]
-    if options.pad is None or options.mask is False or not len(telling):
+    if options.pad is None or options.mask is False:
         return unpadded
+    if not len(telling):
+        zeros = _closing_run(values == 0).sum(1)
+        return unpadded._replace(question=_question(0, "end")) if zeros.max() > max(1, zeros.min()) else unpadded
     for end, rows in (("end", telling), ("start", telling[:, ::-1])):
         last = rows[:1000, -1].reshape(len(rows[:1000]), -1)[:, 0].tolist()
         for value in (*_USUAL_PADS, max(last, key=last.count)):
@@ -62,11 +65,15 @@ def padding_in(values: np.ndarray, options: Options) -> Padded:
                 held = f"the {value} at a row's end, which is taken for padding (pad=)"
                 return Padded(~_closing_run(_holds(values, value)), (held,), value)
             if is_gathered and runs.max() > 1 and not flags.all() and (is_usual or is_alone):
-                return unpadded._replace(
-                    question=f"{value} gathers at the rows' {end}. Pass pad={value!r} if that is padding, which must "
-                    "stay in place, or else pad=None."
-                )
+                return unpadded._replace(question=_question(value, end))
     return unpadded
+
+
+def _question(value: Any, end: str) -> str:
+    return (
+        f"{value} gathers at the rows' {end}. Pass pad={value!r} if that is padding, which must stay in place, or else "
+        "pad=None."
+    )
 
 
 def _real_by(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

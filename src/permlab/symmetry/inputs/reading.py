@@ -16,6 +16,8 @@ def read(adapter: Adapter, example: Any, options: Options, fixed: Any, has_rows:
     """
     if options.length is not None and options.reorder is None:
         raise SettingError("length= goes with reorder=. Otherwise the example sets the length itself.")
+    if options.field is not None and hasattr(example, "columns"):
+        example = example.to_dict("records")
     uses_default_reading = type(adapter).elements is Adapter.elements and options.reorder is None
     if uses_default_reading and options.axes is None and options.field is None and _is_graph(example):
         from permlab.reorder import edges  # it needs torch, which texts do without

@@ -35,7 +35,7 @@ class Reordered(Elements):
             raise SettingError("reorder= gives the same example in another order. Check it, or give a varied example.")
 
     def _changes(self, row: int) -> bool:
-        """Whether a rotation does."""
+        """Return True if a rotation changes this row."""
         plain = np.arange(len(self.parts[row]))
         (turned,) = sorted_within(self.parts[row], np.roll(plain, 1)[None])
         return not are_alike(self._arranged(row, plain.tolist()), self._arranged(row, turned.tolist()))
@@ -66,7 +66,7 @@ class Reordered(Elements):
 
 
 def _copy_of(example: Any) -> Any:
-    """Since the function may write to what it gets."""
+    """Copy the example, since the user's function may write to what it gets."""
     if type(example) in (list, tuple):
         return type(example)(map(_copy_of, example))
     if type(example) is dict:
@@ -75,7 +75,7 @@ def _copy_of(example: Any) -> Any:
 
 
 def are_alike(this: Any, that: Any) -> bool:
-    """False where it cannot be told."""
+    """Return True for equal examples, and False for others and for objects that cannot be compared."""
     if isinstance(this, Mapping) and isinstance(that, Mapping):
         return are_alike(list(this.items()), list(that.items()))
     if isinstance(this, list | tuple) and isinstance(that, list | tuple):

@@ -42,7 +42,7 @@ def labels_of(y: Any, rows: int) -> np.ndarray:
 
 
 def are_whole(values: np.ndarray) -> bool:
-    return values.dtype.kind in "biu" or (values.dtype.kind == "f" and bool((values % 1 == 0).all()))
+    return values.dtype.kind in "biu" or (values.dtype.kind == "f" and bool((values == values.round()).all()))
 
 
 def _are_shares(outputs: np.ndarray) -> bool:
@@ -60,7 +60,7 @@ def _scale_of(scores: np.ndarray) -> str:
 
 
 def are_probabilities(scores: np.ndarray) -> bool:
-    """Or their logarithms."""
+    """Return True for probabilities or log-probabilities."""
     return scores.dtype.kind == "f" and _scale_of(scores) != "scores"
 
 
@@ -127,6 +127,9 @@ def reading_of(
         has_fractions_as_labels = labels is not None and not are_whole(labels)
         output = "value" if has_fractions_as_labels or (are_fractions and pair is None) else "classes"
 
+    if output != "value" and labels is not None:
+        _refuse_other_pair(classes or (outputs.tolist() if outputs.ndim == 1 else ()), labels)
+
     if output == "value":
         if outputs.ndim > 1 or not are_numbers:
             raise SettingError('output="value" needs one number for each row, from predict and in y.')
@@ -140,7 +143,7 @@ def reading_of(
     if threshold is not None or (are_fractions and not (labels is not None and np.isin(outputs, labels).all())):
         if pair is None:
             raise SettingError("predict gives one score for each row. Name its two classes in order with classes=.")
-        # A line that was fitted to zeros and ones passes them a little, but lies nearer to them than their mean does.
+        # A regression on labels of 0 and 1 can leave that range, and is still cut at 0.5.
         estimates = labels is not None and pair == (0, 1) and ((outputs - labels) ** 2).mean() < labels.var()
         are_shares = _are_shares(outputs) and threshold != 0
         if threshold is None:
@@ -149,6 +152,16 @@ def reading_of(
         return Reading(note, classes=pair, scale="probabilities" if are_shares else "scores", threshold=threshold)
     note = "Outputs were read as labels." + (' If they are values, pass output="value".' if are_numbers else "")
     return Reading(note, renamed=None if labels is None else _renaming(outputs, labels, classes))
+
+
+def _refuse_other_pair(answers: Sequence[Any], labels: np.ndarray) -> None:
+    """Two numbered classes are often coded in two ways, such as 0 and 1 against −1 and 1."""
+    given = set(answers)
+    known = set(labels.tolist())
+    if len(given) == len(known) == 2 and len(given & known) == 1 and labels.dtype.kind != "U":
+        raise SettingError(
+            f"predict answers {sorted(given)}, and y holds {sorted(known)}. Use the same labels in both."
+        )
 
 
 def _two_classes(outputs: np.ndarray, labels: np.ndarray | None, classes: Sequence[Any] | None) -> Sequence[Any] | None:

@@ -10,7 +10,7 @@ import joblib
 import numpy as np
 
 from permlab.errors import PredictError, SettingError
-from permlab.phrases import counted
+from permlab.phrases import as_text, counted
 from permlab.scoring.intervals import ALPHA, PairedTest, RowNoise, effective_count
 from permlab.scoring.metrics import ACCURACY
 from permlab.symmetry.inputs.elements import PADDING
@@ -19,22 +19,31 @@ from permlab.symmetry.shuffle.orders import rotations
 from permlab.symmetry.shuffle.result import Position, Reordering, ShuffleTest
 from permlab.symmetry.shuffle.trials import Trials, Version
 
-_WHAT_TO_RETURN = "Make it return the index of its pick, a score for each element, or None for no pick."
+_RANKINGS_IN_A_ROW = 8  # whole scores may look like one by chance
+_WHAT_TO_RETURN = "Make it return the index of its pick, the picked text, a score for each element, or None."
 
 
 class ChosenRow:
     """A row's picks in each of its rotations, the first of which is the row as it is.
 
-    `by_position` and `by_item` are (rotations, elements). A pick is a 1, and equal scores share it.
+    `by_position` and `by_item` are (rotations, elements). A pick is a 1, which equal scores and equal `items` share.
     """
 
-    def __init__(self, index: int, orders: np.ndarray, by_position: np.ndarray) -> None:
+    def __init__(self, index: int, orders: np.ndarray, picks: np.ndarray, items: Any) -> None:
         self.index = index
         self.orders = orders
         self.position_of = orders.argsort(1)  # of each item, in each rotation
-        self.by_position = by_position
-        self.by_item = np.take_along_axis(by_position, self.position_of, 1)
-        self.has_changed = (self.by_item != self.by_item[0]).any(1)
+        is_list = isinstance(items, list | tuple) and len(items) > 0
+        self.names = [as_text(item) for item in items] if is_list else list(range(orders.shape[1]))
+        are_equal = np.array(self.names)[:, None] == self.names
+        self.copies = are_equal.sum(1)
+        self.by_item = np.take_along_axis(picks, self.position_of, 1) @ are_equal / self.copies
+        self.by_position = np.take_along_axis(self.by_item, orders, 1)
+        self.has_changed = ~np.isclose(self.by_item, self.by_item[0]).all(1)
+
+    def is_right(self, label: int) -> np.ndarray:
+        """For each rotation, whether the pick is that item or an equal one."""
+        return self.by_item[:, label] * self.copies[label]
 
     @property
     def picks_without_bias(self) -> np.ndarray:
@@ -58,7 +67,7 @@ def measure_choices(trials: Trials, labels: np.ndarray | None, groups: np.ndarra
         output="choice",
         rows=len(rows),
         reorderings=[Reordering("rotated", float(changed.mean()) if len(changed) else 0.0)],
-        consistency=float(np.mean([not row.has_changed.any() for row in rows])),
+        consistency=float(np.mean([row.by_item.any() and not row.has_changed.any() for row in rows])),
         positions=list(_positions(rows, labels, groups)),
         flips=[_flip(row, labels, trials) for row in rows if row.has_changed.any()],
         notes=[f"Answers with no pick, which count as wrong: {without_pick:,}."] if without_pick else [],
@@ -94,11 +103,20 @@ def _chosen_rows(trials: Trials, announce: bool) -> Iterator[ChosenRow]:
         print(f"Rotating {counted(len(plan), 'row')} takes {calls} of the model.", file=sys.stderr)
 
     picks = {}
+    rankings = 0
     for (key, version), output in zip(versions.items(), trials.ask(versions.values()), strict=False):
         picks[key] = _pick(output, version, trials)
+        rankings += (
+            output.size > 2 and output.dtype.kind in "iu" and sorted(output - output.min()) == [*range(output.size)]
+        )
+        if rankings == len(picks) == min(_RANKINGS_IN_A_ROW, len(versions)):
+            raise SettingError(
+                "predict seems to give rankings. Make it return the index of the first in its ranking. If these are "
+                "scores, return them as floats."
+            )
     for row, orders, keys in plan:
         if picks.keys() >= set(keys):
-            yield ChosenRow(row, orders, np.array([picks[key] for key in keys]))
+            yield ChosenRow(row, orders, np.array([picks[key] for key in keys]), elements.items_of(row))
 
 
 def _content_of(trials: Trials, version: Version) -> Any:
@@ -116,6 +134,8 @@ def _pick(output: np.ndarray, version: Version, trials: Trials) -> np.ndarray:
     answer = output.tolist()
     if answer is None:
         return np.zeros(len(order))
+    if output.ndim == 1 and output.dtype.kind == "f" and np.isneginf(output[len(order) :]).all():
+        output = output[: len(order)]  # without the padding of a batch
     if output.shape == order.shape and output.dtype.kind in "biuf":
         is_picked = output == output[is_real].max()
     elif isinstance(answer, str):  # the item itself
@@ -143,7 +163,7 @@ def _positions(rows: list[ChosenRow], labels: np.ndarray | None, groups: np.ndar
         unbiased[:length, column] = row.picks_without_bias
         if labels is not None:
             label = labels[row.index]
-            right[:, column] = np.bincount(row.position_of[:, label], row.by_item[:, label], width)
+            right[:, column] = np.bincount(row.position_of[:, label], row.is_right(label), width)
             visits[:, column] = np.bincount(row.position_of[:, label], minlength=width)
     totals = picks.sum(0)
     for position in range(width):
@@ -175,12 +195,13 @@ def _with_scores(
 ) -> ShuffleTest:
     as_given, rotated, voted = np.zeros((3, len(rows)))
     for column, row in enumerate(rows):
-        is_right = row.by_item[:, labels[row.index]]
+        label = labels[row.index]
+        is_right = row.is_right(label)
         as_given[column] = is_right[0]
         rotated[column] = is_right.mean()
-        votes = row.by_item.sum(0)
+        votes = row.by_item.sum(0) * row.copies
         winners = np.isclose(votes, votes.max()) & (votes > 0)
-        voted[column] = winners[labels[row.index]] / max(winners.sum(), 1)
+        voted[column] = winners[label] / max((winners / row.copies).sum(), 1)
     paired = PairedTest(ACCURACY, groups)
     interval = paired.interval(as_given[None], rotated[None])[1:] if paired.independent_groups >= 2 else None
     drop = float((as_given - rotated).mean())
@@ -196,9 +217,7 @@ def _with_scores(
 
 def _flip(row: ChosenRow, labels: np.ndarray | None, trials: Trials) -> Flip:
     """The first rotation that changes the pick. Answers are items, or their indices in the row as it is."""
-    items = trials.elements.items_of(row.index)
-    are_texts = isinstance(items, list | tuple) and len(items) > 0 and all(isinstance(item, str) for item in items)
-    names = items if are_texts else range(row.orders.shape[1])
+    names = row.names
     rotation = int(row.has_changed.argmax())
     answers = [names[int(picks.argmax())] if picks.any() else None for picks in row.by_item[[0, rotation]]]
     label = None if labels is None else names[labels[row.index]]

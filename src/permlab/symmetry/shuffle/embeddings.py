@@ -5,18 +5,20 @@ from typing import Any
 import numpy as np
 
 from permlab.errors import PredictError, SettingError
+from permlab.symmetry.outputs import FAINT
 from permlab.symmetry.shuffle.orders import UsualOrders
 from permlab.symmetry.shuffle.result import Reordering, ShuffleTest
 from permlab.symmetry.shuffle.trials import Trials
 
-_FAINT = 3e-5  # of a vector's length: what float32 may blur inside a model
+_BEYOND_NOISE = 4
 
 
 def measure_embeddings(trials: Trials, orders: UsualOrders) -> ShuffleTest:
-    """Vectors may be long, so none is kept."""
+    """Measure the cosines one row at a time, since the vectors may be long."""
+    noise = None
     cosines, has_changed = [], []
     sum_of_units: Any = 0.0
-    for _, vectors in trials.measure(trials.queue, orders.of):
+    for row, vectors in trials.measure(trials.queue, orders.of):
         if vectors.ndim != 2 or vectors.dtype.kind not in "biuf":
             raise SettingError(
                 f'output="embedding" needs one vector for each row, and predict gave {vectors.dtype} of the shape '
@@ -27,9 +29,13 @@ def measure_embeddings(trials: Trials, orders: UsualOrders) -> ShuffleTest:
         vectors = vectors.astype(np.float64)
         norms = np.linalg.norm(vectors, axis=1)
         units = vectors / np.where(norms, norms, 1)[:, None]
-        changed = np.linalg.norm(vectors - vectors[0], axis=1) > max(_FAINT, 2 * trials.precision) * norms[0]
+        distances = np.linalg.norm(vectors - vectors[0], axis=1) / (norms[0] or 1)
+        if noise is None:  # the first row is asked about twice, in case the model draws random numbers
+            again = next(trials.ask([(row, orders.of(row)[0])]), vectors[0])
+            noise = float(np.linalg.norm(again - vectors[0]) / (norms[0] or 1))
+        changed = distances > max(FAINT, 2 * trials.precision)
         cosines.append(np.where(changed, units @ units[0], 1))
-        has_changed.append(changed)
+        has_changed.append(changed & (distances > _BEYOND_NOISE * noise))
         sum_of_units = sum_of_units + np.append(units[0], units[0] @ units[0])
     count = len(cosines)
     if not count:
@@ -46,5 +52,6 @@ def measure_embeddings(trials: Trials, orders: UsualOrders) -> ShuffleTest:
         output="embedding",
         rows=count,
         reorderings=reorderings,
+        is_steady=(noise or 0) <= max(FAINT, 2 * trials.precision),
         similarity_between_rows=float(between_rows / (count * (count - 1))) if count > 1 else None,
     )

@@ -1,5 +1,6 @@
 """Settling `output=`: whether a model gives classes, a value, a choice among the elements, or an embedding."""
 
+from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ _OR_CLASSES = 'If they are, pass output="choice", so that the right answer moves
 
 def stated_output(output: str | None, adapter: Adapter, options: dict[str, Any]) -> str | None:
     """What the caller's keywords or the model's own type say. It refuses `options` that do not go with that."""
-    Limit(one_of=(None, "classes", "value", "choice", "embedding")).check("output", output)
+    Limit(one_of=("classes", "value", "choice", "embedding")).check("output", "classes" if output is None else output)
     regression = options["regression"]
     by_keyword = None if regression is None else "value" if regression else "classes"
     by_type = "value" if adapter.gives == "amounts" else "classes" if adapter.classes else None
@@ -55,8 +56,10 @@ def _reach_the_end(indices: np.ndarray, trials: Trials) -> bool:
 
 def refuse_unclear_labels(labels: np.ndarray | None, trials: Trials) -> None:
     """Ask for `output=` if the labels could be indices of the rows' elements."""
+    if labels is not None and set(labels.tolist()) <= set(ascii_uppercase):  # as options are named
+        labels = np.array(list(map(ascii_uppercase.index, labels)))
     if labels is not None and _are_within_rows(labels, trials) and _reach_the_end(labels, trials):
-        raise SettingError(f'The labels could be indices of the elements. {_OR_CLASSES} or output="value".')
+        raise SettingError(f'The labels could be positions in the rows. {_OR_CLASSES} or output="value".')
 
 
 def refuse_unclear_outputs(outputs: list[np.ndarray], labels: np.ndarray | None, trials: Trials) -> None:
@@ -67,7 +70,7 @@ def refuse_unclear_outputs(outputs: list[np.ndarray], labels: np.ndarray | None,
     may_choose = _are_within_rows(labels, trials)
     if values.ndim == 1:
         if may_choose and _are_indices(values) and _reach_the_end(values, trials):
-            raise SettingError(f'The answers could be indices of the elements. {_OR_CLASSES} or output="value".')
+            raise SettingError(f'The answers could be positions in the rows. {_OR_CLASSES} or output="value".')
         return
     count = values.shape[1]
     if may_choose and count == max(map(len, trials.elements.parts)):

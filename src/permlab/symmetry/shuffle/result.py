@@ -123,12 +123,19 @@ class ShuffleTest:
             lines = [[each.name, _figure(each.similarity)] for each in self.reorderings]
             return [["rows", "mean cosine"], *lines, ["another row", _figure(self.similarity_between_rows)]]
         if self.output == "choice":
-            lines = [["position", "share of picks", "95% interval", "accuracy", "95% interval"]]
-            for position, (share, interval, _, _, accuracy, accuracy_interval) in enumerate(self.positions):
+            lines = [["position", "fair share", "share of picks", "95% interval", "accuracy", "95% interval"]]
+            for position, (share, interval, fair, _, accuracy, accuracy_interval) in enumerate(self.positions):
                 lines.append(
-                    [str(position), _figure(share), _range(interval), _figure(accuracy), _range(accuracy_interval)]
+                    [
+                        str(position),
+                        _figure(fair),
+                        _figure(share),
+                        _range(interval),
+                        _figure(accuracy),
+                        _range(accuracy_interval),
+                    ]
                 )
-            return lines if self.metric else [line[:3] for line in lines]
+            return lines if self.metric else [line[:4] for line in lines]
         lines = [["rows", "answers changed", self.metric or "", "drop", "95% interval of the drop"]]
         lines.append(["as they are", "", _figure(self.score), "", ""])
         for each in self.reorderings:
@@ -191,12 +198,14 @@ def _about_answers(test: ShuffleTest) -> list[str]:
         sentences = [f"Shuffling makes no clear difference to the score: {change}."]
     else:
         sentences = []
-    if test.flips:
+    if test.flips and not test.changed:
+        sentences.append(f"Shuffling changed no answer, but other reorderings did on {len(test.flips):,} of {rows}.")
+    elif test.flips:
         sentences.append(f"Shuffling changes {test.changed:.1%} of the answers on {rows}.")
     else:
         but = ", but the model's probabilities move: it does see order" if test.drift else ""
         sentences.append(f"No reordering that was tried changed an answer on {rows}{but}.")
-    if not test.is_steady:
+    if test.is_steady is False:
         sentences.append("But the model also changes its answers by itself.")
     if test.metric and (test.flips or test.loss):
         sentences.append(f"A constant answer gets {_figure(test.chance)}.")
@@ -221,11 +230,15 @@ def _about_choices(test: ShuffleTest) -> list[str]:
             f"where {position.fair_share:.0%} would be fair."
         ]
     elif test.flips:
-        sentences = ["The model's pick depends on the order, but no position is clearly favoured."]
+        sentences = [
+            "No position is clearly favoured, but the pick varies, with the order or because the model samples."
+        ]
+    elif test.consistency != 1:
+        sentences = ["No rotation changed the model's answer, but some rows got no pick."]
     else:
         sentences = [f"The model picks the same item in every rotation, on {rows}."]
-    if test.flips:
-        sentences.append(f"It picks the same item in every rotation for {test.consistency:.0%} of {rows}.")
+    if test.consistency != 1:
+        sentences.append(f"On {test.consistency:.0%} of the {rows}, it picks the same item in every rotation.")
     if test.metric:
         sentences.append(
             f"Its accuracy is {_figure(test.score)} in the given order, {_figure(test.shuffled_score)} over all "
@@ -235,7 +248,10 @@ def _about_choices(test: ShuffleTest) -> list[str]:
 
 
 def _about_embeddings(test: ShuffleTest) -> list[str]:
-    if not any(each.changed for each in test.reorderings):
+    has_changed = any(each.changed for each in test.reorderings)
+    if not has_changed and not test.is_steady:
+        return ["The model's vectors vary by themselves, and no reordering changed them clearly more than that."]
+    if not has_changed:
         return [f"The model does not see order: no reordering changed a vector on {counted(test.rows, 'row')}."]
     finding = f"The model sees order: shuffled rows have a mean cosine of {_figure(test.similarity)} to their originals"
     if test.similarity_between_rows is None:

@@ -12,7 +12,7 @@ from permlab.phrases import figure
 from permlab.scoring.intervals import PairedTest
 from permlab.scoring.metrics import AUROC, LOG_LOSS, Scorer, scorer_for, scorer_named
 from permlab.scoring.stretches import WindowLoss, costliest, losses_by_place, windows_over
-from permlab.symmetry.outputs import FLOAT32_EPS
+from permlab.symmetry.outputs import FAINT, FLOAT32_EPS
 from permlab.symmetry.shuffle.answers import checked, reading_of
 from permlab.symmetry.shuffle.flips import smallest_flips
 from permlab.symmetry.shuffle.orders import UsualOrders, window_orders
@@ -20,7 +20,6 @@ from permlab.symmetry.shuffle.result import Reordering, ShuffleTest
 from permlab.symmetry.shuffle.trials import Trials
 
 _LEAST_PROBABILITY = 1e-15  # one of 0 would cost infinitely many bits
-_FAINT = 3e-5  # of the outputs' spread: what float32 may blur inside a model, whatever type it returns
 _REPEATED_ROWS, _ROWS_FOR_WHERE = 64, 500
 # Of a budget. The rest is for finding where order matters, and then for making flips small.
 _SHARE_FOR_SCORES, _SHARE_FOR_WHERE = 0.8, 0.9
@@ -43,7 +42,7 @@ class Predictions:
             raise trials.too_small_a_budget()
         if trials.precision and (_finite(outputs) % 1).any():  # whole numbers are exact
             low, high = np.percentile(_finite(outputs[:, 0]), [10, 90])
-            self._faint = _FAINT * float(high - low or abs(high)) or np.finfo(float).tiny
+            self._faint = FAINT * float(high - low or abs(high)) or np.finfo(float).tiny
         self.outputs = self._without_rounding(outputs, outputs[:, :1])
 
     def tested(
@@ -70,7 +69,7 @@ class Predictions:
             return outputs
         precision = self._trials.precision
         rounding = precision * (2 if precision > FLOAT32_EPS else 8)
-        is_close = abs(_finite(outputs) - _finite(plain)) <= np.maximum(rounding * abs(_finite(plain)), self._faint)
+        is_close = np.isclose(outputs, plain, rtol=0, atol=np.maximum(rounding * abs(_finite(plain)), self._faint))
         return np.where(is_close.all(2, keepdims=True) if outputs.ndim > 2 else is_close, plain, outputs)
 
     def _answer_to(self, row: int, output: np.ndarray) -> Any:
@@ -105,7 +104,7 @@ class Predictions:
             )
         if not outputs:
             test.notes.append("The budget left no call to check that the model repeats its answers.")
-        return replace(test, is_steady=not unsteady)
+        return replace(test, is_steady=not unsteady if outputs else None)
 
     def _with_scores(self, test: ShuffleTest, labels: np.ndarray, metric: str | None) -> ShuffleTest:
         reading = self._reading

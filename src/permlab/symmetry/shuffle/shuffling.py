@@ -103,6 +103,8 @@ def shuffle_test(
     given |= {"classes": classes, "regression": regression, "threshold": threshold}
     output = stated_output(output, adapter, given)
 
+    if output == "choice" and isinstance(X, list) and pad == "auto":
+        pad = None  # an option may be 0
     options = Options(axes, mask, pad, tokens, separators, reorder, length, field)
     elements = read(adapter, X, options, fixed, has_rows=True)
     _refuse_doubt(elements, X, output)
@@ -147,7 +149,7 @@ def _refuse_doubt(elements: Elements, X: Any, output: str | None) -> None:
     question = (output != "choice" and elements.channels_question) or elements.question
     if question:
         raise SettingError(question)
-    if output == "choice" and elements.are_texts:
+    if output == "choice" and (elements.are_texts or (hasattr(X, "columns") and elements.things == "items")):
         raise SettingError(
             'With output="choice", each row is a list of the items to choose from, or a dict that has such a list. '
             "Name its key with field=."

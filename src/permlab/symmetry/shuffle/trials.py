@@ -30,7 +30,7 @@ class Trials:
         self.lengths = np.array([(each != PADDING).sum() for each in elements.parts])
         self.queue: list[int] = self.source("rows").permutation(len(self.lengths)).tolist()
         self.precision = 0.0  # the outputs' relative rounding error, or 0 while they have been no floats
-        self.check_first: Callable[[list[np.ndarray]], object] = len  # gets the first batch's outputs, and may raise
+        self.check_first: Callable[[list[np.ndarray]], None] | None = None  # gets the first batch's outputs
 
     def source(self, *purpose: int | str) -> np.random.Generator:
         return np.random.default_rng(derive_seed(self._seed, *purpose))
@@ -49,7 +49,7 @@ class Trials:
                 # A model that packs its rows may need the longest first.
                 by_length = (-self.lengths[[row for row, _ in batch]]).argsort(kind="stable")
                 outputs = self._by_row(self._predict([batch[index] for index in by_length]), len(batch))
-                if self.budget.calls == 1:
+                if self.check_first and self.budget.calls == 1:
                     self.check_first(outputs)
                 yield from (outputs[index] for index in by_length.argsort())
 
@@ -95,8 +95,8 @@ class Trials:
             row = batch[0][0]
             which = f" on row {row}, of {self.lengths[row]:,} elements" if len(by_row) == 1 else ""
             raise PredictError(
-                f"predict raised {describe(error).rstrip('.')}{which}. It gets batches of the rows of X, in X's form "
-                "and in other orders. fixed= keeps positions in place."
+                f"predict raised {describe(error).rstrip('.')}{which}. It must take a batch of rows, in the form of X, "
+                "and return an output for each. If it cannot take some elements in other positions, pass fixed=."
             ) from error
 
     def _by_row(self, returned: Any, rows: int) -> Any:
@@ -104,7 +104,10 @@ class Trials:
         if isinstance(returned, tuple) and len(getattr(returned[0], "shape", ())) == 2 and len(returned[0]) == rows:
             returned = returned[0]
         if isinstance(returned, Mapping):
-            returned = returned["logits"] if "logits" in returned else next(iter(returned.values()), None)
+            keys = [key for key in ("logits", "label") if key in returned] or list(returned)
+            if len(keys) != 1 and "logits" not in keys:
+                raise SettingError(f"predict gave a dict of {keys}. Pass a function that returns the one to test.")
+            returned = returned[keys[0]]
         is_list = isinstance(returned, list | tuple)
         outputs = returned if is_list else as_array(returned)
         count = len(outputs) if is_list or outputs.ndim else 0

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from permlab.symmetry.audit.audited_model import MOST_CASES, Subject
+from permlab.symmetry.audit.audited_model import MOST_CASES, AuditedModel
 from permlab.symmetry.audit.comparable import largest, reordered
 from permlab.symmetry.audit.noise import measure_noise
 from permlab.symmetry.audit.output_axes import settle_axes
@@ -18,7 +18,7 @@ from permlab.symmetry.groups import Group, Permutation, moved_by
 USUAL_CASES = 32
 
 
-class Witness(NamedTuple):
+class Counterexample(NamedTuple):
     """A reordering that the model sees, and the case on which it does."""
 
     permutation: Permutation
@@ -34,43 +34,43 @@ class Changes(NamedTuple):
     seen: Tensor
 
 
-class Meter:
+class OrderTester:
     """Compares outputs for reordered cases with the outputs for the cases as they are."""
 
-    def __init__(self, subject: Subject, kind: str | None, seed: int, hints: Sequence[Permutation] = ()) -> None:
-        settle_axes(subject, kind, hints)
-        self.subject, self.length, self.everything = subject, subject.length, subject.everything
-        self.nothing = replace(Group.named("trivial", self.length), parts=self.everything.parts)
-        self.group, self.cases = self.nothing, 8  # what the model was found blind to, and on how many cases
+    def __init__(self, audited: AuditedModel, kind: str | None, seed: int, hints: Sequence[Permutation] = ()) -> None:
+        settle_axes(audited, kind, hints)
+        self.audited, self.length, self.full_group = audited, audited.length, audited.full_group
+        self.trivial_group = replace(Group.named("trivial", self.length), parts=self.full_group.parts)
+        self.group, self.cases = self.trivial_group, 8  # what the model was found blind to, and on how many cases
         self.random = random.Random(seed)
-        self.references = subject.outputs(torch.arange(2 if subject.frugal else USUAL_CASES))
-        self.noise = measure_noise(subject, self.references)
+        self.references = audited.outputs(torch.arange(2 if audited.saves_calls else USUAL_CASES))
+        self.noise = measure_noise(audited, self.references)
         values = sum(output[0].numel() for output in self.references)
         self.most_cases = max(USUAL_CASES, min(MOST_CASES, 2**24 // values))
-        self.witness: Witness | None = None
+        self.counterexample: Counterexample | None = None
         self.least_seen = float("inf")
-        self.unclear = False  # whether a change fell between rounding and real, and left a permutation in doubt
-        self.faint: list[Permutation] = []  # the first whose change did
+        self.has_borderline = False  # whether a change fell between rounding and real, and left a permutation in doubt
+        self.first_borderline: list[Permutation] = []  # the first whose change did
         self.tried: dict[int, bool] = {}  # by each permutation's hash, whether it was ever seen
 
     @property
     def was_only_rearranged(self) -> bool:
         """Whether the outputs changed, but only as they might if they followed the elements in an unknown way."""
-        return bool(self.faint) and not self.witness and not self.noise.is_evidence.all()
+        return bool(self.first_borderline) and not self.counterexample and not self.noise.is_evidence.all()
 
     def changes(self, permutations: Sequence[Permutation], cases: Tensor) -> Changes:
         """Try permutation k on case k."""
-        step = 1 if self.subject.frugal else max(8, 2**21 // sum(output[0].numel() for output in self.references))
+        step = 1 if self.audited.saves_calls else max(8, 2**21 // sum(output[0].numel() for output in self.references))
         starts = range(0, len(cases), step)
         parts = [self._changes(permutations[start : start + step], cases[start : start + step]) for start in starts]
         return Changes(*map(torch.cat, zip(*parts, strict=True)))
 
     def _changes(self, permutations: Sequence[Permutation], cases: Tensor) -> Changes:
         if (needed := int(cases.max()) + 1) > (known := len(self.references[0])):
-            more = self.subject.outputs(torch.arange(known, needed))
+            more = self.audited.outputs(torch.arange(known, needed))
             self.references = [torch.cat(pair) for pair in zip(self.references, more, strict=True)]
         orders = torch.tensor(permutations)
-        pairs = zip(self.subject.outputs(cases, orders), self.references, strict=True)
+        pairs = zip(self.audited.outputs(cases, orders), self.references, strict=True)
         gaps = torch.stack([largest(output - reordered(reference[cases], orders)) for output, reference in pairs], 1)
         found = Changes(
             (gaps / self.noise.scale).amax(1), (gaps <= self.noise.blind).all(1), (gaps >= self.noise.seen).any(1)
@@ -78,10 +78,14 @@ class Meter:
         moves = (orders != torch.arange(self.length)).any(1).tolist()
         for key, is_seen in itertools.compress(zip(map(hash, permutations), found.seen.tolist(), strict=True), moves):
             self.tried[key] = is_seen or self.tried.get(key, False)
-        self.faint = self.faint or [*itertools.compress(permutations, ~found.blind & ~found.seen)][:1]
+        self.first_borderline = (
+            self.first_borderline or [*itertools.compress(permutations, ~found.blind & ~found.seen)][:1]
+        )
         if found.seen.any():
             best = int((found.residual * found.seen).argmax())
-            self.witness = self.witness or Witness(permutations[best], int(cases[best]), float(found.residual[best]))
+            self.counterexample = self.counterexample or Counterexample(
+                permutations[best], int(cases[best]), float(found.residual[best])
+            )
             self.least_seen = min(self.least_seen, float(found.residual[found.seen].min()))
         return found
 
@@ -101,7 +105,7 @@ class Meter:
             unclear |= {each for each, clear in zip(trying, blind, strict=True) if not clear}
             shown = {each for each, real in zip(trying, seen, strict=True) if real}
             left, done = [each for each in left if each not in shown], upto
-        self.unclear |= not unclear.isdisjoint(left)
+        self.has_borderline |= not unclear.isdisjoint(left)
         return [each for each in left if each not in unclear]
 
     def add_unseen(self, candidates: Sequence[Permutation]) -> bool:
@@ -120,4 +124,4 @@ class Meter:
         )
 
     def shuffles(self, count: int) -> list[Permutation]:
-        return [self.everything.random_member(self.random) for _ in range(count)]
+        return [self.full_group.random_member(self.random) for _ in range(count)]
