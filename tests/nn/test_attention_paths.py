@@ -246,3 +246,56 @@ def test_every_pe_trains_under_autocast(pe, mask):
             outputs.float().square().sum().backward()
         assert_close(outputs.float(), expected, atol=0.1, rtol=0)
     assert all(weight.grad.isfinite().all() for weight in model.parameters())
+
+
+class Similar(nn.PositionalEncoding):
+    """A trained bias of rank 2, which depends on the elements."""
+
+    def __init__(self):
+        super().__init__()
+        self.factors = torch.nn.Linear(32, 4)
+
+    def encode_bias_factors(self, like, context):
+        return self.factors(context.hidden)[:, None].chunk(2, -1)
+
+
+class Steeper(nn.Alibi):
+    takes_blocks = True
+
+    def distances(self, offsets):
+        return offsets.square() / 9
+
+
+@pytest.mark.parametrize("mask", [nn.full_mask, nn.causal_mask, nn.window_mask])
+@pytest.mark.parametrize("pe", [Similar, Steeper])
+def test_a_plugins_factors_are_its_bias_and_a_subclass_inherits_no_wrong_ones(pe, mask):
+    model = nn.Predictor(nn.Transformer(SPEC, pe=pe(), mask=mask), SPEC)
+    check_paths_agree(model, torch.randint(20, (3, 20)), torch.rand(3, 20) < torch.tensor([[1], [0.6], [0]]), 4)
+
+
+@pytest.mark.parametrize("padded", [False, True])
+@pytest.mark.parametrize("pe", [nn.Alibi, lambda: nn.ForgettingGate(32, 4, 1), Similar, lambda: nn.Rope(32, 4)])
+def test_a_bias_of_low_rank_and_padding_take_the_kernel_with_no_mask(pe, padded):
+    model = nn.Predictor(nn.Transformer(SPEC, pe=pe(), mask=nn.causal_mask, layers=1), SPEC)
+    seen, _ = watched(model, 600, (torch.arange(600) % 7 >= padded)[None])
+    assert seen.kernel == [(None, True)] and seen.values < 600**2 / 4
+
+
+def test_a_large_bias_and_16_bits_take_the_blocks():
+    model = nn.Predictor(
+        nn.Transformer(SPEC, pe=nn.ForgettingGate(32, 4, 1, bias=-50), mask=nn.causal_mask, layers=1), SPEC
+    )
+    assert not watched(model, 600)[0].kernel
+    with torch.autocast("cpu", torch.bfloat16):
+        assert not any(is_causal for _, is_causal in watched(long_model(pe="alibi", mask="causal"), 600)[0].kernel)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("pe", ["alibi", "fox"])
+def test_the_error_of_a_fused_bias_at_8192(pe):
+    model, inputs = (
+        model_of(Spec(outputs=3, max_length=8192, vocab_size=20, per_element=True), pe=pe, mask="causal"),
+        torch.randint(20, (1, 8192)),
+    )
+    with torch.no_grad():
+        assert_close(model(inputs).double(), model.double()(inputs), atol=1e-4, rtol=0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -11,6 +11,7 @@ from torch.nn.functional import pad
 from permlab.errors import SettingError
 from permlab.nn.masks import Mask, causal_mask
 from permlab.nn.positions import real_indices
+from permlab.nn.shortcuts import cached_if_eager, is_known_true
 
 EVERY = slice(None)
 _COUNTED_AT_ONCE = 256
@@ -19,13 +20,14 @@ _COUNTED_AT_ONCE = 256
 @dataclass(frozen=True)
 class AllowedPairs:
     rows: Callable[[slice], Tensor]  # (B, 1, Q, N) for those queries
-    is_causal: bool = False  # whether each has just itself and the places before it
+    is_causal: bool = False  # whether each has just the real elements up to itself
+    valid: Tensor | None = None  # (B, N), for a causal mask on rows that may be padded
 
-    @cached_property
+    @cached_if_eager
     def whole(self) -> Tensor:
         return self.rows(EVERY)
 
-    @cached_property
+    @cached_if_eager
     def by_key(self) -> Tensor | None:
         """(B, 1, 1, N), if all queries have the same keys, as shows in an axis that is only broadcast."""
         first = self.rows(slice(2))
@@ -33,6 +35,8 @@ class AllowedPairs:
 
     def counts(self, length: int) -> Tensor:
         """(B, 1, N, 1): how many keys each of `length` queries has."""
+        if torch.compiler.is_compiling():  # a loop would fix the length
+            return self.whole.expand(-1, -1, length, length).sum(-1, keepdim=True)
         blocks = (self.rows(slice(first, first + _COUNTED_AT_ONCE)) for first in range(0, length, _COUNTED_AT_ONCE))
         if self.by_key is not None:
             return self.by_key.expand(*self.by_key.shape[:-1], length).sum(-1, keepdim=True).expand(-1, -1, length, -1)
@@ -52,17 +56,17 @@ class AllowedPairs:
         rows = partial(_rows_under, mask, valid, indices, read)
         if not getattr(function, "takes_blocks", False):
             return cls.of(rows(EVERY))
-        return cls(rows, is_causal=function is causal_mask and bool(valid.all()))
+        return cls(rows, function is causal_mask, None if is_known_true(valid) else valid)
 
     def with_class_token(self, valid: Tensor) -> "AllowedPairs":
         """The token reads every element. Only an element that reads them all may read it, or it would undo the mask."""
         elements, everything = valid[:, None, None, :], pad(valid, (1, 0), value=True)[:, None, None, :]
-        if self.by_key is not None and self.by_key.equal(elements):
+        if self.by_key is not None and is_known_true(self.by_key == elements):
             return AllowedPairs.of(everything.expand(-1, -1, everything.shape[-1], -1))
 
         def rows(queries: slice) -> Tensor:
-            start, stop, _ = queries.indices(everything.shape[-1])
-            allowed = self.rows(slice(max(0, start - 1), stop - 1))
+            start = queries.start or 0
+            allowed = self.rows(slice(max(0, start - 1), queries.stop and queries.stop - 1))
             allowed = torch.cat([(allowed == elements).all(-1, keepdim=True), allowed], -1)
             return allowed if start else torch.cat([everything, allowed], -2)
 

@@ -10,32 +10,48 @@ from torch.utils.checkpoint import checkpoint
 
 from permlab.nn.context import Context
 from permlab.nn.pe.base import PositionalEncoding
+from permlab.nn.shortcuts import is_known_true
 
 SHORTEST_FUSED = 64  # on shorter rows the kernel gains nothing
 SHORTEST_IN_BLOCKS = 257
 SCORES_IN_A_BLOCK, FEWEST_QUERIES = 2**20, 32  # a block's scores should stay in a core's cache
 _MOST_SCORES = 2**22  # in a block of a large batch, which then has fewer queries
+_LARGEST_FACTORED_BIAS = 2**14  # float32 rounds a score of this size by 0.001
+_CHANNEL_MULTIPLE = 8  # the kernels want widths that are a multiple of it
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, context: Context, pe: PositionalEncoding, scale: float) -> Tensor:
     """By the cheapest path that the PE's hooks and the mask allow."""
-    length, pairs = key.shape[-2], context.pairs
-    if length < min(SHORTEST_FUSED, SHORTEST_IN_BLOCKS):
+    length = key.shape[-2]
+    pairs = context.pairs
+    is_compiling = torch.compiler.is_compiling()  # then one path must serve all lengths
+    if not is_compiling and length < min(SHORTEST_FUSED, SHORTEST_IN_BLOCKS):
         return plain(query, key, value, context, pe, scale)[0]
-    is_fused = length >= SHORTEST_FUSED and _can_fuse(pe, query, context)
-    needs_no_pairs = is_fused and not pe.overrides("encode_bias") and (pairs.is_causal or pairs.by_key is not None)
+
+    # The kernel shows no scores or weights. Audits, in float64, keep to the formula.
+    reads_scores = pe.overrides("encode_scores", "encode_weights", "encode_output")
+    is_fused = (is_compiling or length >= SHORTEST_FUSED) and query.dtype != torch.float64 and not reads_scores
+    has_bias = pe.overrides("encode_bias", "encode_bias_factors")
+    if is_fused and (pairs.is_causal or pairs.by_key is not None):
+        factors = _precise_factors(pe, query, context) if has_bias and not is_compiling else None
+        if factors is not None or not has_bias:
+            return _fused_without_pairs(query, key, value, context, factors, scale)
+    if has_bias and torch.is_grad_enabled():  # the kernel gives a mask no gradient
+        is_fused = is_fused and context.sharpness is None and not any(each.requires_grad for each in pe.parameters())
 
     def at_once(query: Tensor, key: Tensor, value: Tensor, context: Context) -> Tensor:
         parts = query, key, value, context, pe, scale
-        return fused(*parts) if is_fused else plain(*parts)[0]
+        return _fused_with_pairs(*parts) if is_fused else plain(*parts)[0]
 
     def block(query: Tensor, key: Tensor, value: Tensor, queries: slice) -> Tensor:
         part = context.block(queries, length)
         return at_once(query, key[..., part.keys, :], value[..., part.keys, :], part)
 
+    if is_compiling:
+        return at_once(query, key, value, context)
     per_query = query.shape[:2].numel() * length
     size = max(1, SCORES_IN_A_BLOCK // per_query, min(FEWEST_QUERIES, _MOST_SCORES // per_query))
-    if needs_no_pairs or length < SHORTEST_IN_BLOCKS or size >= query.shape[-2] or not pe.can_take_blocks():
+    if length < SHORTEST_IN_BLOCKS or size >= query.shape[-2] or not pe.can_take_blocks():
         return at_once(query, key, value, context)
     outputs, key, value = [], key.contiguous(), value.contiguous()
     # Under a causal mask the last block is the largest. With that first, the others fit into the memory that it frees.
@@ -48,16 +64,6 @@ def attend(query: Tensor, key: Tensor, value: Tensor, context: Context, pe: Posi
     return torch.cat(outputs[::-1], -2)
 
 
-def _can_fuse(pe: PositionalEncoding, query: Tensor, context: Context) -> bool:
-    """The kernel shows no scores or weights, and gives a bias no gradient. Audits, in float64, keep to the formula."""
-    if query.dtype == torch.float64 or pe.overrides("encode_scores", "encode_weights", "encode_output"):
-        return False
-    trains_a_bias = pe.overrides("encode_bias") and (
-        context.sharpness is not None or any(weight.requires_grad for weight in pe.parameters())
-    )
-    return not (trains_a_bias and torch.is_grad_enabled())
-
-
 def plain(
     query: Tensor, key: Tensor, value: Tensor, context: Context, pe: PositionalEncoding, scale: float
 ) -> tuple[Tensor, Tensor]:
@@ -67,19 +73,70 @@ def plain(
     return pe.encode_output(weights @ value, weights, context), weights
 
 
-def fused(query: Tensor, key: Tensor, value: Tensor, context: Context, pe: PositionalEncoding, scale: float) -> Tensor:
+def _precise_factors(pe: PositionalEncoding, query: Tensor, context: Context) -> tuple[Tensor, Tensor] | None:
+    """The factors of the PE's bias, if it has any and the kernel can sum their products precisely enough."""
+    trains_sharpness = context.sharpness is not None and torch.is_grad_enabled()  # rounding would spoil its gradient
+    if query.dtype != torch.float32 or trains_sharpness or not pe.has_bias_factors():
+        return None
+    factors = pe.encode_bias_factors(query.detach()[..., :0], context)
+    if factors is None:
+        return None
+    of_queries, of_keys = (each.detach().abs().amax(-2) for each in factors)
+    return factors if (of_queries * of_keys).sum(-1).max() <= _LARGEST_FACTORED_BIAS else None
+
+
+def _fused_without_pairs(
+    query: Tensor, key: Tensor, value: Tensor, context: Context, factors: tuple[Tensor, Tensor] | None, scale: float
+) -> Tensor:
+    """For a causal mask, or one that only hides keys. No N × N tensor is made.
+
+    A bias joins the queries and keys as further channels (FlashBias; Wu et al., 2025). So does the padding under a
+    causal mask, since the kernel takes no other mask beside that.
+    """
+    pairs = context.pairs
+    if factors is not None:
+        # The bias comes first, so that its large terms cancel before the small ones are added.
+        query = _joined(factors[0], query * scale, like=query)
+        key = _joined(factors[1], key, like=key)
+        scale = 1.0
+    query = _sharpened(query, context)
+    if not pairs.is_causal:
+        assert pairs.by_key is not None
+        return _kernel(query, key, value, None if is_known_true(pairs.by_key) else pairs.by_key, False, scale)
+    if pairs.valid is None:
+        return _kernel(query, key, value, None, True, scale)
+
+    valid = pairs.valid[:, None, :, None]
+    floor = torch.where(valid, 0.0, torch.finfo(query.dtype).min / 2)
+    query = _joined(query, torch.ones_like(floor), like=query)
+    output = _kernel(query, _joined(key, floor, like=query), value, None, True, scale)
+    # Padding before the first real element has that element's index, and so attends to it alone.
+    counts = valid.cumsum(-2)
+    first = value.masked_fill(~valid | (counts > 1), 0).sum(-2, keepdim=True)
+    return torch.where(counts > 0, output, first.to(output.dtype))
+
+
+def _joined(*parts: Tensor, like: Tensor) -> Tensor:
+    """The channels of the parts side by side, with the type and the other axes of `like`."""
+    return torch.cat([part.to(like.dtype).expand(*like.shape[:-1], -1) for part in parts], -1)
+
+
+def _fused_with_pairs(
+    query: Tensor, key: Tensor, value: Tensor, context: Context, pe: PositionalEncoding, scale: float
+) -> Tensor:
+    """For any mask, and a bias that needs no gradient."""
+    mask = context.allowed if context.pairs.by_key is None else context.pairs.by_key
+    bias = pe.encode_bias(query.detach()[..., :0], context)
+    if bias is not None:
+        mask = torch.where(mask, _sharpened(bias, context).to(query.dtype), -torch.inf)
+    return _kernel(_sharpened(query, context), key, value, mask, False, scale)
+
+
+def _kernel(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, is_causal: bool, scale: float) -> Tensor:
     """A query with no allowed key gets zeros here too."""
-    pairs, bias, width = context.pairs, pe.encode_bias(query.detach()[..., :0], context), value.shape[-1]
-    query, bias = _sharpened(query, context), None if bias is None else _sharpened(bias, context)
-    widest = max(width, query.shape[-1])
+    width = value.shape[-1]
+    widest = width if query.shape[-1] <= width else -(-query.shape[-1] // _CHANNEL_MULTIPLE) * _CHANNEL_MULTIPLE
     query, key, value = (_as_the_kernel_needs(each, query, widest) for each in (query, key, value))
-    is_causal, mask = pairs.is_causal and bias is None, None
-    if not is_causal:
-        mask = context.allowed if pairs.by_key is None else pairs.by_key
-        if bias is not None:
-            mask = torch.where(mask, bias.to(query.dtype), -torch.inf)
-        elif pairs.by_key is not None and mask.all():
-            mask = None
     return scaled_dot_product_attention(query, key, value, mask, is_causal=is_causal, scale=scale)[..., :width]
 
 

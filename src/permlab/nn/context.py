@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import torch
@@ -10,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import embedding
 
 from permlab.nn.allowed_pairs import EVERY, AllowedPairs
+from permlab.nn.shortcuts import cached_if_eager
 
 _FEW_PAIRS = 32**2
 
@@ -40,18 +40,19 @@ class Context:
     keys: slice = field(default_factory=lambda: EVERY)
     key: Tensor | None = None  # (B, H, N, E): this layer's keys, after `encode_qk`
     sharpness: Tensor | None = None  # (B, H, N, 1): what each query's scores are multiplied by
+    is_causal: bool = False  # whether the mask is the plain causal one, so that no query has a later key
 
     @property
     def pairs(self) -> AllowedPairs:
         """`allowed`, without building it."""
         return vars(self)["_pairs"]
 
-    @cached_property
+    @cached_if_eager
     def real(self) -> Tensor:
         """(B, N), true for real elements."""
         return self.allowed.any(-2)[:, 0].expand(-1, self.positions.shape[1]) if self.valid is None else self.valid
 
-    @cached_property
+    @cached_if_eager
     def offsets(self) -> Tensor:
         """(B, Q, K): the key's position minus the query's, j − i. On a grid, (B, Q, K, 2)."""
         offsets = self.positions[:, None, self.keys] - self.positions[:, self.queries, None]
@@ -67,6 +68,8 @@ class Context:
     def distinct_offsets(self) -> tuple[Tensor, Tensor]:
         """Some offsets, and for each pair (B, Q, K) which of them it has."""
         low, high = self.offsets.aminmax()
+        if torch.compiler.is_compiling() and not self.offsets.is_floating_point():
+            return torch.arange(low.item(), high.item() + 1, device=low.device), self.offsets - low
         if self.offsets.is_floating_point() or high - low >= self.offsets.numel():
             return self.offsets.unique(return_inverse=True)
         return torch.arange(int(low), int(high) + 1, device=low.device), self.offsets - low
@@ -74,7 +77,8 @@ class Context:
     def by_offset(self, bias_of: Callable[[Tensor], Tensor]) -> Tensor:
         """(B, H, Q, K), from a function that gives (..., H) for offsets. On long rows it is asked once for each."""
         of_queries, of_keys = self.positions[:, self.queries], self.positions[:, self.keys]
-        if of_queries.shape[1] * of_keys.shape[1] <= _FEW_PAIRS or self.positions.is_floating_point():
+        is_short = torch.compiler.is_compiling() or of_queries.shape[1] * of_keys.shape[1] <= _FEW_PAIRS
+        if is_short or self.positions.is_floating_point():
             return bias_of(self.offsets).permute(0, 3, 1, 2)
         if len(self.positions) == 1 and (self.positions.diff() == 1).all():
             # Each query's line is the one before, moved on by a place.

@@ -12,6 +12,7 @@ from permlab.nn.attention import Attention
 from permlab.nn.context import Context
 from permlab.nn.masks import Mask
 from permlab.nn.pe.base import PositionalEncoding
+from permlab.nn.shortcuts import is_known_true
 
 _NEEDS = {"time": "which are real numbers", "coupled": "which repeat", "grid": "which have two axes"}
 _ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "silu": nn.SiLU}
@@ -93,13 +94,13 @@ class Encoder(nn.Module):
         A class `token` (D,) is put before the elements, so the states have one more place.
         """
         # Without padding all rows share their positions and mask, so a bias is computed once per batch.
-        if valid.all() and (coordinates is None or (coordinates == coordinates[:1]).all()):
+        if is_known_true(valid) and (coordinates is None or is_known_true(coordinates == coordinates[:1])):
             valid, coordinates = valid[:1], None if coordinates is None else coordinates[:1]
         places = valid if token is None else nn.functional.pad(valid, (1, 0), value=True)
         positions = self.positions(places) if coordinates is None else self.positions(places, coordinates)
         allowed = AllowedPairs.under(self.mask, valid, positions[:, -valid.shape[1] :])
         if token is not None:
-            hidden = torch.cat([token.expand(len(hidden), 1, -1), hidden], 1)
+            hidden = torch.cat([token.expand(hidden.shape[0], 1, -1), hidden], 1)
             allowed, valid = allowed.with_class_token(valid), places
         encoded = self.pe(hidden, positions, Context(positions, allowed, valid=valid))
         yield encoded, None

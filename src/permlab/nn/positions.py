@@ -10,6 +10,7 @@ from torch import Generator, Tensor, nn
 
 from permlab.errors import SettingError, TooLongError
 from permlab.limits import Limit
+from permlab.nn.shortcuts import is_known_true
 from permlab.seeds import derive_seed
 from permlab.spec import MAX_LENGTH
 
@@ -40,6 +41,8 @@ class RandomPositions(nn.Module):
         self.register_buffer("seed", torch.randint(2**31, ()))
 
     def forward(self, valid: Tensor) -> Tensor:
+        if torch.compiler.is_exporting():
+            raise SettingError("A model with positions=random cannot be exported: it draws a sample for each length.")
         lengths, positions = valid.sum(1).clamp(min=1), real_indices(valid)
         for length in lengths.unique().tolist():
             if length > self.bound:
@@ -78,9 +81,10 @@ class GridPositions(nn.Module):
 
     def forward(self, valid: Tensor) -> Tensor:
         lengths, places = valid.sum(1), real_indices(valid)
-        if (misfits := lengths[lengths != self.lines * self.columns]).numel():
+        is_misfit = lengths != self.lines * self.columns
+        if is_known_true(is_misfit.any()):
             raise SettingError(
                 f"task.grid=[{self.lines},{self.columns}] has {self.lines * self.columns} places, and a row has "
-                f"{int(misfits[0])} elements: make them match."
+                f"{int(lengths[is_misfit][0])} elements: make them match."
             )
         return torch.stack([places % self.columns, places // self.columns], -1)

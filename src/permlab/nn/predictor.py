@@ -1,16 +1,15 @@
 """A model together with its task's units."""
 
-import functools
 import inspect
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from permlab.errors import SettingError
 from permlab.nn.coordinates import in_units, split_coordinates
+from permlab.nn.shortcuts import is_known_true
 from permlab.objective import objective_of
 from permlab.spec import Spec
 
@@ -27,11 +26,7 @@ def second_argument(model: nn.Module) -> inspect.Parameter | None:
 
 def takes_attention_mask(model: nn.Module) -> bool:
     """Return True for a model that is called as Hugging Face's are, with ones and zeros under that keyword."""
-    return _has_optional_attention_mask(type(model))  # type: ignore[arg-type]
-
-
-@functools.cache
-def _has_optional_attention_mask(kind: type[nn.Module]) -> bool:
+    kind = type(model)
     try:
         mask = inspect.signature(kind.forward).parameters.get("attention_mask")
         is_made_for_permlab = "spec" in inspect.signature(kind).parameters
@@ -40,21 +35,28 @@ def _has_optional_attention_mask(kind: type[nn.Module]) -> bool:
     return mask is not None and mask.default is not mask.empty and not is_made_for_permlab
 
 
-def call_model(
-    model: nn.Module, inputs: Tensor, valid: Tensor, takes_valid: bool, coordinates: Tensor | None = None
-) -> Tensor:
-    if coordinates is not None:
-        return model(inputs, valid, coordinates=coordinates)
-    if takes_valid and takes_attention_mask(model):
-        return model(inputs, attention_mask=valid.long())
-    if takes_valid:
-        return model(inputs, valid)
-    if not valid.all():
-        raise SettingError(
-            f"model: these rows have padding, which {type(model).__name__} would take for elements. Give it "
-            "forward(inputs, valid) or forward(input_ids, attention_mask=None), or use rows of one length."
-        )
-    return model(inputs)
+class Wrapper(nn.Module):
+    """A module around a user's `model`, which it calls in the way that the model's signature asks for."""
+
+    def __init__(self, model: nn.Module, takes_valid: bool) -> None:
+        super().__init__()
+        self.model = model
+        self.takes_valid = takes_valid
+        self._takes_attention_mask = takes_valid and takes_attention_mask(model)
+
+    def call_model(self, inputs: Tensor, valid: Tensor, coordinates: Tensor | None) -> Tensor:
+        if coordinates is not None:
+            return self.model(inputs, valid, coordinates=coordinates)
+        if self._takes_attention_mask:
+            return self.model(inputs, attention_mask=valid.long())
+        if self.takes_valid:
+            return self.model(inputs, valid)
+        if is_known_true(~valid.all()):
+            raise SettingError(
+                f"model: these rows have padding, which {type(self.model).__name__} would take for elements. Give it "
+                "forward(inputs, valid) or forward(input_ids, attention_mask=None), or use rows of one length."
+            )
+        return self.model(inputs)
 
 
 class PaddedInputs(nn.Module):
@@ -79,7 +81,7 @@ def _logits_in(output: Any) -> Any:
     return output.get("logits", output) if isinstance(output, Mapping) else getattr(output, "logits", output)
 
 
-class Predictor(nn.Module):
+class Predictor(Wrapper):
     """What `permlab.load` returns: `model` with its `spec`.
 
     It takes the task's raw inputs and gives (B, spec.outputs): logits, or a prediction in the target's units. With
@@ -88,11 +90,10 @@ class Predictor(nn.Module):
     """
 
     def __init__(self, model: nn.Module, spec: Spec, takes_valid: bool | None = None) -> None:
-        super().__init__()
-        self.model = model
+        super().__init__(model, second_argument(model) is not None if takes_valid is None else takes_valid)
         self.spec = spec
-        self.takes_valid = second_argument(model) is not None if takes_valid is None else takes_valid
-        self._item_classes: Tensor | None = None
+        self._item_classes: Tensor
+        self.register_buffer("_item_classes", torch.tensor(spec.item_classes or [], dtype=torch.long), persistent=False)
 
     def forward(self, inputs: Tensor, valid: Tensor | None = None) -> Tensor:
         if valid is None:
@@ -105,7 +106,7 @@ class Predictor(nn.Module):
             lacks_float64 = inputs.is_mps and coordinates.is_floating_point()
             coordinates = (coordinates.float() if lacks_float64 else coordinates).to(inputs.device)
         valid = valid.to(inputs.device, torch.bool)
-        output = _logits_in(call_model(self.model, inputs, valid, self.takes_valid, coordinates))
+        output = _logits_in(self.call_model(inputs, valid, coordinates))
         if self.spec.regression and isinstance(output, Tensor) and output.ndim == 1:
             output = output[:, None]
         axes = ("batch", "length") if self.spec.per_element else ("batch",)
@@ -123,14 +124,10 @@ class Predictor(nn.Module):
 
     def _with_own_items_last(self, logits: Tensor, inputs: Tensor, valid: Tensor) -> Tensor:
         """They get the row's lowest logit less one, and not −∞, so that a rare repeat has a finite loss."""
-        if self._item_classes is None:
-            self._item_classes = torch.from_numpy(np.array(self.spec.item_classes))
         ids = inputs.reshape(*valid.shape, -1)[..., 0].long().masked_fill(~valid, 0)
         classes = self._item_classes.to(ids.device)[ids]
-        is_own = torch.zeros_like(logits, dtype=torch.bool)
-        is_own[
-            torch.arange(len(ids), device=ids.device)[:, None].expand_as(ids)[classes >= 0], classes[classes >= 0]
-        ] = True
+        counts = torch.zeros_like(logits).scatter_add(1, classes.clamp(min=0), (classes >= 0).to(logits.dtype))
+        is_own = counts > 0
         return torch.where(is_own, logits.amin(1, keepdim=True) - 1, logits)
 
     def less_level(self, inputs: Tensor, valid: Tensor) -> tuple[Tensor, Tensor | None]:

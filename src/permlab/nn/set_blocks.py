@@ -54,7 +54,7 @@ class ISAB(nn.Module):
         self.spread = MAB(width, heads, layer_norm)
 
     def forward(self, hidden: Tensor, valid: Tensor) -> Tensor:
-        summary = self.gather(self.points.expand(len(hidden), -1, -1), hidden, valid)
+        summary = self.gather(self.points.expand(hidden.shape[0], -1, -1), hidden, valid)
         return self.spread(hidden, summary, valid.new_ones(summary.shape[:2]))
 
 
@@ -68,4 +68,4 @@ class PMA(nn.Module):
         self.block = MAB(width, heads, layer_norm)
 
     def forward(self, hidden: Tensor, valid: Tensor) -> Tensor:
-        return self.block(self.seed.expand(len(hidden), -1, -1), self.feedforward(hidden), valid)[:, 0]
+        return self.block(self.seed.expand(hidden.shape[0], -1, -1), self.feedforward(hidden), valid)[:, 0]

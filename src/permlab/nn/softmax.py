@@ -3,9 +3,11 @@
 import torch
 from torch import Tensor
 
+from permlab.nn.shortcuts import is_known_true
+
 
 def _softmax(scores: Tensor) -> Tensor:
-    if scores.is_cpu and scores.shape[-1] < 16:
+    if scores.is_cpu and not torch.compiler.is_compiling() and scores.shape[-1] < 16:
         # The CPU kernel is several times slower along a last axis that is shorter than one vector register.
         return scores.movedim(-1, 0).softmax(0).movedim(0, -1).contiguous()
     return scores.softmax(-1)
@@ -13,9 +15,10 @@ def _softmax(scores: Tensor) -> Tensor:
 
 def masked_softmax(scores: Tensor, allowed: Tensor) -> Tensor:
     """Softmax over the allowed keys. A query with no allowed key gets zeros, not NaN."""
-    if allowed.all():
+    # On a GPU, reading the mask would cost more than these shortcuts save.
+    if allowed.is_cpu and is_known_true(allowed):
         return _softmax(scores)
     # The finite floor keeps an empty row free of NaN; the product then clears it.
     weights = _softmax(scores.masked_fill(~allowed, torch.finfo(scores.dtype).min))
     has_key = allowed.any(-1, keepdim=True)
-    return weights if has_key.all() else weights * has_key
+    return weights if has_key.is_cpu and is_known_true(has_key) else weights * has_key

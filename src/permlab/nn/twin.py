@@ -3,19 +3,18 @@
 import torch
 from torch import Tensor, nn
 
-from permlab.nn.predictor import call_model
+from permlab.nn.predictor import Wrapper
 from permlab.spec import Spec
 
 
-class Twin(nn.Module):
+class Twin(Wrapper):
     """Gives `model` each row in a standard order, so that it has the same power and is blind.
 
     Reals go by value and tokens by their `ranks`. Words stay within their text column, which `separator` ends.
     """
 
     def __init__(self, model: nn.Module, spec: Spec, takes_valid: bool = True) -> None:
-        super().__init__()
-        self.model, self.takes_valid = model, takes_valid
+        super().__init__(model, takes_valid)
         sizes, self.fields = spec.sizes or [0], len(spec.sizes)
         self.ranks: Tensor
         self.separator: Tensor
@@ -40,5 +39,5 @@ class Twin(nn.Module):
         order = self.order_of(inputs, valid)
         if coordinates is not None:  # they keep their order, among the real places that now come first
             coordinates = coordinates.gather(1, (~valid).byte().argsort(dim=1, stable=True))
-        rows = torch.arange(len(order), device=order.device)[:, None]
-        return call_model(self.model, inputs[rows, order], valid[rows, order], self.takes_valid, coordinates)
+        rows = torch.arange(order.shape[0], device=order.device)[:, None]
+        return self.call_model(inputs[rows, order], valid[rows, order], coordinates)

@@ -1,9 +1,11 @@
 from typing import ClassVar
 
+import torch
 from torch import Tensor
 
 from permlab.nn.context import Context
 from permlab.nn.pe.base import PositionalEncoding
+from permlab.nn.shortcuts import is_known_true
 
 
 def alibi_slopes(heads: int) -> list[float]:
@@ -29,6 +31,16 @@ class Alibi(PositionalEncoding):
         offsets = context.offsets
         distances = self.distances(offsets) if offsets.ndim == 3 else offsets.to(like.dtype).square().sum(-1).sqrt()
         return -slopes[:, None, None] * distances[:, None].to(like.dtype)
+
+    def encode_bias_factors(self, like: Tensor, context: Context) -> tuple[Tensor, Tensor] | None:
+        """Where no key has a later position than its query, the bias is m · j − m · i."""
+        positions = context.positions
+        if not context.is_causal or positions.ndim == 3 or not is_known_true(positions.diff() >= 0):
+            return None
+        centred = (positions - positions[:, -1:] // 2).to(like.dtype)[:, None]  # small terms are rounded less
+        slopes = like.new_tensor(alibi_slopes(like.shape[1]))[:, None]
+        of_queries = torch.stack(torch.broadcast_tensors(-slopes * centred, slopes), -1)
+        return of_queries, torch.stack([torch.ones_like(centred), centred], -1)
 
     def distances(self, offsets: Tensor) -> Tensor:
         """What the slope multiplies."""

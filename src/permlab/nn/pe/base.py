@@ -1,6 +1,7 @@
 """The hooks through which every positional encoding acts."""
 
-from typing import ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
@@ -22,8 +23,8 @@ def head_width(width: int, heads: int) -> int:
 class PositionalEncoding(nn.Module):
     """Hooks that change nothing: this is `pe=none`. A scheme overrides the ones that it needs.
 
-    On long rows, the last four are called for a block of Q queries and K keys at a time, if each class that defines
-    one sets `takes_blocks`. Symmetry left: every reordering.
+    On long rows, the hooks for pairs are called for a block of Q queries and K keys at a time, if each class that
+    defines one sets `takes_blocks`. Symmetry left: every reordering.
     """
 
     takes_blocks: ClassVar[bool] = True
@@ -53,20 +54,32 @@ class PositionalEncoding(nn.Module):
     def overrides(self, *hooks: str) -> bool:
         """Whether any of these hooks is not the one that changes nothing."""
         return any(
-            getattr(getattr(self, hook), "__func__", None) is not vars(PositionalEncoding)[hook] for hook in hooks
+            hook in self.__dict__ or getattr(type(self), hook) is not getattr(PositionalEncoding, hook)
+            for hook in hooks
         )
 
     def can_take_blocks(self) -> bool:
         """A class's word holds only for its own hooks, and not where a subclass replaces a helper of theirs."""
         if not self.overrides(*_FOR_PAIRS):
             return True
-        layers = [vars(self), *map(vars, type(self).__mro__)]
-        if not all(layer.get("takes_blocks") for layer in layers if layer.keys() & _FOR_PAIRS):
+        if not all(layer.get("takes_blocks") for layer in self._layers() if layer.keys() & _FOR_PAIRS):
             return False
-        spoken_for = next(place for place, layer in enumerate(layers) if "takes_blocks" in layer)
-        methods = {name for layer in layers[spoken_for:] for name, each in layer.items() if callable(each)}
-        replaced = methods.intersection(name for layer in layers[:spoken_for] for name in layer)
-        return self.takes_blocks and not replaced - {*dir(nn.Module), *_FOR_ROWS}
+        return self.takes_blocks and self._is_unchanged_below("takes_blocks")
+
+    def has_bias_factors(self) -> bool:
+        """A class's factors hold only for its own bias, and not where a subclass replaces that or a helper of it."""
+        return self.overrides("encode_bias_factors") and self._is_unchanged_below("encode_bias_factors")
+
+    def _layers(self) -> list[Mapping[str, Any]]:
+        return [vars(self), *map(vars, type(self).__mro__)]
+
+    def _is_unchanged_below(self, attribute: str) -> bool:
+        """Return False if a subclass of the class that sets `attribute` replaces a method that could act on pairs."""
+        layers = self._layers()
+        owner = next(index for index, layer in enumerate(layers) if attribute in layer)
+        methods = {name for layer in layers[owner:] for name, each in layer.items() if callable(each)}
+        replaced = methods.intersection(name for layer in layers[:owner] for name in layer)
+        return not replaced - {*dir(nn.Module), *_FOR_ROWS}
 
     def encode_input(self, hidden: Tensor, positions: Tensor) -> Tensor:
         """Change the embedded elements (B, N, D), once, before the first layer."""
@@ -82,6 +95,20 @@ class PositionalEncoding(nn.Module):
 
     def encode_bias(self, like: Tensor, context: Context) -> Tensor | None:
         """What is added to the scores (B, H, Q, K), whatever they are. `like` is (B, H, Q, 0), in their type."""
+        if not self.overrides("encode_bias_factors"):
+            return None
+        factors = self.encode_bias_factors(like, context)
+        if factors is None:
+            raise SettingError("pe: encode_bias_factors may return None only if the class also defines encode_bias.")
+        of_queries, of_keys = factors
+        return (of_queries[..., context.queries, :] @ of_keys[..., context.keys, :].mT).to(like.dtype)
+
+    def encode_bias_factors(self, like: Tensor, context: Context) -> tuple[Tensor, Tensor] | None:
+        """A bias of low rank, as two tensors a and b of (B, H, N, R) for the whole row, such that it is a @ b.mT.
+
+        Attention then needs no N × N tensor, even if the bias is trained. If the bias has this form only in some
+        cases, such as when `context.is_causal`, define `encode_bias` too, and return None in the others.
+        """
         return None
 
     def encode_scores(self, scores: Tensor, query: Tensor, context: Context) -> Tensor:

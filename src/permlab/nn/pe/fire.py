@@ -1,4 +1,5 @@
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -32,4 +33,21 @@ class Fire(PositionalEncoding):
         later = torch.maximum(context.positions[:, context.queries, None], context.positions[:, None, context.keys])
         distances = -context.offsets.sign() * (rate * context.offsets.abs()).log1p()
         progress = distances / (rate * torch.maximum(later.to(threshold.dtype), threshold)).log1p()
-        return self.networks[context.layer](progress[..., None]).permute(0, 3, 1, 2)
+        return _by_segments(self.networks[context.layer], progress)
+
+
+def _by_segments(network: Any, inputs: Tensor) -> Tensor:
+    """The network's outputs (B, H, Q, K), without its hidden layer for each pair.
+
+    With one input and one ReLU layer, it is linear between the kinks of its hidden units.
+    """
+    first, _, last = network
+    weight = first.weight[:, 0]
+    kinks = (-first.bias / weight).detach().nan_to_num().sort()
+    is_passed = torch.arange(len(weight) + 1, device=weight.device)[:, None] > kinks.indices.argsort()
+    is_active = is_passed == (weight >= 0)  # (segments, hidden units)
+    slopes = last.weight @ (is_active * weight).T
+    intercepts = last.weight @ (is_active * first.bias).T + last.bias[:, None]
+    segment = torch.bucketize(inputs.detach().contiguous(), kinks.values).flatten().expand(len(slopes), -1)
+    outputs = slopes.gather(1, segment) * inputs.flatten() + intercepts.gather(1, segment)
+    return outputs.unflatten(1, inputs.shape).transpose(0, 1)

@@ -23,15 +23,27 @@ class ForgettingGate(PositionalEncoding):
             nn.init.constant_(gate.bias, bias)
         self.gates = nn.ModuleList(gates)
 
-    def encode_bias(self, like: Tensor, context: Context) -> Tensor:
+    def _sums(self, context: Context) -> tuple[Tensor, ...]:
+        """The running sums of ln f, each (B, H, N): of the gates for earlier keys, and of those for later keys."""
         logs = logsigmoid(self.gates[context.layer](context.hidden)).masked_fill(~context.real[..., None], 0)
-        sums = logs.to(torch.promote_types(logs.dtype, torch.float32)).cumsum(1).mT  # (B, 2H, N)
-        earlier, later = sums.chunk(2, 1)
+        return logs.to(torch.promote_types(logs.dtype, torch.float32)).cumsum(1).mT.chunk(2, 1)
+
+    def encode_bias_factors(self, like: Tensor, context: Context) -> tuple[Tensor, Tensor] | None:
+        """For earlier keys, the bias is the sum up to i less the sum up to j."""
+        if not context.is_causal:
+            return None
+        sums, _ = self._sums(context)
+        centred = sums - sums[..., -1:].detach() / 2  # small terms are rounded less
+        ones = torch.ones_like(centred)
+        return torch.stack([centred, ones], -1), torch.stack([ones, -centred], -1)
+
+    def encode_bias(self, like: Tensor, context: Context) -> Tensor:
+        earlier, later = self._sums(context)
 
         def between(sums: Tensor) -> Tensor:
             return sums[..., context.queries, None] - sums[..., None, context.keys]
 
         bias = between(earlier).tril(context.diagonal)
-        if context.allowed.triu(context.diagonal + 1).any() or context.allowed.shape[-2] == 1:
+        if not context.is_causal:
             bias = bias - between(later).triu(context.diagonal)
         return bias.to(like.dtype)

@@ -2,6 +2,7 @@ from torch import Tensor, nn
 
 from permlab.errors import TooLongError
 from permlab.nn.pe.base import PositionalEncoding
+from permlab.nn.shortcuts import is_known_true
 
 
 class Learned(PositionalEncoding):
@@ -19,10 +20,9 @@ class Learned(PositionalEncoding):
 
     def encode_input(self, hidden: Tensor, positions: Tensor) -> Tensor:
         rows = positions[..., None] if positions.ndim == 2 else 2 * positions + positions.new_tensor([0, 1])
-        needed = int(rows.max()) + 1
-        if needed > self.table.num_embeddings:
+        if is_known_true((rows >= self.table.num_embeddings).any()):
             raise TooLongError(
-                f"A row needs {needed} positions and the learned table has {self.table.num_embeddings}: "
+                f"A row needs {int(rows.max()) + 1} positions and the learned table has {self.table.num_embeddings}: "
                 "raise pe.max_positions, or choose a PE without a table."
             )
         return hidden + self.table(rows).sum(2)

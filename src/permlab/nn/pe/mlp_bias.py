@@ -1,3 +1,4 @@
+import torch
 from torch import Tensor, nn
 
 from permlab.nn.context import Context
@@ -23,5 +24,7 @@ class MlpBias(PositionalEncoding):
         return context.by_offset(self._bias)
 
     def _bias(self, offsets: Tensor) -> Tensor:
+        if torch.compiler.is_compiling():  # the number of distinct offsets would depend on the data
+            return self.network(-offsets[..., None].to(next(self.parameters()).dtype))
         distinct, which = (-offsets).unique(return_inverse=True)
         return self.network(distinct[:, None].to(next(self.parameters()).dtype))[which]

@@ -9,6 +9,7 @@ from permlab.limits import check_limits
 from permlab.nn.context import Context
 from permlab.nn.pe.angles import angles_of, frequencies
 from permlab.nn.pe.base import PositionalEncoding, head_width
+from permlab.nn.shortcuts import is_known_true
 from permlab.spec import Spec
 
 _YARN_FAST, _YARN_SLOW = 32, 1  # turns within the training length
@@ -94,7 +95,7 @@ class Rope(PositionalEncoding):
 
     def _stretched(self, rates: Tensor, positions: Tensor) -> tuple[Tensor, Tensor | float]:
         """The frequencies, for each row if they are stretched, and what cosines and sines are multiplied by."""
-        if not (self.stretch and self.max_positions) or positions.max() < self.max_positions:
+        if not (self.stretch and self.max_positions) or is_known_true(positions < self.max_positions):
             return rates, 1.0
         factor = ((positions.amax(1).to(rates.dtype) + 1) / self.max_positions).clamp(min=1)[:, None, None, None]
         pair, columns = torch.arange(len(rates)).to(rates), 2 * len(rates)
