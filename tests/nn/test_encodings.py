@@ -163,11 +163,11 @@ def test_a_misspelt_hook_is_an_error():
 
 
 def test_fires_segments_have_the_gradients_of_its_network():
-    pe, positions = nn.Fire(heads=2, layers=1).double(), torch.arange(30)[None]
+    pe, positions = parts.Fire(heads=2, layers=1).double(), torch.arange(30)[None]
     later, offsets = torch.maximum(positions.T, positions), (positions.T - positions).double()
     rate, threshold = pe.log_rate.exp(), pe.log_threshold.exp()
     progress = offsets.sign() * (rate * offsets.abs()).log1p() / (rate * torch.maximum(later, threshold)).log1p()
     expected = pe.networks[0](progress[..., None]).permute(2, 0, 1)[None]
-    found = pe.encode_bias(expected[..., :0], nn.Context(positions, torch.ones(1, 1, 1, 1, dtype=torch.bool)))
+    found = pe.encode_bias(expected[..., :0], parts.Context(positions, torch.ones(1, 1, 1, 1, dtype=torch.bool)))
     assert_close(found, expected)
     assert_close(*(torch.autograd.grad(each.sin().sum(), list(pe.parameters())) for each in (found, expected)))
