@@ -29,7 +29,7 @@ lint: .venv/has-lint
 	$(BIN)/lint-imports
 
 benchmark: install
-	for name in sweeps long_rows audit groups memory files asking ranking verdicts enough leaks seen_rows comparisons; do $(BIN)/python benchmarks/$$name.py || exit 1; done
+	for name in everything sweeps long_rows audit groups memory files asking ranking verdicts enough leaks seen_rows comparisons; do $(BIN)/python benchmarks/$$name.py || exit 1; done
 
 # An open range for torch would pull the newest build, so the tested versions are given as constraints.
 .venv/has-package: pyproject.toml constraints.txt

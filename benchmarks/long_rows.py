@@ -10,6 +10,7 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import torch
@@ -65,6 +66,15 @@ def ours(pe: str, length: int, causal: bool) -> nn.Module:
     return build_predictor(plan_sweep(lines, None).plans[0].config, spec)
 
 
+def x_transformers(length: int) -> nn.Module:
+    """The same sizes with ALiBi, on its fused path."""
+    from x_transformers import Decoder, TransformerWrapper
+
+    sizes = {"dim": WIDTH, "depth": LAYERS, "heads": HEADS, "attn_dim_head": WIDTH // HEADS, "ff_mult": 2}
+    layers = Decoder(**sizes, alibi_pos_bias=True, attn_flash=True)
+    return TransformerWrapper(num_tokens=IDS, max_seq_len=length, use_abs_pos_emb=False, attn_layers=layers)
+
+
 def training_step(model: nn.Module, length: int, rows: int) -> Callable[[], None]:
     inputs, optimizer = torch.randint(IDS, (rows, length)), torch.optim.AdamW(model.parameters(), 1e-4)
 
@@ -107,7 +117,17 @@ def in_a_process(*arguments: object) -> list[list[float]]:
     return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
 
 
+def against_rope_and_x_transformers() -> None:
+    models = {pe: ours(pe, 4096, causal=True) for pe in ("rope", "alibi", "fox")}
+    if find_spec("x_transformers"):
+        models["alibi in x-transformers"] = x_transformers(4096)
+    times = seconds([training_step(model, 4096, 1) for model in models.values()], 7)
+    for name, taken in zip(models, times, strict=True):
+        print(f"{name}: {taken:.3f} s, {taken / times[0]:.2f} of RoPE's, {taken / times[1]:.2f} of ALiBi's", flush=True)
+
+
 def main(schemes: list[str]) -> None:
+    against_rope_and_x_transformers()
     for pe in (each for each in schemes if each in WITH_A_TWIN):
         ratios = []
         for length, causal in ((1024, False), (1024, True), (4096, False), (4096, True)):

@@ -147,7 +147,7 @@ def test_a_meshs_faces_are_renumbered(has_edges):
         first, second, third = pos[face]
         return torch.linalg.cross(second - first, third - first).norm(dim=1).sum()
 
-    mesh = {"pos": torch.randn(7, 3), "face": torch.randint(7, (3, 7)), "face_colour": torch.rand(7)}
+    mesh = {"pos": torch.randn(9, 3), "face": torch.randint(9, (3, 9)), "face_colour": torch.rand(9)}
     mesh |= {"edge_index": torch.randint(7, (2, 12))} if has_edges else {}
     assert found(audit(area, mesh)) == found(audit(area, mesh, reorder=reorder.edges())) == ("all", True, [])
     assert audit(lambda pos, **others: pos[0], mesh).sees_order
