@@ -20,21 +20,23 @@ CPU = "trainer.accelerator=cpu"
 TIMED = "import time; {setup}; start = time.perf_counter(); {call}; print(time.perf_counter() - start)"
 TEXTS = "import pandas as pd; rows = pd.read_csv('{folder}/texts.csv'); X, y = rows['text'].tolist(), rows['label']"
 BAG = (
-    f"{TEXTS}; from sklearn.feature_extraction.text import TfidfVectorizer; from sklearn.pipeline import make_pipeline; "
-    "from sklearn.linear_model import LogisticRegression; "
+    f"{TEXTS}; from sklearn.feature_extraction.text import TfidfVectorizer; "
+    "from sklearn.linear_model import LogisticRegression; from sklearn.pipeline import make_pipeline; "
     "model = make_pipeline(TfidfVectorizer(ngram_range=(1, 2), max_features=5000), LogisticRegression()).fit(X, y)"
 )
+SWEEP = f"train -m seed=range(0,{{runs}}) {CPU} trainer.max_steps=30 output_dir={{folder}}/sweep"
+ON_TEXTS = f"task=file task.path={{folder}}/texts.csv pe=rope {CPU} trainer.max_steps=100"
 SERIES = "import numpy as np; X, y = np.load('{folder}/series.npz').values()"
 OPTIONS = f"{TEXTS}; X = [text.split()[:4] for text in X]"
 LAYER = "import torch; model = torch.nn.TransformerEncoderLayer(32, 4, 64, batch_first=True)"
 
-# Later commands read what earlier ones wrote. {size} is 1 or 10.
+# Later commands read what earlier ones wrote.
 COMMANDS = {
     "train, 300 steps": f"train pe=learned {CPU} trainer.max_steps={{steps}} output_dir={{folder}}/one",
-    "train, 4 runs of 30 steps": f"train -m seed=range(0,{{runs}}) {CPU} trainer.max_steps=30 output_dir={{folder}}/sweep",
-    "train again, with nothing to do": f"train -m seed=range(0,{{runs}}) {CPU} trainer.max_steps=30 output_dir={{folder}}/sweep",
+    "train, 4 runs of 30 steps": SWEEP,
+    "train again, with nothing to do": SWEEP,
     "report on those runs": "report {folder}/sweep",
-    "train on 2,000 texts": f"train task=file task.path={{folder}}/texts.csv pe=rope {CPU} trainer.max_steps=100 output_dir={{folder}}/file",
+    "train on 2,000 texts": f"train {ON_TEXTS} output_dir={{folder}}/file",
     "predict 2,000 texts": "predict {folder}/file {folder}/new.csv",
     "evaluate on 2,000 texts": "evaluate {folder}/file task.test_path={folder}/new.csv",
     "inspect that run": "inspect {folder}/file",
@@ -52,7 +54,10 @@ WITHOUT_A_SIZE = {
 CALLS = {
     "order_matters on 200 series": (SERIES, "permlab.order_matters(X, y)"),
     "shuffle_test of a classifier on 2,000 texts": (BAG, "permlab.shuffle_test(model, X, y)"),
-    "shuffle_test of an embedder on 2,000 texts": (BAG, "permlab.shuffle_test(model[0].transform, X, output='embedding')"),
+    "shuffle_test of an embedder on 2,000 texts": (
+        BAG,
+        "permlab.shuffle_test(model[0].transform, X, output='embedding')",
+    ),
     "shuffle_test of a chooser on 2,000 rows": (OPTIONS, "permlab.shuffle_test(lambda rows: [0], X, output='choice')"),
     "audit of a layer at length 16": (LAYER, "permlab.audit(model, torch.randn(2, {length}, 32))"),
     "load": ("import glob", "permlab.load(glob.glob('{folder}/file/*/result.json')[0].removesuffix('result.json'))"),
@@ -60,7 +65,8 @@ CALLS = {
 }
 AEON = (
     "from aeon.classification.convolution_based import MiniRocketClassifier; "
-    "from sklearn.model_selection import cross_val_score; cross_val_score(MiniRocketClassifier(n_jobs=2), X[:, None], y)"
+    "from sklearn.model_selection import cross_val_score; "
+    "cross_val_score(MiniRocketClassifier(n_jobs=2), X[:, None], y)"
 )
 
 
@@ -94,7 +100,9 @@ def main(arguments: list[str]) -> None:
     words = [each for each in arguments if each not in sources]
     peers = {"aeon's MiniRocket in 5 folds on 200 series": (SERIES, AEON)} if find_spec("aeon") else {}
     with tempfile.TemporaryDirectory() as top:
-        folders = {(source, size): Path(top, f"{index}_{size}") for index, source in enumerate(sources) for size in (1, 10)}
+        folders = {
+            (source, size): Path(top, f"{index}_{size}") for index, source in enumerate(sources) for size in (1, 10)
+        }
         for size in (1, 10):
             folders[None, size].mkdir()
             write_inputs(folders[None, size], size)

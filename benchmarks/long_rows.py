@@ -19,7 +19,7 @@ from torch.nn.functional import cross_entropy, scaled_dot_product_attention
 
 from permlab import Spec
 from permlab.sweep.planning import plan_sweep
-from permlab.training.builders import build_predictor
+from permlab.training.model_builder import build_predictor
 
 WIDTH, HEADS, LAYERS, IDS, ELEMENTS = 64, 4, 2, 64, 4096  # a step has that many elements, whatever the length
 WITH_A_TWIN = ["none", "sinusoidal", "learned", "rope"]

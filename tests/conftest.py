@@ -1,9 +1,12 @@
+import gc
 import sys
 
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
 from lab import ForkedHost, Lab
+
+from permlab.sweep.composer import Composer
 
 torch.set_num_threads(1)
 settings.register_profile(
@@ -12,20 +15,45 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    """Garbage collection would spend a tenth of the time on looking through the libraries and the tests."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
 
 
+@pytest.fixture(scope="session")
+def composed():
+    """Configs of packaged options, by their overrides. Composing them anew takes a third of a small run's time."""
+    return {}
+
+
 @pytest.fixture
-def lab(tmp_path, monkeypatch, capfd, request):
-    # Figures take a third of a small run's time. The report's own tests and the slow ones draw them.
-    if (
-        request.path.parent.name != "report" or request.path.stem == "test_inspect"
-    ) and not request.node.get_closest_marker("slow"):
+def lab(tmp_path, monkeypatch, capfd, request, composed):
+    """A folder to run commands in. Unless a test is slow, its runs leave out the costly steps that it is not about."""
+    marks = {mark.name for mark in request.node.iter_markers()}
+    if not marks & {"slow", "draws"}:
         monkeypatch.setattr("permlab.report.figures.Figures.pictures", lambda *arguments: [])
         monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *arguments, **options: None)
         monkeypatch.setattr("matplotlib.layout_engine.ConstrainedLayoutEngine.execute", lambda *arguments: None)
+    if not marks & {"slow", "audits"}:
+        monkeypatch.setattr("permlab.training.recipe.audit_run", lambda *arguments: (None, None))
+        monkeypatch.setattr("permlab.training.tensorboard.Board.show_pictures", lambda *arguments: None)
+    if "slow" not in marks:
+        load = Composer._load
+
+        def load_once(composer, lines):
+            if composer.config_dir:
+                return load(composer, lines)
+            if tuple(lines) not in composed:
+                composed[tuple(lines)] = load(composer, lines)
+            return composed[tuple(lines)]
+
+        monkeypatch.setattr(Composer, "_load", load_once)
     monkeypatch.chdir(tmp_path)
     if sys.platform == "linux":
         monkeypatch.setattr("permlab.sweep.launching.start_launcher_process", ForkedHost)

@@ -11,6 +11,7 @@ def cells(lab, *names):
     return {tuple(cell["choices"][name] for name in names): cell for cell in lab.summary()["cells"]}
 
 
+@pytest.mark.audits
 def test_reference_experiment(lab):
     lab.finish("experiment=quickstart", "mask=none", "seed=10,11,12")
     found = cells(lab, "task", "pe")
@@ -19,6 +20,7 @@ def test_reference_experiment(lab):
     assert found["sum_threshold", "none"]["mean"] >= 0.99
 
 
+@pytest.mark.audits
 def test_blind_cells_score_their_ceiling_on_direction(lab):
     lab.finish("-m", "task=direction", "pe=none,alibi,rope", "mask=none,window")
     for (pe, _), cell in cells(lab, "pe", "mask").items():
@@ -40,6 +42,7 @@ def test_max_pooling_meets_the_published_error(lab):
     assert lab.results()[0]["metrics"]["test/mae"] <= 0.1355
 
 
+@pytest.mark.audits
 def test_blimp(lab):
     path = public_data("blimp/adjunct_island.jsonl")
     lab.finish(

@@ -80,3 +80,6 @@ def check_limits(option: str, **settings: Any) -> None:
     limits, group = _stated_by(option), option.partition("/")[0]
     for name in filter(limits.__contains__, settings):
         Limit(**limits[name]).check(f"{group}.{name}", settings[name], settings)
+
+
+MARGINS = Limit(number=(1e-12, 1e12), one_of=[None])  # of `margin=`, for a sweep and for `ask`

@@ -61,6 +61,7 @@ def test_commands_take_any_standard_output(lab, stream):
     assert stream is None or "label,p(pet),p(wild)" in stream.getvalue()
 
 
+@pytest.mark.slow
 def test_predict_labels(lab):
     text = (ROOT / "examples/data/chases.csv").read_text().replace(",pet", ",=pet()").replace("chaser", "Jäger (1)")
     lab.write("データ (1).csv", text)

@@ -237,6 +237,7 @@ FUZZED = [
 EDITS = st.tuples(st.floats(0, 1), st.integers(0, 9), st.text("\"',;:>/\n\t#_ []().-+e0179aNZ\0é", max_size=4))
 
 
+@pytest.mark.slow
 @settings(max_examples=500)
 @given(
     case=st.sampled_from(FUZZED),

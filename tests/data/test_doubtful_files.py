@@ -105,6 +105,7 @@ def panel():
     return pd.DataFrame(series.reshape(-1, 2), index, ["x", "y"]), np.arange(80) % 2
 
 
+@pytest.mark.slow
 def test_the_levels_of_an_index_are_columns():
     (frame, labels), quiet = panel(), {"progress": False}
     by_line = np.repeat(labels, 6)
@@ -115,6 +116,7 @@ def test_the_levels_of_an_index_are_columns():
         permlab.order_matters(frame, by_line, **quiet)
 
 
+@pytest.mark.slow
 def test_the_index_of_a_wide_frame_is_no_input_but_gives_the_groups():
     frame, labels = panel()[0].rename_axis(["patient", "visit"]), np.arange(480) // 6 % 2
     answer = permlab.order_matters(frame.assign(z=labels), label=-1, progress=False)

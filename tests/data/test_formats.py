@@ -244,6 +244,7 @@ EDITS = st.tuples(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=600)
 @given(
     text=st.sampled_from(SEEDS),

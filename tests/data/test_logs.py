@@ -192,6 +192,7 @@ def test_a_log_in_parts_and_in_other_formats(tmp_path):
     assert examples_of(tmp_path / "log.xlsx", **LOG) == examples_of(tmp_path / "log.parquet", **LOG) == WHOLE
 
 
+@pytest.mark.slow
 def test_a_dataframe_gets_the_files_answer(lab):
     frame = pd.DataFrame(EVENTS, columns=["case", "time", "event", "label"])
     lab.command("ask", log_file(lab.folder), *(f"task.{name}={value}" for name, value in LOG.items()), "output_dir=out")
@@ -199,6 +200,7 @@ def test_a_dataframe_gets_the_files_answer(lab):
     assert (answer.examples, list(answer.interval)) == (60, lab.summary()["comparisons"][0]["interval"])
 
 
+@pytest.mark.slow
 def test_predict_gives_the_next_event_of_each_sequence(lab):
     cycle = ["open", "pay", "close"]
     events = [(case, step, cycle[(case + step) % 3]) for case in range(60) for step in range(2 + case % 4)]
@@ -227,6 +229,7 @@ def test_the_help_desk(lab):
     assert found[0][0] >= 0.765 and found[0][1] >= 0.77 and comparison["gain"] < 0.02
 
 
+@pytest.mark.slow
 def test_a_clickstream_with_many_pages():
     source, pages = random.Random(0), 60
     follows, events = [source.randrange(pages) for _ in range(pages)], []

@@ -105,6 +105,7 @@ def test_refusals(tmp_path, settings, message):
         examples_of(saved(tmp_path, as_csv(VISITS)), **LOG | settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("whole", [False, True])
 def test_the_order_of_amounts_helps(whole):
     frame = made_up_log(lambda kinds, amounts, age, sex: amounts[0] < amounts[-1])
@@ -112,11 +113,13 @@ def test_the_order_of_amounts_helps(whole):
     assert answer.verdict == "helps" and answer.aware_score > 0.9 and answer.blind_score < 0.6
 
 
+@pytest.mark.slow
 def test_a_static_column_is_never_taken_for_order():
     answer = ask(made_up_log(lambda kinds, amounts, age, sex: (age > 50) != (sex == "f")), static=["age", "sex"])
     assert answer.verdict == "no_gain" and min(answer.blind_score, answer.aware_score) > 0.95
 
 
+@pytest.mark.slow
 def test_what_an_amount_was_for_is_never_taken_for_order():
     """The kinds stand in one order, so a learner of bare amounts would tell by its place what each was for."""
 
@@ -127,6 +130,7 @@ def test_what_an_amount_was_for_is_never_taken_for_order():
     assert answer.verdict == "no_gain" and answer.blind_score > 0.9
 
 
+@pytest.mark.slow
 def test_training_predicting_and_auditing(lab):
     frame = made_up_log(lambda kinds, amounts, age, sex: "old" if age > 50 else "young", cases=200)
     path = saved(lab.folder, frame.to_csv(index=False), "log.csv")

@@ -7,6 +7,7 @@ from xml.sax.saxutils import quoteattr
 
 import numpy as np
 import pandas as pd
+import pytest
 from files import elements_of, examples_of, plain, saved
 from hypothesis import given, settings
 from hypothesis import strategies as some
@@ -44,6 +45,7 @@ def as_text(value):
     return json.dumps(value, ensure_ascii=False) if isinstance(value, list) else value
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(rows_of(NAMES) | rows_of(AMOUNTS) | rows_of(some.tuples(AMOUNTS, AMOUNTS)))
 def test_a_sequence_on_each_line(tmp_path, rows):
@@ -84,6 +86,7 @@ PERIODS = {
 }
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(
     some.lists(AMOUNTS, min_size=5, max_size=20),
@@ -117,6 +120,7 @@ def as_xes(frame):
     return "\n".join([*lines, "</log>"])
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(rows_of(some.tuples(NAMES, AMOUNTS)), some.randoms(use_true_random=False))
 def test_logs(tmp_path, rows, source):

@@ -5,7 +5,7 @@ from unittest import mock
 
 import pytest
 import torch
-from catalogue import COUNTED_POSITIONS, lively, model_of, options
+from catalogue import COUNTED_POSITIONS, each_pe_with, lively, model_of, options
 from hypothesis import given, settings
 from hypothesis import strategies as some
 from torch.overrides import TorchFunctionMode
@@ -52,8 +52,7 @@ def earlier_only(query, key):
     return key < query
 
 
-@pytest.mark.parametrize("mask", [*options("mask"), "earlier_only"])
-@pytest.mark.parametrize("pe", options("pe"))
+@pytest.mark.parametrize(("pe", "mask"), each_pe_with([*options("mask"), "earlier_only"]))
 @settings(max_examples=4)
 @given(
     seed=some.integers(0, 999),

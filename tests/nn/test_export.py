@@ -14,7 +14,7 @@ from permlab.nn.twin import Twin
 
 TOKENS = Spec(outputs=3, max_length=40, vocab_size=20)
 MASKS = options("mask")
-QUICK = ["alibi", "learned", "transformer_xl"]
+QUICK = ["alibi"]
 
 
 def tokens(rows, length):

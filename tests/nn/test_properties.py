@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 import torch
-from catalogue import COUNTED_POSITIONS, lively, model_of, options
+from catalogue import COUNTED_POSITIONS, each_pe_with, lively, model_of, options
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
@@ -35,13 +35,17 @@ def check_rows_stand_alone(model, sizes):
     return inputs, valid, together
 
 
-COMBINATIONS = {  # every PE under every mask, and every pooling under every mask
-    (pe, mask, options("pool")[number % len(options("pool"))])
-    for number, (pe, mask) in enumerate(itertools.product(options("pe"), options("mask")))
-} | {("alibi", mask, pool) for mask in options("mask") for pool in options("pool")}
+POOLS = options("pool")
+COMBINATIONS = [  # every PE under every mask, and every pooling under every mask
+    *(
+        pytest.param(*pair.values, pool, marks=pair.marks)
+        for pair, pool in zip(each_pe_with(options("mask")), itertools.cycle(POOLS))
+    ),
+    *(("alibi", mask, pool) for mask in options("mask") for pool in POOLS),
+]
 
 
-@pytest.mark.parametrize(("pe", "mask", "pool"), sorted(COMBINATIONS))
+@pytest.mark.parametrize(("pe", "mask", "pool"), COMBINATIONS)
 @settings(max_examples=5)
 @given(seed=seeds, sizes=lengths, spec=st.sampled_from(SPECS), positions=st.sampled_from(COUNTED_POSITIONS))
 def test_padding_batch_and_mode_change_nothing(pe, mask, pool, seed, sizes, spec, positions):

@@ -21,6 +21,8 @@ from permlab.cli.demo import demo_numbers
 from permlab.report.drawing import styled
 from permlab.sweep import scoreboard
 
+pytestmark = [pytest.mark.audits, pytest.mark.draws]
+
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
@@ -151,6 +153,7 @@ BROKEN_WORDS = """() => [...document.querySelectorAll("td, th")].flatMap(cell =>
 UNFOLD = """() => document.querySelectorAll("details").forEach(each => each.open = true)"""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [390, 1280])
 def test_pages_open_with_their_answer_and_fit_and_are_legible(lab, width):
     for number, pe in enumerate(["none", "sinusoidal", "learned", "rope", "alibi", "stick_breaking"] * 2):
@@ -189,6 +192,7 @@ def test_pages_open_with_their_answer_and_fit_and_are_legible(lab, width):
                 assert scale * min(map(float, re.findall(r"font(?:-size)?: (?:\w+ )?([\d.]+)px", svg))) >= 11
 
 
+@pytest.mark.slow
 def test_tables_sort(lab):
     for pe, error in {"a": 9.0, "b": 10.0, "c": 0.5}.items():
         result(lab, pe, None, pe=pe, metrics={"test/mae": error})
@@ -199,6 +203,7 @@ def test_tables_sort(lab):
             assert page.locator('.data [data-name="pe"]').all_inner_texts() == list(expected)
 
 
+@pytest.mark.slow
 def test_the_demo_follows_its_reader(lab):
     numbers = demo_numbers()
     lab.command("demo", "-o", "demo.html")
@@ -220,6 +225,7 @@ def test_the_demo_follows_its_reader(lab):
         assert shown[1] == pytest.approx(shown[0][::-1])
 
 
+@pytest.mark.slow
 def test_the_controls_of_an_inspection(lab):
     lab.train("task=sorted", "pe=rope", "task.test_lengths=[60]")
     lab.command("inspect", "out", "-o", "page.html")
@@ -245,6 +251,7 @@ def test_the_controls_of_an_inspection(lab):
             assert float(weight) == pytest.approx(weights[0, 2, 4, 7].item(), rel=0.01)
 
 
+@pytest.mark.slow
 def test_the_first_error_is_marked_in_the_attention_map(lab):
     lab.train("task=copy", "task.length=5", "pe=rope", "audit=false")
     lab.command("inspect", "out", "-o", "page.html")

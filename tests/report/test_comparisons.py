@@ -193,11 +193,13 @@ def test_a_metric_may_have_a_number_in_its_name(lab):
     assert scores.query("metric == 'recall@10'").length.tolist() == [0, 10]
 
 
+@pytest.mark.slow
 def test_a_rate_is_compared_while_the_optimiser_is_tuned(lab):
     lab.train("-m", "optimizer=adamw,sgd", "optimizer.lr=0.01,0.1", "audit=false")
     assert permlab.read_results(lab.out).compare("optimizer.lr", against=0.01)["optimizer.lr"].tolist() == [0.01, 0.1]
 
 
+@pytest.mark.slow
 def test_a_further_seed_is_shown_with_the_earlier_ones(lab):
     settings = ["-m", "pe=rope,alibi", "audit=false"]
     lab.train(*settings, "optimizer.lr=0.01,0.1", "seed=0")
@@ -206,6 +208,7 @@ def test_a_further_seed_is_shown_with_the_earlier_ones(lab):
     assert all("optimizer.lr=" in folder.name for folder in lab.folders())
 
 
+@pytest.mark.slow
 def test_a_setting_that_follows_from_the_option_does_not_keep_setups_apart(lab):
     """The experiment gives the mask a radius only with coupled positions."""
     lab.train(
@@ -215,6 +218,7 @@ def test_a_setting_that_follows_from_the_option_does_not_keep_setups_apart(lab):
     assert lines.against.tolist() == [f"positions=index model.width={width} mask.radius=null" for width in (16, 32)]
 
 
+@pytest.mark.audits
 def test_a_sweep_remembers_its_tune_and_trains_nothing_for_it(lab):
     settings = ["-m", "model.layers=1,2", "audit=false"]
     lab.train(*settings)
@@ -282,6 +286,7 @@ def test_runs_without_scores_by_row_get_no_interval(lab):
     assert "rope1/test_rows.npz is damaged" in report(lab, "--against", "pe=rope")[0]
 
 
+@pytest.mark.slow
 def test_the_same_weights_count_once(lab):
     settings = ["-m", "task=copy", "task.length=3", "pe=rope,alibi", "seed=0,1", "audit=false"]
     lab.train(*settings, "task.test_lengths=[5]")
@@ -296,6 +301,7 @@ def test_the_same_weights_count_once(lab):
     assert at_5[0] == at_5[1] and {line["contests"] for line in lab.summary()["ranking"]} == {2}
 
 
+@pytest.mark.audits
 def test_a_metric_with_two_definitions_is_not_mixed(lab):
     lab.train("-m", "metrics=f1", "++metrics.f1.average=macro,micro", "audit=false")
     scores = permlab.read_results(lab.out).scores.query("metric == 'f1'")
@@ -303,6 +309,7 @@ def test_a_metric_with_two_definitions_is_not_mixed(lab):
     assert scores.test_set.nunique() == 2
 
 
+@pytest.mark.audits
 def test_stored_rows_give_the_scores_and_the_training_length_is_tested_alone(lab):
     lab.train("task=copy", "task.length=4", "task.test_lengths=[6]", "pe=rope", "audit=false")
     ((folder,), (run,)) = lab.folders(), lab.results()
@@ -313,6 +320,8 @@ def test_stored_rows_give_the_scores_and_the_training_length_is_tested_alone(lab
     assert set(arrays["test/accuracy@4"][1]) == {4} and run["test_length"] is None
 
 
+@pytest.mark.slow
+@pytest.mark.draws
 def test_the_rows_share_of_f1_is_that_of_a_bootstrap_and_f1_leads(lab):
     settings = ["task=sum_threshold", "metrics=f1", "trainer.monitor=val/f1", "task.test_lengths=[12]"]
     out = lab.train(*settings, budget=[*SMALL[2:], "trainer.max_steps=12", "data.test_rows=2000"]).out

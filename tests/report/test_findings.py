@@ -6,6 +6,8 @@ import math
 import pytest
 from reports import level, report, result, scored_run
 
+pytestmark = [pytest.mark.audits, pytest.mark.draws]
+
 SEEING = {"symmetry": {"group": "trivial"}, "ceiling": 1.0, "chance": 0.5}
 CAPPED = {"symmetry": {"group": "all", "architectural": True, "ceiling_informative": True}, "chance": 0.5}
 
@@ -15,6 +17,7 @@ def findings(lab):
     return " ".join(lab.summary()["findings"])
 
 
+@pytest.mark.audits
 def test_a_page_opens_with_the_model_that_cannot_solve_the_task_and_why(lab):
     result(lab, "a", 0.99, pe="learned", **SEEING)
     result(lab, "b", 0.5, **CAPPED)
@@ -24,6 +27,7 @@ def test_a_page_opens_with_the_model_that_cannot_solve_the_task_and_why(lab):
     )
 
 
+@pytest.mark.audits
 def test_blind_weights_are_not_called_a_blind_architecture(lab):
     result(lab, "a", 0.5, **CAPPED | {"symmetry": CAPPED["symmetry"] | {"architectural": False}})
     assert "the trained model" in findings(lab) and "however long" not in findings(lab)
@@ -65,6 +69,7 @@ def test_a_model_that_sees_order_and_has_learned_nothing(lab, metrics, chance, i
     assert ("near chance" in findings(lab)) == is_stuck
 
 
+@pytest.mark.slow
 def test_a_further_length_has_its_own_chance(lab):
     lab.train("-m", "task=max_value", "task.test_lengths=[60]", "pe=none,rope", "data.length_rows=2000")
     # The largest of n uniform values lies about 100 ln 2 / n from its median.
@@ -76,6 +81,7 @@ def test_a_further_length_has_its_own_chance(lab):
     assert f"{chances['10']:.3f} & {chances['60']:.3f}" in (lab.out / "exports/max-value-table.tex").read_text()
 
 
+@pytest.mark.audits
 def test_identical_rows_with_different_labels_are_not_blamed_on_blindness(lab):
     """Each order of a bag has the same labels, three of one kind and one of the other."""
     lines = [
@@ -101,11 +107,13 @@ def test_a_missing_length_is_said(lab):
     )
 
 
+@pytest.mark.audits
 def test_an_undecided_audit_of_an_old_run_gives_no_ceiling(lab):
     result(lab, "a", 0.5, **CAPPED | {"symmetry": CAPPED["symmetry"] | {"decided": False}})
     assert "cannot pass" not in findings(lab) and lab.summary()["cells"][0]["ceiling"] is None
 
 
+@pytest.mark.audits
 def test_an_error_is_not_read_as_an_accuracy(lab):
     result(lab, "a", None, metrics={"test/mae": 0.2}, chance=14.0, ceiling=None)
     assert findings(lab) == "On sorted, the MAE is 0.200."

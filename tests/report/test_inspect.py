@@ -84,6 +84,7 @@ def test_pooling_sums_keys_and_averages_queries():
     assert steps == [3, 3] and found == pytest.approx(np.array(expected))
 
 
+@pytest.mark.slow
 def test_long_rows_are_cut_and_pooled_and_the_page_stays_small(lab):
     lab.train("pe=alibi", "model.layers=1")
     page, rows = inspected(lab, "task.test_lengths=[1500]")

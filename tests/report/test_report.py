@@ -12,6 +12,8 @@ from reports import level, report, result, scored_run
 
 from permlab.report.table import number
 
+pytestmark = [pytest.mark.audits, pytest.mark.draws]
+
 
 def test_only_seeds_are_averaged(lab):
     for seed, score in enumerate([0.6, 0.7, 0.95]):
@@ -151,6 +153,7 @@ def test_a_setting_and_a_score_of_one_name_each_have_a_column(lab):
     assert re.search(r"smoothed +1.500", report(lab)[0])
 
 
+@pytest.mark.audits
 def test_what_is_constant_or_empty_makes_no_column(lab):
     for pe in ("rope", "alibi"):
         result(lab, pe, 0.9, pe=pe, symmetry={"group": "trivial"}, ceiling=1.0, chance=0.5)

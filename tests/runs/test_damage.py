@@ -53,6 +53,7 @@ def answers(lab, run):
     return found
 
 
+@pytest.mark.slow
 def test_after_any_damage_each_command_answers_as_before_or_refuses(lab, run):
     expected = [answer for _, answer in answers(lab, run)]
     lab.command("report", "out")

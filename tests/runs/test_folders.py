@@ -37,6 +37,7 @@ def test_a_run_that_was_left_in_place_is_no_result_of_the_sweep(lab):
     assert [run["config"]["task"]["path"][-5:] for run in results.runs] == ["a.csv"]
 
 
+@pytest.mark.slow
 def test_sweeps_with_different_grids_that_start_together_share_their_runs(lab, monkeypatch):
     """The second is planned, and done, after the first has named its folders and before it has made any."""
     launch = running.launch
@@ -60,6 +61,7 @@ def test_a_copy_of_a_run_is_not_taken_for_it(lab):
     assert contents_of(lab.out).items() >= before.items() and (run / "checkpoint.ckpt").exists()
 
 
+@pytest.mark.slow
 def test_fine_tuning_within_a_folder_is_done_once(lab):
     lab.train("pe=rope")
     settings = ["pe=rope", "init_from=out", "trainer.max_steps=30"]
@@ -69,6 +71,7 @@ def test_fine_tuning_within_a_folder_is_done_once(lab):
     assert len(lab.folders()) == 3 and len({result["config"]["init_from"] for result in lab.results()}) == 2
 
 
+@pytest.mark.slow
 def test_no_run_is_the_best_of_some_that_were_validated_on_other_rows(lab):
     rows = write_noise(lab, "rows.csv", noise(60))
     lab.train("-m", "task=file", "task.path=rows.csv", "seed=0,1")

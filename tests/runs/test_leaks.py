@@ -87,6 +87,7 @@ def write_log(lab, name, cases, events=4, first_case=0, seed=0):
     return lab.write(name, "\n".join(["case,event", *lines]))
 
 
+@pytest.mark.slow
 def test_fine_tuning_is_not_tested_on_what_the_source_learned_by_heart(lab):
     write_noise(lab, "rows.csv", noise(600))
     lab.train(*BY_HEART, "task.path=rows.csv", "trainer.max_steps=600")
@@ -118,6 +119,7 @@ def test_fine_tuning_with_no_new_rows_is_refused(lab):
     assert "leaves no test rows" in lab.train("task=file", "task.path=rows.csv", "init_from=out", status=1).text
 
 
+@pytest.mark.slow
 def test_the_training_file_is_scored_on_its_test_rows_alone_in_any_form(lab):
     lines = noise(300)
     write_noise(lab, "rows.csv", lines)
@@ -162,6 +164,7 @@ def test_a_file_that_has_changed_is_inspected_without_a_score(lab):
     assert "the accuracy is" not in (lab.folder / "page.html").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("events", [2, 4, 30])
 def test_a_new_log_is_scored_whole_and_the_old_one_is_not(lab, events):
     old = write_log(lab, "log.csv", 120, events)
@@ -232,6 +235,7 @@ def test_a_task_of_ones_own_is_not_tested_on_more_rows_than_it_held_out(lab):
     assert "would be too good" in lab.command("evaluate", "out", "data.test_rows=200", "--trust").err
 
 
+@pytest.mark.audits
 def test_a_language_model_gets_no_score_on_its_training_text(lab):
     def text(seed):
         return " ".join(f"w{word}" for word in np.random.default_rng(seed).integers(500, size=3000))

@@ -91,6 +91,7 @@ def test_a_file_of_a_report_that_was_edited_is_kept(lab):
     lab.train("seed=1")
 
 
+@pytest.mark.audits
 def test_a_report_of_an_earlier_release_is_replaced(lab):
     shutil.copytree(ROOT / "tests/fixtures/release_1_2/runs", lab.out)
     lab.write("out/report.html", '<footer class="quiet">Made by permlab 1.2.0.</footer>')
@@ -102,6 +103,7 @@ def test_a_report_of_an_earlier_release_is_replaced(lab):
     assert lab.summary()["format"] == 2 and mine.exists() and not old.exists()
 
 
+@pytest.mark.audits
 def test_no_output_replaces_an_input_of_the_command_or_the_run(lab, run):
     shutil.copy("rows.csv", "moved.csv")
     os.link("new.csv", "linked.csv")

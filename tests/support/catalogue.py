@@ -3,12 +3,13 @@
 import functools
 import re
 
+import pytest
 import torch
 import yaml
 from lab import ROOT
 
 from permlab import Spec
-from permlab.training.builders import build_predictor
+from permlab.training.model_builder import build_predictor
 
 TOKENS = Spec(outputs=3, max_length=12, vocab_size=20)
 
@@ -17,6 +18,16 @@ COUNTED_POSITIONS = ["index", "random"]  # the others come from the data
 
 def options(group):
     return sorted(path.stem for path in (ROOT / "conf" / group).glob("*.yaml"))
+
+
+def each_pe_with(masks):
+    """Every pair. Those that are not slow have each PE with the causal mask, and with one of the others in turn."""
+    others = [mask for mask in masks if mask != "causal"]
+    return [
+        pytest.param(pe, mask, marks=() if mask in ("causal", others[index % len(others)]) else pytest.mark.slow)
+        for index, pe in enumerate(options("pe"))
+        for mask in masks
+    ]
 
 
 @functools.cache

@@ -55,6 +55,7 @@ def test_pdb_stops_at_a_plugins_breakpoint(lab):
     assert "no terminal" in lab.finish("-m", *stopping, *SMALL, "seed=1,2", status=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("option", "steps"), [("default", 4), ("fdr", 1), ("overfit", 200), ("profiler", 100)])
 def test_a_debug_run_is_never_a_result(lab, option, steps):
     budget = SMALL if option == "default" else SMALL[1:]

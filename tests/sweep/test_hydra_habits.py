@@ -36,6 +36,7 @@ def test_a_swept_option_cannot_change_the_sweep(lab, setting):
     assert lab.train("-m", "--config-dir=mine", "+cell=one", "--cfg").out
 
 
+@pytest.mark.slow
 def test_the_experiment_for_files_takes_another_task(lab):
     out = lab.train("experiment=order_matters", "task=direction", "seed=0", "pe=none,rope").out
     assert "blind to" in out and "left out of task=direction" in out and (lab.out / "report.html").exists()

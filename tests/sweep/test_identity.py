@@ -93,6 +93,7 @@ def test_a_file_that_a_callback_writes_is_no_part_of_the_run(lab):
     assert plan_sweep(overrides, None).plans[0] == before
 
 
+@pytest.mark.slow
 def test_only_code_that_trains_or_scores_counts(lab):
     package = shutil.copytree(ROOT / "src/permlab", lab.folder / "site/permlab")
     code = "from permlab.runs.fingerprint import package_digest; print(package_digest())"

@@ -15,6 +15,7 @@ import permlab
 from permlab.data import DataSettings, Direction, MaxValue
 
 
+@pytest.mark.audits
 def test_a_run_leaves_its_folder_and_result(lab):
     out = lab.train("task=direction", "pe=alibi", "trainer.max_steps=25", "trainer.eval_every=10").out
     (folder,), (result,) = lab.folders(), lab.results()
@@ -60,6 +61,7 @@ def test_a_run_leaves_its_folder_and_result(lab):
     assert {"view/attention/layer_2", "view/pe/effect_on_scores"} < set(board.Tags()["images"])
 
 
+@pytest.mark.audits
 @pytest.mark.parametrize(
     ("settings", "metrics"),
     [
@@ -93,6 +95,7 @@ def test_load_gives_the_model_that_was_scored(lab):
     assert 0.5 < accuracy == lab.results(".")[0]["metrics"]["test/accuracy"]
 
 
+@pytest.mark.audits
 def test_regression_is_in_the_targets_units(lab):
     lab.train("task=max_value", "model=deepsets", "pool=max")
     (result,), (test,) = lab.results(), MaxValue(min_length=1).splits(DataSettings(test_rows=64)).test
@@ -108,6 +111,7 @@ def test_the_same_seed_gives_the_same_numbers(lab):
     assert first == again and first[0] != first[1]
 
 
+@pytest.mark.slow
 def test_ignored_choices_run_once(lab):
     out = lab.train("-m", PLUGINS, "model=transformer,gru", "pe=none,rope", "positions=index,random").out
     choices = {tuple(result["choices"][name] for name in ("model", "pe", "positions")) for result in lab.results()}
@@ -148,22 +152,26 @@ def test_the_probe_finds_position_only_where_it_is(lab):
     assert none["accuracy"] == pytest.approx([none["chance"]] * 3, abs=0.025)
 
 
+@pytest.mark.audits
 def test_collapsed_weights_are_not_blamed_on_the_architecture(lab):
     out = lab.train("pe=cope", "optimizer.lr=0").out
     assert [lab.results()[0]["symmetry"][name] for name in ("group", "architectural")] == ["all", False]
     assert "These weights ignore order" in out and "no training can" not in out.lower()
 
 
+@pytest.mark.audits
 @pytest.mark.parametrize(("mask", "ceiling"), [(["mask=window", "mask.radius=128"], 1), ([], 0.5)])
 def test_a_group_is_carried_past_the_audited_length_only_if_it_holds(lab, mask, ceiling):
     lab.train("task=sorted_hard", "task.length=160", "model.layers=1", "model.heads=1", "data.batch_size=4", *mask)
     assert (lab.results()[0]["symmetry"]["length"], lab.results()[0]["ceiling"]) == (64, ceiling)
 
 
+@pytest.mark.audits
 def test_a_ceiling_without_related_rows_is_called_loose(lab):
     assert "ceiling is loose" in lab.train("task=sum_threshold").out
 
 
+@pytest.mark.audits
 @pytest.mark.parametrize("task", [task for task in options("task") if task not in ("file", "text")])
 def test_every_task_trains(lab, task):
     lab.train(f"task={task}", PLUGINS, "model=gru")
@@ -188,12 +196,14 @@ def test_hydras_own_switches(lab):
     assert "Skipping 1 of 1" in lab.train("hydra.mode=RUN").out
 
 
+@pytest.mark.audits
 def test_an_undecided_audit_claims_no_ceiling(lab, monkeypatch):
     monkeypatch.setattr("permlab.symmetry.audit.noise.Noise.too_coarse", True)
     assert "could not decide" in lab.train().out
     assert lab.results()[0]["ceiling"] is lab.summary()["cells"][0]["ceiling"] is None
 
 
+@pytest.mark.audits
 def test_a_score_far_below_its_ceiling_is_not_called_hopeless(lab):
     out = lab.train("task=copy", "task.length=4", "optimizer.lr=0").out
     assert "more training may reach that" in out and "no training can help" not in out

@@ -59,6 +59,7 @@ def test_an_oracle_has_no_bias(form, sizes, batch_size):
     assert test.sentence.startswith("The model picks the same item in every rotation")
 
 
+@pytest.mark.slow
 def test_a_known_bias_comes_back_within_its_interval():
     covered, named = np.zeros(3), 0
     for seed in range(60):
@@ -70,6 +71,7 @@ def test_a_known_bias_comes_back_within_its_interval():
     assert covered.min() >= 54 and named == 60
 
 
+@pytest.mark.slow
 def test_guessing_is_seldom_called_a_bias():
     source = np.random.default_rng(0)
     tests = [

@@ -69,6 +69,7 @@ def test_flips_are_real_and_small():
     assert np.mean([(np.array(flip.permutation) != np.arange(8)).sum() for flip in test.flips]) < 2.1
 
 
+@pytest.mark.slow
 def test_the_interval_covers_the_true_loss():
     covered = 0
     for seed in range(100):

@@ -12,6 +12,8 @@ from tensorboard.plugins.hparams import metadata
 from permlab import Batch, Spec
 from permlab.training import pictures
 
+pytestmark = pytest.mark.audits
+
 
 def hparams(folder, tag, parse):
     return parse(events(folder).SummaryMetadata(tag).plugin_data.content)

@@ -28,6 +28,7 @@ def gap_log(folder, cases, start=0, name="log.csv", spell=int):
     return saved(folder, as_csv([["case", "time", "event", "label"], *lines]), name)
 
 
+@pytest.mark.slow
 def test_a_model_that_reads_times(lab):
     path = gap_log(lab.folder, 80)
     lab.train(*LOG, f"task.path={path}", "pe=rope", "positions=time")
@@ -44,6 +45,7 @@ def test_a_model_that_reads_times(lab):
     assert lab.command("audit", run, "--data", path).status == 0
 
 
+@pytest.mark.slow
 def test_a_mask_reads_times_with_no_pe_and_a_twin_stays_blind(lab):
     settings = [*LOG, f"task.path={gap_log(lab.folder, 60)}", "positions=time", "mask=near", "mask.radius=1.2"]
     lab.train("-m", *settings, "+twin=false,true")
@@ -74,12 +76,14 @@ def test_a_grid_and_the_index_are_compared_on_the_same_rows(lab):
     assert len(lab.summary()["cells"]) == 2 and len(lab.summary()["findings"]) == 1
 
 
+@pytest.mark.audits
 def test_a_users_pe_on_times(lab):
     shutil.copytree(ROOT / "examples/plugins", lab.folder / "mine")
     lab.train("--config-dir", "mine", *LOG, f"task.path={gap_log(lab.folder, 60)}", "pe=fading", "positions=time")
     assert lab.results()[0]["symmetry"]["group"] == "trivial"
 
 
+@pytest.mark.slow
 def test_tasks_by_pes_and_the_seeds_that_generalise(lab):
     settings = ["task=even_pairs,bucket_sort", "pe=none,rope", "positions=index", "seed=0,1", "task.test_lengths=[30]"]
     outcome = lab.train("experiment=chomsky", *settings)
@@ -90,11 +94,13 @@ def test_tasks_by_pes_and_the_seeds_that_generalise(lab):
         assert cell["generalising"] == {"30": np.mean([each >= 0.9 for each in right])} and len(runs) == 2
 
 
+@pytest.mark.slow
 def test_a_tasks_own_learning_rate_makes_no_column(lab):
     lab.train("-m", "task=sorted,even_pairs", "pe=rope,alibi", "task.test_lengths=[30]", "audit=false")
     assert "Task & RoPE & ALiBi \\" in (lab.out / "exports/all-tasks.tex").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("radius", [0.1, 5])
 def test_a_model_that_sees_order_only_at_the_real_times_is_not_called_blind(lab, radius):
     """Events come in bursts, which made-up times lack."""
@@ -111,6 +117,7 @@ def test_a_model_that_sees_order_only_at_the_real_times_is_not_called_blind(lab,
     assert not lab.summary()["comparisons"] and "timing and not order" in " ".join(lab.summary()["warnings"])
 
 
+@pytest.mark.audits
 def test_coupled_positions_that_repeat_are_not_called_blind(lab):
     lab.train("task=copy", "task.length=3", "mask=near", "mask.radius=0", "positions=coupled")
     assert not lab.results()[0]["symmetry"]["decided"]

@@ -22,6 +22,7 @@ FED = data.Copy(6, 1, answer="fed")
 ROWS = FED.sample(40, torch.Generator().manual_seed(0))
 
 
+@pytest.mark.audits
 def test_scores_are_those_of_a_plain_loop(lab):
     lab.train(
         "task=reverse", "task.length=3", "task.vocab_size=2", "task.test_lengths=[2]", "pe=rope", "trainer.max_steps=15"
@@ -41,6 +42,7 @@ def test_scores_are_those_of_a_plain_loop(lab):
     assert events(lab.folders()[0]).Scalars("test/exact_match@2")
 
 
+@pytest.mark.slow
 def test_blind_models_stay_under_an_informative_ceiling(lab):
     lab.train("-m", "task=copy", "task.length=5", "model=transformer,deepsets,set_transformer", "trainer.max_steps=60")
     for result in lab.results():

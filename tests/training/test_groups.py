@@ -77,6 +77,7 @@ def test_a_scheduler_with_a_default_warmup_is_given_the_runs(lab):
     )
 
 
+@pytest.mark.audits
 def test_mixed_precision_clips_and_keeps_a_blind_model_blind(lab):
     assert spy_on(lab, "trainer.precision=bf16-mixed", "trainer.gradient_clip_val=1")["precision"] == "bf16-mixed"
     (result,) = lab.results()

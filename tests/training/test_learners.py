@@ -188,6 +188,7 @@ def files(lab):
         lab.write(f"mine/model/{name}.yaml", f"_target_: own.{name}")
 
 
+@pytest.mark.slow
 def test_an_auxiliary_loss_changes_training_and_has_all_of_a_run(lab):
     settings = "task=direction", "pe=learned", "learner=consistency", "learner.weight=0,1000", "trainer.max_steps=150"
     lab.train(PLUGINS, "-m", *settings)
@@ -205,6 +206,7 @@ def test_a_learners_own_weights_do_not_hinder_loading(lab):
     lab.train(f"init_from={folder}", "output_dir=tuned")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["Manual", "OwnValidation"])
 def test_a_subclass_that_does_the_same_by_hand_has_the_same_numbers(lab, name):
     lab.train(MINE, "-m", f"learner=default,{name}", "pe=rope", "trainer.max_steps=30")
@@ -249,6 +251,7 @@ def test_a_subclass_trains_under_any_trainer(lab, keys):
     assert learner.history[-1]["step"] == 50
 
 
+@pytest.mark.audits
 @pytest.mark.parametrize("width", [16, 200])
 @pytest.mark.parametrize(("model", "group"), [("model=gru", "trivial"), ("model=deepsets", "all")])
 def test_rows_that_are_padded_on_the_left_are_audited_whole(lab, width, model, group):
@@ -275,6 +278,7 @@ def test_the_manuals_hugging_face_model_trains(lab):
     assert lab.results()[0]["metrics"]["test/accuracy"] > 0.75
 
 
+@pytest.mark.audits
 def test_dict_batches_train_a_model_that_takes_an_attention_mask(lab):
     lab.write("mine/task/named.yaml", "_target_: own.Texts\nkeys: [x, m, y]\n_batch_: {inputs: x, valid: m, target: y}")
     lab.train(MINE, "-m", "task=texts,named", "model=Bag")
@@ -293,6 +297,7 @@ def test_a_loader_without_a_length_is_read_again_and_again(lab, how):
     assert "different rows: 300" in out and lab.results()[0]["training"]["steps"] == 40
 
 
+@pytest.mark.audits
 def test_padding_that_nothing_marks_gives_no_audit_until_it_is_declared(lab):
     assert "_batch_: {pad: 0}" in lab.train(MINE, "task=pairs", "model=BagOfNonZeros").out
     assert lab.results()[0]["symmetry"] is None

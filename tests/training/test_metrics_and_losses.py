@@ -47,6 +47,7 @@ def by_scikit_learn(folder, batches, stage):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["made up", pytest.param("splice", marks=pytest.mark.slow)])
 def test_values_are_those_of_scikit_learn(lab, source):
     is_public = source == "splice"
@@ -65,6 +66,7 @@ def test_values_are_those_of_scikit_learn(lab, source):
         assert stored["val/f1"] == max(row["val/f1"] for row in result["history"])
 
 
+@pytest.mark.slow
 def test_a_metric_reaches_every_output_with_its_direction(lab):
     lab.write("mine/metrics/wrong.yaml", "wrong:\n  _target_: torchmetrics.HammingDistance")
     out = lab.train("-m", "--config-dir=mine", "metrics=[f1,wrong]", "pe=none,rope", "task.test_lengths=[4]").out
@@ -118,6 +120,7 @@ def test_an_unknown_monitor_or_a_nameless_metric_is_refused_at_once(lab):
     assert "map a name" in lab.train("--config-dir=mine", "metrics=bare", status=2).text
 
 
+@pytest.mark.slow
 def test_the_monitor_chooses_the_best_run(lab):
     lab.write("mine/metrics/worst.yaml", "worst:\n  _target_: permlab.training.MeanAUROC\n  _higher_is_better_: false")
     for name, pe in (("auroc", "rope"), ("worst", "none")):
@@ -145,6 +148,7 @@ def test_a_loss_for_amounts_is_trained_on_and_logged(lab, loss, formula):
         assert result["history"][0][name] == pytest.approx(float(expected), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_the_balanced_loss_counts_each_class_alike(lab):
     logits, target = torch.randn(10, 2), torch.tensor([0] * 9 + [1])
     each = -logits.log_softmax(1)[range(10), target]

@@ -47,6 +47,7 @@ def files(lab):
     lab.write("mine/model/layers.yaml", LAYERS)
 
 
+@pytest.mark.slow
 def test_they_train_in_a_sweep(lab):
     out = lab.train("-m", *OWN, "model=layers,transformer", "seed=0,1", "trainer.max_steps=60").out
     with importing_from([str(lab.folder / "mine")]):
@@ -63,6 +64,7 @@ def test_they_train_in_a_sweep(lab):
     assert permlab.evaluate(lab.folders()[0], trust=True)[0]["metrics"] == lab.results()[0]["metrics"]
 
 
+@pytest.mark.audits
 def test_a_stated_spec_gives_a_ceiling_and_padding_needs_valid(lab):
     lab.write("mine/task/stated.yaml", "defaults: [waves, _self_]\npadded: true\n_spec_: {outputs: 3}")
     lab.train("--config-dir=mine", "task=stated")
@@ -109,6 +111,7 @@ def test_the_batch_size_is_obeyed_or_refused(lab):
     assert lab.results("obeyed")[0]["data"]["batch_size"] == 8
 
 
+@pytest.mark.audits
 def test_weights_of_own_modules_are_reused(lab):
     lab.train("-m", *OWN, "model=layers", "audit=true,false")
     assert [bool(result["training"]["reused_from"]) for result in lab.results()].count(True) == 1

@@ -28,6 +28,7 @@ def small(task=None, dropout=0.0, **options):
     return Learner(model, data.spec, **options), data
 
 
+@pytest.mark.slow
 def test_the_plain_use(lab):
     data = TaskData(permlab.data.Sorted(), batch_size=64)
     learner = Learner(permlab.nn.Transformer(data.spec), data.spec)

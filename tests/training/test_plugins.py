@@ -27,17 +27,20 @@ def plug_in(lab, code, folder="mine"):
     return f"--config-dir={folder}", "model=mine"
 
 
+@pytest.mark.slow
 def test_the_examples_learn(lab):
     lab.train("-m", PLUGINS, "task=direction", "model=gru,transformer", "pe=side", "trainer.max_steps=80")
     assert [result["metrics"]["test/accuracy"] > 0.95 for result in lab.results()] == [True, True]
 
 
+@pytest.mark.audits
 def test_a_task_a_mask_and_a_pooling(lab):
     lab.train(PLUGINS, "task=ends", "mask=chunks", "pool=soft_max")
     symmetry = lab.results()[0]["symmetry"]
     assert (symmetry["group"], symmetry["order"], symmetry["faults"]) == ("other", 2**5 * 120, [])
 
 
+@pytest.mark.audits
 def test_the_users_option_wins_and_the_sweep_says_so(lab):
     lab.write("mine/pe/rope.yaml", "_target_: permlab.nn.Alibi")
     lab.write("mine/config.yaml", "something: else")
@@ -76,6 +79,7 @@ def test_a_broken_plugin_is_named_with_its_own_traceback(lab, code, message, lin
     assert "Traceback" in (lab.folders()[0] / "traceback.txt").read_text()
 
 
+@pytest.mark.audits
 def test_a_leak_is_reported(lab):
     assert "padding_leak" in lab.train(*plug_in(lab, MODEL.format("self.table(inputs).mean(1)"))).out
 

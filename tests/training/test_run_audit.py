@@ -1,6 +1,10 @@
 """A run's audit has a fixed length and number of calls, and says what that left out."""
 
+import pytest
+
 from permlab.training import run_audit
+
+pytestmark = pytest.mark.audits
 
 LONG = ["task=sorted_hard", "task.length=200", "model.layers=1", "data.batch_size=2", "data.test_rows=8"]
 

@@ -46,6 +46,7 @@ def words(lab, name, seed=0, count=120, vocabulary="abcdghijklmn", classes="no y
     return lab.write(name, "\n".join(lines))
 
 
+@pytest.mark.slow
 def test_a_further_length_takes_no_step_and_evaluate_agrees(lab, counted):
     assert counted("pe=rope,alibi") == 8
     before = {file: file.read_bytes() for file in lab.out.rglob("*") if file.is_file()}
@@ -57,6 +58,7 @@ def test_a_further_length_takes_no_step_and_evaluate_agrees(lab, counted):
     assert "auroc@25" in lab.command("evaluate", "out", "task.test_lengths=[25]", "metrics=auroc").out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["audit=false", "probe=true", "data.test_rows=32", "metrics=f1", "pe.stretch=ntk"])
 def test_reused_weights_are_those_that_training_gives(lab, counted, change):
     assert (counted("pe=rope"), counted("pe=rope", change)) == (4, 0)
@@ -82,6 +84,7 @@ def test_what_could_change_the_weights_trains_again(counted, first, second):
     assert (counted(*first), counted(*first, *second)) == (4, 4)
 
 
+@pytest.mark.slow
 def test_one_training_serves_a_sweep(lab, counted):
     assert counted("pe=rope", "pe.stretch=null,linear,ntk", "audit=true,false") == 4 and len(lab.results()) == 6
 
@@ -95,6 +98,7 @@ def test_a_plugins_own_setting_for_testing_can_be_evaluated(lab):
     assert permlab.evaluate("out", "pe._mode_=1")[0]["metrics"] == lab.results()[0]["metrics"]
 
 
+@pytest.mark.slow
 def test_another_test_file(lab, counted):
     file = ["task=file", f"task.path={words(lab, 'rows.csv')}", "pe=learned"]
     assert counted(*file, f"task.test_path={words(lab, 'first.csv', 1, 40)}") == 4
@@ -213,6 +217,7 @@ def test_the_sources_vocabulary_classes_and_scaling_are_kept(lab):
     assert permlab.load(lab.folders("large")[0]).spec == permlab.load(lab.folders("small")[0]).spec
 
 
+@pytest.mark.slow
 def test_the_source_is_part_of_a_runs_identity(lab, counted):
     lab.train("-m", "seed=1,2", "output_dir=sources")
     first, second = lab.folders("sources")

@@ -20,6 +20,7 @@ from permlab.verdict.panel import panel_for
 CHASES = [ROOT / "examples/data/chases.csv", "task.label=chaser"]
 
 
+@pytest.mark.slow
 def test_the_command_needs_no_torch_and_shows_its_evidence(lab):
     lab.write("a.csv", CHASES[0].read_text().replace(",pet", ",<script>"))
     code = "import sys, permlab.cli as c; c.main(sys.argv[1:]); print(sys.modules.keys() & {'torch', 'lightning'})"
@@ -56,6 +57,7 @@ def test_a_numeric_target(source, few):
     assert permlab.order_matters(series, series.max(1), **few).verdict == "no_gain"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("as_numbers", [False, True])
 def test_rows_listed_by_a_hidden_rule_gain_nothing(source, as_numbers):
     """Training rows alone cannot rank so many items, and a row's own order gives its cheapest away."""
@@ -132,6 +134,7 @@ def test_a_split_that_degenerates_gives_no_verdict(source, few):
     assert (answer.verdict, answer.gain) == (None, None) and "3 independent groups" in answer.sentence
 
 
+@pytest.mark.slow
 def test_the_users_learner_competes_with_its_twin(lab, few):
     rows = list(itertools.product(range(3), repeat=6))
     texts, labels = texts_of(rows), [int(row[1] == row[4]) for row in rows]
@@ -206,6 +209,7 @@ def test_a_large_file_is_sampled_and_says_so(source, few, monkeypatch):
     assert answer.examples == 300 and "a random 100 of 300" in str(answer)
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_answer(source):
     data = source.normal(size=(60, 5)), np.arange(60) % 2
     first, again = (permlab.order_matters(*data, seed=3, progress=False) for _ in range(2))

@@ -21,6 +21,7 @@ def noise(rows):
     return source.normal(size=(rows, 5)), source.integers(2, size=rows)
 
 
+@pytest.mark.slow
 def test_the_margin_divides_no_gain_from_inconclusive():
     unsure = permlab.order_matters(*noise(120), **QUIET)
     assert (unsure.verdict, unsure.enough) == ("inconclusive", None) and unsure.interval[1] > 0.03
@@ -101,12 +102,14 @@ def log_with_a_change(order_matters):
     return pd.DataFrame(lines, columns=["case", "time", "event", "late"])
 
 
+@pytest.mark.slow
 def test_order_that_only_tells_the_date_does_not_help():
     answer = permlab.order_matters(log_with_a_change(order_matters=False), **LOG, **QUIET)
     assert answer.verdict == "inconclusive" and answer.gain > 0.2 and "may only tell the date" in answer.sentence
     assert permlab.order_matters(log_with_a_change(order_matters=True), **LOG, **QUIET).verdict == "helps"
 
 
+@pytest.mark.slow
 def test_the_estimator_matches_labels_to_sequences_by_name():
     log = log_with_a_change(order_matters=True)
     estimator = permlab.order_matters(log, **LOG, **QUIET).estimator
@@ -125,6 +128,7 @@ def test_auroc_chooses_a_learner_though_each_fold_has_one_class():
     assert permlab.order_matters(rows, labels, groups, metric="auroc", **QUIET).aware_score > 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sees", ["bag", "ends"])
 def test_a_learner_with_no_features_gets_only_what_it_sees(sees):
     source, labels = np.random.default_rng(0), np.arange(200) % 2
@@ -133,6 +137,7 @@ def test_a_learner_with_no_features_gets_only_what_it_sees(sees):
     assert permlab.order_matters(rows, labels, learners=[mine], **QUIET).enough == "neighbours"
 
 
+@pytest.mark.slow
 def test_a_learner_of_static_values_is_blind():
     source = np.random.default_rng(0)
     frame = pd.DataFrame(source.normal(size=(200, 3)), columns=["x", "y", "z"])
@@ -156,6 +161,7 @@ def test_times_that_differ_only_by_rounding_are_evenly_spaced():
     assert "evenly spaced" in answer.timing.sentence
 
 
+@pytest.mark.slow
 def test_order_that_moves_only_the_mean_helps():
     source = np.random.default_rng(0)
     is_first = source.integers(2, size=1200)
@@ -168,6 +174,7 @@ def test_order_that_moves_only_the_mean_helps():
     assert by_rmse["score"][0] == pytest.approx(costs.std(), rel=0.01)
 
 
+@pytest.mark.slow
 def test_one_channel_that_leads_another_is_found():
     source = np.random.default_rng(0)
     signal, labels = source.normal(size=(300, 46)), source.integers(2, size=300)
@@ -236,6 +243,7 @@ def test_a_walk_that_leaves_its_range_is_forecast_about_as_well_as_by_its_last_v
         assert errors["everything"] < 1.3 * errors["last value"]
 
 
+@pytest.mark.slow
 def test_the_last_positions_are_named_in_a_wide_forecast():
     source = np.random.default_rng(0)
     frame = pd.DataFrame(source.normal(size=(3000, 20))).add_prefix("x")

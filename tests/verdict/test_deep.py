@@ -26,6 +26,7 @@ QUICK = [
 ]
 
 
+@pytest.mark.audits
 def test_deep_adds_transformers_and_their_twins(lab):
     settings = ["pe=none,learned", "seed=0", "trainer.patience=6", ON_CPU, "hydra.launcher.n_jobs=1", "output_dir=out"]
     outcome = lab.command("ask", ROOT / "examples/data/chases.csv", CHASES[1], "--deep", *settings)

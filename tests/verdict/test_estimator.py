@@ -51,6 +51,7 @@ def test_a_feature_whose_columns_depend_on_the_new_rows_still_predicts_rightly(p
     assert (answer.predict(texts[300:]) == labels[300:]).all()
 
 
+@pytest.mark.slow
 def test_a_classifier_survives_pickle_and_clone(pairs):
     texts, labels = pairs
     estimator = permlab.order_matters(texts[:300], labels[:300], progress=False).estimator
@@ -68,6 +69,7 @@ def test_a_regressor_stays_one_on_rows_whose_targets_look_like_classes(source, f
     assert len(set(clone(estimator).fit(series, 1 * (series[:, 0] > 0)).predict(series))) > 2
 
 
+@pytest.mark.slow
 def test_a_ranker_survives_pickle_and_clone():
     log = pd.read_csv(ROOT / "examples/data/purchases.csv")
     estimator = permlab.order_matters(log, sequence="reader", input="book", next=True, progress=False).estimator

@@ -71,6 +71,7 @@ def test_the_page_says_when_copies_lie_on_both_sides(lab, source, few, distinct,
     assert ("copies on both sides" in page) == are_divided
 
 
+@pytest.mark.slow
 def test_the_readmes_example_names_its_two_positions_and_shows_a_row_from_each_side(lab):
     outcome = lab.command("ask", ROOT / "examples/data/chases.csv", "task.label=chaser", "output_dir=out")
     (found,) = lab.summary()["comparisons"]

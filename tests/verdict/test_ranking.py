@@ -100,6 +100,7 @@ def test_ranking_is_refused_where_it_does_not_fit(source):
         permlab.order_matters(pandas.read_csv(PURCHASES), **READING, metric="accuracy")
 
 
+@pytest.mark.audits
 def test_a_transformer_ranks_items_and_takes_a_side(lab):
     reading = [f"task.{name}={value}" for name, value in READING.items()]
     lab.train("experiment=order_matters", f"task.path={PURCHASES}", *reading, "pe=rope", "twin=false", "seed=0")

@@ -17,6 +17,7 @@ def windows_of_noise(source, recordings, each):
     return X, (np.arange(recordings) % 2).repeat(each)
 
 
+@pytest.mark.slow
 def test_windows_of_noise_are_not_learnt_by_heart(source, few):
     answers = [permlab.order_matters(*windows_of_noise(source, 30, 10), **few) for _ in range(5)]
     assert all(each.summary["test_groups"] == 30 for each in answers)
@@ -28,6 +29,7 @@ def test_windows_of_two_recordings_get_no_verdict(source, few):
     assert answer.verdict is None and "task.group" in answer.sentence and "task.holdout" in answer.sentence
 
 
+@pytest.mark.slow
 def test_near_copies_do_not_help(source):
     X = source.normal(size=(60, 20)).repeat(5, 0) + source.normal(0, 0.2, (300, 20))
     answer = permlab.order_matters(X, source.integers(2, size=60).repeat(5), progress=False)
@@ -68,6 +70,7 @@ def test_a_forecast_of_noise_does_not_help(source, few):
     assert permlab.order_matters(source.normal(size=600), window=8, **few).verdict != "helps"
 
 
+@pytest.mark.slow
 def test_timing_is_told_apart_from_order(source):
     case, is_slow = np.arange(200).repeat(6), (np.arange(200) % 2).repeat(6)
     times = source.exponential(1 + 9 * is_slow).reshape(200, 6).cumsum(1).ravel()

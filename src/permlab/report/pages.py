@@ -1,6 +1,7 @@
 """Self-contained HTML pages."""
 
 import base64
+import functools
 import html
 import re
 from typing import Any
@@ -18,7 +19,8 @@ def _with_code(text: str) -> str:
     return re.sub("`([^`]*)`", r"<code>\1</code>", html.escape(text))
 
 
-def render(template: str, **values: Any) -> str:
+@functools.cache
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("permlab.report"),
         autoescape=True,
@@ -31,4 +33,8 @@ def render(template: str, **values: Any) -> str:
     environment.globals |= {"tables_of": tables_of, "where_in_words": where_in_words}
     environment.tests["bold"] = lambda text: isinstance(text, Bold)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return environment.get_template(template).render(version=__version__, **values)
+    return environment
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(version=__version__, **values)

@@ -15,6 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from permlab.errors import SettingError, describe, suggestion
+from permlab.limits import MARGINS
 from permlab.packaged import user_path
 from permlab.report.tuning import checked_tune
 from permlab.runs.fingerprint import Fingerprinter, git_commit, source_folders
@@ -24,7 +25,6 @@ from permlab.runs.plugins import code_folders
 from permlab.sweep.checks import check_config, check_trainer_argument, declared_for_testing
 from permlab.sweep.composer import Composer, composing, without_limits
 from permlab.sweep.overrides import TASK_PATHS, Grid, expand, with_data
-from permlab.verdict.decision import MARGINS
 
 _FOR_THE_REPORT = ("tune", "reciprocal_rank", "margin")  # they are the sweep's, and no run's
 _SECTIONS = (

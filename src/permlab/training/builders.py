@@ -3,7 +3,6 @@
 import inspect
 import itertools
 import pickle
-import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -17,7 +16,6 @@ from lightning.pytorch import Callback, LightningDataModule, LightningModule, Tr
 from lightning.pytorch.callbacks import Checkpoint, ModelSummary, ProgressBar
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins.environments import LightningEnvironment
-from torch import nn
 
 from permlab.data import FileTask, Splits
 from permlab.data.files.dataset import Dataset
@@ -25,7 +23,6 @@ from permlab.data.files.tokens import SEPARATOR
 from permlab.data.tasks.protocol import Coding
 from permlab.errors import SettingError, describe
 from permlab.nn import Predictor
-from permlab.nn.predictor import PaddedInputs, second_argument, takes_attention_mask
 from permlab.nn.twin import Twin
 from permlab.phrases import ONLY_A_SWEEP
 from permlab.runs.job import Job
@@ -35,7 +32,7 @@ from permlab.runs.plan import RUN_FOLDER, Plan, digest, leaves, renamed
 from permlab.runs.plugins import locate
 from permlab.runs.writing import write_file
 from permlab.spec import UNSCORED, Spec
-from permlab.targets import SHARED_SIZES, build, build_each, parameters_of, takes
+from permlab.targets import build, build_each, parameters_of, takes
 from permlab.training.callbacks.own_learner import Factory, OwnLearnerChecks
 from permlab.training.callbacks.patience import Patience
 from permlab.training.callbacks.progress_bar import StepBar
@@ -43,6 +40,7 @@ from permlab.training.callbacks.resuming import Resumable, RunCheckpointIO
 from permlab.training.datamodule import BatchLayout, TaskData
 from permlab.training.losses import Loss
 from permlab.training.metrics import is_binary, mismatch_message
+from permlab.training.model_builder import build_predictor
 from permlab.training.module import Learner
 from permlab.training.tensorboard import Board
 from permlab.training.trainer_settings import TrainerSettings
@@ -179,62 +177,6 @@ def build_model(plan: Plan, splits: Splits, settings: TrainerSettings) -> Predic
         _learn_usual_order(predictor.model, splits)
     # The Trainer would do this too, but only after trained weights have been put in.
     return predictor.double() if settings.precision == "64-true" else predictor
-
-
-def build_predictor(config: dict[str, Any], spec: Spec) -> Predictor:
-    """The untrained model that a config describes."""
-    for part in unused_parts(spec):
-        model_override = {part: None} if part in config["model"] else {}
-        config = config | {part: None, "model": config["model"] | model_override}
-    longest = spec.max_length + (config.get("pool") or {}).get("_extra_positions_", 0)
-    known = {name: config["model"][name] for name in SHARED_SIZES if config["model"].get(name) is not None} | {
-        "spec": spec,
-        "max_positions": (config.get("positions") or {}).get("bound") or longest,
-        "num_labels": spec.outputs,  # these two are for Hugging Face's models
-        "vocab_size": spec.vocab_size,
-    }
-    takes_spec = takes(locate(config["model"]["_target_"], "model"), "spec")
-    node = config["model"] | ({"spec": spec} if takes_spec and not _is_transformers_target(config["model"]) else {})
-    model = build(node, "model", config["seed"], known)
-    if not isinstance(model, nn.Module):
-        raise SettingError(f"model: {config['model']['_target_']} gave a {type(model).__name__}; make it an nn.Module.")
-    if spec.coordinates and not takes(model.forward, "coordinates"):
-        raise SettingError(
-            f"model: positions={spec.coordinates} come with the data, so its forward must take `coordinates`, (rows, "
-            "length), and hand them to its positions."
-        )
-    takes_valid = takes_attention_mask(model) or _takes_valid(model, is_made_for_permlab=takes_spec)
-    pad = (config.get("task", {}).get("_batch_") or {}).get("pad")
-    if not takes_valid and pad not in (None, "auto"):
-        model, takes_valid = PaddedInputs(model, pad, spec.max_length), True
-    if config.get("twin"):
-        model, takes_valid = Twin(model, spec, takes_valid), True
-    return Predictor(model, spec, takes_valid)
-
-
-def unused_parts(spec: Spec) -> list[str]:
-    """Tasks with an output for each element use no pooling. For a file, that is known only after reading it."""
-    return ["pool"] if spec.per_element else []
-
-
-def _is_transformers_target(node: dict[str, Any]) -> bool:
-    """Its factories take any keyword, and fail on one that they do not know."""
-    return bool(node["_target_"].startswith("transformers."))
-
-
-def _takes_valid(model: nn.Module, is_made_for_permlab: bool) -> bool:
-    """In a module that was not written for permlab, an optional second argument may mean anything."""
-    second = second_argument(model)
-    if second is None or is_made_for_permlab:
-        return second is not None
-    if second.name != "valid" and second.default is not second.empty:
-        return False
-    if re.search("pad|len", second.name):
-        raise SettingError(
-            f"model: the second argument of its forward is `{second.name}`, and permlab would give it `valid`: bools "
-            "(rows, length), true for real elements. Take that, and work the other out from it."
-        )
-    return True
 
 
 def _learn_usual_order(twin: Twin, splits: Splits) -> None:

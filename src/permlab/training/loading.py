@@ -18,7 +18,7 @@ from permlab.runs.plan import is_installed
 from permlab.runs.plugins import PluginImportError, config_folder
 from permlab.seeds import keeping_random_state
 from permlab.spec import Spec
-from permlab.training.builders import build_predictor
+from permlab.training.model_builder import build_predictor
 from permlab.training.trust import Trust, targets_in
 
 

@@ -25,6 +25,7 @@ from permlab.training.callbacks.resuming import resumable_step
 from permlab.training.datamodule import TaskData
 from permlab.training.dry_run import check_before_training, optional_step
 from permlab.training.leaks import held_out_splits, row_ids_of
+from permlab.training.model_builder import unused_parts
 from permlab.training.module import Learner
 from permlab.training.probe import position_probe
 from permlab.training.reuse import Digests, reuse_weights
@@ -169,7 +170,7 @@ def _result(plan: Plan, tester: Tester, training: Training, scores: TestResults)
         training=training,
         history=learner.history,
         versions=_VERSIONS,
-        ignored={part: plan.choices[part] for part in builders.unused_parts(splits.spec) if plan.choices.get(part)},
+        ignored={part: plan.choices[part] for part in unused_parts(splits.spec) if plan.choices.get(part)},
         about=builders.about_task(plan),
         panel=plan.panel_name(training.test_digest),
     )

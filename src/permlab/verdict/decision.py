@@ -5,13 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from permlab.errors import SettingError
-from permlab.limits import Limit
 from permlab.scoring.intervals import ALPHA
 from permlab.scoring.metrics import LOG_LOSS, Scorer
 from permlab.verdict.comparison import AWARE, BLIND, RIVAL, Comparison, Evidence
 from permlab.verdict.periods import holds_within_periods
 
-MARGINS = Limit(number=(1e-12, 1e12), one_of=[None])
 _MARGIN_IN_POINTS = 0.03  # of accuracy, F1 or AUROC
 _MARGIN_AS_SHARE = 0.05  # of the blind side's error or NDCG, or of the labels' entropy
 _SMALLEST_MARGIN = 1e-9  # a blind side with no error leaves none to gain

@@ -9,7 +9,7 @@ import numpy as np
 from permlab.phrases import as_text
 from permlab.symmetry.inputs.elements import Elements
 from permlab.symmetry.shuffle.orders import UsualOrders, size_of, smaller_orders
-from permlab.symmetry.shuffle.trials import Trials
+from permlab.symmetry.shuffle.trials import Trials, Version
 
 _ROUNDS, _ROUNDS_FOR_ALL, _THOROUGH_FLIPS = 16, 3, 200
 _LONGEST_LINE = 200
@@ -57,12 +57,12 @@ def smallest_flips(
     trials: Trials,
     orders: UsualOrders,
     answers: dict[int, list[Any]],
-    answer_to: Callable[[int, np.ndarray], Any],
+    answers_to: Callable[[list[Version]], list[Any]],
     labels: np.ndarray | None,
 ) -> list[Flip]:
     """Search for a small reordering that changes each row's answer.
 
-    `answers` has those of each row in its usual orders, and `answer_to(row, output)` reads a further output.
+    `answers` has those of each row in its usual orders, and `answers_to` asks the model about further ones.
     """
     source = trials.source("flips")
     smallest: dict[int, tuple[np.ndarray, Any]] = {}
@@ -81,8 +81,8 @@ def smallest_flips(
             for row in large[: None if number < _ROUNDS_FOR_ALL else _THOROUGH_FLIPS]
             for order in smaller_orders(smallest[row][0], trials.elements.parts[row], source)
         ]
-        for (row, order), output in zip(candidates, trials.ask(candidates), strict=False):
-            consider(row, order, answer_to(row, output))
+        for (row, order), answer in zip(candidates, answers_to(candidates), strict=False):
+            consider(row, order, answer)
     return [
         Flip.of(
             trials.elements, row, order, answers[row][0], answer, label=None if labels is None else labels[row].item()

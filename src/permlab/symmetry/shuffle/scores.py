@@ -17,7 +17,7 @@ from permlab.symmetry.shuffle.answers import checked, reading_of
 from permlab.symmetry.shuffle.flips import smallest_flips
 from permlab.symmetry.shuffle.orders import UsualOrders, window_orders
 from permlab.symmetry.shuffle.result import Reordering, ShuffleTest
-from permlab.symmetry.shuffle.trials import Trials
+from permlab.symmetry.shuffle.trials import Trials, Version
 
 _LEAST_PROBABILITY = 1e-15  # one of 0 would cost infinitely many bits
 _REPEATED_ROWS, _ROWS_FOR_WHERE = 64, 500
@@ -57,7 +57,7 @@ class Predictions:
         if self._labels is not None:
             test = self._with_scores(test, self._labels, metric)
         by_row = dict(zip(self.rows, answers.tolist(), strict=True))
-        return replace(test, flips=smallest_flips(self._trials, self._orders, by_row, self._answer_to, self._labels))
+        return replace(test, flips=smallest_flips(self._trials, self._orders, by_row, self._answers_to, self._labels))
 
     def _measured(self, rows: list[int], orders_of: Callable[[int], Any], share: float) -> tuple[list[int], np.ndarray]:
         by_row = dict(self._trials.measure(rows, orders_of, share))
@@ -72,11 +72,13 @@ class Predictions:
         is_close = np.isclose(outputs, plain, rtol=0, atol=np.maximum(rounding * abs(_finite(plain)), self._faint))
         return np.where(is_close.all(2, keepdims=True) if outputs.ndim > 2 else is_close, plain, outputs)
 
-    def _answer_to(self, row: int, output: np.ndarray) -> Any:
-        """The answer that a further output for one of the `rows` stands for."""
-        plain = self.outputs[np.searchsorted(self.rows, row), 0]
-        (outputs,) = self._without_rounding(checked(output[None, None]), np.array([[plain]]))
-        return self._reading.answers(outputs).tolist()[0]
+    def _answers_to(self, versions: list[Version]) -> list[Any]:
+        """The answers for some of the `rows` in further orders, as far as the budget reaches."""
+        outputs = checked(np.array([[output] for output in self._trials.ask(versions)]))
+        if not len(outputs):
+            return []
+        indices = np.searchsorted(self.rows, [row for row, _ in versions[: len(outputs)]])
+        return self._reading.answers(self._without_rounding(outputs, self.outputs[indices, :1])[:, 0]).tolist()
 
     def _unscored(self, answers: np.ndarray) -> ShuffleTest:
         has_changed = answers != answers[:, :1]
@@ -93,18 +95,16 @@ class Predictions:
 
     def _with_steadiness(self, test: ShuffleTest, answers: np.ndarray) -> ShuffleTest:
         """Ask about some rows again, as they are."""
-        rows = self.rows[:_REPEATED_ROWS]
-        outputs = list(self._trials.ask((row, self._orders.of(row)[0]) for row in rows))
-        triples = zip(rows, outputs, answers.tolist(), strict=False)
-        unsteady = sum(self._answer_to(row, output) != answer for row, output, answer in triples)
+        again = self._answers_to([(row, self._orders.of(row)[0]) for row in self.rows[:_REPEATED_ROWS]])
+        unsteady = sum(second != first for second, first in zip(again, answers.tolist(), strict=False))
         if unsteady:
             test.notes.append(
-                f"The model is not steady: {unsteady} of {len(outputs)} rows got another answer when asked again in "
+                f"The model is not steady: {unsteady} of {len(again)} rows got another answer when asked again in "
                 "the same order. Such changes are counted above, though order does not cause them."
             )
-        if not outputs:
+        if not again:
             test.notes.append("The budget left no call to check that the model repeats its answers.")
-        return replace(test, is_steady=not unsteady if outputs else None)
+        return replace(test, is_steady=not unsteady if again else None)
 
     def _with_scores(self, test: ShuffleTest, labels: np.ndarray, metric: str | None) -> ShuffleTest:
         reading = self._reading
