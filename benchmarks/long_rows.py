@@ -66,12 +66,12 @@ def ours(pe: str, length: int, causal: bool) -> nn.Module:
     return build_predictor(plan_sweep(lines, None).plans[0].config, spec)
 
 
-def x_transformers(length: int) -> nn.Module:
-    """The same sizes with ALiBi, on its fused path."""
+def x_transformers(length: int, flash: bool) -> nn.Module:
+    """The same sizes with ALiBi."""
     from x_transformers import Decoder, TransformerWrapper
 
     sizes = {"dim": WIDTH, "depth": LAYERS, "heads": HEADS, "attn_dim_head": WIDTH // HEADS, "ff_mult": 2}
-    layers = Decoder(**sizes, alibi_pos_bias=True, attn_flash=True)
+    layers = Decoder(**sizes, alibi_pos_bias=True, attn_flash=flash)
     return TransformerWrapper(num_tokens=IDS, max_seq_len=length, use_abs_pos_emb=False, attn_layers=layers)
 
 
@@ -120,7 +120,8 @@ def in_a_process(*arguments: object) -> list[list[float]]:
 def against_rope_and_x_transformers() -> None:
     models = {pe: ours(pe, 4096, causal=True) for pe in ("rope", "alibi", "fox")}
     if find_spec("x_transformers"):
-        models["alibi in x-transformers"] = x_transformers(4096)
+        models["alibi in x-transformers"] = x_transformers(4096, flash=False)
+        models["alibi in x-transformers, with attn_flash"] = x_transformers(4096, flash=True)
     times = seconds([training_step(model, 4096, 1) for model in models.values()], 7)
     for name, taken in zip(models, times, strict=True):
         print(f"{name}: {taken:.3f} s, {taken / times[0]:.2f} of RoPE's, {taken / times[1]:.2f} of ALiBi's", flush=True)

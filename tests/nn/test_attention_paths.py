@@ -11,7 +11,7 @@ from hypothesis import strategies as some
 from torch.overrides import TorchFunctionMode
 from torch.testing import assert_close
 
-from permlab import Spec, nn
+from permlab import SettingError, Spec, nn
 from permlab.nn import attention_paths, context
 
 NEVER = 10**9
@@ -298,3 +298,37 @@ def test_the_error_of_a_fused_bias_at_8192(pe):
     )
     with torch.no_grad():
         assert_close(model(inputs).double(), model.double()(inputs), atol=1e-4, rtol=0)
+
+
+def test_new_factors_over_an_inherited_bias_are_refused():
+    with pytest.raises(SettingError, match="Define encode_bias too"):
+        type("Doubled", (nn.Alibi,), {"encode_bias_factors": Similar.encode_bias_factors})
+
+
+class StrictlyEarlier(nn.PositionalEncoding):
+    takes_blocks = True
+
+    def encode_bias(self, like, context):
+        return torch.where(context.offsets[:, None] < 0, 0, -torch.inf).to(like.dtype)
+
+
+class ByIndex(nn.PositionalEncoding):
+    def encode_bias_factors(self, like, context):
+        index = torch.arange(like.shape[2]).to(like)[None, None, :, None] / 4
+        return torch.cat([-index, 1 + 0 * index], -1), torch.cat([1 + 0 * index, index], -1)
+
+
+@pytest.mark.parametrize("mask", [nn.full_mask, nn.causal_mask, nn.causal_window_mask])
+@pytest.mark.parametrize("pe", [StrictlyEarlier, ByIndex])
+def test_a_bias_that_hides_every_key_and_factors_that_count_the_row(pe, mask):
+    model, inputs = nn.Predictor(nn.Transformer(SPEC, pe=pe(), mask=mask), SPEC), torch.randint(20, (2, 20))
+    check_paths_agree(model, inputs, inputs >= 0, 4)
+    if pe is StrictlyEarlier:
+        assert_close(model(inputs)[:, :5], model(inputs[:, :5]))
+
+
+def test_factors_keep_their_precision_under_autocast():
+    context = nn.Context(torch.arange(2000)[None], torch.ones(1, 1, 1, 1).bool(), queries=slice(1999, None))
+    with torch.autocast("cpu", torch.bfloat16):
+        bias = ByIndex().encode_bias(torch.empty(1, 1, 1, 0, dtype=torch.bfloat16), context)
+    assert bias[0, 0, 0, -3:].tolist() == [-0.5, -0.25, 0]

@@ -22,8 +22,8 @@ from permlab.runs.folder import StoredRun
 from permlab.symmetry.adapters import TrainedRun
 from permlab.symmetry.shuffle.result import ShuffleTest
 from permlab.symmetry.shuffle.shuffling import shuffle_test
-from permlab.training.leaks import are_new_to
 from permlab.training.loading import trained_model
+from permlab.training.row_record import are_new_to
 from permlab.training.trust import Trust
 
 

@@ -20,7 +20,7 @@ _COUNTED_AT_ONCE = 256
 @dataclass(frozen=True)
 class AllowedPairs:
     rows: Callable[[slice], Tensor]  # (B, 1, Q, N) for those queries
-    is_causal: bool = False  # whether each has just the real elements up to itself
+    is_causal: bool = False  # true for the plain causal mask
     valid: Tensor | None = None  # (B, N), for a causal mask on rows that may be padded
 
     @cached_if_eager
@@ -28,8 +28,8 @@ class AllowedPairs:
         return self.rows(EVERY)
 
     @cached_if_eager
-    def by_key(self) -> Tensor | None:
-        """(B, 1, 1, N), if all queries have the same keys, as shows in an axis that is only broadcast."""
+    def key_mask(self) -> Tensor | None:
+        """The mask (B, 1, 1, N) that all queries share, or None. It shows in a query axis that is only broadcast."""
         first = self.rows(slice(2))
         return first[..., :1, :] if first.shape[-2] == 1 or first.stride(-2) == 0 else None
 
@@ -38,8 +38,10 @@ class AllowedPairs:
         if torch.compiler.is_compiling():  # a loop would fix the length
             return self.whole.expand(-1, -1, length, length).sum(-1, keepdim=True)
         blocks = (self.rows(slice(first, first + _COUNTED_AT_ONCE)) for first in range(0, length, _COUNTED_AT_ONCE))
-        if self.by_key is not None:
-            return self.by_key.expand(*self.by_key.shape[:-1], length).sum(-1, keepdim=True).expand(-1, -1, length, -1)
+        if self.key_mask is not None:
+            return (
+                self.key_mask.expand(*self.key_mask.shape[:-1], length).sum(-1, keepdim=True).expand(-1, -1, length, -1)
+            )
         return torch.cat([block.sum(-1, keepdim=True) for block in blocks], -2)
 
     @classmethod
@@ -59,14 +61,14 @@ class AllowedPairs:
         return cls(rows, function is causal_mask, None if is_known_true(valid) else valid)
 
     def with_class_token(self, valid: Tensor) -> "AllowedPairs":
-        """The token reads every element. Only an element that reads them all may read it, or it would undo the mask."""
+        """The token attends to every element. Only elements that see all others attend to it, so that none leaks."""
         elements, everything = valid[:, None, None, :], pad(valid, (1, 0), value=True)[:, None, None, :]
-        if self.by_key is not None and is_known_true(self.by_key == elements):
+        if self.key_mask is not None and is_known_true(self.key_mask == elements):
             return AllowedPairs.of(everything.expand(-1, -1, everything.shape[-1], -1))
 
         def rows(queries: slice) -> Tensor:
             start = queries.start or 0
-            allowed = self.rows(slice(max(0, start - 1), queries.stop and queries.stop - 1))
+            allowed = self.rows(slice(max(0, start - 1), None if queries.stop is None else queries.stop - 1))
             allowed = torch.cat([(allowed == elements).all(-1, keepdim=True), allowed], -1)
             return allowed if start else torch.cat([everything, allowed], -2)
 

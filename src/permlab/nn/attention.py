@@ -43,7 +43,7 @@ class Attention(nn.Module):
         if context is None:
             everything = torch.ones(1, 1, 1, 1, dtype=torch.bool, device=hidden.device)
             context = Context(torch.arange(hidden.shape[1], device=hidden.device)[None], everything)
-        context = replace(context, allowed=context.pairs, hidden=hidden, is_causal=context.pairs.is_causal)
+        context = replace(context, allowed=context.pairs, hidden=hidden)
         query = self.query(hidden).unflatten(-1, (self.heads, -1)).transpose(1, 2)  # (B, H, N, E)
         key_value = self.key_value(hidden if source is None else source)
         key, value = key_value.unflatten(-1, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)  # (B, H, M, E)

@@ -28,20 +28,20 @@ def attend(query: Tensor, key: Tensor, value: Tensor, context: Context, pe: Posi
     if not is_compiling and length < min(SHORTEST_FUSED, SHORTEST_IN_BLOCKS):
         return plain(query, key, value, context, pe, scale)[0]
 
-    # The kernel shows no scores or weights. Audits, in float64, keep to the formula.
+    # The fused kernel does not expose scores or weights. float64, which audits use, takes the plain formula.
     reads_scores = pe.overrides("encode_scores", "encode_weights", "encode_output")
     is_fused = (is_compiling or length >= SHORTEST_FUSED) and query.dtype != torch.float64 and not reads_scores
     has_bias = pe.overrides("encode_bias", "encode_bias_factors")
-    if is_fused and (pairs.is_causal or pairs.by_key is not None):
+    if is_fused and (pairs.is_causal or pairs.key_mask is not None):
         factors = _precise_factors(pe, query, context) if has_bias and not is_compiling else None
         if factors is not None or not has_bias:
-            return _fused_without_pairs(query, key, value, context, factors, scale)
+            return _fused_without_dense_mask(query, key, value, context, factors, scale)
     if has_bias and torch.is_grad_enabled():  # the kernel gives a mask no gradient
         is_fused = is_fused and context.sharpness is None and not any(each.requires_grad for each in pe.parameters())
 
     def at_once(query: Tensor, key: Tensor, value: Tensor, context: Context) -> Tensor:
         parts = query, key, value, context, pe, scale
-        return _fused_with_pairs(*parts) if is_fused else plain(*parts)[0]
+        return _fused_with_dense_mask(*parts) if is_fused else plain(*parts)[0]
 
     def block(query: Tensor, key: Tensor, value: Tensor, queries: slice) -> Tensor:
         part = context.block(queries, length)
@@ -75,8 +75,9 @@ def plain(
 
 def _precise_factors(pe: PositionalEncoding, query: Tensor, context: Context) -> tuple[Tensor, Tensor] | None:
     """The factors of the PE's bias, if it has any and the kernel can sum their products precisely enough."""
-    trains_sharpness = context.sharpness is not None and torch.is_grad_enabled()  # rounding would spoil its gradient
-    if query.dtype != torch.float32 or trains_sharpness or not pe.has_bias_factors():
+    is_float32 = query.dtype == torch.float32 and not torch.is_autocast_enabled(query.device.type)
+    # A scalable softmax would multiply the factors, and with them their rounding errors.
+    if not is_float32 or context.sharpness is not None or not pe.has_bias_factors():
         return None
     factors = pe.encode_bias_factors(query.detach()[..., :0], context)
     if factors is None:
@@ -85,7 +86,7 @@ def _precise_factors(pe: PositionalEncoding, query: Tensor, context: Context) ->
     return factors if (of_queries * of_keys).sum(-1).max() <= _LARGEST_FACTORED_BIAS else None
 
 
-def _fused_without_pairs(
+def _fused_without_dense_mask(
     query: Tensor, key: Tensor, value: Tensor, context: Context, factors: tuple[Tensor, Tensor] | None, scale: float
 ) -> Tensor:
     """For a causal mask, or one that only hides keys. No N × N tensor is made.
@@ -101,8 +102,8 @@ def _fused_without_pairs(
         scale = 1.0
     query = _sharpened(query, context)
     if not pairs.is_causal:
-        assert pairs.by_key is not None
-        return _kernel(query, key, value, None if is_known_true(pairs.by_key) else pairs.by_key, False, scale)
+        assert pairs.key_mask is not None
+        return _kernel(query, key, value, None if is_known_true(pairs.key_mask) else pairs.key_mask, False, scale)
     if pairs.valid is None:
         return _kernel(query, key, value, None, True, scale)
 
@@ -110,7 +111,7 @@ def _fused_without_pairs(
     floor = torch.where(valid, 0.0, torch.finfo(query.dtype).min / 2)
     query = _joined(query, torch.ones_like(floor), like=query)
     output = _kernel(query, _joined(key, floor, like=query), value, None, True, scale)
-    # Padding before the first real element has that element's index, and so attends to it alone.
+    # This matches the plain path, where padding at a row's start attends only to the first real element.
     counts = valid.cumsum(-2)
     first = value.masked_fill(~valid | (counts > 1), 0).sum(-2, keepdim=True)
     return torch.where(counts > 0, output, first.to(output.dtype))
@@ -121,11 +122,11 @@ def _joined(*parts: Tensor, like: Tensor) -> Tensor:
     return torch.cat([part.to(like.dtype).expand(*like.shape[:-1], -1) for part in parts], -1)
 
 
-def _fused_with_pairs(
+def _fused_with_dense_mask(
     query: Tensor, key: Tensor, value: Tensor, context: Context, pe: PositionalEncoding, scale: float
 ) -> Tensor:
     """For any mask, and a bias that needs no gradient."""
-    mask = context.allowed if context.pairs.by_key is None else context.pairs.by_key
+    mask = context.allowed if context.pairs.key_mask is None else context.pairs.key_mask
     bias = pe.encode_bias(query.detach()[..., :0], context)
     if bias is not None:
         mask = torch.where(mask, _sharpened(bias, context).to(query.dtype), -torch.inf)
@@ -141,16 +142,16 @@ def _kernel(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, is_c
 
 
 def _sharpened(values: Tensor, context: Context) -> Tensor:
-    """`values` have a line for each of the context's queries."""
+    """Multiply each query's line of `values` by its factor for the scalable softmax."""
     if context.sharpness is None:
         return values
-    is_hidden = values.isneginf()  # by a bias. In the product it would give the factor no gradient
+    is_hidden = values.isneginf()  # in the product, it would make the factor's gradient NaN
     product = values.masked_fill(is_hidden, 0) * context.sharpness[..., context.queries, :].to(values.dtype)
     return product.masked_fill(is_hidden, -torch.inf)
 
 
 def _as_the_kernel_needs(values: Tensor, query: Tensor, width: int) -> Tensor:
-    """Or torch would turn, in silence, to a path that holds all the scores. PoPE doubles the width of its keys."""
+    """Give queries, keys and values one type, batch shape and width. Otherwise torch holds all N × N scores."""
     values = values.to(query.dtype).expand(*query.shape[:2], -1, -1)
     if values.shape[-1] < width:
         return pad(values, (0, width - values.shape[-1]))

@@ -66,7 +66,7 @@ class Context:
         return (self.queries.start or 0) - (self.keys.start or 0)
 
     def distinct_offsets(self) -> tuple[Tensor, Tensor]:
-        """Some offsets, and for each pair (B, Q, K) which of them it has."""
+        """Return some offsets, and an index (B, Q, K) into them that gives `offsets`."""
         low, high = self.offsets.aminmax()
         if torch.compiler.is_compiling() and not self.offsets.is_floating_point():
             return torch.arange(low.item(), high.item() + 1, device=low.device), self.offsets - low
@@ -81,17 +81,17 @@ class Context:
         if is_short or self.positions.is_floating_point():
             return bias_of(self.offsets).permute(0, 3, 1, 2)
         if len(self.positions) == 1 and (self.positions.diff() == 1).all():
-            # Each query's line is the one before, moved on by a place.
+            # The bias is a Toeplitz matrix.
             offsets = torch.cat([of_keys[0, 0] - of_queries[0].flip(0), of_keys[0, 1:] - of_queries[0, 0]])
             return bias_of(offsets).T.contiguous().unfold(1, of_keys.shape[1], 1).flip(1)[None]
         offsets, which = self.distinct_offsets()
         return embedding(which, bias_of(offsets)).permute(0, 3, 1, 2)
 
     def block(self, queries: slice, length: int) -> "Context":
-        """For those queries, and the stretch of the `length` keys outside which none of them may attend."""
+        """The context for these queries, cut to the range of the `length` keys that they may attend to."""
         allowed = self.pairs.rows(queries)
         allowed = allowed.expand(*allowed.shape[:-1], length)
-        is_read = (allowed if self.pairs.by_key is None else allowed[..., :1, :]).flatten(0, -2).byte().amax(0)
+        is_read = (allowed if self.pairs.key_mask is None else allowed[..., :1, :]).flatten(0, -2).byte().amax(0)
         read = is_read.nonzero()
         keys = slice(int(read[0]), int(read[-1]) + 1) if len(read) else slice(0, 1)
         return replace(self, allowed=allowed[..., keys], valid=self.real, queries=queries, keys=keys)

@@ -102,8 +102,9 @@ class Encoder(nn.Module):
         if token is not None:
             hidden = torch.cat([token.expand(hidden.shape[0], 1, -1), hidden], 1)
             allowed, valid = allowed.with_class_token(valid), places
-        encoded = self.pe(hidden, positions, Context(positions, allowed, valid=valid))
+        encoded = self.pe(hidden, positions, Context(positions, allowed, valid=valid, is_causal=allowed.is_causal))
         yield encoded, None
         for index, layer in enumerate(self.layers):
-            encoded, weights = layer(encoded, Context(positions, allowed, index, valid), self.pe, need_weights)
+            context = Context(positions, allowed, index, valid, is_causal=allowed.is_causal)
+            encoded, weights = layer(encoded, context, self.pe, need_weights)
             yield encoded, weights

@@ -25,7 +25,7 @@ class FixedPlaces(Predictor):
     def __init__(self, predictor: Predictor) -> None:
         super().__init__(predictor.model, predictor.spec, predictor.takes_valid)
         self.spec = replace(predictor.spec, coordinates=None)
-        self.with_coordinates = predictor
+        self.predictor = predictor
         self._coordinates = torch.arange(MAX_LENGTH)
         if predictor.spec.coordinates == "time":
             gaps = 0.5 + torch.rand(MAX_LENGTH, generator=Generator().manual_seed(0), dtype=torch.float64)
@@ -37,4 +37,4 @@ class FixedPlaces(Predictor):
         return with_coordinates(inputs, self._coordinates[real_indices(real)].to(inputs.device))
 
     def forward(self, inputs: Tensor, valid: Tensor | None = None) -> Tensor:
-        return self.with_coordinates(self.placed(inputs, valid), valid)
+        return self.predictor(self.placed(inputs, valid), valid)

@@ -17,6 +17,11 @@ def is_known_true(flags: Tensor) -> bool:
     return not torch.compiler.is_compiling() and bool(flags.all())
 
 
+def is_known_on_cpu(flags: Tensor) -> bool:
+    """The same, for a small shortcut. On a GPU, waiting for the values would cost more than it saves."""
+    return flags.is_cpu and is_known_true(flags)
+
+
 class cached_if_eager(Generic[_Value]):
     """A `functools.cached_property`, without the lock that torch.compile cannot trace in Python 3.11."""
 

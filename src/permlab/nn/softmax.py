@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from permlab.nn.shortcuts import is_known_true
+from permlab.nn.shortcuts import is_known_on_cpu
 
 
 def _softmax(scores: Tensor) -> Tensor:
@@ -15,10 +15,9 @@ def _softmax(scores: Tensor) -> Tensor:
 
 def masked_softmax(scores: Tensor, allowed: Tensor) -> Tensor:
     """Softmax over the allowed keys. A query with no allowed key gets zeros, not NaN."""
-    # On a GPU, reading the mask would cost more than these shortcuts save.
-    if allowed.is_cpu and is_known_true(allowed):
+    if is_known_on_cpu(allowed):
         return _softmax(scores)
     # The finite floor keeps an empty row free of NaN; the product then clears it.
     weights = _softmax(scores.masked_fill(~allowed, torch.finfo(scores.dtype).min))
     has_key = allowed.any(-1, keepdim=True)
-    return weights if has_key.is_cpu and is_known_true(has_key) else weights * has_key
+    return weights if is_known_on_cpu(has_key) else weights * has_key

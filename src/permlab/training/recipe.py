@@ -24,11 +24,12 @@ from permlab.training.callbacks.patience import Patience
 from permlab.training.callbacks.resuming import resumable_step
 from permlab.training.datamodule import TaskData
 from permlab.training.dry_run import check_before_training, optional_step
-from permlab.training.leaks import held_out_splits, row_ids_of
+from permlab.training.leaks import held_out_splits
 from permlab.training.model_builder import unused_parts
 from permlab.training.module import Learner
 from permlab.training.probe import position_probe
 from permlab.training.reuse import Digests, reuse_weights
+from permlab.training.row_record import row_ids_of
 from permlab.training.row_scores import scores_by_row
 from permlab.training.run_audit import audit_run
 from permlab.training.tensorboard import Board, logger_session

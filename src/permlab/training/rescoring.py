@@ -21,10 +21,11 @@ from permlab.runs.plan import Plan
 from permlab.seeds import derive_seed, seed_all
 from permlab.training import Learner, TaskData
 from permlab.training.builders import build_data, build_metrics, notes_on_metrics
-from permlab.training.leaks import held_out_splits, seen_at_start, seen_by
+from permlab.training.leaks import held_out_splits
 from permlab.training.loading import trained_model
 from permlab.training.look_ahead import check_look_ahead
 from permlab.training.process import preserving_global_state
+from permlab.training.row_record import seen_at_start, seen_by
 from permlab.training.testing import Tester, TestResults
 from permlab.training.trainer_settings import TrainerSettings
 from permlab.training.trust import Trust, targets_in

@@ -15,9 +15,9 @@ from permlab.runs.folder import RunFolder
 from permlab.runs.plan import GROUPS, PARTS, Plan, is_only_for_testing, shown
 from permlab.spec import Spec
 from permlab.training import TaskData
-from permlab.training.leaks import seen_by
 from permlab.training.loading import stored_weights
 from permlab.training.model_builder import build_predictor
+from permlab.training.row_record import seen_by
 
 
 class WarmStart:

@@ -37,7 +37,7 @@ class Alibi(PositionalEncoding):
         positions = context.positions
         if not context.is_causal or positions.ndim == 3 or not is_known_true(positions.diff() >= 0):
             return None
-        centred = (positions - positions[:, -1:] // 2).to(like.dtype)[:, None]  # small terms are rounded less
+        centred = (positions - positions[:, -1:] // 2).to(like.dtype)[:, None]  # which halves the rounding error
         slopes = like.new_tensor(alibi_slopes(like.shape[1]))[:, None]
         of_queries = torch.stack(torch.broadcast_tensors(-slopes * centred, slopes), -1)
         return of_queries, torch.stack([torch.ones_like(centred), centred], -1)

@@ -1,13 +1,17 @@
 """The hooks through which every positional encoding acts."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
+import torch
 from torch import Tensor, nn
 
 from permlab.errors import SettingError
 from permlab.limits import Limit
+from permlab.nn.allowed_pairs import EVERY
 from permlab.nn.context import Context
+from permlab.nn.shortcuts import is_known_on_cpu
 from permlab.nn.softmax import masked_softmax
 
 _FOR_ROWS = ("encode_input", "encode_row", "encode_qk")
@@ -39,6 +43,12 @@ class PositionalEncoding(nn.Module):
             # A misspelt hook would never be called, and the run would pass for one with a PE.
             if name.startswith("encode") and name not in hooks:
                 raise SettingError(f"{cls.__name__}.{name} is not a hook: use {', '.join(hooks)}.")
+        first = next(vars(each) for each in cls.__mro__ if vars(each).keys() & {"encode_bias", "encode_bias_factors"})
+        if "encode_bias" not in first and cls.encode_bias is not PositionalEncoding.encode_bias:
+            raise SettingError(
+                f"{cls.__name__} has new encode_bias_factors and inherits another encode_bias, so short and long rows "
+                "would get different biases. Define encode_bias too."
+            )
         if cls.forward is not PositionalEncoding.forward:
             raise SettingError(f"{cls.__name__}.forward is not a hook: use {', '.join(hooks)}.")
 
@@ -59,26 +69,26 @@ class PositionalEncoding(nn.Module):
         )
 
     def can_take_blocks(self) -> bool:
-        """A class's word holds only for its own hooks, and not where a subclass replaces a helper of theirs."""
+        """Return True if each class with a hook for pairs sets `takes_blocks`, and no subclass replaces its methods."""
         if not self.overrides(*_FOR_PAIRS):
-            return True
-        if not all(layer.get("takes_blocks") for layer in self._layers() if layer.keys() & _FOR_PAIRS):
+            return self.takes_blocks
+        if not all(namespace.get("takes_blocks") for namespace in self._namespaces() if namespace.keys() & _FOR_PAIRS):
             return False
-        return self.takes_blocks and self._is_unchanged_below("takes_blocks")
+        return self.takes_blocks and self._no_subclass_replaces_methods("takes_blocks")
 
     def has_bias_factors(self) -> bool:
-        """A class's factors hold only for its own bias, and not where a subclass replaces that or a helper of it."""
-        return self.overrides("encode_bias_factors") and self._is_unchanged_below("encode_bias_factors")
+        """Return True if a class defines `encode_bias_factors`, and no subclass of it may have changed the bias."""
+        return self.overrides("encode_bias_factors") and self._no_subclass_replaces_methods("encode_bias_factors")
 
-    def _layers(self) -> list[Mapping[str, Any]]:
+    def _namespaces(self) -> list[Mapping[str, Any]]:
         return [vars(self), *map(vars, type(self).__mro__)]
 
-    def _is_unchanged_below(self, attribute: str) -> bool:
+    def _no_subclass_replaces_methods(self, attribute: str) -> bool:
         """Return False if a subclass of the class that sets `attribute` replaces a method that could act on pairs."""
-        layers = self._layers()
-        owner = next(index for index, layer in enumerate(layers) if attribute in layer)
-        methods = {name for layer in layers[owner:] for name, each in layer.items() if callable(each)}
-        replaced = methods.intersection(name for layer in layers[:owner] for name in layer)
+        namespaces = self._namespaces()
+        owner = next(index for index, namespace in enumerate(namespaces) if attribute in namespace)
+        methods = {name for namespace in namespaces[owner:] for name, each in namespace.items() if callable(each)}
+        replaced = methods.intersection(name for namespace in namespaces[:owner] for name in namespace)
         return not replaced - {*dir(nn.Module), *_FOR_ROWS}
 
     def encode_input(self, hidden: Tensor, positions: Tensor) -> Tensor:
@@ -94,14 +104,18 @@ class PositionalEncoding(nn.Module):
         return query, key
 
     def encode_bias(self, like: Tensor, context: Context) -> Tensor | None:
-        """What is added to the scores (B, H, Q, K), whatever they are. `like` is (B, H, Q, 0), in their type."""
+        """What is added to the scores (B, H, Q, K), whatever they are. `like` is empty, (B, H, Q, 0), in their type."""
         if not self.overrides("encode_bias_factors"):
             return None
-        factors = self.encode_bias_factors(like, context)
+        # The terms may be large and cancel, so they need at least float32.
+        shape = (*like.shape[:2], context.positions.shape[1], 0)
+        whole = like.new_empty(shape, dtype=torch.promote_types(like.dtype, torch.float32))
+        factors = self.encode_bias_factors(whole, replace(context, allowed=context.pairs, queries=EVERY, keys=EVERY))
         if factors is None:
             raise SettingError("pe: encode_bias_factors may return None only if the class also defines encode_bias.")
-        of_queries, of_keys = factors
-        return (of_queries[..., context.queries, :] @ of_keys[..., context.keys, :].mT).to(like.dtype)
+        of_queries, of_keys = (each.to(whole.dtype) for each in factors)
+        with torch.autocast(like.device.type, enabled=False):
+            return (of_queries[..., context.queries, :] @ of_keys[..., context.keys, :].mT).to(like.dtype)
 
     def encode_bias_factors(self, like: Tensor, context: Context) -> tuple[Tensor, Tensor] | None:
         """A bias of low rank, as two tensors a and b of (B, H, N, R) for the whole row, such that it is a @ b.mT.
@@ -118,7 +132,11 @@ class PositionalEncoding(nn.Module):
 
     def encode_weights(self, scores: Tensor, context: Context) -> Tensor:
         """Turn the scores into weights (B, H, N, N), which must be zero where `context.allowed` is false."""
-        return masked_softmax(scores, context.allowed)
+        allowed = context.allowed
+        # A bias may hide keys with −∞. If it hides all that a query may see, masked keys must not get the weight.
+        if self.overrides("encode_bias", "encode_scores") and not is_known_on_cpu(scores.detach().amin() > -torch.inf):
+            allowed = allowed & ~scores.isneginf()
+        return masked_softmax(scores, allowed)
 
     def encode_output(self, output: Tensor, weights: Tensor, context: Context) -> Tensor:
         """Change the heads' outputs (B, H, N, E), given the attention weights (B, H, N, N)."""

@@ -45,6 +45,7 @@ def _by_segments(network: Any, inputs: Tensor) -> Tensor:
     weight = first.weight[:, 0]
     kinks = (-first.bias / weight).detach().nan_to_num().sort()
     is_passed = torch.arange(len(weight) + 1, device=weight.device)[:, None] > kinks.indices.argsort()
+    # A unit is active to the right of its kink if its weight is positive, and otherwise to the left.
     is_active = is_passed == (weight >= 0)  # (segments, hidden units)
     slopes = last.weight @ (is_active * weight).T
     intercepts = last.weight @ (is_active * first.bias).T + last.bias[:, None]

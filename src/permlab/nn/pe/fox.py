@@ -33,7 +33,7 @@ class ForgettingGate(PositionalEncoding):
         if not context.is_causal:
             return None
         sums, _ = self._sums(context)
-        centred = sums - sums[..., -1:].detach() / 2  # small terms are rounded less
+        centred = sums - sums[..., -1:].detach() / 2  # which halves the rounding error
         ones = torch.ones_like(centred)
         return torch.stack([centred, ones], -1), torch.stack([ones, -centred], -1)
 

@@ -93,7 +93,10 @@ def _chosen_rows(trials: Trials, announce: bool) -> Iterator[ChosenRow]:
     for row in trials.queue:
         orders = rotations(elements.parts[row])
         keys = [_content_of(trials, (row, order)) for order in orders]
-        if len(versions) + len(set(keys) - versions.keys()) > trials.budget.max_calls * trials.batch_size:
+        if (
+            len(versions) + len({key for key in keys if key not in versions})
+            > trials.budget.max_calls * trials.batch_size
+        ):
             break
         for key, order in zip(keys, orders, strict=True):
             versions.setdefault(key, (row, order))

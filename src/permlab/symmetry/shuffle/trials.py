@@ -118,7 +118,8 @@ class Trials:
         if isinstance(outputs, np.ndarray) and outputs.dtype != object:
             if outputs.dtype.kind == "f":
                 self.precision = max(self.precision, precision_of(returned))
-            outputs = outputs[:, 0] if outputs.shape[1:] == (1,) else outputs
+            # A copy, since many small tensors that stay alive would fragment the memory.
+            outputs = np.array(outputs[:, 0] if outputs.shape[1:] == (1,) else outputs)
             return [outputs[row, ...] for row in range(rows)]
         arrays = [as_array(_label_in(each)) for each in outputs]
         floats = [each.ravel() for each in arrays if each.dtype.kind == "f"]
