@@ -20,8 +20,8 @@ from permlab.report.inspection.spelling import Spelling
 from permlab.runs.folder import StoredRun
 from permlab.runs.plan import Plan
 from permlab.spec import Batch
-from permlab.training.leaks import are_new_to
 from permlab.training.rescoring import own_data
+from permlab.training.row_record import are_new_to
 
 _MOST_ROWS, _MOST_ELEMENTS, _FEWEST_ROWS = 4000, 60_000, 4  # of one set
 

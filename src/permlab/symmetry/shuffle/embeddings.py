@@ -18,7 +18,8 @@ def measure_embeddings(trials: Trials, orders: UsualOrders) -> ShuffleTest:
     noise = None
     cosines, has_changed = [], []
     sum_of_units: Any = 0.0
-    for row, vectors in trials.measure(trials.queue, orders.of):
+    for row, outputs in trials.measure(trials.queue, orders.of):
+        vectors = np.array(outputs)
         if vectors.ndim != 2 or vectors.dtype.kind not in "biuf":
             raise SettingError(
                 f'output="embedding" needs one vector for each row, and predict gave {vectors.dtype} of the shape '

@@ -55,8 +55,8 @@ class Trials:
 
     def measure(
         self, rows: list[int], orders_of: Callable[[int], Any], share: float = np.inf
-    ) -> Iterator[tuple[int, np.ndarray]]:
-        """Yield each row that the budget reaches, with its outputs (orders, ...). Equal orders share one output."""
+    ) -> Iterator[tuple[int, list[np.ndarray]]]:
+        """Yield each row that the budget reaches, with its output in each order. Equal orders share one output."""
         waiting = deque[tuple[int, list[int]]]()
 
         def versions() -> Iterator[Version]:
@@ -79,7 +79,7 @@ class Trials:
                 )
             if len(outputs) > max(waiting[0][1]):
                 row, indices = waiting.popleft()
-                yield row, np.array(outputs)[indices]
+                yield row, [outputs[index] for index in indices]
                 outputs = []
 
     def _predict(self, batch: list[Version]) -> Any:
