@@ -332,3 +332,19 @@ def test_factors_keep_their_precision_under_autocast():
     with torch.autocast("cpu", torch.bfloat16):
         bias = ByIndex().encode_bias(torch.empty(1, 1, 1, 0, dtype=torch.bfloat16), context)
     assert bias[0, 0, 0, -3:].tolist() == [-0.5, -0.25, 0]
+
+
+@pytest.mark.parametrize("length", [10, 100])
+@pytest.mark.parametrize("slip", [lambda a, b: a @ b.mT, lambda a, b: (a, b[:, 0]), lambda a, b: (a, b[..., :1])])
+def test_factors_of_the_wrong_shape_are_refused(slip, length):
+    class Slipping(Similar):
+        def encode_bias_factors(self, like, context):
+            return slip(*super().encode_bias_factors(like, context))
+
+    with pytest.raises(SettingError, match="two tensors of"):
+        nn.Predictor(nn.Transformer(SPEC, pe=Slipping()), SPEC)(torch.randint(20, (2, length)))
+
+
+def test_a_loaded_model_says_what_it_takes():
+    with pytest.raises(SettingError, match="permlab predict"):
+        model_of()(["the dog saw me"])

@@ -79,7 +79,7 @@ def _precise_factors(pe: PositionalEncoding, query: Tensor, context: Context) ->
     # A scalable softmax would multiply the factors, and with them their rounding errors.
     if not is_float32 or context.sharpness is not None or not pe.has_bias_factors():
         return None
-    factors = pe.encode_bias_factors(query.detach()[..., :0], context)
+    factors = pe.checked_bias_factors(query.detach()[..., :0], context)
     if factors is None:
         return None
     of_queries, of_keys = (each.detach().abs().amax(-2) for each in factors)

@@ -96,6 +96,10 @@ class Predictor(Wrapper):
         self.register_buffer("_item_classes", torch.tensor(spec.item_classes or [], dtype=torch.long), persistent=False)
 
     def forward(self, inputs: Tensor, valid: Tensor | None = None) -> Tensor:
+        if not isinstance(inputs, Tensor) or inputs.ndim < 2:
+            raise SettingError(
+                "This model takes a tensor (rows, length, ...) of token ids or numbers. For texts, use permlab predict."
+            )
         if valid is None:
             valid = torch.ones(inputs.shape[:2], dtype=torch.bool, device=inputs.device)
         inputs, coordinates = split_coordinates(inputs, self.spec)

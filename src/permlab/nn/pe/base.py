@@ -80,6 +80,15 @@ class PositionalEncoding(nn.Module):
         """Return True if a class defines `encode_bias_factors`, and no subclass of it may have changed the bias."""
         return self.overrides("encode_bias_factors") and self._no_subclass_replaces_methods("encode_bias_factors")
 
+    def checked_bias_factors(self, like: Tensor, context: Context) -> tuple[Tensor, Tensor] | None:
+        """Call `encode_bias_factors`, and refuse shapes that would broadcast into a wrong bias."""
+        factors = self.encode_bias_factors(like, context)
+        is_pair = isinstance(factors, tuple | list) and len(factors) == 2 and all(each.ndim == 4 for each in factors)
+        if factors is not None and not (is_pair and factors[0].shape[2:] == factors[1].shape[2:]):
+            found = tuple(factors.shape) if isinstance(factors, Tensor) else [tuple(each.shape) for each in factors]
+            raise SettingError(f"pe: encode_bias_factors must return two tensors of (B, H, N, R), and gave {found}.")
+        return factors
+
     def _namespaces(self) -> list[Mapping[str, Any]]:
         return [vars(self), *map(vars, type(self).__mro__)]
 
@@ -110,7 +119,7 @@ class PositionalEncoding(nn.Module):
         # The terms may be large and cancel, so they need at least float32.
         shape = (*like.shape[:2], context.positions.shape[1], 0)
         whole = like.new_empty(shape, dtype=torch.promote_types(like.dtype, torch.float32))
-        factors = self.encode_bias_factors(whole, replace(context, allowed=context.pairs, queries=EVERY, keys=EVERY))
+        factors = self.checked_bias_factors(whole, replace(context, allowed=context.pairs, queries=EVERY, keys=EVERY))
         if factors is None:
             raise SettingError("pe: encode_bias_factors may return None only if the class also defines encode_bias.")
         of_queries, of_keys = (each.to(whole.dtype) for each in factors)
