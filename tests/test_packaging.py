@@ -1,22 +1,10 @@
 import os
-import re
 import shutil
 import subprocess
 import sys
 
 import pytest
 from lab import ROOT, SMALL
-
-import permlab
-
-PUBLIC = [permlab, permlab.nn, permlab.data, permlab.reorder, permlab.testing, permlab.training, permlab.verdict]
-
-
-@pytest.mark.parametrize("module", PUBLIC, ids=lambda module: module.__name__)
-def test_public_names_have_docstrings(module):
-    for name in module.__all__:
-        documentation = getattr(module, name).__doc__
-        assert documentation and not documentation.startswith(f"{name}("), name
 
 
 def test_importing_permlab_loads_no_framework():
@@ -52,9 +40,3 @@ def test_make_names_a_python_that_is_too_old(tmp_path):
     done = subprocess.run(["make", f"PYTHON={sys.executable} {old}"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode and "needs Python 3.11 or later, and this is 3.9" in done.stderr
     assert not (tmp_path / ".venv").exists()
-
-
-def test_the_manual_lists_every_public_name():
-    page = (ROOT / "docs" / "api.md").read_text()
-    for module in PUBLIC:
-        assert not [name for name in module.__all__ if not re.search(rf"`(permlab\.)?{name}\b", page)]

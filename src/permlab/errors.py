@@ -7,15 +7,34 @@ from contextlib import contextmanager
 
 
 class PermlabError(Exception):
-    """Something that the user can mend. The message names the cause and the remedy."""
+    """Something that the user can mend. The message names the cause and the remedy.
+
+    Example:
+        >>> try:
+        ...     permlab.load("no/such/run")
+        ... except permlab.PermlabError as error:
+        ...     message = str(error)
+    """
 
 
 class SettingError(PermlabError, ValueError):
-    """A setting, a plug-in or an argument that cannot work."""
+    """A setting, a plug-in or an argument that cannot work.
+
+    Example:
+        >>> nn.Attention(width=32, heads=5)
+        Traceback (most recent call last):
+        permlab.errors.SettingError: model.heads=5 does not divide model.width=32...
+    """
 
 
 class TooLongError(SettingError):
-    """A row is longer than a model can take, such as one past the end of a learned table."""
+    """A row is longer than a model can take, such as one past the end of a learned table.
+
+    Example:
+        >>> nn.Learned(width=8, max_positions=4)(torch.zeros(1, 5, 8), torch.arange(5)[None])
+        Traceback (most recent call last):
+        permlab.errors.TooLongError: A row needs 5 positions and the learned table has 4...
+    """
 
 
 class PredictError(SettingError):

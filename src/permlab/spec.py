@@ -28,6 +28,10 @@ class Spec:
 
     Models get real features standardised by `input_mean` and `input_scale`, and predict a regression
     target standardised by `target_mean` and `target_scale`. permlab converts both ways.
+
+    Example:
+        >>> permlab.Spec(outputs=2, max_length=10, vocab_size=20).sizes
+        (20,)
     """
 
     outputs: int  # classes, or 1 for regression
@@ -64,7 +68,13 @@ class Spec:
 
 
 class Batch(NamedTuple):
-    """Rows of a task: `inputs` (B, N, ...), `valid` (B, N), true for real elements, and `target` (B,) or (B, N)."""
+    """Rows of a task: `inputs` (B, N, ...), `valid` (B, N), true for real elements, and `target` (B,) or (B, N).
+
+    Example:
+        >>> batch = permlab.Batch(torch.tensor([[4, 7, 0]]), torch.tensor([[True, True, False]]), torch.tensor([1]))
+        >>> batch.rows
+        1
+    """
 
     inputs: Tensor
     valid: Tensor

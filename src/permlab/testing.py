@@ -10,13 +10,39 @@ __all__ = ["assert_equivariant", "assert_invariant", "assert_order_sensitive"]
 
 
 def assert_invariant(model: Any, example: Any, *, seed: int = 0, **options: Any) -> AuditReport:
-    """Fail unless reordering the inputs leaves the outputs as they are."""
+    """Fail unless reordering the inputs leaves the outputs as they are.
+
+    Args:
+        model: The model, as for `permlab.audit`.
+        example: Its input, as for `permlab.audit`.
+        seed: The seed of the audit.
+        **options: Further keywords of `permlab.audit`.
+
+    Returns:
+        The audit's report.
+
+    Example:
+        >>> report = permlab.testing.assert_invariant(lambda x: x.amax(1), torch.randn(2, 5, 3))
+    """
     __tracebackhide__ = True
     return _assert_blind(audit(model, example, kind="invariant", seed=seed, **options))
 
 
 def assert_equivariant(model: Any, example: Any, *, seed: int = 0, **options: Any) -> AuditReport:
-    """Fail unless reordering the inputs only reorders the outputs."""
+    """Fail unless reordering the inputs only reorders the outputs.
+
+    Args:
+        model: The model, as for `permlab.audit`.
+        example: Its input, as for `permlab.audit`.
+        seed: The seed of the audit.
+        **options: Further keywords of `permlab.audit`.
+
+    Returns:
+        The audit's report.
+
+    Example:
+        >>> report = permlab.testing.assert_equivariant(torch.nn.Linear(3, 3), torch.randn(2, 5, 3))
+    """
     __tracebackhide__ = True
     return _assert_blind(audit(model, example, kind="equivariant", seed=seed, **options))
 
@@ -24,7 +50,21 @@ def assert_equivariant(model: Any, example: Any, *, seed: int = 0, **options: An
 def assert_order_sensitive(
     model: Any, example: Any, *, strict: bool = False, seed: int = 0, **options: Any
 ) -> AuditReport:
-    """Fail unless the model sees some reordering, or with `strict`, every one that is tried."""
+    """Fail unless the model sees some reordering, or with `strict`, every one that is tried.
+
+    Args:
+        model: The model, as for `permlab.audit`.
+        example: Its input, as for `permlab.audit`.
+        strict: Whether the model must see every reordering that is tried.
+        seed: The seed of the audit.
+        **options: Further keywords of `permlab.audit`.
+
+    Returns:
+        The audit's report.
+
+    Example:
+        >>> report = permlab.testing.assert_order_sensitive(lambda x: x[:, 0], torch.randn(2, 5, 3))
+    """
     __tracebackhide__ = True
     report = audit(model, example, seed=seed, **options)
     group, is_searched = report.group, report.outcome in ("decided", "at least")

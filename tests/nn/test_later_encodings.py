@@ -3,6 +3,7 @@
 import cmath
 import itertools
 import math
+import re
 
 import pytest
 import torch
@@ -142,6 +143,7 @@ def test_stretching_is_each_rows_own_and_only_past_the_training_length():
 def test_the_audit_confirms_each_docstring(pe):
     model = lively(model_of(pe=pe))
     claim = " ".join(type(model.model.encoder.pe).__doc__.split()).partition("Symmetry left: ")[2]
+    claim = re.split(" Args:| Example:", claim)[0]
     expected = "trivial" if "none" in claim else {"reversal.": "reversal", "every reordering.": "all"}[claim]
     assert permlab.audit(model, torch.randint(20, (4, 8))).group.name == expected
 

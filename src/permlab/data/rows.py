@@ -29,6 +29,11 @@ class Rows:
     """Rows of any lengths, with their elements end to end, so that a long row costs only itself.
 
     An element has `codes`, `values` or both. What is not known of the rows is None or empty.
+
+    Example:
+        >>> rows = permlab.verdict.Rows(np.array([2, 1]), codes=np.array([[4], [7], [4]]))
+        >>> rows.owner.tolist()
+        [0, 0, 1]
     """
 
     lengths: np.ndarray

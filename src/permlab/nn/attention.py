@@ -17,6 +17,17 @@ class Attention(nn.Module):
 
     With `scalable_softmax`, a query's scores are multiplied by s ln n, where n is how many keys it has and each head
     trains its s (Nakanishi, 2025). That comes after the PE's hooks, so a bias is multiplied too.
+
+    Args:
+        width: The model's width.
+        heads: The number of attention heads.
+        scalable_softmax: Whether each query's scores are multiplied by a trained factor times the log of its number of
+            keys.
+
+    Example:
+        >>> output, weights = nn.Attention(width=32, heads=4)(torch.randn(8, 10, 32))
+        >>> output.shape, weights.shape
+        (torch.Size([8, 10, 32]), torch.Size([8, 4, 10, 10]))
     """
 
     def __init__(self, width: int, heads: int, scalable_softmax: bool = False) -> None:

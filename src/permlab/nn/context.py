@@ -29,6 +29,11 @@ class Context:
     """What an attention layer knows about its elements. The batch axis is 1 when all rows share it.
 
     A hook that takes blocks may be given only the Q places in `queries` and the K in `keys`. Others get all N.
+
+    Example:
+        >>> context = nn.Context(torch.arange(3)[None], torch.ones(1, 1, 3, 3, dtype=torch.bool))
+        >>> context.offsets.tolist()
+        [[[0, 1, 2], [-1, 0, 1], [-2, -1, 0]]]
     """
 
     positions: Tensor  # (B, N) integers, or times in float64; on a grid, (B, N, 2) integers

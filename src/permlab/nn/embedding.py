@@ -15,7 +15,17 @@ def zero_padding(values: Tensor, valid: Tensor) -> Tensor:
 
 
 class InputEmbedding(nn.Module):
-    """Turns token ids, categorical fields, real features or a mix of the last two into (B, N, width)."""
+    """Turns token ids, categorical fields, real features or a mix of the last two into (B, N, width).
+
+    Args:
+        spec: The shape of the task.
+        width: The model's width.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> nn.InputEmbedding(spec, width=32)(torch.randint(20, (8, 10))).shape
+        torch.Size([8, 10, 32])
+    """
 
     def __init__(self, spec: Spec, width: int) -> None:
         super().__init__()

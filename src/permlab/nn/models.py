@@ -26,7 +26,30 @@ def _pooled(pool: Pool | None, hidden: Tensor, valid: Tensor) -> Tensor:
 
 
 class Transformer(nn.Module):
-    """Embedding, encoder, pooling and a linear head. With the default parts it is a bag of words."""
+    """Embedding, encoder, pooling and a linear head. With the default parts it is a bag of words.
+
+    Args:
+        spec: The shape of the task.
+        width: The model's width.
+        heads: The number of attention heads.
+        layers: The number of layers.
+        feedforward: The inner width of the feed-forward blocks. By default twice `width`.
+        dropout: The dropout rate after attention and after each feed-forward block.
+        norm_first: Whether LayerNorm comes before each block, and not after it.
+        activation: "relu", "gelu" or "silu".
+        pe: The positional encoding. By default there is none.
+        positions: A module that gives the positions. By default they are 0, 1, 2 and so on.
+        mask: A function that says which keys each query may attend to.
+        pool: A function of `hidden` and `valid` that gives one vector for each row.
+        scalable_softmax: Whether each query's scores are multiplied by a trained factor times the log of its number of
+            keys.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Predictor(nn.Transformer(spec, pe=nn.Alibi(), mask=nn.causal_mask), spec)
+        >>> model(torch.randint(20, (8, 10))).shape
+        torch.Size([8, 2])
+    """
 
     def __init__(
         self,
@@ -86,6 +109,18 @@ class DeepSets(nn.Module):
     """`layers` linear layers on each element, a pooling, one hidden layer and the output (Zaheer et al., 2017).
 
     For an output at each element, the paper's equivariant layer takes the pooling's place: Λx + Γ mean(x).
+
+    Args:
+        spec: The shape of the task.
+        width: The model's width.
+        layers: The number of linear layers on each element.
+        pool: A function of `hidden` and `valid` that gives one vector for each row.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Predictor(nn.DeepSets(spec), spec)
+        >>> model(torch.randint(20, (8, 10))).shape
+        torch.Size([8, 2])
     """
 
     def __init__(self, spec: Spec, *, width: int = 32, layers: int = 4, pool: Pool = mean_pool) -> None:
@@ -108,7 +143,22 @@ class DeepSets(nn.Module):
 
 
 class SetTransformer(nn.Module):
-    """SAB layers, or ISAB ones if `inducing_points` is set, then PMA and a linear head (Lee et al., 2019)."""
+    """SAB layers, or ISAB ones if `inducing_points` is set, then PMA and a linear head (Lee et al., 2019).
+
+    Args:
+        spec: The shape of the task.
+        width: The model's width.
+        heads: The number of attention heads.
+        layers: The number of layers.
+        inducing_points: The number of ISAB's inducing points, or None for SAB.
+        layer_norm: Whether the blocks have LayerNorm.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Predictor(nn.SetTransformer(spec), spec)
+        >>> model(torch.randint(20, (8, 10))).shape
+        torch.Size([8, 2])
+    """
 
     def __init__(
         self,

@@ -14,23 +14,75 @@ Pool = Callable[[Tensor, Tensor], Tensor]
 
 
 def sum_pool(hidden: Tensor, valid: Tensor) -> Tensor:
-    """The sum of the real elements."""
+    """The sum of the real elements.
+
+    Args:
+        hidden: The elements' states, (B, N, D).
+        valid: (B, N), true for real elements.
+
+    Returns:
+        One vector for each row, (B, D).
+
+    Example:
+        >>> hidden, valid = torch.tensor([[[3.0], [1.0], [9.0]]]), torch.tensor([[True, True, False]])
+        >>> nn.sum_pool(hidden, valid)
+        tensor([[4.]])
+    """
     return zero_padding(hidden, valid).sum(1)
 
 
 def mean_pool(hidden: Tensor, valid: Tensor) -> Tensor:
-    """The mean of the real elements."""
+    """The mean of the real elements.
+
+    Args:
+        hidden: The elements' states, (B, N, D).
+        valid: (B, N), true for real elements.
+
+    Returns:
+        One vector for each row, (B, D).
+
+    Example:
+        >>> hidden, valid = torch.tensor([[[3.0], [1.0], [9.0]]]), torch.tensor([[True, True, False]])
+        >>> nn.mean_pool(hidden, valid)
+        tensor([[2.]])
+    """
     return sum_pool(hidden, valid) / valid.sum(1, keepdim=True).clamp(min=1)
 
 
 def max_pool(hidden: Tensor, valid: Tensor) -> Tensor:
-    """Each column's largest value among the real elements."""
+    """Each column's largest value among the real elements.
+
+    Args:
+        hidden: The elements' states, (B, N, D).
+        valid: (B, N), true for real elements.
+
+    Returns:
+        One vector for each row, (B, D).
+
+    Example:
+        >>> hidden, valid = torch.tensor([[[3.0], [1.0], [9.0]]]), torch.tensor([[True, True, False]])
+        >>> nn.max_pool(hidden, valid)
+        tensor([[3.]])
+    """
     largest = hidden.masked_fill(~valid[..., None], -torch.inf).amax(1)
     return largest.masked_fill(~valid.any(1, keepdim=True), 0)
 
 
 def last_pool(hidden: Tensor, valid: Tensor) -> Tensor:
-    """The last real element. It depends on order by itself."""
+    """The last real element. It depends on order by itself.
+
+    Args:
+        hidden: The elements' states, (B, N, D).
+        valid: (B, N), true for real elements.
+
+    Returns:
+        One vector for each row, (B, D).
+
+    Example:
+        >>> hidden, valid = torch.tensor([[[3.0], [1.0], [9.0]]]), torch.tensor([[True, True, False]])
+        >>> nn.last_pool(hidden, valid)
+        tensor([[1.]])
+    """
     return sum_pool(hidden, valid & (valid.cumsum(1) == valid.sum(1, keepdim=True)))
 
 
@@ -38,6 +90,13 @@ class ClassToken(nn.Module):
     """A trained vector that `Transformer` puts before each row, and whose last state is the row's (as in BERT).
 
     It takes position 0, and reads every element under any mask.
+
+    Args:
+        width: The model's width.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Transformer(spec, pool=nn.ClassToken(width=32))
     """
 
     def __init__(self, width: int) -> None:
@@ -53,7 +112,15 @@ class ClassToken(nn.Module):
 
 
 class DeepSetsPool(nn.Module):
-    """ρ(Σ φ(x)) with two small networks (Zaheer et al., 2017)."""
+    """ρ(Σ φ(x)) with two small networks (Zaheer et al., 2017).
+
+    Args:
+        width: The model's width.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Transformer(spec, pool=nn.DeepSetsPool(width=32))
+    """
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -65,7 +132,16 @@ class DeepSetsPool(nn.Module):
 
 
 class SetTransformerPool(nn.Module):
-    """One SAB, then PMA (Lee et al., 2019)."""
+    """One SAB, then PMA (Lee et al., 2019).
+
+    Args:
+        width: The model's width.
+        heads: The number of attention heads.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Transformer(spec, pool=nn.SetTransformerPool(width=32))
+    """
 
     def __init__(self, width: int, heads: int = 1) -> None:
         super().__init__()

@@ -21,7 +21,12 @@ def real_indices(valid: Tensor) -> Tensor:
 
 
 class IndexPositions(nn.Module):
-    """0, 1, 2 and so on."""
+    """0, 1, 2 and so on.
+
+    Example:
+        >>> nn.IndexPositions()(torch.tensor([[True, False, True, True]]))
+        tensor([[0, 0, 1, 2]])
+    """
 
     def forward(self, valid: Tensor) -> Tensor:
         return real_indices(valid)
@@ -32,6 +37,13 @@ class RandomPositions(nn.Module):
 
     Training draws afresh for each batch and length. In evaluation the sample follows from a stored seed and the
     row's own length, so a row's output is repeatable and does not depend on its batch.
+
+    Args:
+        bound: One more than the largest position.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Transformer(spec, pe=nn.Sinusoidal(), positions=nn.RandomPositions(bound=256))
     """
 
     def __init__(self, bound: int = 2048) -> None:
@@ -55,7 +67,12 @@ class RandomPositions(nn.Module):
 
 
 class TimePositions(nn.Module):
-    """Each element's time, from its row's first and in the unit of training, as float64."""
+    """Each element's time, from its row's first and in the unit of training, as float64.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20, coordinates="time")
+        >>> model = nn.Transformer(spec, pe=nn.Alibi(), positions=nn.TimePositions())
+    """
 
     position_kind = "time"
 
@@ -64,13 +81,26 @@ class TimePositions(nn.Module):
 
 
 class CoupledPositions(TimePositions):
-    """Whole numbers from the task, which gives one to all the tokens that belong together (Cho et al., 2024)."""
+    """Whole numbers from the task, which gives one to all the tokens that belong together (Cho et al., 2024).
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20, coordinates="coupled")
+        >>> model = nn.Transformer(spec, pe=nn.Sinusoidal(), positions=nn.CoupledPositions())
+    """
 
     position_kind = "coupled"
 
 
 class GridPositions(nn.Module):
-    """(B, N, 2): the column x and the line y, for a row that lists a `grid` of (lines, columns) line by line."""
+    """(B, N, 2): the column x and the line y, for a row that lists a `grid` of (lines, columns) line by line.
+
+    Args:
+        grid: The numbers of lines and columns.
+
+    Example:
+        >>> nn.GridPositions((2, 2))(torch.ones(1, 4, dtype=torch.bool)).tolist()
+        [[[0, 0], [1, 0], [0, 1], [1, 1]]]
+    """
 
     position_kind = "grid"
 

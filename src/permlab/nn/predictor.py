@@ -87,6 +87,17 @@ class Predictor(Wrapper):
     It takes the task's raw inputs and gives (B, spec.outputs): logits, or a prediction in the target's units. With
     `spec.per_element` it gives logits (B, N, spec.outputs). Unless the model `takes_valid`, it is called with the
     inputs alone, and rows must have no padding.
+
+    Args:
+        model: A module that maps standardised inputs to logits, or to a standardised target.
+        spec: The shape of the task.
+        takes_valid: Whether it is called with `valid` too. By default its signature says.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Predictor(nn.Transformer(spec), spec)
+        >>> model(torch.randint(20, (8, 10))).shape
+        torch.Size([8, 2])
     """
 
     def __init__(self, model: nn.Module, spec: Spec, takes_valid: bool | None = None) -> None:

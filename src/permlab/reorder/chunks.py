@@ -12,7 +12,20 @@ from permlab.reorder.reorderer import ByKey, Reorderer, chosen
 
 
 def patches(size: int | tuple[int, int], inputs: Any = None, channels_last: bool = False) -> Reorderer:
-    """The patches of images (..., channels, height, width), numbered row by row. `inputs` names the images."""
+    """The patches of images (..., channels, height, width), numbered row by row. `inputs` names the images.
+
+    Args:
+        size: A patch's side in pixels, or its height and width.
+        inputs: The names of the images. By default, all tensors that the patches divide.
+        channels_last: Whether images are (..., height, width, channels).
+
+    Returns:
+        A value for `reorder=`.
+
+    Example:
+        >>> permlab.reorder.patches(1)(torch.tensor([[[1, 2], [3, 4]]]), [3, 2, 1, 0]).tolist()
+        [[[4, 3], [2, 1]]]
+    """
     height, width = (size, size) if isinstance(size, int) else size
     if min(height, width) < 1:
         raise SettingError(f"patches({size}) is not allowed: give a patch's size in pixels.")
@@ -47,6 +60,17 @@ def spans(bounds: Sequence[tuple[int, int]], inputs: Any = None) -> Reorderer:
     """Runs of tokens, each given as (start, stop) along axis 1. What lies before, between and after them stays.
 
     Spans may differ in length. `inputs` names what moves: by default all that is long enough, but `position_ids`.
+
+    Args:
+        bounds: The (start, stop) of each span, in rising order.
+        inputs: The names of the tensors that move.
+
+    Returns:
+        A value for `reorder=`.
+
+    Example:
+        >>> permlab.reorder.spans([(0, 2), (3, 4)])(torch.tensor([[1, 2, 0, 3]]), [1, 0]).tolist()
+        [[3, 0, 1, 2]]
     """
     edges_of_spans = [0, *itertools.chain.from_iterable(bounds)]
     if edges_of_spans != sorted(edges_of_spans) or any(start == stop for start, stop in bounds):

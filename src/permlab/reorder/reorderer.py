@@ -17,7 +17,20 @@ Apart = tuple[list[Any], Callable[[list[Any]], Any], "Reorderer"]  # rows, what 
 
 @dataclass(frozen=True)
 class Reorderer:
-    """Call it with an example and a permutation `p`, and place k gets what was in place `p[k]`."""
+    """Call it with an example and a permutation `p`, and place k gets what was in place `p[k]`.
+
+    Args:
+        things: What reports call the things that move.
+        count: A function of the example's tensors, by name, that gives the number of things.
+        move: A function of those tensors and a permutation that gives the tensors that change.
+        takes_repeats: Whether the permutation may name a thing twice.
+
+    Example:
+        >>> move = lambda tensors, order: {"x": tensors["x"][order]}
+        >>> lines = permlab.reorder.Reorderer("lines", lambda tensors: len(tensors["x"]), move)
+        >>> lines({"x": torch.tensor([5, 6, 7])}, [2, 0, 1])
+        {'x': tensor([7, 5, 6])}
+    """
 
     things: str  # what it moves, for people
     count: Callable[[ByKey], int]

@@ -194,6 +194,12 @@ class Results:
 def read_results(folder: str | os.PathLike[str]) -> Results:
     """Read all runs in a sweep's `output_dir`, and in the folders within it.
 
+    Args:
+        folder: A sweep's `output_dir`, or a folder that holds several.
+
+    Returns:
+        The runs, which print as a table.
+
     Example:
         >>> print(permlab.read_results("outputs/default"))
     """

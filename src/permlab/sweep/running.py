@@ -39,9 +39,23 @@ def train(
 ) -> "Results":
     """Run a sweep, write its report, and return its runs. Those that `output_dir` holds are not trained again.
 
-    `overrides` are those of `permlab train`, such as "pe=none,rope". `data` is (X, y) or a DataFrame.
-    It raises PermlabError if the sweep is refused or every run fails. Training happens in other processes, or with
-    `in_process` in this one, where `_target_=__main__.Model` and a debugger work.
+    Args:
+        *overrides: Those of `permlab train`, such as "pe=none,rope".
+        data: (X, y) or a DataFrame, in place of a task's own data.
+        output_dir: The folder for the runs and the report.
+        config_dir: The folder that holds your plug-ins.
+        progress: Whether to print progress and warnings.
+        in_process: Whether to train in this process, where `_target_=__main__.Model` and a debugger work.
+
+    Returns:
+        The runs of this sweep.
+
+    Raises:
+        PermlabError: If the sweep is refused, or every run fails.
+
+    Example:
+        >>> results = permlab.train("task=sorted", "pe=none,rope", output_dir="outputs/first")
+        >>> print(results)
     """
     lines = [*as_lines(overrides), *([] if output_dir is None else [f"output_dir={os.fspath(output_dir)}"])]
     console = new_console(quiet=not progress)

@@ -58,7 +58,13 @@ def grid_moves(shape: Sequence[int]) -> list[Permutation]:
 
 @dataclass(frozen=True, repr=False)
 class Group:
-    """Any reordering within each of `blocks`, combined with `generators`, which move whole blocks."""
+    """Any reordering within each of `blocks`, combined with `generators`, which move whole blocks.
+
+    Example:
+        >>> group = permlab.Group.named("reversal", 3)
+        >>> group.order, (2, 1, 0) in group
+        (2, True)
+    """
 
     blocks: tuple[tuple[int, ...], ...]  # every position is in exactly one
     generators: tuple[Permutation, ...] = ()

@@ -3,6 +3,7 @@
 import inspect
 import itertools
 import pickle
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -103,8 +104,9 @@ def about_task(plan: Plan) -> str:
     """The start of the task's docstring. A file is described by the notes on what was read."""
     task = locate(plan.config["task"]["_target_"], "task")
     is_file = inspect.isclass(task) and issubclass(task, FileTask)
-    paragraphs = [] if is_file else inspect.cleandoc(task.__doc__ or "").split("\n\n")
-    return " ".join(" ".join(paragraphs[:2]).split())
+    docstring = "" if is_file else inspect.cleandoc(task.__doc__ or "")
+    prose = re.split(r"\n(?:Args|Example):", docstring)[0]
+    return " ".join(" ".join(prose.split("\n\n")[:2]).split())
 
 
 def _build_task(plan: Plan) -> Any:

@@ -14,7 +14,16 @@ _NOT_A_MEAN = "loss: it must give one number, the mean over the targets. Set `re
 
 
 class BalancedCrossEntropy(nn.Module):
-    """Cross-entropy in which each class counts the same in all, however many of the training targets it has."""
+    """Cross-entropy in which each class counts the same in all, however many of the training targets it has.
+
+    Args:
+        class_counts: How many training targets each class has.
+
+    Example:
+        >>> loss = training.BalancedCrossEntropy([900, 100])
+        >>> loss(torch.zeros(1, 2), torch.tensor([1]))
+        tensor(3.4657)
+    """
 
     def __init__(self, class_counts: Sequence[int]) -> None:
         super().__init__()

@@ -22,7 +22,16 @@ _TAKEN = ("score", "ceiling", "related_share")
 
 
 class BalancedAccuracy(torchmetrics.Metric):
-    """The mean of each class's accuracy, over the classes that occur among the targets."""
+    """The mean of each class's accuracy, over the classes that occur among the targets.
+
+    Args:
+        num_classes: The number of classes.
+        **options: Keywords of `torchmetrics.Metric`.
+
+    Example:
+        >>> training.BalancedAccuracy(2)(torch.tensor([0, 0, 0, 0]), torch.tensor([0, 0, 0, 1])).item()
+        0.5
+    """
 
     higher_is_better, full_state_update = True, False
     right: Tensor
@@ -46,6 +55,14 @@ class MeanAUROC(MulticlassAUROC):
     """Each class against the rest, as a mean over the classes that occur among the targets.
 
     Its parent would count a class that does not occur as 0.
+
+    Args:
+        num_classes: The number of classes.
+        **options: Keywords of `torchmetrics.Metric`.
+
+    Example:
+        >>> training.MeanAUROC(2)(torch.tensor([[0.9, 0.1], [0.2, 0.8]]), torch.tensor([0, 1])).item()
+        1.0
     """
 
     def __init__(self, num_classes: int, **options: Any) -> None:
@@ -59,7 +76,17 @@ class MeanAUROC(MulticlassAUROC):
 
 
 class NDCG(torchmetrics.Metric):
-    """The mean of 1 / log2(rank + 1) for the true class among all, and of 0 past rank `top`."""
+    """The mean of 1 / log2(rank + 1) for the true class among all, and of 0 past rank `top`.
+
+    Args:
+        num_classes: The number of classes.
+        top: How many of the best-scored classes count.
+        **options: Keywords of `torchmetrics.Metric`.
+
+    Example:
+        >>> training.NDCG(3)(torch.tensor([[0.1, 0.7, 0.2]]), torch.tensor([0])).item()
+        0.5
+    """
 
     higher_is_better, full_state_update = True, False
     total: Tensor
@@ -83,7 +110,17 @@ class NDCG(torchmetrics.Metric):
 
 
 class HitRate(NDCG):
-    """The share of rows whose true class is among the first `top`."""
+    """The share of rows whose true class is among the first `top`.
+
+    Args:
+        num_classes: The number of classes.
+        top: How many of the best-scored classes count.
+        **options: Keywords of `torchmetrics.Metric`.
+
+    Example:
+        >>> training.HitRate(3, top=2)(torch.tensor([[0.1, 0.7, 0.2]]), torch.tensor([2])).item()
+        1.0
+    """
 
     def _gains(self, ranks: Tensor) -> Tensor:
         return ranks <= self.top

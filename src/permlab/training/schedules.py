@@ -8,7 +8,18 @@ from torch.optim.lr_scheduler import LRScheduler
 
 
 class WarmupConstant(LRScheduler):
-    """After the warm-up the rate stays level."""
+    """After the warm-up the rate stays level.
+
+    Args:
+        optimizer: The optimiser, whose rates are the peak rates.
+        steps: The number of optimiser steps in all.
+        warmup: The share of the steps over which the rate rises.
+
+    Example:
+        >>> optimizer = torch.optim.SGD([torch.zeros(1)], lr=1.0)
+        >>> training.WarmupConstant(optimizer, steps=100, warmup=0.1).get_last_lr()
+        [0.1]
+    """
 
     def __init__(self, optimizer: Optimizer, steps: int, warmup: float) -> None:
         self.steps, self.warmup_steps = steps, max(1.0, warmup * steps)
@@ -25,21 +36,55 @@ class WarmupConstant(LRScheduler):
 
 
 class WarmupLinear(WarmupConstant):
-    """After the warm-up the rate falls to zero in a line."""
+    """After the warm-up the rate falls to zero in a line.
+
+    Args:
+        optimizer: The optimiser, whose rates are the peak rates.
+        steps: The number of optimiser steps in all.
+        warmup: The share of the steps over which the rate rises.
+
+    Example:
+        >>> optimizer = torch.optim.SGD([torch.zeros(1)], lr=1.0)
+        >>> training.WarmupLinear(optimizer, steps=100, warmup=0.1).get_last_lr()
+        [0.1]
+    """
 
     def decay(self, left: float) -> float:
         return left
 
 
 class WarmupCosine(WarmupConstant):
-    """After the warm-up the rate falls to zero along half a cosine."""
+    """After the warm-up the rate falls to zero along half a cosine.
+
+    Args:
+        optimizer: The optimiser, whose rates are the peak rates.
+        steps: The number of optimiser steps in all.
+        warmup: The share of the steps over which the rate rises.
+
+    Example:
+        >>> optimizer = torch.optim.SGD([torch.zeros(1)], lr=1.0)
+        >>> training.WarmupCosine(optimizer, steps=100, warmup=0.1).get_last_lr()
+        [0.1]
+    """
 
     def decay(self, left: float) -> float:
         return (1 - math.cos(math.pi * left)) / 2
 
 
 class WarmupDecay(WarmupConstant):
-    """After the warm-up the rate falls quadratically to zero, or if `patient`, stays level until `halve` is called."""
+    """After the warm-up the rate falls quadratically to zero, or if `patient`, stays level until `halve` is called.
+
+    Args:
+        optimizer: The optimiser, whose rates are the peak rates.
+        steps: The number of optimiser steps in all.
+        warmup: The share of the steps over which the rate rises.
+        patient: Whether the rate waits for `halve`.
+
+    Example:
+        >>> optimizer = torch.optim.SGD([torch.zeros(1)], lr=1.0)
+        >>> training.WarmupDecay(optimizer, steps=100, warmup=0.1).get_last_lr()
+        [0.1]
+    """
 
     def __init__(self, optimizer: Optimizer, steps: int, warmup: float, patient: bool = False) -> None:
         self.patient, self.halvings = patient, 0

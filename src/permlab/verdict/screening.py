@@ -8,7 +8,13 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 
 class Screening(TransformerMixin, BaseEstimator):
-    """Keeps the columns that go with the label more than the luckiest of that many would, or else the best one."""
+    """Keeps the columns that go with the label more than the luckiest of that many would, or else the best one.
+
+    Example:
+        >>> matrix = np.array([[0.0, 1.0], [1.0, 1.0], [0.0, 0.0], [1.0, 0.0]])
+        >>> permlab.verdict.Screening().fit(matrix, np.array([0, 1, 0, 1])).kept_.tolist()
+        [0]
+    """
 
     def fit(self, matrix: Any, targets: np.ndarray) -> "Screening":
         labels = targets[:, None] if targets.dtype.kind == "f" else targets[:, None] == np.unique(targets)

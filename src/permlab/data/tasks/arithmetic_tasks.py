@@ -38,7 +38,17 @@ def _value(expression: str) -> int:
 
 
 class ModularArithmetic(FormalTask):
-    """The value modulo 5, where × binds first: `1 + 2 × 4` gives 4. An even length is rounded down."""
+    """The value modulo 5, where × binds first: `1 + 2 × 4` gives 4. An even length is rounded down.
+
+    Args:
+        length: The greatest length of a training row, not counting the positions for an answer.
+        min_length: The least length of a training row. By default it is `length`.
+        test_lengths: Further lengths to test at.
+
+    Example:
+        >>> data.ModularArithmetic().sample(4, torch.Generator().manual_seed(0)).inputs.shape
+        torch.Size([4, 19])
+    """
 
     symbols, answers = _DIGITS + "+-*", _DIGITS
 
@@ -53,7 +63,17 @@ class ModularArithmetic(FormalTask):
 
 
 class BracketedArithmetic(FormalTask):
-    """The value modulo 5 of a nested expression: `( ( 1 + 2 ) × - 4 )` gives 3."""
+    """The value modulo 5 of a nested expression: `( ( 1 + 2 ) × - 4 )` gives 3.
+
+    Args:
+        length: The greatest length of a training row, not counting the positions for an answer.
+        min_length: The least length of a training row. By default it is `length`.
+        test_lengths: Further lengths to test at.
+
+    Example:
+        >>> data.BracketedArithmetic().sample(4, torch.Generator().manual_seed(0)).inputs.shape
+        torch.Size([4, 20])
+    """
 
     symbols, answers = _DIGITS + "+-*()", _DIGITS
 
@@ -65,7 +85,17 @@ class BracketedArithmetic(FormalTask):
 
 
 class SolveEquation(FormalTask):
-    """Which digit is x, modulo 5? `( x - 4 ) = 2` gives 1. There are only + and −, so just one digit fits."""
+    """Which digit is x, modulo 5? `( x - 4 ) = 2` gives 1. There are only + and −, so just one digit fits.
+
+    Args:
+        length: The greatest length of a training row, not counting the positions for an answer.
+        min_length: The least length of a training row. By default it is `length`.
+        test_lengths: Further lengths to test at.
+
+    Example:
+        >>> data.SolveEquation().sample(4, torch.Generator().manual_seed(0)).inputs.shape
+        torch.Size([4, 20])
+    """
 
     symbols, answers, shortest = _DIGITS + "+-()x=", _DIGITS, 3
 
@@ -97,19 +127,49 @@ class _BinaryOperation(SlottedTask):
 
 
 class BinaryAddition(_BinaryOperation):
-    """Add two binary numbers, units first. 2 + 3 is `0 1 + 1 1`, and gives `1 0 1 END`."""
+    """Add two binary numbers, units first. 2 + 3 is `0 1 + 1 1`, and gives `1 0 1 END`.
+
+    Args:
+        length: The greatest length of a training row, not counting the positions for an answer.
+        min_length: The least length of a training row. By default it is `length`.
+        test_lengths: Further lengths to test at.
+
+    Example:
+        >>> data.BinaryAddition().sample(4, torch.Generator().manual_seed(0)).inputs.shape
+        torch.Size([4, 40])
+    """
 
     symbols = "01+" + BLANK
 
 
 class BinaryMultiplication(_BinaryOperation):
-    """Multiply two binary numbers, units first. 2 × 3 is `0 1 × 1 1`, and gives `0 1 1 END`."""
+    """Multiply two binary numbers, units first. 2 × 3 is `0 1 × 1 1`, and gives `0 1 1 END`.
+
+    Args:
+        length: The greatest length of a training row, not counting the positions for an answer.
+        min_length: The least length of a training row. By default it is `length`.
+        test_lengths: Further lengths to test at.
+
+    Example:
+        >>> data.BinaryMultiplication().sample(4, torch.Generator().manual_seed(0)).inputs.shape
+        torch.Size([4, 40])
+    """
 
     symbols = "01*" + BLANK
 
 
 class SquareRoot(SlottedTask):
-    """The whole square root of n bits, highest first, in ⌈n/2⌉ bits: `1 0 1 0` gives `1 1`."""
+    """The whole square root of n bits, highest first, in ⌈n/2⌉ bits: `1 0 1 0` gives `1 1`.
+
+    Args:
+        length: The greatest length of a training row, not counting the positions for an answer.
+        min_length: The least length of a training row. By default it is `length`.
+        test_lengths: Further lengths to test at.
+
+    Example:
+        >>> data.SquareRoot().sample(4, torch.Generator().manual_seed(0)).inputs.shape
+        torch.Size([4, 30])
+    """
 
     def row_length(self, length: int) -> int:
         return length + (length + 1) // 2

@@ -13,7 +13,18 @@ from permlab.spec import UNSCORED, Spec
 
 
 class Rank(TokenTask):
-    """How many elements are smaller? `7 2 9 2` gives `2 0 3 0`. Reordering the row only reorders the answer."""
+    """How many elements are smaller? `7 2 9 2` gives `2 0 3 0`. Reordering the row only reorders the answer.
+
+    Args:
+        length: The greatest length of a training row, not counting the positions for an answer.
+        min_length: The least length of a training row. By default it is `length`.
+        test_lengths: Further lengths to test at.
+        vocab_size: The number of different tokens.
+
+    Example:
+        >>> data.Rank().sample(4, torch.Generator().manual_seed(0)).inputs.shape
+        torch.Size([4, 10])
+    """
 
     @property
     def spec(self) -> Spec:
@@ -25,7 +36,18 @@ class Rank(TokenTask):
 
 
 class Mirror(TokenTask):
-    """What stands at the mirrored place? `7 2 9 4` gives `4 9 2 7`."""
+    """What stands at the mirrored place? `7 2 9 4` gives `4 9 2 7`.
+
+    Args:
+        length: The greatest length of a training row, not counting the positions for an answer.
+        min_length: The least length of a training row. By default it is `length`.
+        test_lengths: Further lengths to test at.
+        vocab_size: The number of different tokens.
+
+    Example:
+        >>> data.Mirror().sample(4, torch.Generator().manual_seed(0)).inputs.shape
+        torch.Size([4, 10])
+    """
 
     @property
     def spec(self) -> Spec:
@@ -90,7 +112,19 @@ class _Rewriting(_AnswerTask):
 
 
 class Copy(_Rewriting):
-    """Write the row again at the blanks: `7 2 9 _ _ _`, or with the answer so far fed in, `7 2 9 _ 7 2`."""
+    """Write the row again at the blanks: `7 2 9 _ _ _`, or with the answer so far fed in, `7 2 9 _ 7 2`.
+
+    Args:
+        length: The greatest length of a training row, not counting the positions for an answer.
+        min_length: The least length of a training row. By default it is `length`.
+        test_lengths: Further lengths to test at.
+        vocab_size: The number of different tokens.
+        answer: "slots" for blanks at the positions of the answer, or "fed" for the answer so far.
+
+    Example:
+        >>> data.Copy().sample(4, torch.Generator().manual_seed(0)).inputs.shape
+        torch.Size([4, 20])
+    """
 
     def rewritten(self, question: Tensor) -> Tensor:
         return question
@@ -101,7 +135,19 @@ class Copy(_Rewriting):
 
 
 class Reverse(_Rewriting):
-    """Write the row backwards at the blanks: `7 2 9 _ _ _`, or fed `7 2 9 _ 9 2`, gives `9 2 7`."""
+    """Write the row backwards at the blanks: `7 2 9 _ _ _`, or fed `7 2 9 _ 9 2`, gives `9 2 7`.
+
+    Args:
+        length: The greatest length of a training row, not counting the positions for an answer.
+        min_length: The least length of a training row. By default it is `length`.
+        test_lengths: Further lengths to test at.
+        vocab_size: The number of different tokens.
+        answer: "slots" for blanks at the positions of the answer, or "fed" for the answer so far.
+
+    Example:
+        >>> data.Reverse().sample(4, torch.Generator().manual_seed(0)).inputs.shape
+        torch.Size([4, 20])
+    """
 
     def rewritten(self, question: Tensor) -> Tensor:
         return question.flip(1)
@@ -112,7 +158,19 @@ class Reverse(_Rewriting):
 
 
 class Sort(_Rewriting):
-    """Write the row in rising order at the blanks: `7 2 9 _ _ _`, or fed `7 2 9 _ 2 7`, gives `2 7 9`."""
+    """Write the row in rising order at the blanks: `7 2 9 _ _ _`, or fed `7 2 9 _ 2 7`, gives `2 7 9`.
+
+    Args:
+        length: The greatest length of a training row, not counting the positions for an answer.
+        min_length: The least length of a training row. By default it is `length`.
+        test_lengths: Further lengths to test at.
+        vocab_size: The number of different tokens.
+        answer: "slots" for blanks at the positions of the answer, or "fed" for the answer so far.
+
+    Example:
+        >>> data.Sort().sample(4, torch.Generator().manual_seed(0)).inputs.shape
+        torch.Size([4, 20])
+    """
 
     def rewritten(self, question: Tensor) -> Tensor:
         return question.sort(1).values
@@ -123,6 +181,17 @@ class Addition(_AnswerTask):
 
     The base is `vocab_size`. There is always a place for a carry, or the row's length would tell of it. Without one,
     the last place is not scored.
+
+    Args:
+        length: The number of digits in the longest numbers.
+        min_length: The fewest digits in training. By default all numbers have `length`.
+        test_lengths: Further lengths to test at.
+        vocab_size: The base.
+        answer: "slots" for blanks at the positions of the answer, or "fed" for the answer so far.
+
+    Example:
+        >>> data.Addition().sample(4, torch.Generator().manual_seed(0)).inputs.shape
+        torch.Size([4, 33])
     """
 
     @property
@@ -164,6 +233,17 @@ class Recall(_AnswerTask):
 
     `a 7 b 2 b a`, or fed `a 7 b 2 b 2 a 7`, gives `2` and `7` at the repeated keys. There are `vocab_size` values, and
     as many keys, or more if the longest row needs them.
+
+    Args:
+        length: The greatest number of pairs.
+        min_length: The fewest pairs in training. By default all rows have `length`.
+        test_lengths: Further lengths to test at.
+        vocab_size: The number of different values.
+        answer: "slots" for blanks at the positions of the answer, or "fed" for the answer so far.
+
+    Example:
+        >>> data.Recall().sample(4, torch.Generator().manual_seed(0)).inputs.shape
+        torch.Size([4, 30])
     """
 
     @property

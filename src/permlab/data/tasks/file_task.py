@@ -29,7 +29,13 @@ _OWN_SPLIT_REMEDY = (
 
 @dataclass(eq=False)
 class FileTask(FileSettings):
-    """Sequences and labels from a file of your own. The arguments are the `task.*` settings of `task=file`."""
+    """Sequences and labels from a file of your own. The arguments are the `task.*` settings of `task=file`.
+
+    Example:
+        >>> task = data.FileTask("examples/data/chases.csv", label="chaser")
+        >>> task.splits(data.DataSettings()).spec.outputs
+        2
+    """
 
     path: Paths
     _: KW_ONLY

@@ -20,6 +20,17 @@ class FlipFlop(SyntheticTask):
 
     A row is `length` pairs of an instruction and a bit. The first writes and the last reads. The others are to be
     ignored with the chance `ignore`, or `test_ignore` in the test rows, and else write or read alike.
+
+    Args:
+        length: The greatest number of pairs.
+        min_length: The fewest pairs in training. By default all rows have `length`.
+        test_lengths: Further lengths to test at.
+        ignore: The probability of an instruction to ignore.
+        test_ignore: The same in the test rows. By default it is `ignore`.
+
+    Example:
+        >>> data.FlipFlop().sample(4, torch.Generator().manual_seed(0)).inputs.shape
+        torch.Size([4, 64])
     """
 
     one_length_a_batch = True

@@ -26,6 +26,17 @@ class Text:
     """Predict the next character: `to b` gives `o be`. A row is a window of `length` characters.
 
     The last tenth of the file is the test text, and the fiftieth before it is for validation.
+
+    Args:
+        path: A text file.
+        length: The number of characters in a row.
+        test_lengths: Further lengths to test at.
+        encoding: The file's encoding, or "auto".
+
+    Example:
+        >>> splits = data.Text("README.md", length=32).splits(data.DataSettings())
+        >>> splits.spec.max_length
+        32
     """
 
     def __init__(

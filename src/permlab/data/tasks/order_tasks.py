@@ -33,7 +33,18 @@ class _TwinTask(TokenTask):
 
 
 class Sorted(_TwinTask):
-    """Is the row sorted? `2 5 5 9` is 1; its shuffle `5 9 2 5` is 0."""
+    """Is the row sorted? `2 5 5 9` is 1; its shuffle `5 9 2 5` is 0.
+
+    Args:
+        length: The greatest length of a training row.
+        min_length: The least length of a training row. By default it is `length`.
+        test_lengths: Further lengths to test at.
+        vocab_size: The number of different tokens.
+
+    Example:
+        >>> data.Sorted().sample(4, torch.Generator().manual_seed(0)).inputs.shape
+        torch.Size([4, 10])
+    """
 
     def disorder(self, ascending: Tensor, generator: Generator) -> Tensor:
         shuffled = ascending.clone()
@@ -44,14 +55,36 @@ class Sorted(_TwinTask):
 
 
 class Direction(_TwinTask):
-    """Ascending or descending? `2 5 5 9` is 1; `9 5 5 2` is 0."""
+    """Ascending or descending? `2 5 5 9` is 1; `9 5 5 2` is 0.
+
+    Args:
+        length: The greatest length of a training row.
+        min_length: The least length of a training row. By default it is `length`.
+        test_lengths: Further lengths to test at.
+        vocab_size: The number of different tokens.
+
+    Example:
+        >>> data.Direction().sample(4, torch.Generator().manual_seed(0)).inputs.shape
+        torch.Size([4, 10])
+    """
 
     def disorder(self, ascending: Tensor, generator: Generator) -> Tensor:
         return ascending.flip(1)
 
 
 class SortedHard(_TwinTask):
-    """Is the row sorted, when at most one adjacent pair is swapped? `2 5 5 9` is 1; `2 5 9 5` is 0."""
+    """Is the row sorted, when at most one adjacent pair is swapped? `2 5 5 9` is 1; `2 5 9 5` is 0.
+
+    Args:
+        length: The greatest length of a training row.
+        min_length: The least length of a training row. By default it is `length`.
+        test_lengths: Further lengths to test at.
+        vocab_size: The number of different tokens.
+
+    Example:
+        >>> data.SortedHard().sample(4, torch.Generator().manual_seed(0)).inputs.shape
+        torch.Size([4, 10])
+    """
 
     def disorder(self, ascending: Tensor, generator: Generator) -> Tensor:
         first = torch.multinomial((ascending.diff(dim=1) > 0).float(), 1, generator=generator)

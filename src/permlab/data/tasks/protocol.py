@@ -27,7 +27,13 @@ class Coding:
 
 @dataclass(frozen=True, kw_only=True)
 class DataSettings:
-    """The `data.*` settings, with the run's `steps` and its own seed as `order_seed`."""
+    """The `data.*` settings, with the run's `steps` and its own seed as `order_seed`.
+
+    Example:
+        >>> splits = data.Sorted().splits(data.DataSettings(batch_size=32, test_rows=100))
+        >>> next(splits.train(0)).rows
+        32
+    """
 
     seed: int = 0
     batch_size: int = 64
@@ -50,6 +56,11 @@ class Splits:
 
     `train(step)` yields the batches from that step on, so that a run can continue. The other splits are lists
     of batches of any size, so that each batch needs only the padding of its own rows.
+
+    Example:
+        >>> splits = data.Sorted().splits(data.DataSettings(test_rows=100))
+        >>> sum(batch.rows for batch in splits.test)
+        100
     """
 
     spec: Spec
@@ -86,7 +97,13 @@ class Splits:
 
 
 class Task(Protocol):
-    """Anything that `task=` can name."""
+    """Anything that `task=` can name.
+
+    Example:
+        >>> class Mine:
+        ...     def splits(self, settings):
+        ...         return data.Sorted().splits(settings)
+    """
 
     def splits(self, settings: DataSettings) -> Splits:
         """Draw or read the data."""

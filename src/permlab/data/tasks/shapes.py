@@ -17,6 +17,16 @@ class Shapes(SyntheticTask):
     """Which surface do these 3-D points lie on: 0 a sphere, 1 a cylinder, 2 two planes or 3 a hyperboloid?
 
     Each cloud is rotated and scaled at random, and `noise` is the standard deviation added to each coordinate.
+
+    Args:
+        length: The greatest number of points.
+        min_length: The fewest points in training. By default all clouds have `length`.
+        test_lengths: Further lengths to test at.
+        noise: The standard deviation that is added to each coordinate.
+
+    Example:
+        >>> data.Shapes().sample(4, torch.Generator().manual_seed(0)).inputs.shape
+        torch.Size([4, 32, 3])
     """
 
     shortest = 12

@@ -24,6 +24,21 @@ class SyntheticTask(ABC):
 
     Training lengths are uniform from `min_length` to `length`. Every training row is a fresh draw. For
     `positions=coupled`, add a method `coupling(places, lengths)`.
+
+    Args:
+        length: The greatest length of a training row.
+        min_length: The least length of a training row. By default it is `length`.
+        test_lengths: Further lengths to test at.
+
+    Example:
+        >>> class FirstValue(data.SyntheticTask):
+        ...     spec = permlab.Spec(outputs=1, max_length=10, features=1, regression=True)
+        ...     def draw(self, rows, length, generator):
+        ...         return torch.rand(rows, length, 1, generator=generator)
+        ...     def label(self, inputs):
+        ...         return inputs[:, 0, 0]
+        >>> FirstValue().sample(4, torch.Generator()).inputs.shape
+        torch.Size([4, 10, 1])
     """
 
     twins = False  # whether rows 2k and 2k + 1 of a draw belong together
@@ -139,7 +154,21 @@ def _stream(settings: DataSettings, *name: int | str) -> Generator:
 
 
 class TokenTask(SyntheticTask):
-    """A yes-or-no question about rows of integers below `vocab_size`. Rows are uniform unless `draw` is replaced."""
+    """A yes-or-no question about rows of integers below `vocab_size`. Rows are uniform unless `draw` is replaced.
+
+    Args:
+        length: The greatest length of a training row.
+        min_length: The least length of a training row. By default it is `length`.
+        test_lengths: Further lengths to test at.
+        vocab_size: The number of different tokens.
+
+    Example:
+        >>> class StartsHigh(data.TokenTask):
+        ...     def label(self, inputs):
+        ...         return (inputs[:, 0] > inputs[:, -1]).long()
+        >>> StartsHigh(length=6).sample(4, torch.Generator()).inputs.shape
+        torch.Size([4, 6])
+    """
 
     def __init__(
         self, length: int = 10, min_length: int | None = None, test_lengths: Sequence[int] = (), vocab_size: int = 20

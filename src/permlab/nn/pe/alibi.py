@@ -21,6 +21,10 @@ class Alibi(PositionalEncoding):
 
     The paper is causal; the absolute value is the usual two-way form. On a grid the distance is √(Δx² + Δy²), which
     is blind to the grid's mirrors and turns. Symmetry left: reversal.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Transformer(spec, pe=nn.Alibi())
     """
 
     takes_blocks = True

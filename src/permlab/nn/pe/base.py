@@ -29,6 +29,11 @@ class PositionalEncoding(nn.Module):
 
     On long rows, the hooks for pairs are called for a block of Q queries and K keys at a time, if each class that
     defines one sets `takes_blocks`. Symmetry left: every reordering.
+
+    Example:
+        >>> class Recency(nn.PositionalEncoding):
+        ...     def encode_bias(self, like, context):
+        ...         return -context.offsets[:, None].abs().log1p()
     """
 
     takes_blocks: ClassVar[bool] = True

@@ -13,6 +13,16 @@ class Convolution(PositionalEncoding):
 
     There is no weight normalisation. The kernel is centred, whatever the mask, or with `causal` ends at its element.
     Symmetry left: none.
+
+    Args:
+        width: The model's width.
+        kernel: The number of positions that the kernel covers.
+        groups: The number of groups of channels. It must divide `width`.
+        causal: Whether the kernel ends at its element.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Transformer(spec, pe=nn.Convolution(width=32))
     """
 
     takes_positions = PositionalEncoding.takes_positions  # it reads none

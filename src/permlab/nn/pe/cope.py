@@ -11,6 +11,15 @@ class Cope(PositionalEncoding):
     p is capped at `max_count`, and e is interpolated between whole numbers. All layers and heads share the
     table. The paper is causal. The two-way form is ours: a later key sums the gates from i + 1 to j and has a
     table of its own. Symmetry left: none once trained; the tables start at zero, which equals no PE.
+
+    Args:
+        width: The model's width.
+        heads: The number of attention heads.
+        max_count: The cap on p.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Transformer(spec, pe=nn.Cope(width=32, heads=4))
     """
 
     takes_blocks = True

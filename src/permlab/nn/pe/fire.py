@@ -15,6 +15,16 @@ class Fire(PositionalEncoding):
     causal. The two-way form is ours: a later key gives −ψ(j − i) / ψ(max(j, L)), which stays above −1.
 
     Symmetry left: none.
+
+    Args:
+        heads: The number of attention heads.
+        layers: The number of layers.
+        hidden: The width of the MLP's hidden layer.
+        threshold: The first value of L.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Transformer(spec, pe=nn.Fire(heads=4, layers=2))
     """
 
     takes_blocks = True

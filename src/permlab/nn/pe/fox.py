@@ -11,6 +11,16 @@ class ForgettingGate(PositionalEncoding):
 
     x is the layer's input, and each layer and head trains its w and b; b starts at `bias`. The paper is causal. As in
     x-transformers, a later key gets the sum of a second gate over i + 1 … j. Symmetry left: none.
+
+    Args:
+        width: The model's width.
+        heads: The number of attention heads.
+        layers: The number of layers.
+        bias: The first value of b. A larger one forgets more slowly.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Transformer(spec, pe=nn.ForgettingGate(width=32, heads=4, layers=2))
     """
 
     takes_blocks = True

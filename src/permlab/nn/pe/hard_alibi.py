@@ -13,6 +13,14 @@ class HardAlibi(PositionalEncoding):
 
     m is `local_heads`, by default half of all. The paper is causal; here the mask says what the other heads see.
     Symmetry left: none with m > 1.
+
+    Args:
+        heads: The number of attention heads.
+        local_heads: The number of heads that see only near keys.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Transformer(spec, pe=nn.HardAlibi(heads=4))
     """
 
     takes_blocks = True

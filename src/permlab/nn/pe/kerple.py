@@ -9,6 +9,13 @@ class Kerple(PositionalEncoding):
     """Adds −p · log(1 + a · |i − j|) to the scores, with trained p, a > 0 per head (Chi et al., 2022).
 
     Both are stored as logarithms, which keeps them positive, and all layers share them. Symmetry left: reversal.
+
+    Args:
+        heads: The number of attention heads.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Transformer(spec, pe=nn.Kerple(heads=4))
     """
 
     takes_blocks = True

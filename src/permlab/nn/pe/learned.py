@@ -9,6 +9,14 @@ class Learned(PositionalEncoding):
     """Adds row i of a trained table to element i (Gehring et al., 2017).
 
     On a grid each axis has its own rows: it adds row 2x and row 2y + 1. Symmetry left: none.
+
+    Args:
+        width: The model's width.
+        max_positions: The number of rows in the table. A longer row raises TooLongError.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Transformer(spec, pe=nn.Learned(width=32, max_positions=10))
     """
 
     takes_positions = ("coupled", "grid")

@@ -9,6 +9,14 @@ class MlpBias(PositionalEncoding):
     """Adds MLP(i − j) to the scores, with an output for each head (after Wang et al., 2022, CrossFormer).
 
     It has two hidden SiLU layers, and all layers share it, as in x-transformers. Symmetry left: none.
+
+    Args:
+        heads: The number of attention heads.
+        hidden: The width of the MLP's hidden layers.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Transformer(spec, pe=nn.MlpBias(heads=4))
     """
 
     takes_blocks = True

@@ -15,6 +15,16 @@ class Path(PositionalEncoding):
     β_t = 2σ(u · x_t + b). w_t is a map of the layer's input x of rank `rank`, then a causal depthwise convolution of
     three taps and SiLU, at unit length. Each layer and head has its own. The paper is causal; here a later key keeps
     its plain score. It takes whole rows, since it solves a triangular system over them. Symmetry left: none.
+
+    Args:
+        width: The model's width.
+        heads: The number of attention heads.
+        layers: The number of layers.
+        rank: The rank of the map from x to w.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Transformer(spec, pe=nn.Path(width=32, heads=4, layers=2))
     """
 
     takes_positions = PositionalEncoding.takes_positions  # it reads none

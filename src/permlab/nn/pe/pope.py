@@ -14,6 +14,16 @@ class Pope(PositionalEncoding):
 
     Each layer and head trains its δ, which starts at 0 and is held within [−2π, 0].
     Symmetry left: reversal while δ is 0, and none once trained.
+
+    Args:
+        width: The model's width.
+        heads: The number of attention heads.
+        layers: The number of layers.
+        base: The base of the frequencies. A larger one gives longer wavelengths.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Transformer(spec, pe=nn.Pope(width=32, heads=4, layers=2))
     """
 
     takes_positions = ("time", "coupled")

@@ -29,6 +29,22 @@ class Rope(PositionalEncoding):
 
     On a grid, the first half of the pairs turn by x θ_k and the others by y θ_k, each with the faster half of the θ_k.
     Symmetry left: none.
+
+    Args:
+        width: The model's width.
+        heads: The number of attention heads.
+        base: The base of the frequencies. A larger one gives longer wavelengths.
+        pairs: Which columns are turned together.
+        share: The share of each head's columns that are turned.
+        keep_frequencies: Whether a share keeps the frequencies of the whole head.
+        skip_every: Every so many layers are left unturned.
+        stretch: "linear", "ntk", "yarn" or None.
+        max_positions: The training length, which `stretch` needs.
+        spec: The task's shape, against which `max_positions` is checked.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Transformer(spec, pe=nn.Rope(width=32, heads=4))
     """
 
     takes_positions: ClassVar[tuple[str, ...]] = ("time", "coupled", "grid")

@@ -9,6 +9,16 @@ class Shaw(PositionalEncoding):
     """Adds trained vectors, chosen by j − i clipped to ±max_distance, to keys and values (Shaw et al., 2018).
 
     Each layer has its own two tables, which its heads share. Symmetry left: none.
+
+    Args:
+        width: The model's width.
+        heads: The number of attention heads.
+        layers: The number of layers.
+        max_distance: Offsets beyond it share a vector.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Transformer(spec, pe=nn.Shaw(width=32, heads=4, layers=2))
     """
 
     takes_blocks = True

@@ -11,6 +11,13 @@ class Sinusoidal(PositionalEncoding):
 
     Embeddings are not multiplied by √D first. On a grid, four blocks of D/4 columns get sin xω, cos xω, sin yω and
     cos yω, with ω_k = base^(−4k/D) (He et al., 2022). Symmetry left: none.
+
+    Args:
+        base: The base of the frequencies. A larger one gives longer wavelengths.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Transformer(spec, pe=nn.Sinusoidal())
     """
 
     takes_positions = ("time", "coupled", "grid")

@@ -13,6 +13,10 @@ class StickBreaking(PositionalEncoding):
 
     An element does not attend to itself, and its weights need not sum to one. The paper is causal. The two-way form is
     ours: the later keys break a second stick, also from the nearest outwards. Symmetry left: reversal.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Transformer(spec, pe=nn.StickBreaking())
     """
 
     takes_blocks = True

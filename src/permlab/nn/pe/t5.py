@@ -25,6 +25,15 @@ class T5Bias(PositionalEncoding):
     min(B − 1, e + ⌊ln(n/e) / ln(max_distance/e) · (B − e)⌋). All layers share the table. Unlike in T5, scores
     are divided by √E and a causal mask keeps the two-way buckets. Symmetry left: none, except that one query
     cannot tell apart the keys that share a bucket.
+
+    Args:
+        heads: The number of attention heads.
+        buckets: The number of buckets, for both directions together.
+        max_distance: Distances beyond it share the last bucket.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Transformer(spec, pe=nn.T5Bias(heads=4))
     """
 
     takes_blocks = True

@@ -9,6 +9,13 @@ class Time2Vec(PositionalEncoding):
 
     The paper joins this vector to the input; here it is added. The w_c start from 1 down to 1/1000, and w_0 at 0.
     Symmetry left: none.
+
+    Args:
+        width: The model's width.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Transformer(spec, pe=nn.Time2Vec(width=32))
     """
 
     takes_positions = ("time", "coupled")

@@ -11,6 +11,16 @@ class TransformerXL(PositionalEncoding):
 
     R is the sines and then the cosines of the signed offset, as in XLNet. Each layer trains its W, and u and v for
     each head. There is no memory of earlier rows. Symmetry left: none.
+
+    Args:
+        width: The model's width.
+        heads: The number of attention heads.
+        layers: The number of layers.
+        base: The base of the frequencies. A larger one gives longer wavelengths.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Transformer(spec, pe=nn.TransformerXL(width=32, heads=4, layers=2))
     """
 
     takes_blocks = True

@@ -9,6 +9,16 @@ class XPos(Rope):
     """RoPE, with pair k's score multiplied by ζ_k^((i − j)/`scale`), ζ_k = (2k + 0.4E)/(1.4E) (Sun et al., 2023).
 
     The paper is causal: for a later key the factor grows with the distance. Symmetry left: none.
+
+    Args:
+        width: The model's width.
+        heads: The number of attention heads.
+        base: The base of the frequencies. A larger one gives longer wavelengths.
+        scale: The distance over which a pair's score decays by ζ_k.
+
+    Example:
+        >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+        >>> model = nn.Transformer(spec, pe=nn.XPos(width=32, heads=4))
     """
 
     takes_positions = ("coupled",)
