@@ -393,7 +393,7 @@ def test_a_budget_of_calls_is_kept_and_never_misleads(most, strength, as_items):
 
 def test_a_budget_of_seconds_and_progress(monkeypatch, capsys):
     clock = [0.0]
-    monkeypatch.setattr("permlab.budget.time.monotonic", lambda: clock[0])
+    monkeypatch.setattr("permlab.symmetry.budget.time.monotonic", lambda: clock[0])
     monkeypatch.setattr("tqdm.std.time", lambda: clock[0])
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
 

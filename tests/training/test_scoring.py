@@ -6,7 +6,7 @@ from catalogue import lively, model_of
 
 from permlab import Batch, Spec
 from permlab.data import DataSettings, Sorted
-from permlab.objective import objective_of
+from permlab.scoring.objective import objective_of
 from permlab.training.callbacks.patience import Plateau
 from permlab.training.outputs import residuals_of, shuffled, tie_broken_outputs
 from permlab.training.task_metrics import TaskMetrics

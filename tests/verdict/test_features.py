@@ -12,8 +12,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import permlab
+from permlab.data.usual_order import usual_ranks
 from permlab.nn.twin import Twin
-from permlab.usual_order import usual_ranks
 from permlab.verdict import Rows, Screening, series, tokens
 from permlab.verdict.fitting import _fit_distinct
 from permlab.verdict.standard_orders import by_channel, by_usual_order, by_value

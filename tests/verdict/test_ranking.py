@@ -14,8 +14,8 @@ import permlab
 from permlab import training
 from permlab.data.files.in_memory import dataset_in_memory
 from permlab.errors import SettingError
-from permlab.objective import ranks_of
 from permlab.scoring.metrics import HIT_RATE, NDCG
+from permlab.scoring.objective import ranks_of
 from permlab.verdict import item_tables
 from permlab.verdict.rankers import RANKERS, Counts, Histories
 

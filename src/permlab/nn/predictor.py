@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from permlab.errors import SettingError
 from permlab.nn.coordinates import in_units, split_coordinates
 from permlab.nn.shortcuts import is_known_true
-from permlab.objective import objective_of
+from permlab.scoring.objective import objective_of
 from permlab.spec import Spec
 
 

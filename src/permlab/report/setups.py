@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
-from permlab.objective import Objective
 from permlab.report.runs import Run, is_under
 from permlab.runs.plan import GROUPS, PARTS, shown
 from permlab.runs.result import Result
 from permlab.scoring.metrics import Metric
+from permlab.scoring.objective import Objective
 
 # Runs that differ in one of these are scored on other rows, or in another way.
 OF_THE_TEST_SET = ("task", "metrics", "data.seed", "data.test_rows", "data.length_rows")

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 
-from permlab.objective import is_skewed
 from permlab.phrases import counted, those_that_apply
 from permlab.report.differences import Comparer, Difference
 from permlab.report.display import display_name
@@ -13,6 +12,7 @@ from permlab.report.scores import GENERALISES, ORDINARY, TestSet
 from permlab.report.setups import OF_THE_TEST_SET, Setup, varying
 from permlab.report.table import Bold, Table, aligned, number
 from permlab.runs.result import BLIND_TO
+from permlab.scoring.objective import is_skewed
 
 _BOLD = "Bold is shown to be better than all others on the same rows."
 _SEEDS = "Scores are means over the seeds, with their standard deviation."

@@ -6,8 +6,8 @@ from typing import Any
 
 from rich.console import Console
 
-from permlab.progress import is_terminal
 from permlab.report.table import Table
+from permlab.runs.progress import is_terminal
 
 
 def new_console(quiet: bool = False) -> Console:

@@ -20,7 +20,6 @@ _PACKAGE = Path(__file__).parents[1]
 _WITHOUT_EFFECT = (
     "__",
     "cli/",
-    "progress",
     "reorder",
     "report/",
     "runs/",

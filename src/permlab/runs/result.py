@@ -3,10 +3,10 @@
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from permlab.objective import OBJECTIVES, Objective
 from permlab.runs.integrity import validated, with_checksum
 from permlab.runs.plan import Plan
 from permlab.scoring.metrics import BUILT_IN, Metric, monitored
+from permlab.scoring.objective import OBJECTIVES, Objective
 
 if TYPE_CHECKING:  # a reader knows which scores a run has
     Score = Any

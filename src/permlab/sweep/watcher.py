@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from rich.console import Console
 
-from permlab.progress import progress_bar
 from permlab.report.terminal import short_path
 from permlab.runs.job import Job, Progress
+from permlab.runs.progress import progress_bar
 
 _SECONDS_BETWEEN_SCOREBOARDS = 10
 

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Generator, Tensor, nn
 
-from permlab.budget import Budget
 from permlab.errors import SettingError
 from permlab.seeds import keeping_random_state, seed_all
 from permlab.symmetry.adapters import modules_behind
+from permlab.symmetry.budget import Budget
 from permlab.symmetry.torch_modes import HALF_TYPES, Watching, WithoutDropout, widened, zero_dropout_rates
 
 

@@ -22,6 +22,7 @@ from permlab.data import FileTask, Splits
 from permlab.data.files.dataset import Dataset
 from permlab.data.files.tokens import SEPARATOR
 from permlab.data.tasks.protocol import Coding
+from permlab.data.usual_order import usual_ranks
 from permlab.errors import SettingError, describe
 from permlab.nn import Predictor
 from permlab.nn.twin import Twin
@@ -46,7 +47,6 @@ from permlab.training.module import Learner
 from permlab.training.tensorboard import Board
 from permlab.training.trainer_settings import TrainerSettings
 from permlab.training.users_datamodule import DataModuleTask
-from permlab.usual_order import usual_ranks
 
 _COORDINATE_SOURCES = {"time": "Use task=file with task.time.", "coupled": "Use task=addition, copy or reverse."}
 _BATCHES_FOR_THE_USUAL_ORDER = 500

@@ -13,8 +13,8 @@ from torchmetrics.functional.classification import multiclass_auroc
 from torchmetrics.utilities import dim_zero_cat
 
 from permlab.errors import SettingError
-from permlab.objective import discounted_gain, ranks_of
 from permlab.scoring.metrics import TOP
+from permlab.scoring.objective import discounted_gain, ranks_of
 from permlab.spec import Spec
 
 _NAME = re.compile(r"[A-Za-z][\w-]*")

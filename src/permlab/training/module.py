@@ -13,7 +13,7 @@ from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from permlab.errors import SettingError
 from permlab.nn import Predictor
-from permlab.objective import objective_of
+from permlab.scoring.objective import objective_of
 from permlab.spec import Batch, Spec
 from permlab.training.callbacks.standard import standard_callbacks, validation_plateaus
 from permlab.training.datamodule import as_batch

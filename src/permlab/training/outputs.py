@@ -7,7 +7,7 @@ import torch
 from torch import Generator, Tensor
 
 from permlab.nn import Predictor
-from permlab.objective import objective_of
+from permlab.scoring.objective import objective_of
 from permlab.spec import UNSCORED, Batch, Spec, rows_per_pass
 from permlab.symmetry.guard import precisely
 from permlab.symmetry.torch_modes import Watching

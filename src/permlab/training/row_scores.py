@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from permlab.data import Splits
-from permlab.objective import RowResults
+from permlab.scoring.objective import RowResults
 from permlab.spec import Batch
 from permlab.training.metrics import inputs_for
 from permlab.training.module import Learner

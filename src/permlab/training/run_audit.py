@@ -8,17 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from permlab.budget import Budget
 from permlab.data import Splits
 from permlab.errors import PermlabError
 from permlab.nn import Predictor
 from permlab.nn.coordinates import split_coordinates
 from permlab.nn.fixed_places import WHAT_MOVES, FixedPlaces
-from permlab.objective import RowResults, objective_of
 from permlab.runs.result import BLIND_TO, Symmetry
+from permlab.scoring.objective import RowResults, objective_of
 from permlab.spec import UNSCORED, Batch
 from permlab.symmetry.audit.auditing import AS_GIVEN, audit_within, holds, holds_untrained
 from permlab.symmetry.audit.report import AuditReport
+from permlab.symmetry.budget import Budget
 from permlab.symmetry.ceiling import Answers, Ceiling, ceiling
 from permlab.symmetry.groups import Group
 from permlab.training.outputs import residuals_of

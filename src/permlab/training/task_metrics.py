@@ -14,8 +14,8 @@ from torchmetrics.classification import MulticlassAccuracy
 
 from permlab.errors import SettingError, describe, suggestion
 from permlab.nn import Predictor
-from permlab.objective import Objective, RowResults, objective_of
 from permlab.scoring.metrics import BUILT_IN, Metric, monitored
+from permlab.scoring.objective import Objective, RowResults, objective_of
 from permlab.spec import Batch, Spec
 from permlab.training.losses import Loss
 from permlab.training.metrics import BalancedAccuracy, check_kinds, inputs_for, mismatch_message

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from permlab.errors import PermlabError, describe
-from permlab.objective import RowResults
 from permlab.runs.log import Say
 from permlab.scoring.metrics import Metric
+from permlab.scoring.objective import RowResults
 from permlab.spec import UNSCORED, Batch
 from permlab.training import Learner, TaskData
 from permlab.training.dry_run import length_error

@@ -13,8 +13,8 @@ from permlab.data.splits.holdouts import Holdout, holdout_of
 from permlab.errors import SettingError, too_little_memory
 from permlab.limits import MARGINS, Limit
 from permlab.phrases import ONLY_A_SWEEP
-from permlab.progress import progress_bar
 from permlab.runs.plugins import code_folders, config_folder, importing_from
+from permlab.runs.progress import progress_bar
 from permlab.scoring.metrics import LOG_LOSS, NDCG, RMSE, Scorer, scorer_for, scorer_named
 from permlab.verdict.answer import Answer
 from permlab.verdict.comparison import AWARE, NoVerdictError

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from permlab.data.rows import Rows
-from permlab.usual_order import usual_ranks
+from permlab.data.usual_order import usual_ranks
 from permlab.verdict.tokens import ranks_of
 
 _SORTED = 0.25  # rows follow a key if it falls in a smaller share of its changes

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from permlab.objective import is_skewed
 from permlab.phrases import figure, with_interval
 from permlab.scoring.metrics import ACCURACY, BALANCED_ACCURACY, LOG_LOSS, MAE, Scorer
+from permlab.scoring.objective import is_skewed
 from permlab.verdict.comparison import AWARE, BLIND, LAST_VALUE, SEASONAL, Comparison, Evidence
 from permlab.verdict.decision import Decision, shows_a_gain
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from permlab.channels import may_be_channels
+from permlab.data.channels import may_be_channels
 from permlab.data.files import tokens
 from permlab.data.files.cells import GAPS, is_list, sample, text_of, texts
 from permlab.data.files.frames import Column, declared_kind, folded, source_of

@@ -11,7 +11,7 @@ from permlab.data.tasks.coupling import coupled
 from permlab.data.tasks.protocol import DataSettings, Splits
 from permlab.errors import SettingError
 from permlab.limits import check_limits
-from permlab.objective import objective_of
+from permlab.scoring.objective import objective_of
 from permlab.seeds import derive_seed
 from permlab.spec import MAX_LENGTH, UNSCORED, Batch, Spec
 

@@ -11,7 +11,6 @@ from permlab.data.tasks.protocol import Coding
 from permlab.errors import PermlabError, SettingError, describe
 from permlab.nn import Predictor
 from permlab.nn.fixed_places import FixedPlaces
-from permlab.objective import objective_of
 from permlab.phrases import counted, those_that_apply
 from permlab.report.drawing import styled
 from permlab.report.inspection.inspection_figures import error_by_length, error_by_place, pe_pictures
@@ -22,6 +21,7 @@ from permlab.report.inspection.spelling import Spelling
 from permlab.report.pages import render
 from permlab.report.table import number
 from permlab.runs.folder import StoredRun
+from permlab.scoring.objective import objective_of
 from permlab.spec import Batch
 from permlab.training.dry_run import is_about_length
 from permlab.training.loading import trained_model

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from permlab.objective import objective_of
 from permlab.report.drawing import AWARE, COLOURS, TRAINED, Drawing, Picture, drawing_of, new_axes, wrapped
 from permlab.report.inspection.mistakes import Mistakes
+from permlab.scoring.objective import objective_of
 from permlab.training.tracing import AttentionCall, Trace
 
 _MOST_PLACES, _MOST_LENGTHS, _MOST_LAYERS = 100, 20, 6

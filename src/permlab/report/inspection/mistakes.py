@@ -10,8 +10,8 @@ from torch import Tensor
 from permlab.errors import PermlabError
 from permlab.nn import Predictor
 from permlab.nn.positions import real_indices
-from permlab.objective import RowResults, objective_of
 from permlab.report.inspection.row_sets import RowSet
+from permlab.scoring.objective import RowResults, objective_of
 from permlab.spec import UNSCORED, Spec
 from permlab.training.outputs import pieces_of
 

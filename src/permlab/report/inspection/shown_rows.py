@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from permlab.nn import Predictor
-from permlab.objective import ranks_of
 from permlab.report.inspection.attention_maps import attention_maps
 from permlab.report.inspection.mistakes import Mistakes
 from permlab.report.inspection.spelling import Spelling
+from permlab.scoring.objective import ranks_of
 from permlab.spec import UNSCORED, Batch
 from permlab.training.dry_run import is_about_length
 from permlab.training.outputs import tie_broken_outputs

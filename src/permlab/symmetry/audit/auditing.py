@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch import Generator, Tensor, nn
 
-from permlab.budget import Budget
 from permlab.errors import SettingError, describe
 from permlab.limits import Limit
 from permlab.symmetry.adapters import Adapter, adapter_for, call
@@ -21,6 +20,7 @@ from permlab.symmetry.audit.item_examples import example_of
 from permlab.symmetry.audit.report import AuditReport
 from permlab.symmetry.audit.steps import Examination
 from permlab.symmetry.audit.tester import USUAL_CASES, Changes, OrderTester
+from permlab.symmetry.budget import Budget
 from permlab.symmetry.groups import Group
 from permlab.symmetry.guard import Sandbox
 from permlab.symmetry.inputs.elements import AxesOption, Options, Reorder

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import torch
 
-from permlab.budget import Spent
 from permlab.symmetry.adapters import Adapter
 from permlab.symmetry.audit import faults
 from permlab.symmetry.audit.answer_counts import wins_by_row
@@ -15,6 +14,7 @@ from permlab.symmetry.audit.example import Example
 from permlab.symmetry.audit.locate import first_to_see_order
 from permlab.symmetry.audit.search import Found, find_group, first_permutations
 from permlab.symmetry.audit.tester import Counterexample, OrderTester
+from permlab.symmetry.budget import Spent
 from permlab.symmetry.guard import Sandbox
 
 _REPEATS = 3  # for a model that is not torch's, whose random draws may be out of reach

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from permlab.channels import seem_channels
+from permlab.data.channels import seem_channels
 from permlab.symmetry.inputs import names
 from permlab.symmetry.inputs.elements import PADDING, STAYS, Elements, Options
 from permlab.symmetry.inputs.layout import Inputs, layout_of

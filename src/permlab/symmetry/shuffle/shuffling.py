@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from permlab.budget import Budget
 from permlab.errors import SettingError
 from permlab.limits import Limit
 from permlab.scoring.metrics import scorer_named
 from permlab.symmetry.adapters import Adapter, adapter_for
+from permlab.symmetry.budget import Budget
 from permlab.symmetry.inputs.elements import AxesOption, Elements, Options, Reorder, has_other_orders
 from permlab.symmetry.inputs.reading import read
 from permlab.symmetry.outputs import as_array

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from permlab.budget import Budget, Spent
 from permlab.errors import PredictError, SettingError, describe
 from permlab.seeds import derive_seed
 from permlab.symmetry.adapters import Adapter, call
+from permlab.symmetry.budget import Budget, Spent
 from permlab.symmetry.inputs.elements import PADDING, Elements
 from permlab.symmetry.outputs import as_array, precision_of
 

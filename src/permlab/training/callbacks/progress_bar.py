@@ -5,7 +5,7 @@ from typing import Any, TextIO
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import ProgressBar
 
-from permlab.progress import progress_bar
+from permlab.runs.progress import progress_bar
 
 
 class StepBar(ProgressBar):

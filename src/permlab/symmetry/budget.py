@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from permlab.limits import Limit
-from permlab.progress import is_terminal, progress_bar
+from permlab.runs.progress import is_terminal, progress_bar
 
 _QUIET_SECONDS = 1.0
 
