@@ -106,7 +106,13 @@ def test_only_code_that_trains_or_scores_counts(lab):
     assert after_editing() == after_editing(
         "report/drawing.py", "training/tensorboard.py", "cli/train.py", "sweep/watcher.py"
     )
-    trained_by = ["nn/masks.py", "data/tasks/shapes.py", "training/module.py", "symmetry/ceiling.py", "objective.py"]
+    trained_by = [
+        "nn/masks.py",
+        "data/tasks/shapes.py",
+        "training/module.py",
+        "symmetry/ceiling.py",
+        "scoring/objective.py",
+    ]
     assert len({after_editing(), *map(after_editing, trained_by)}) == 6
 
 

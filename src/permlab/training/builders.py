@@ -250,7 +250,7 @@ def notes_on_metrics(plan: Plan, metrics: Mapping[str, torchmetrics.Metric], spl
 
 
 def _build_loss(config: dict[str, Any], splits: Splits) -> Loss | None:
-    """None stands for `Objective.loss` in objective.py: cross-entropy, or the absolute error."""
+    """None stands for `Objective.loss` in scoring/objective.py: cross-entropy, or the absolute error."""
     node = config.get("loss")
     if not node:
         return None
