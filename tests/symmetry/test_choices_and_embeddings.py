@@ -218,3 +218,9 @@ def test_equal_options_a_zero_a_frame_and_padded_scores():
     assert test.shuffled_score == 1
     test = choice(lambda batch: [right_index(row) if row["question"] < "question 1" else None for row in batch], ROWS)
     assert test.consistency == 1 / 20 and "no pick" in test.sentence
+
+
+def test_numbers_that_print_alike_are_different_options():
+    rows = [[1e6 + number + step / 10 for step in range(4)] for number in range(20)]
+    test = shuffle_test(lambda batch: [0], rows, [3] * 20, output="choice")
+    assert (test.by_position, test.score, test.shuffled_score) == ([1, 0, 0, 0], 0, 0.25)

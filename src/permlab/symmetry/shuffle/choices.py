@@ -14,6 +14,7 @@ from permlab.phrases import as_text, counted
 from permlab.scoring.intervals import ALPHA, PairedTest, RowNoise, effective_count
 from permlab.scoring.metrics import ACCURACY
 from permlab.symmetry.inputs.elements import PADDING
+from permlab.symmetry.inputs.reordered import are_alike
 from permlab.symmetry.shuffle.flips import Flip
 from permlab.symmetry.shuffle.orders import rotations
 from permlab.symmetry.shuffle.result import Position, Reordering, ShuffleTest
@@ -36,6 +37,8 @@ class ChosenRow:
         is_list = isinstance(items, list | tuple) and len(items) > 0
         self.names = [as_text(item) for item in items] if is_list else list(range(orders.shape[1]))
         are_equal = np.array(self.names)[:, None] == self.names
+        for one, other in np.argwhere(np.triu(are_equal, 1)):  # a name rounds its numbers
+            are_equal[one, other] = are_equal[other, one] = are_alike(items[one], items[other])
         self.copies = are_equal.sum(1)
         self.by_item = np.take_along_axis(picks, self.position_of, 1) @ are_equal / self.copies
         self.by_position = np.take_along_axis(self.by_item, orders, 1)
@@ -93,10 +96,8 @@ def _chosen_rows(trials: Trials, announce: bool) -> Iterator[ChosenRow]:
     for row in trials.queue:
         orders = rotations(elements.parts[row])
         keys = [_content_of(trials, (row, order)) for order in orders]
-        if (
-            len(versions) + len({key for key in keys if key not in versions})
-            > trials.budget.max_calls * trials.batch_size
-        ):
+        new_keys = {key for key in keys if key not in versions}
+        if len(versions) + len(new_keys) > trials.budget.max_calls * trials.batch_size:
             break
         for key, order in zip(keys, orders, strict=True):
             versions.setdefault(key, (row, order))
