@@ -3,6 +3,8 @@
 Queries are (B, H, N, E), keys and values (B, H, M, E), and the output is (B, H, N, E).
 """
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn.functional import pad, scaled_dot_product_attention
@@ -136,7 +138,9 @@ def _fused_with_dense_mask(
 def _kernel(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, is_causal: bool, scale: float) -> Tensor:
     """A query with no allowed key gets zeros here too."""
     width = value.shape[-1]
-    widest = width if query.shape[-1] <= width else -(-query.shape[-1] // _CHANNEL_MULTIPLE) * _CHANNEL_MULTIPLE
+    widest = width
+    if query.shape[-1] > width:  # a bias or the PE has added channels
+        widest = math.ceil(query.shape[-1] / _CHANNEL_MULTIPLE) * _CHANNEL_MULTIPLE
     query, key, value = (_as_the_kernel_needs(each, query, widest) for each in (query, key, value))
     return scaled_dot_product_attention(query, key, value, mask, is_causal=is_causal, scale=scale)[..., :width]
 

@@ -3,9 +3,8 @@
 import math
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from permlab.limits import Limit
 from permlab.runs.progress import is_terminal, progress_bar
@@ -68,13 +67,6 @@ class Budget:
         # A first call often loads or compiles something, so it says little of the next.
         self._latest_row_seconds = row_seconds if self.calls > 1 else 0.0
         self._quickest_row_seconds = min(self._quickest_row_seconds, row_seconds)
-
-    def counting(self, model: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        def counted(batch: Any) -> Any:
-            with self.call(1):
-                return model(batch)
-
-        return counted
 
     def __enter__(self) -> "Budget":
         return self

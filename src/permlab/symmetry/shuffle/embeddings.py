@@ -10,14 +10,16 @@ from permlab.symmetry.shuffle.orders import UsualOrders
 from permlab.symmetry.shuffle.result import Reordering, ShuffleTest
 from permlab.symmetry.shuffle.trials import Trials
 
-_BEYOND_NOISE = 4
+_BEYOND_NOISE = 4  # how many times the model's own noise a change must be, to count as one
 
 
 def measure_embeddings(trials: Trials, orders: UsualOrders) -> ShuffleTest:
     """Measure the cosines one row at a time, since the vectors may be long."""
     noise = None
-    cosines, has_changed = [], []
+    cosines = []
+    has_changed = []
     sum_of_units: Any = 0.0
+    sum_with_itself = 0.0
     for row, outputs in trials.measure(trials.queue, orders.of):
         vectors = np.array(outputs)
         if vectors.ndim != 2 or vectors.dtype.kind not in "biuf":
@@ -37,17 +39,20 @@ def measure_embeddings(trials: Trials, orders: UsualOrders) -> ShuffleTest:
         changed = distances > max(FAINT, 2 * trials.precision)
         cosines.append(np.where(changed, units @ units[0], 1))
         has_changed.append(changed & (distances > _BEYOND_NOISE * noise))
-        sum_of_units = sum_of_units + np.append(units[0], units[0] @ units[0])
+        sum_of_units += units[0]
+        sum_with_itself += units[0] @ units[0]  # 1, or 0 for a vector of zeros
     count = len(cosines)
     if not count:
         raise trials.too_small_a_budget()
 
     # The squared length of the sum of unit vectors is the sum of the cosines of all pairs, each with itself too.
-    between_rows = sum_of_units[:-1] @ sum_of_units[:-1] - sum_of_units[-1]
-    by_order = np.mean(has_changed, 0), np.mean(cosines, 0)
+    between_rows = sum_of_units @ sum_of_units - sum_with_itself
+    changed_by_order = np.mean(has_changed, 0)
+    cosine_by_order = np.mean(cosines, 0)
     reorderings = []
     for name, columns in orders.kinds.items():
-        changed_share, similarity = (float(each[columns].mean()) for each in by_order)
+        changed_share = float(changed_by_order[columns].mean())
+        similarity = float(cosine_by_order[columns].mean())
         reorderings.append(Reordering(name, changed_share, similarity=similarity))
     return ShuffleTest(
         output="embedding",

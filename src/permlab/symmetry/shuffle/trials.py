@@ -100,7 +100,7 @@ class Trials:
             ) from error
 
     def _by_row(self, returned: Any, rows: int) -> Any:
-        """An array for each row, from the logits or the first of several outputs."""
+        """An array for each row. Of a tuple it takes the first output, and of a dict the logits or the labels."""
         if isinstance(returned, tuple) and len(getattr(returned[0], "shape", ())) == 2 and len(returned[0]) == rows:
             returned = returned[0]
         if isinstance(returned, Mapping):
