@@ -12,7 +12,7 @@ from sklearn import metrics as reference
 import permlab
 from permlab import data
 from permlab.report.best_run import chosen_run
-from permlab.targets import build
+from permlab.runs.targets import build
 from permlab.training import BalancedCrossEntropy
 
 KAPPA = "kappa:\n  _target_: torchmetrics.classification.MulticlassCohenKappa"

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from permlab.packaged import PACKAGED
+from permlab.settings import PACKAGED
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ from scipy import stats
 from sklearn.metrics import log_loss
 
 import permlab
-from permlab.packaged import PACKAGED
 from permlab.scoring.intervals import PairedTest
 from permlab.scoring.metrics import CHOOSABLE, LOG_LOSS
+from permlab.settings import PACKAGED
 from permlab.verdict.calibration import Predictions, best_calibration, calibrated, validation_scores
 
 OF_LABELS = [name for name in CHOOSABLE if name != "ndcg"]

@@ -3,7 +3,7 @@
 import argparse
 
 from permlab import __version__
-from permlab.packaged import user_path
+from permlab.settings import user_path
 
 INSTEAD_OF_HYDRAS = {
     **dict.fromkeys(["--info", "-i"], "Type --cfg all for the whole config, or --help for the groups' options."),

@@ -11,11 +11,11 @@ import torch
 from permlab.cli.options import given, trust_of
 from permlab.errors import SettingError, describe
 from permlab.nn.fixed_places import WHAT_MOVES, FixedPlaces
-from permlab.packaged import user_path
 from permlab.report.best_run import chosen_run
 from permlab.runs.folder import RunFolder, StoredRun
 from permlab.runs.plugins import code_folders, importing_from, locate
 from permlab.scoring.objective import objective_of
+from permlab.settings import user_path
 from permlab.spec import MAX_LENGTH
 from permlab.symmetry.audit.auditing import audit
 from permlab.training.loading import trained_model

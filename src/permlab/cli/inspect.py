@@ -9,8 +9,8 @@ from permlab.cli.options import best_run, files_among, trust_of
 from permlab.cli.outputs import default_page, output_file
 from permlab.cli.predict import reading_settings
 from permlab.errors import SettingError
-from permlab.packaged import user_path
 from permlab.report.inspection.inspecting import inspection_page
+from permlab.settings import user_path
 
 _LENGTHS = "task.test_lengths="
 

@@ -4,10 +4,10 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from permlab.packaged import user_path
 from permlab.report.best_run import chosen_run
 from permlab.runs.folder import RunFolder, StoredRun
 from permlab.runs.plugins import config_folder
+from permlab.settings import user_path
 from permlab.training.trust import Trust
 
 

@@ -17,8 +17,8 @@ from permlab.data.files.new_file import read_like, targets_for_run
 from permlab.data.row_ids import RowIds
 from permlab.data.rows import Rows
 from permlab.errors import PredictError, SettingError
-from permlab.packaged import user_path
 from permlab.runs.folder import StoredRun
+from permlab.settings import user_path
 from permlab.symmetry.adapters import TrainedRun
 from permlab.symmetry.shuffle.result import ShuffleTest
 from permlab.symmetry.shuffle.shuffling import shuffle_test

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor, nn
 
 from permlab.errors import SettingError
-from permlab.limits import check_limits
 from permlab.nn.allowed_pairs import AllowedPairs
 from permlab.nn.attention import Attention
 from permlab.nn.context import Context
 from permlab.nn.masks import Mask
 from permlab.nn.pe.base import PositionalEncoding
 from permlab.nn.shortcuts import is_known_true
+from permlab.settings import check_limits
 
 _NEEDS = {"time": "which are real numbers", "coupled": "which repeat", "grid": "which have two axes"}
 _ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "silu": nn.SiLU}

@@ -9,9 +9,9 @@ import torch
 from torch import Generator, Tensor, nn
 
 from permlab.errors import SettingError, TooLongError
-from permlab.limits import Limit
 from permlab.nn.shortcuts import is_known_true
 from permlab.seeds import derive_seed
+from permlab.settings import Limit
 from permlab.spec import MAX_LENGTH
 
 

@@ -10,7 +10,6 @@ from typing import Any
 import pandas as pd
 
 from permlab.errors import PermlabError, SettingError, suggestion
-from permlab.packaged import user_path
 from permlab.report.differences import Comparer, Difference, has_value
 from permlab.report.latex import as_latex
 from permlab.report.pages import render
@@ -25,6 +24,7 @@ from permlab.runs.folder import Manifest
 from permlab.runs.integrity import DamagedRunError
 from permlab.runs.plan import shown
 from permlab.scoring.metrics import monitored
+from permlab.settings import user_path
 
 
 @dataclass(frozen=True, repr=False)

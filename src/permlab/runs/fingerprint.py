@@ -47,7 +47,9 @@ def _digest_of(path: Path) -> str:
 
 def package_digest() -> str:
     files = {file.relative_to(_PACKAGE).as_posix(): file for file in _PACKAGE.rglob("*.py")}
-    return digest({name: _digest_of(file) for name, file in files.items() if not name.startswith(_WITHOUT_EFFECT)})
+    names = [name for name in files if not name.startswith(_WITHOUT_EFFECT)]
+    names.append("runs/targets.py")  # it builds and seeds the model
+    return digest({name: _digest_of(files[name]) for name in names})
 
 
 def changed_file(plan: Plan) -> str | None:

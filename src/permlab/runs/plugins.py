@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from permlab.errors import SettingError, describe
-from permlab.packaged import user_path
 from permlab.runs.fingerprint import MAIN, module_files
 from permlab.runs.plan import is_installed
+from permlab.settings import user_path
 
 
 class PluginImportError(SettingError):

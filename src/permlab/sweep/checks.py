@@ -5,11 +5,10 @@ import math
 from typing import Any
 
 from permlab.errors import SettingError, suggestion
-from permlab.limits import Limit
-from permlab.packaged import packaged_options
 from permlab.runs.fingerprint import MAIN
 from permlab.runs.plan import GROUPS, PARTS, RUN_FOLDER, flatten, leaves
 from permlab.scoring.metrics import BUILT_IN
+from permlab.settings import Limit, packaged_options
 from permlab.sweep.composer import BASE, without_limits
 
 _ALWAYS_BUILT = ("task", "model", "learner", "optimizer", "scheduler")

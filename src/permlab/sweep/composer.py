@@ -31,8 +31,8 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.basecontainer import BaseContainer
 
 from permlab.errors import SettingError, describe, suggestion
-from permlab.packaged import PACKAGED
 from permlab.runs.plan import GROUPS, RUN_FOLDER, flatten
+from permlab.settings import PACKAGED
 
 BASE = yaml.safe_load((PACKAGED / "config.yaml").read_text(encoding="utf-8"))
 _PRIMARY = "_permlab_"  # not "config", which a file in the user's folder might hide

@@ -10,11 +10,11 @@ from hydra.core.override_parser.types import Override
 from omegaconf import OmegaConf
 
 from permlab.errors import PermlabError, SettingError, about_file
-from permlab.packaged import user_path
 from permlab.report.best_run import runs_at
 from permlab.runs.folder import RunFolder
 from permlab.runs.plan import PARTS, Plan, flatten, is_only_for_testing, leaves, renamed
 from permlab.runs.plugins import config_folder
+from permlab.settings import user_path
 from permlab.sweep.checks import check_devices, check_metric_entries, check_settings_limits, declared_for_testing
 from permlab.sweep.composer import Composer, composing
 from permlab.sweep.overrides import as_lines, escaped, parsed

@@ -15,8 +15,8 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 
 from permlab.errors import SettingError
-from permlab.packaged import user_path
 from permlab.runs.writing import write_file
+from permlab.settings import user_path
 from permlab.sweep.composer import NO_SWEEPERS, WHOLE_SWEEP_GROUPS, Composer, sweep_settings
 
 MAX_RUNS = 10_000

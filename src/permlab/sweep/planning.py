@@ -15,13 +15,12 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from permlab.errors import SettingError, describe, suggestion
-from permlab.limits import MARGINS
-from permlab.packaged import user_path
 from permlab.report.tuning import checked_tune
 from permlab.runs.fingerprint import Fingerprinter, git_commit, source_folders
 from permlab.runs.folder import RunFolder
 from permlab.runs.plan import GROUPS, PARTS, Plan, flatten, has_effect, settings_of, training_settings, weights_identity
 from permlab.runs.plugins import code_folders
+from permlab.settings import MARGINS, user_path
 from permlab.sweep.checks import check_config, check_trainer_argument, declared_for_testing
 from permlab.sweep.composer import Composer, composing, without_limits
 from permlab.sweep.overrides import TASK_PATHS, Grid, expand, with_data

@@ -15,9 +15,9 @@ from permlab.errors import PermlabError, SettingError, too_little_memory
 from permlab.runs.folder import StoredRun, stored_plans
 from permlab.runs.plan import Plan
 from permlab.runs.plugins import importing_from, locate
+from permlab.runs.targets import build
 from permlab.runs.writing import PAGE, SUMMARY, ReportFolder, make_writable
 from permlab.sweep.planning import plan_sweep
-from permlab.targets import build
 from permlab.verdict.answer import Answer
 from permlab.verdict.asking import LESS_MEMORY, ask
 from permlab.verdict.panel import has_learner_files

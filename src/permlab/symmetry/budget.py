@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from permlab.limits import Limit
 from permlab.runs.progress import is_terminal, progress_bar
+from permlab.settings import Limit
 
 _QUIET_SECONDS = 1.0
 

@@ -32,9 +32,9 @@ from permlab.runs.log import Reporter
 from permlab.runs.machine import least_busy
 from permlab.runs.plan import RUN_FOLDER, Plan, digest, leaves, renamed
 from permlab.runs.plugins import locate
+from permlab.runs.targets import build, build_each, parameters_of, takes
 from permlab.runs.writing import write_file
 from permlab.spec import UNSCORED, Spec
-from permlab.targets import build, build_each, parameters_of, takes
 from permlab.training.callbacks.own_learner import Factory, OwnLearnerChecks
 from permlab.training.callbacks.patience import Patience
 from permlab.training.callbacks.progress_bar import StepBar

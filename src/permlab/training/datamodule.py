@@ -14,7 +14,7 @@ from torch.utils.data import DistributedSampler
 
 from permlab.data import DataSettings, Splits, Task
 from permlab.errors import SettingError
-from permlab.limits import Limit
+from permlab.settings import Limit
 from permlab.spec import Batch, Spec
 from permlab.symmetry.inputs.elements import Options
 from permlab.symmetry.inputs.padding import padding_in

@@ -10,13 +10,13 @@ from torch import Tensor
 
 from permlab.errors import PermlabError
 from permlab.nn import Predictor
-from permlab.packaged import user_path
 from permlab.runs.fingerprint import MAIN, Fingerprinter
 from permlab.runs.folder import RunFolder, StoredRun
 from permlab.runs.integrity import DamagedRunError
 from permlab.runs.plan import is_installed
 from permlab.runs.plugins import PluginImportError, config_folder
 from permlab.seeds import keeping_random_state
+from permlab.settings import user_path
 from permlab.spec import Spec
 from permlab.training.model_builder import build_predictor
 from permlab.training.trust import Trust, targets_in

@@ -10,8 +10,8 @@ from permlab.nn import Predictor
 from permlab.nn.predictor import PaddedInputs, second_argument, takes_attention_mask
 from permlab.nn.twin import Twin
 from permlab.runs.plugins import locate
+from permlab.runs.targets import SHARED_SIZES, build, takes
 from permlab.spec import Spec
-from permlab.targets import SHARED_SIZES, build, takes
 
 
 def build_predictor(config: dict[str, Any], spec: Spec) -> Predictor:

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from permlab.errors import SettingError
-from permlab.packaged import packaged_options
 from permlab.runs.fingerprint import Fingerprinter
 from permlab.runs.folder import StoredRun
 from permlab.runs.plan import GROUPS, leaves
 from permlab.runs.plugins import as_on_disk, code_folders, importing_from
+from permlab.settings import packaged_options
 
 
 class UntrustedRunError(SettingError):

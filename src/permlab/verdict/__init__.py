@@ -1,6 +1,6 @@
 """Does order matter in these data? The best blind learner against the best aware one, with no torch."""
 
-from permlab.lazy import lazy_names
+import lazy_loader
 
-__all__ = ["Entrant", "Rows", "Screening"]
-__getattr__ = lazy_names(__name__, {"panel": ["Entrant"], "learner_rows": ["Rows"], "screening": ["Screening"]})
+# The public names are in __init__.pyi. Each is imported on first use, since scikit-learn takes a second to import.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -11,11 +11,11 @@ from permlab.data.files.in_memory import dataset_in_memory
 from permlab.data.files.settings import USUAL_SHARES
 from permlab.data.splits.holdouts import Holdout, holdout_of
 from permlab.errors import SettingError, too_little_memory
-from permlab.limits import MARGINS, Limit
 from permlab.phrases import ONLY_A_SWEEP
 from permlab.runs.plugins import code_folders, config_folder, importing_from
 from permlab.runs.progress import progress_bar
 from permlab.scoring.metrics import LOG_LOSS, NDCG, RMSE, Scorer, scorer_for, scorer_named
+from permlab.settings import MARGINS, Limit
 from permlab.verdict.answer import Answer
 from permlab.verdict.comparison import AWARE, NoVerdictError
 from permlab.verdict.decision import check_margin, decide

@@ -14,9 +14,9 @@ from permlab.data.files.dataset import Dataset
 from permlab.data.files.in_memory import dataset_in_memory, new_rows_in_memory
 from permlab.data.rows import Rows
 from permlab.errors import SettingError
-from permlab.limits import Limit
 from permlab.scoring.metrics import ACCURACY
 from permlab.seeds import derive_seed
+from permlab.settings import Limit
 from permlab.verdict.calibration import Calibration, Predictions, answers_for, calibrated
 from permlab.verdict.fitting import Features, FittedLearner, Matrices, fingerprints
 from permlab.verdict.learner_rows import for_learners

@@ -11,10 +11,9 @@ from sklearn.base import clone, is_classifier, is_regressor
 
 from permlab.data.rows import Rows
 from permlab.errors import PermlabError, SettingError, describe
-from permlab.limits import Limit
-from permlab.packaged import PACKAGED, read_packaged
 from permlab.runs.plugins import locate
-from permlab.targets import build
+from permlab.runs.targets import build
+from permlab.settings import PACKAGED, Limit, read_packaged
 from permlab.verdict import series, tokens
 from permlab.verdict.comparison import VIEWS
 from permlab.verdict.learner_rows import MixedRows

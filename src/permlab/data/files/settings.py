@@ -9,8 +9,8 @@ import numpy as np
 
 from permlab.data.files.formats.hints import Hints
 from permlab.data.lines import FileError
-from permlab.limits import Limit, check_limits
 from permlab.phrases import those_that_apply
+from permlab.settings import Limit, check_limits
 
 USUAL_SHARES = (0.7, 0.15, 0.15)
 Column = int | str

@@ -8,7 +8,7 @@ from torch import Generator, Tensor
 from torch.nn.functional import pad
 
 from permlab.data.tasks.synthetic import TokenTask
-from permlab.limits import check_limits
+from permlab.settings import check_limits
 from permlab.spec import UNSCORED, Spec
 
 

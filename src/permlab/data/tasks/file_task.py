@@ -18,7 +18,7 @@ from permlab.data.splits.holdouts import holdout_of
 from permlab.data.splits.stratified import KEEPS_ALL_UNITS_WHOLE, TEST, VALIDATION
 from permlab.data.tasks.protocol import DataSettings, Splits
 from permlab.errors import SettingError
-from permlab.packaged import user_path
+from permlab.settings import user_path
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _OWN_SPLIT_REMEDY = (

@@ -9,7 +9,7 @@ from torch import Generator, Tensor
 
 from permlab.data.tasks.protocol import DataSettings, Splits
 from permlab.data.tasks.synthetic import SyntheticTask
-from permlab.limits import check_limits
+from permlab.settings import check_limits
 from permlab.spec import UNSCORED, Spec
 
 WRITE, READ, IGNORE = 2, 3, 4  # after the two bits

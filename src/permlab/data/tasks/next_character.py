@@ -13,9 +13,8 @@ from permlab.data.files.formats.decoding import read_text
 from permlab.data.lines import FileError
 from permlab.data.row_ids import RowIds, ids_of_snippets
 from permlab.data.tasks.protocol import DataSettings, Splits
-from permlab.limits import check_limits
-from permlab.packaged import user_path
 from permlab.seeds import derive_seed
+from permlab.settings import check_limits, user_path
 from permlab.spec import Batch, Spec
 
 _TEST_SHARE, _VALIDATION_SHARE = 0.1, 0.02

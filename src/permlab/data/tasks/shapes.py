@@ -6,7 +6,7 @@ import torch
 from torch import Generator, Tensor
 
 from permlab.data.tasks.synthetic import SyntheticTask
-from permlab.limits import check_limits
+from permlab.settings import check_limits
 from permlab.spec import Spec
 
 # Each shape is a surface a·x² + b·y² + c·z² = 1, so the points alone determine the label.

@@ -10,9 +10,9 @@ from torch import Generator, Tensor
 from permlab.data.tasks.coupling import coupled
 from permlab.data.tasks.protocol import DataSettings, Splits
 from permlab.errors import SettingError
-from permlab.limits import check_limits
 from permlab.scoring.objective import objective_of
 from permlab.seeds import derive_seed
+from permlab.settings import check_limits
 from permlab.spec import MAX_LENGTH, UNSCORED, Batch, Spec
 
 # Training rows are drawn a chunk at a time, so memory does not grow with the budget.

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from permlab.errors import SettingError
-from permlab.limits import Limit
 from permlab.nn.allowed_pairs import EVERY
 from permlab.nn.context import Context
 from permlab.nn.shortcuts import is_known_on_cpu
 from permlab.nn.softmax import masked_softmax
+from permlab.settings import Limit
 
 _FOR_ROWS = ("encode_input", "encode_row", "encode_qk")
 _FOR_PAIRS = ("encode_bias", "encode_scores", "encode_weights", "encode_output")

@@ -2,10 +2,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, pad
 
-from permlab.limits import Limit
 from permlab.nn.context import Context
 from permlab.nn.embedding import zero_padding
 from permlab.nn.pe.base import PositionalEncoding
+from permlab.settings import Limit
 
 
 class Convolution(PositionalEncoding):

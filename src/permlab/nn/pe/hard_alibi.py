@@ -1,11 +1,11 @@
 import torch
 from torch import Tensor
 
-from permlab.limits import Limit
 from permlab.nn.context import Context
 from permlab.nn.pe.base import PositionalEncoding
 from permlab.nn.positions import real_indices
 from permlab.nn.softmax import masked_softmax
+from permlab.settings import Limit
 
 
 class HardAlibi(PositionalEncoding):

@@ -5,11 +5,11 @@ import torch
 from torch import Tensor
 
 from permlab.errors import SettingError
-from permlab.limits import check_limits
 from permlab.nn.context import Context
 from permlab.nn.pe.angles import angles_of, frequencies
 from permlab.nn.pe.base import PositionalEncoding, head_width
 from permlab.nn.shortcuts import is_known_true
+from permlab.settings import check_limits
 from permlab.spec import Spec
 
 _YARN_FAST, _YARN_SLOW = 32, 1  # turns within the training length

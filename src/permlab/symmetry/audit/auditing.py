@@ -11,7 +11,7 @@ import torch
 from torch import Generator, Tensor, nn
 
 from permlab.errors import SettingError, describe
-from permlab.limits import Limit
+from permlab.settings import Limit
 from permlab.symmetry.adapters import Adapter, adapter_for, call
 from permlab.symmetry.audit.audited_model import AuditedModel
 from permlab.symmetry.audit.conclusion import conclude

@@ -9,7 +9,7 @@ import numpy as np
 
 from permlab.data.rows import Rows
 from permlab.errors import SettingError
-from permlab.limits import Limit
+from permlab.settings import Limit
 from permlab.symmetry.inputs.elements import PADDING, WHAT_TO_PASS, Elements, Options, divided_at
 from permlab.symmetry.inputs.padding import padding_in
 from permlab.symmetry.outputs import as_array

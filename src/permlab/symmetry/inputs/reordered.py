@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from permlab.errors import SettingError, describe
-from permlab.limits import Limit
+from permlab.settings import Limit
 from permlab.spec import MAX_LENGTH
 from permlab.symmetry.inputs.elements import Elements, Options, has_other_orders, sorted_within
 from permlab.symmetry.outputs import as_array

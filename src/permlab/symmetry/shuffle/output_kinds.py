@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from permlab.errors import SettingError
-from permlab.limits import Limit
+from permlab.settings import Limit
 from permlab.symmetry.adapters import Adapter
 from permlab.symmetry.shuffle.answers import are_probabilities, are_whole
 from permlab.symmetry.shuffle.trials import Trials

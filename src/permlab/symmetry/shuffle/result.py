@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from permlab.packaged import user_path
 from permlab.phrases import counted, figure, with_interval
 from permlab.runs.writing import OutputFile
 from permlab.scoring.stretches import Stretch, WindowLoss, stretch_lines
+from permlab.settings import user_path
 from permlab.symmetry.shuffle.flips import Flip
 
 _PRINTED_FLIPS, _FLIPS_ON_PAGE = 5, 200

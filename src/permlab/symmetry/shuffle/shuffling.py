@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from permlab.errors import SettingError
-from permlab.limits import Limit
 from permlab.scoring.metrics import scorer_named
+from permlab.settings import Limit
 from permlab.symmetry.adapters import Adapter, adapter_for
 from permlab.symmetry.budget import Budget
 from permlab.symmetry.inputs.elements import AxesOption, Elements, Options, Reorder, has_other_orders

@@ -8,7 +8,7 @@ from torch import nn
 
 from permlab.errors import SettingError
 from permlab.runs.plan import Plan, leaves
-from permlab.targets import build
+from permlab.runs.targets import build
 
 
 @dataclass

@@ -1,13 +1,33 @@
-"""What a setting may be. An option's limits stand once, under `_limits_` in its YAML."""
+"""The packaged YAML files, and the values that they allow. An option's limits are under `_limits_` in its YAML."""
 
 import functools
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from permlab.errors import SettingError
-from permlab.packaged import PACKAGED
+
+_BESIDE_PACKAGE = Path(__file__).parent / "conf"  # in a wheel; a checkout has it at its top
+PACKAGED = _BESIDE_PACKAGE if _BESIDE_PACKAGE.is_dir() else Path(__file__).parents[2] / "conf"
+
+
+@functools.cache
+def packaged_options(group: str) -> list[dict[str, Any]]:
+    """The contents of a config group's packaged YAMLs."""
+    return [read_packaged(file) for file in (PACKAGED / group).glob("*.yaml")]
+
+
+def read_packaged(file: Path) -> dict[str, Any]:
+    import yaml  # which `permlab --help` does without
+
+    return yaml.load(file.read_bytes(), yaml.CSafeLoader) or {}
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """The path with a leading ~ expanded. `Path.expanduser` would raise for a name that only starts with one."""
+    return Path(os.path.expanduser(path))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,9 +89,7 @@ class Limit:
 
 @functools.cache
 def _stated_by(option: str) -> dict[str, Any]:
-    import yaml
-
-    stated = yaml.safe_load((PACKAGED / f"{option}.yaml").read_text(encoding="utf-8"))
+    stated = read_packaged(PACKAGED / f"{option}.yaml")
     return dict(stated.get(option.partition("/")[0], stated)["_limits_"])
 
 

@@ -1,0 +1,11 @@
+from .datamodule import TaskData as TaskData
+from .losses import BalancedCrossEntropy as BalancedCrossEntropy
+from .metrics import NDCG as NDCG
+from .metrics import BalancedAccuracy as BalancedAccuracy
+from .metrics import HitRate as HitRate
+from .metrics import MeanAUROC as MeanAUROC
+from .module import Learner as Learner
+from .schedules import WarmupConstant as WarmupConstant
+from .schedules import WarmupCosine as WarmupCosine
+from .schedules import WarmupDecay as WarmupDecay
+from .schedules import WarmupLinear as WarmupLinear
