@@ -67,7 +67,8 @@ def assert_order_sensitive(
     """
     __tracebackhide__ = True
     report = audit(model, example, seed=seed, **options)
-    group, is_searched = report.group, report.outcome in ("decided", "at least")
+    group = report.group
+    is_searched = report.outcome in ("decided", "at least")
     if group.order > 1 and (strict or report.counterexample is None) and is_searched:
         block = max(group.blocks, key=len)
         unseen = group.generators[0] if group.generators else exchange(group.length, block[:1], block[-1:])
@@ -81,9 +82,9 @@ def _assert_blind(report: AuditReport) -> AuditReport:
     __tracebackhide__ = True
     if report.counterexample is not None:
         raise AssertionError(
-            f"The model is not {report.kind}: it sees the permutation {report.counterexample}.\n{report}"
+            f"The model is not {report.kind}: it sees the permutation {short_list(report.counterexample)}.\n{report}"
         )
-    # With a leak across the batch, the axis that was reordered may not be the one that the model attends over.
+    # A leak across the batch suggests that the model attends over another axis than the one that was reordered.
     if not report.decided or report.group.name != "all" or "batch_leak" in report.faults:
         raise AssertionError(f"The audit could not show that the model is {report.kind}.\n{report}")
     return report

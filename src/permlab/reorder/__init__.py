@@ -1,10 +1,9 @@
-"""Ready values for `reorder=` in `permlab.audit` and `permlab.shuffle_test`. Each knows its own `length`.
+"""Ready-made values for `reorder=` in `permlab.audit` and `permlab.shuffle_test`. They need no `length=`.
 
-They take an example that is a tensor, an array, a dict or tuple of them, or a graph of torch_geometric.
+The example may be a tensor, an array, a dict or tuple of them, or a graph of PyTorch Geometric.
 """
 
-from permlab.reorder.chunks import patches, spans
 from permlab.reorder.graphs import edges
-from permlab.reorder.reorderer import Reorderer
+from permlab.reorder.reorderer import Reorderer, patches, spans
 
 __all__ = ["Reorderer", "edges", "patches", "spans"]

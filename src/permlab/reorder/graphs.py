@@ -6,19 +6,22 @@ import torch
 from torch import Tensor
 
 from permlab.errors import SettingError
-from permlab.reorder.reorderer import Apart, ByKey, Reorderer, chosen, tensors_of, with_tensors
+from permlab.reorder.reorderer import Reorderer, SplitBatch, TensorsByKey, concatenate, select, tensors_of, with_tensors
+
+_USUAL_NODE_TENSORS = ("x", "pos")
 
 
 def edges(index: Any = None, nodes: Any = None) -> Reorderer:
-    """Reorder the nodes of a graph or a mesh: their rows move, and whatever names a node is renumbered.
+    """Reorder the nodes of a graph or a mesh: their features move, and every index of a node is renumbered.
 
     Edges and faces keep their order, and nodes stay in the graph that `batch` gives them. As in PyTorch Geometric,
     `face` and all integer tensors with "index" in their names hold node numbers.
 
     Args:
         index: The names of the edge lists, which are (2, edges). By default, those with "edge" in their names.
-        nodes: The names of the tensors with a row for each node. By default, `x` or `pos`, or else the first tensor
-            that is long enough, and all of that length whose names do not start with "edge" or "face".
+        nodes: The names of the tensors with a row for each node. By default, all that are as long as `x` or `pos`
+            and whose names do not start with "edge" or "face". Without `x` and `pos`, the first tensor that has a
+            row for every node in the edge lists sets the length.
 
     Returns:
         A value for `reorder=`.
@@ -28,139 +31,174 @@ def edges(index: Any = None, nodes: Any = None) -> Reorderer:
         >>> permlab.reorder.edges()(graph, [2, 0, 1])["edge_index"].tolist()
         [[1], [2]]
     """
-    return _Nodes(index, nodes)
+    return _NodeReorderer(index, nodes)
 
 
-class _Nodes(Reorderer):
+class _NodeReorderer(Reorderer):
     def __init__(self, index: Any, nodes: Any) -> None:
-        super().__init__("nodes", lambda tensors: len(self._graph_of(tensors)[1]), self._move, takes_repeats=True)
-        self._index, self._nodes = index, nodes
+        super().__init__("nodes", lambda tensors: self._read(tensors).node_count, self._move, takes_repeats=True)
+        self._index = index
+        self._nodes = nodes
 
-    def _read(self, tensors: ByKey) -> tuple[ByKey, ByKey]:
-        """The edge lists, and the tensors with a row for each node."""
-        lists = chosen(
-            tensors, self._index, _is_edge_list, "an edge list (2, edges), called edge_index or named by index="
-        )
-        others = {name: value for name, value in tensors.items() if name not in lists}
-        rows = chosen(others, self._nodes, _may_be_by_node, "a tensor with a row for each node")
-        naming = lists | _pointers(tensors, lists | rows)
-        last = max((int(each.max()) for each in naming.values() if each.numel()), default=0)
-        usual = [len(rows[name]) for name in ("x", "pos") if name in rows]
-        count = next(iter(usual or [len(each) for each in rows.values() if len(each) > last]), 0)
-        if last >= count:
-            raise SettingError(
-                f"One of {list(naming)} names node {last}, which has no row: name the nodes' tensors with nodes=."
-            )
-        if self._nodes is not None:
-            return lists, rows
-        rows = {name: value for name, value in rows.items() if len(value) == count}
-        as_many_edges = any(each.shape[1] == count for each in lists.values())
-        for name, value in list(rows.items())[1:]:
-            may_be_pairs = name not in ("x", "pos") and value.shape[1:2] == (count,)
-            is_by_node = str(name).startswith(("node", "batch")) or name in ("x", "pos", "y")
-            if may_be_pairs or (as_many_edges and not is_by_node and not _numbers_graphs(value, lists)):
-                raise SettingError(
-                    f"The input {name!r} {tuple(value.shape)} may be by node, by edge or by pair. Name the nodes' "
-                    "tensors with nodes=. For a matrix over pairs, write a function for reorder=."
-                )
-        return lists, rows
+    def _read(self, tensors: TensorsByKey) -> "_Graph":
+        return _Graph(tensors, self._index, self._nodes)
 
-    def _graph_of(self, tensors: ByKey) -> tuple[Any, Tensor]:
-        """The name of the tensor that numbers each node's graph, if there is one, and those numbers."""
-        lists, rows = self._read(tensors)
-        count = len(next(iter(rows.values())))
-        for name, value in list(tensors.items())[::-1]:
-            is_unnamed = isinstance(name, int) and name > 0 and len(value) == count and _numbers_graphs(value, lists)
-            if is_unnamed or (str(name).startswith("batch") and value.shape == (count,)):
-                return name, value.cpu().long()
-        if "ptr" in tensors:
-            return None, torch.repeat_interleave(tensors["ptr"].cpu().diff())
-        return None, torch.zeros(count, dtype=torch.long)
-
-    def _move(self, tensors: ByKey, order: Tensor) -> ByKey:
-        lists, rows = self._read(tensors)
-        moved = {name: value[order] for name, value in rows.items()}
+    def _move(self, tensors: TensorsByKey, order: Tensor) -> TensorsByKey:
+        graph = self._read(tensors)
+        moved = {name: tensor[order] for name, tensor in graph.node_tensors.items()}
         if len(order.unique()) == len(order):
-            naming = lists | _pointers(tensors, lists | rows)
-            return moved | {name: order.argsort().to(value)[value.long()] for name, value in naming.items()}
-        if _pointers(tensors, lists | rows):
-            raise SettingError("A node that an index names cannot come twice.")
-        # Edges cannot follow a node that comes twice.
-        no_edges = {name: value[:0] for name, value in tensors.items() if _is_by_edge(name)}
-        return moved | no_edges | {name: value[:, :0] for name, value in lists.items()}
+            for name, indices in (graph.edge_lists | graph.other_indices).items():
+                moved[name] = order.argsort().to(indices)[indices.long()]
+            return moved
+        # An edge cannot follow a node that is repeated, so such a graph gets no edges.
+        if graph.other_indices:
+            raise SettingError(f"A node cannot be repeated, since {list(graph.other_indices)} may refer to it.")
+        moved |= {name: tensor[:0] for name, tensor in tensors.items() if _has_edge_name(name)}
+        return moved | {name: edge_list[:, :0] for name, edge_list in graph.edge_lists.items()}
 
     def parts(self, example: Any) -> list[int]:
-        return self._graph_of(tensors_of(example))[1].tolist()
+        _, graph_of_node = self._read(tensors_of(example)).batch_vector()
+        return graph_of_node.tolist()
 
-    def apart(self, batch: Any) -> Apart:
-        """Split a batch into its graphs."""
+    def apart(self, batch: Any) -> SplitBatch:
+        """Split a batch into its graphs. Return them, a function that joins graphs again, and the reorderer of one."""
         tensors = tensors_of(batch)
-        (lists, rows), (numbering, graph_of) = self._read(tensors), self._graph_of(tensors)
-        of_one = edges(list(lists), [name for name in rows if name != numbering or len(rows) == 1])
+        graph = self._read(tensors)
+        batch_key, graph_of_node = graph.batch_vector()
+        node_keys = list(graph.node_tensors)
+        reorderer = edges(list(graph.edge_lists), [key for key in node_keys if key != batch_key] or node_keys)
         if hasattr(batch, "to_data_list"):
-            return batch.to_data_list(), type(batch).from_data_list, of_one
-        if (
-            numbering is None
-            or len(lists) > 1
-            or "ptr" in tensors
-            or _pointers(tensors, lists | rows)
-            or not _numbers_graphs(graph_of, lists)
-        ):
+            return batch.to_data_list(), type(batch).from_data_list, reorderer
+
+        (edges_key, edge_list), *other_lists = graph.edge_lists.items()
+        has_more_to_split = other_lists or graph.other_indices or "ptr" in tensors
+        if batch_key is None or has_more_to_split or not graph.is_batch_vector(graph_of_node):
             raise SettingError(
-                "Pass a list of graphs, a Batch, or one edge list and a `batch` that numbers the graphs, with no `ptr`."
+                "This batch cannot be split into its graphs. Pass a list of graphs or a PyTorch Geometric Batch. Plain "
+                "tensors need one edge list, a `batch` vector that numbers the graphs in order, and no `ptr`."
             )
-        ((listed, pairs),), sizes = lists.items(), graph_of.bincount().tolist()
-        owners = dict.fromkeys([*rows, numbering], graph_of)
-        for name in (name for name, value in tensors.items() if name not in (*owners, listed) and value.ndim):
-            by_edge = len(tensors[name]) == pairs.shape[1] and (_is_by_edge(name) or pairs.shape[1] != len(sizes))
-            if by_edge or len(tensors[name]) == len(sizes):
-                owners[name] = graph_of[pairs[0].cpu()] if by_edge else torch.arange(len(sizes))
+        node_counts = graph_of_node.bincount().tolist()
+        graph_count = len(node_counts)
+        graph_of_edge = graph_of_node[edge_list[0].cpu()]
+        graph_of_row = dict.fromkeys([*node_keys, batch_key], graph_of_node)  # for each tensor that is split
+        for key, tensor in tensors.items():
+            if key in graph_of_row or key == edges_key or not tensor.ndim:
+                continue
+            size = len(tensor)
+            if size == len(graph_of_edge) and (size != graph_count or _has_edge_name(key)):
+                graph_of_row[key] = graph_of_edge
+            elif size == graph_count:
+                graph_of_row[key] = torch.arange(graph_count)
 
-        def graph(number: int) -> Any:
-            own = pairs[:, graph_of[pairs[0].cpu()] == number] - sum(sizes[:number])
-            return with_tensors(
-                batch, {name: tensors[name][each == number] for name, each in owners.items()} | {listed: own}
+        def single_graph(number: int) -> Any:
+            own = {key: tensors[key][graphs == number] for key, graphs in graph_of_row.items()}
+            own[edges_key] = edge_list[:, graph_of_edge == number] - sum(node_counts[:number])
+            return with_tensors(batch, own)
+
+        def join(examples: list[Any]) -> Any:
+            graphs = list(map(tensors_of, examples))
+            counts = torch.tensor([len(each[batch_key]) for each in graphs])
+            offsets = (counts.cumsum(0) - counts).tolist()
+            joined = concatenate(graphs, graph_of_row)
+            shifted = [each[edges_key] + offset for each, offset in zip(graphs, offsets, strict=True)]
+            joined[edges_key] = torch.cat(shifted, 1)
+            joined[batch_key] = torch.repeat_interleave(counts).to(tensors[batch_key])
+            return with_tensors(batch, joined)
+
+        return list(map(single_graph, range(graph_count))), join, reorderer
+
+
+class _Graph:
+    """The roles of the tensors of a graph or a batch of graphs. `index` and `nodes` are as in `edges`.
+
+    Attributes:
+        edge_lists: The edges and the faces.
+        node_tensors: The tensors with a row for each node.
+        other_indices: Further tensors that hold node numbers, such as `root_index`.
+        node_count: The number of nodes.
+    """
+
+    def __init__(self, tensors: TensorsByKey, index: Any, nodes: Any) -> None:
+        self._tensors = tensors
+        self.edge_lists = edge_lists = select(
+            tensors, index, _is_edge_list, "an edge list (2, edges) that is called edge_index or named by index="
+        )
+        others = {name: tensor for name, tensor in tensors.items() if name not in edge_lists}
+        candidates = select(others, nodes, _may_be_node_tensor, "a tensor with a row for each node")
+        self.other_indices = {
+            name: tensor for name, tensor in others.items() if name not in candidates and _holds_indices(name, tensor)
+        }
+
+        indices = edge_lists | self.other_indices
+        last_node = max((int(tensor.max()) for tensor in indices.values() if tensor.numel()), default=0)
+        sizes = [len(candidates[name]) for name in _USUAL_NODE_TENSORS if name in candidates]
+        sizes += [size for size in map(len, candidates.values()) if size > last_node]
+        count = sizes[0] if sizes else 0
+        if last_node >= count:
+            raise SettingError(
+                f"One of {list(indices)} refers to node {last_node}, but the node features have too few rows for that. "
+                "Name the tensors that have a row for each node with nodes=."
+            )
+        if nodes is None:
+            candidates = {name: tensor for name, tensor in candidates.items() if len(tensor) == count}
+            for name, tensor in list(candidates.items())[1:]:
+                self._refuse_if_ambiguous(name, tensor)
+        self.node_tensors = candidates
+        self.node_count = len(next(iter(candidates.values())))
+
+    def _refuse_if_ambiguous(self, name: Any, tensor: Tensor) -> None:
+        """Raise SettingError if a tensor with a row for each node could also be about edges or pairs of nodes."""
+        if name in _USUAL_NODE_TENSORS:
+            return
+        count = len(tensor)
+        is_square = tensor.shape[1:2] == (count,)
+        has_node_name = name == "y" or str(name).startswith(("node", "batch"))
+        has_as_many_edges = any(edge_list.size(1) == count for edge_list in self.edge_lists.values())
+        if is_square or (has_as_many_edges and not (has_node_name or self.is_batch_vector(tensor))):
+            raise SettingError(
+                f"It is not clear whether the input {name!r} {tuple(tensor.shape)} is indexed by node, by edge or by "
+                "pair of nodes. Name the tensors that have a row for each node with nodes=. For a matrix over pairs, "
+                "write your own function for reorder=."
             )
 
-        def joined(graphs: list[Any]) -> Any:
-            found = list(map(tensors_of, graphs))
-            counts = torch.tensor([len(each[numbering]) for each in found])
-            whole = {name: torch.cat([each[name] for each in found]) for name in owners}
-            firsts = (counts.cumsum(0) - counts).tolist()
-            whole[listed] = torch.cat([each[listed] + first for each, first in zip(found, firsts, strict=True)], 1)
-            return with_tensors(batch, whole | {numbering: torch.repeat_interleave(counts).to(tensors[numbering])})
+    def batch_vector(self) -> tuple[Any, Tensor]:
+        """Return the key of the tensor that gives each node's graph, or None, and each node's graph."""
+        tensors = self._tensors
+        for key, tensor in reversed(tensors.items()):
+            if tensor.shape == (self.node_count,):
+                is_later_in_tuple = isinstance(key, int) and key > 0
+                if str(key).startswith("batch") or (is_later_in_tuple and self.is_batch_vector(tensor)):
+                    return key, tensor.cpu().long()
+        if "ptr" in tensors:
+            return None, torch.repeat_interleave(tensors["ptr"].cpu().diff())
+        return None, torch.zeros(self.node_count).long()
 
-        return list(map(graph, range(len(sizes)))), joined, of_one
+    def is_batch_vector(self, tensor: Tensor) -> bool:
+        """Return True if `tensor` numbers the nodes' graphs in order from 0, and no edge joins two of those graphs."""
+        graphs = tensor.cpu()
+        if graphs.ndim != 1 or graphs.dtype not in (torch.int32, torch.int64) or graphs[0] or (graphs.diff() < 0).any():
+            return False
+        return not any(graphs[edge_list.cpu().long()].diff(dim=0).any() for edge_list in self.edge_lists.values())
 
 
-def _is_edge_list(name: Any, value: Tensor) -> bool:
-    """Return True for edges (2, edges) or faces (corners, faces). `name` is None if the caller has named them."""
-    if value.ndim != 2 or value.is_floating_point():
+def _is_edge_list(name: Any, tensor: Tensor) -> bool:
+    """Return True for edges (2, edges) or faces (corners, faces). `name` is None if the user has named the tensor."""
+    if tensor.ndim != 2 or tensor.is_floating_point():
         return False
     if name in ("face", None):
-        return 2 <= len(value) <= 4
-    return len(value) == 2 and (isinstance(name, int) or "edge" in name)
+        return 2 <= len(tensor) <= 4
+    return len(tensor) == 2 and (isinstance(name, int) or "edge" in name)
 
 
-def _is_by_edge(name: Any) -> bool:
+def _has_edge_name(name: Any) -> bool:
     return str(name).startswith(("edge", "face"))
 
 
-def _may_be_by_node(name: Any, value: Tensor) -> bool:
-    return value.ndim > 0 and not _is_by_edge(name) and name != "ptr" and not _names_nodes(name, value)
+def _may_be_node_tensor(name: Any, tensor: Tensor) -> bool:
+    return tensor.ndim > 0 and not (name == "ptr" or _has_edge_name(name) or _holds_indices(name, tensor))
 
 
-def _names_nodes(name: Any, value: Tensor) -> bool:
-    return "index" in str(name) and "batch" not in str(name) and not value.is_floating_point()
-
-
-def _pointers(tensors: ByKey, known: ByKey) -> ByKey:
-    """The other tensors that name nodes, as `root_index` does."""
-    return {name: value for name, value in tensors.items() if _names_nodes(name, value) and name not in known}
-
-
-def _numbers_graphs(value: Tensor, lists: ByKey) -> bool:
-    """Return True for a `batch` vector: it numbers the graphs in order from 0, and no edge joins two of them."""
-    if value.ndim != 1 or value.dtype not in (torch.int32, torch.int64) or value[0] or (value.diff() < 0).any():
-        return False
-    return not any(value.cpu()[each.cpu().long()].diff(dim=0).any() for each in lists.values())
+def _holds_indices(name: Any, tensor: Tensor) -> bool:
+    """Return True for a tensor that PyTorch Geometric would take to hold node numbers."""
+    name = str(name)
+    return "index" in name and "batch" not in name and not tensor.is_floating_point()

@@ -1,4 +1,4 @@
-"""A bound on the calls of someone's model, and a line on the terminal that shows how far they are."""
+"""Limits on the time and the number of calls of a user's model, with a progress bar."""
 
 import math
 import sys
@@ -9,17 +9,20 @@ from contextlib import contextmanager
 from permlab.runs.progress import is_terminal, progress_bar
 from permlab.settings import Limit
 
-_QUIET_SECONDS = 1.0
+_SECONDS_BEFORE_BAR = 1.0
 
 
 class Spent(BaseException):
-    """The budget allows no further call. It is no Exception, so that it is never taken for the model's own error."""
+    """The budget allows no further call. This is not an `Exception`, so handlers of the model's errors let it pass."""
 
 
 class Budget:
-    """Counts calls, and refuses one that would pass `max_calls` or is likely to end after `seconds`.
+    """Counts the calls of a model, and refuses one that would exceed a limit. The first call is always allowed.
 
-    The first call is always made. With a `title`, progress is shown where standard error is a terminal.
+    Args:
+        seconds: The time limit. A call is refused if it is likely to end after it.
+        max_calls: The limit on the number of calls.
+        title: The label of a progress bar, which is shown if standard error is a terminal.
     """
 
     def __init__(self, seconds: float | None = None, max_calls: int | None = None, title: str | None = None) -> None:
@@ -27,19 +30,19 @@ class Budget:
             Limit(number=(0.001, 1e9)).check("seconds", seconds)
         if max_calls is not None:
             Limit(whole=(1, 10**12)).check("max_calls", max_calls)
-        self.seconds, self.max_calls, self.calls = seconds or math.inf, max_calls or math.inf, 0
+        self.seconds = seconds or math.inf
+        self.max_calls = max_calls or math.inf
+        self.is_bounded = bool(seconds or max_calls)
+        self.calls = 0
         stream = sys.stderr if title and is_terminal(sys.stderr) else None
-        self._bar = progress_bar(title or "", None, stream, unit=" calls", delay=_QUIET_SECONDS)
+        self._bar = progress_bar(title or "", None, stream, unit=" calls", delay=_SECONDS_BEFORE_BAR)
         self._start = time.monotonic()
-        self._latest_row_seconds, self._quickest_row_seconds = 0.0, math.inf
+        self._latest_row_seconds = 0.0
+        self._quickest_row_seconds = math.inf
 
     def __str__(self) -> str:
         bounds = {"seconds": self.seconds, "max_calls": self.max_calls}
         return " and ".join(f"{name}={bound:g}" for name, bound in bounds.items() if bound < math.inf)
-
-    @property
-    def is_bounded(self) -> bool:
-        return min(self.seconds, self.max_calls) < math.inf
 
     @property
     def elapsed(self) -> float:
@@ -50,22 +53,23 @@ class Budget:
         return max(self.calls / self.max_calls, self.elapsed / self.seconds)
 
     def affords(self, calls: int, rows: int) -> bool:
-        """Whether that many further calls, with that many rows in all, fit at the best pace so far."""
+        """Return True if this many further calls, with this many rows in all, fit at the best speed so far."""
         return self.calls + calls <= self.max_calls and self.elapsed + rows * self._quickest_row_seconds <= self.seconds
 
     @contextmanager
     def call(self, rows: int) -> Iterator[None]:
-        """Put one call of the model within it."""
+        """Count and time the one call of the model that is made in this context, or raise `Spent` before it."""
         began = self.elapsed
         if self.calls and (self.calls >= self.max_calls or began + rows * self._latest_row_seconds > self.seconds):
             raise Spent
         self.calls += 1
-        self._bar.set_postfix_str(f"{self.share_used:.0%} of the budget" if self.is_bounded else "", refresh=False)
+        if self.is_bounded:
+            self._bar.set_postfix_str(f"{self.share_used:.0%} of the budget", refresh=False)
         self._bar.update()
         yield
         row_seconds = (self.elapsed - began) / rows
-        # A first call often loads or compiles something, so it says little of the next.
-        self._latest_row_seconds = row_seconds if self.calls > 1 else 0.0
+        if self.calls > 1:  # the first call often loads or compiles something, so it says little about the next
+            self._latest_row_seconds = row_seconds
         self._quickest_row_seconds = min(self._quickest_row_seconds, row_seconds)
 
     def __enter__(self) -> "Budget":

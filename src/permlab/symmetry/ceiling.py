@@ -1,4 +1,8 @@
-"""The best accuracy that a group of symmetries allows on a test set."""
+"""The ceiling: the best accuracy on a test set that any model with a given symmetry group can reach.
+
+A target is what gets one label: a row, or one position of a row. An orbit is a set of targets that the group maps onto
+each other. The model gives all targets of an orbit the same answer, so at best it gets the commonest label right.
+"""
 
 import math
 from collections.abc import Sequence
@@ -8,27 +12,44 @@ import numpy as np
 
 from permlab.symmetry.groups import Group
 
-# Past this, only the blocks are used. A smaller group gives a higher ceiling, which is still a ceiling.
-_MOST_BLOCK_MOVES = 10_000
-_ROUNDING, _FAINT = 1e-5, 1e-3  # gaps between outputs, as shares of the largest output
+# With more, only the blocks are used. A smaller group gives a higher ceiling, which is still a valid bound.
+_MAX_BLOCK_MOVES = 10_000
+
+# How far the outputs of one orbit may differ, as a share of the largest output. Rounding can flip a near tie between
+# classes, so even another class is allowed if the difference is tiny.
+_TOLERANCE = 1e-3
+_TOLERANCE_FOR_OTHER_CLASS = 1e-5
 
 
 class Ceiling(NamedTuple):
+    """A ceiling, and what is needed to interpret it.
+
+    Attributes:
+        accuracy: The best accuracy that the group allows.
+        related_share: The share of targets that the group maps onto a different target of the test set.
+        seeing_all: The ceiling of a model that sees every reordering. It is below 1 if equal rows differ in label.
+    """
+
     accuracy: float
-    related_share: float  # targets that the group maps onto a different one of the set
-    seeing_all: float  # the ceiling with no blindness, which is below 1 if identical rows differ in label
+    related_share: float
+    seeing_all: float
 
     @property
     def informative(self) -> bool:
-        """With few related rows the ceiling is near 1 whatever a model can really reach."""
+        """False if most targets are alone in their orbit. The ceiling is then near 1, whatever a model can reach."""
         return self.related_share > 0.5
 
 
 class Answers(NamedTuple):
-    """What a model gave for each scored target."""
+    """What a model gave for each target.
+
+    Attributes:
+        classes: The predicted classes.
+        signatures: A (targets, features) summary of the outputs, which is equal where they are equal.
+    """
 
     classes: np.ndarray
-    signatures: np.ndarray  # (targets, some): equal where the outputs are
+    signatures: np.ndarray
 
 
 def ceiling(
@@ -39,64 +60,82 @@ def ceiling(
     longest: float = math.inf,
     places: Sequence[np.ndarray] | None = None,
 ) -> Ceiling:
-    """Collect the targets that `group` maps onto each other, and count the most common label of each collection.
+    """Return the ceiling that `group` sets on a test set.
 
-    A target is a row, or if each row's scored `places` are given, a row and a place. `rows` have no padding. A named
-    group is carried over to other lengths, up to `longest`. If the model's `answers` show it to tell related targets
-    apart at some length, only equal ones are collected at that length.
+    Args:
+        group: The model's symmetry group. For rows of other lengths, the group of the same name is used.
+        rows: The test rows, without padding.
+        labels: The label of each target.
+        answers: The model's answers. At a length where they differ within an orbit, the group is not applied.
+        longest: The greatest length at which the group is known to hold.
+        places: The scored positions of each row, if positions are the targets.
     """
-    owners = np.repeat(np.arange(len(rows)), 1 if places is None else list(map(len, places)))
-    lengths, labels = np.array(list(map(len, rows))), np.asarray(labels)
-    every_place = None if places is None else np.concatenate(places)
-    best = related = best_seeing_all = 0
-    for length in np.unique(lengths[owners]).tolist():
-        indices, targets = np.flatnonzero(lengths == length), np.flatnonzero(lengths[owners] == length)
-        elements = _numbered(np.stack([rows[index] for index in indices.tolist()]))
-        marked = indices.searchsorted(owners[targets]), None if every_place is None else every_place[targets]
-        name = group.name if length <= longest else "trivial"
-        collections = _collect(group if length == group.length else Group.named(name, length), elements, *marked)
-        copies = _collect(Group.named("trivial", length), elements, *marked)
-        if answers is not None and not _agree(collections, Answers(*(part[targets] for part in answers))):
-            collections = copies
-        best += _with_commonest_label(collections, labels[targets])
-        best_seeing_all += _with_commonest_label(copies, labels[targets])
-        related += int((np.bincount(collections)[collections] > np.bincount(copies)[copies]).sum())
-    return Ceiling(best / len(labels), related / len(labels), best_seeing_all / len(labels))
+    labels = np.asarray(labels)
+    lengths = np.array(list(map(len, rows)))
+    row_of_target = np.repeat(range(len(rows)), 1 if places is None else list(map(len, places)))
+    length_of_target = lengths[row_of_target]
+    position_of_target = None if places is None else np.concatenate(places)
+
+    correct = related = correct_seeing_all = 0
+    for length in np.unique(length_of_target).tolist():
+        row_indices = np.flatnonzero(lengths == length)
+        is_target = length_of_target == length
+        elements = _element_ids(np.stack([rows[index] for index in row_indices.tolist()]))
+        target_rows = row_indices.searchsorted(row_of_target[is_target])
+        target_positions = None if position_of_target is None else position_of_target[is_target]
+        group_at_length = group
+        if length != group.length:
+            group_at_length = Group.named(group.name if length <= longest else "trivial", length)
+
+        orbits = _orbit_ids(group_at_length, elements, target_rows, target_positions)
+        duplicates = _orbit_ids(Group.named("trivial", length), elements, target_rows, target_positions)
+        if answers and not _agree(orbits, *(values[is_target] for values in answers)):
+            orbits = duplicates
+        correct += _majority_count(orbits, labels[is_target])
+        correct_seeing_all += _majority_count(duplicates, labels[is_target])
+        related += int((np.bincount(orbits)[orbits] > np.bincount(duplicates)[duplicates]).sum())
+    total = len(labels)
+    return Ceiling(correct / total, related / total, correct_seeing_all / total)
 
 
-def _with_commonest_label(collections: np.ndarray, labels: np.ndarray) -> int:
-    """How many targets have the commonest label of their collection."""
-    votes, counts = np.unique(np.column_stack([collections, labels]), axis=0, return_counts=True)
-    return int(np.maximum.reduceat(counts, np.unique(votes[:, 0], return_index=True)[1]).sum())
+def _element_ids(rows: np.ndarray) -> np.ndarray:
+    """Return a (rows, length) array with one number for each distinct element, which may be a vector."""
+    count, length, *_ = rows.shape
+    elements = np.ascontiguousarray(rows.reshape(count * length, -1) + 0)  # + 0 turns −0.0 into 0.0
+    if elements.shape[1] > 1:  # comparing each vector as raw bytes is much faster than np.unique(axis=0)
+        elements = elements.view(f"V{elements.strides[0]}")
+    return np.unique(elements, return_inverse=True)[1].reshape(count, length)
 
 
-def _numbered(rows: np.ndarray) -> np.ndarray:
-    """(rows, length): one number for each distinct element, also where an element is a vector."""
-    elements = np.ascontiguousarray(rows.reshape(rows.shape[0] * rows.shape[1], -1) + 0)  # + 0 makes −0.0 into 0.0
-    whole = elements[:, 0] if elements.shape[1] == 1 else elements.view(f"V{elements.strides[0]}")[:, 0]
-    return np.unique(whole, return_inverse=True)[1].reshape(rows.shape[:2])
+def _orbit_ids(group: Group, elements: np.ndarray, rows: np.ndarray, positions: np.ndarray | None) -> np.ndarray:
+    """Number the orbits, and return each target's number. Target k is in row `rows[k]`, at `positions[k]`.
 
-
-def _collect(group: Group, elements: np.ndarray, owners: np.ndarray, places: np.ndarray | None) -> np.ndarray:
-    """A number for each target, by its smallest form under every move of the blocks.
-
-    A form is the row's (block, element) pairs, sorted, and then the pair at the target's place.
+    A target's key is its row's sorted (block, element) pairs, and the pair at its position. Two targets are in one
+    orbit if they have the same smallest key over all moves of whole blocks.
     """
-    moving = group if group.block_move_count <= _MOST_BLOCK_MOVES else Group(group.blocks)
+    if group.block_move_count > _MAX_BLOCK_MOVES:
+        group = Group(group.blocks)
     smallest: list[tuple[bytes, int]] = []
-    for move in moving.block_moves():
+    for move in group.block_moves():
         pairs = np.array(move)[group.block_of] * (elements.max() + 1) + elements
-        whole = [row.tobytes() for row in np.sort(pairs, axis=1)]
-        own = np.zeros_like(owners) if places is None else pairs[owners, places]
-        forms = list(zip(map(whole.__getitem__, owners.tolist()), own.tolist(), strict=True))
-        smallest = list(map(min, smallest, forms)) if smallest else forms
-    numbers: dict[tuple[bytes, int], int] = {}
-    return np.array([numbers.setdefault(form, len(numbers)) for form in smallest])
+        row_keys = [row.tobytes() for row in np.sort(pairs)]
+        own_pairs = np.zeros_like(rows) if positions is None else pairs[rows, positions]
+        keys = list(zip(map(row_keys.__getitem__, rows.tolist()), own_pairs.tolist(), strict=True))
+        smallest = list(map(min, smallest, keys)) if smallest else keys
+    ids: dict[tuple[bytes, int], int] = {}
+    return np.array([ids.setdefault(key, len(ids)) for key in smallest])
 
 
-def _agree(collections: np.ndarray, answers: Answers) -> bool:
-    firsts = np.unique(collections, return_index=True)[1][collections]
-    size = max(1, np.abs(answers.signatures).max())
-    gaps = np.abs(answers.signatures - answers.signatures[firsts]).max(1)
-    # Rounding can flip a near tie, and that says nothing of what the model sees.
-    return bool((gaps <= np.where(answers.classes != answers.classes[firsts], _ROUNDING, _FAINT) * size).all())
+def _majority_count(orbits: np.ndarray, labels: np.ndarray) -> int:
+    """Return how many targets have the commonest label of their orbit."""
+    pairs, counts = np.unique(np.column_stack([orbits, labels]), axis=0, return_counts=True)
+    _, starts = np.unique(pairs[:, 0], return_index=True)
+    return int(np.maximum.reduceat(counts, starts).sum())
+
+
+def _agree(orbits: np.ndarray, classes: np.ndarray, signatures: np.ndarray) -> bool:
+    """Return True if the model gave each target the same answer as the first target of its orbit."""
+    first = np.unique(orbits, return_index=True)[1][orbits]
+    differences = abs(signatures - signatures[first]).max(1)
+    tolerances = np.where(classes == classes[first], _TOLERANCE, _TOLERANCE_FOR_OTHER_CLASS)
+    return bool((differences <= tolerances * max(1, abs(signatures).max())).all())

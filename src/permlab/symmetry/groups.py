@@ -1,64 +1,82 @@
-"""Groups of reorderings. A permutation `p` reorders a row `x` as `x[p]`."""
+"""Permutations and groups of them. A permutation `p` reorders a row `x` as `x[p]`."""
 
-import itertools
 import math
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
+from itertools import chain, combinations, permutations, product
 from typing import Any
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 Permutation = tuple[int, ...]
+Block = tuple[int, ...]  # some positions
 
 
-def reversal(length: int) -> Permutation:
-    return tuple(range(length - 1, -1, -1))
+def _reversal(length: int) -> Permutation:
+    return tuple(reversed(range(length)))
 
 
-def rotation(length: int) -> Permutation:
-    return (*range(1, length), *range(1))
+def _rotation(length: int) -> Permutation:
+    return (*range(1, length), 0)
 
 
 def exchange(length: int, these: Sequence[int], those: Sequence[int]) -> Permutation:
-    """The permutation that swaps two equally long lists of positions."""
+    """Return the permutation that swaps two equally long lists of positions."""
     order = list(range(length))
     for this, that in zip(these, those, strict=True):
-        order[this], order[that] = that, this
+        order[this] = that
+        order[that] = this
     return tuple(order)
 
 
-def moved_by(permutation: Permutation) -> list[int]:
-    return [place for place, source in enumerate(permutation) if place != source]
+def moved_positions(permutation: Permutation) -> list[int]:
+    return [position for position, source in enumerate(permutation) if position != source]
 
 
-def moving(places: Sequence[Sequence[int]], sources: Sequence[Sequence[int]]) -> Permutation:
-    """The permutation that fills each of some runs of places from its sources."""
-    return tuple(source for _, source in sorted(zip(itertools.chain(*places), itertools.chain(*sources), strict=True)))
+def _from_blocks(targets: Iterable[Sequence[int]], sources: Iterable[Sequence[int]]) -> Permutation:
+    """Return the permutation that fills each block of `targets` from the matching block of `sources`."""
+    return tuple(source for _, source in sorted(zip(chain(*targets), chain(*sources), strict=True)))
 
 
-def every_move(kinds: list[list[tuple[int, ...]]]) -> list[Permutation]:
-    """Of blocks among those of their kind."""
-    ways = itertools.product(*map(itertools.permutations, kinds))
-    return [moving([*itertools.chain(*kinds)], [*itertools.chain(*way)]) for way in ways]
+def block_permutations(block_sets: list[list[Block]]) -> list[Permutation]:
+    """Return every permutation that moves whole blocks, each among the blocks of its own set."""
+    arrangements = product(*map(permutations, block_sets))
+    return [_from_blocks(chain(*block_sets), chain(*arrangement)) for arrangement in arrangements]
 
 
 def grid_moves(shape: Sequence[int]) -> list[Permutation]:
-    """The mirrors and turns of a grid that is numbered line by line, and its shifts that wrap round."""
-    grid, axes = np.arange(math.prod(shape)).reshape(shape), range(len(shape))
-    turned = [each for each in map(grid.transpose, itertools.permutations(axes)) if each.shape == grid.shape]
-    flips = [flipped for count in range(len(shape) + 1) for flipped in itertools.combinations(axes, count)]
-    moves = [np.flip(each, flipped) for each in turned for flipped in flips]
-    moves += [np.roll(grid, by, axis) for axis in axes for by in range(1, shape[axis]) if shape[axis] % by == 0]
-    return list(dict.fromkeys(tuple(each.ravel().tolist()) for each in moves))[1:]
+    """Return the mirrors, turns and cyclic shifts of a grid that is numbered row by row, without the identity."""
+    grid = np.arange(math.prod(shape)).reshape(shape)
+    axes = range(grid.ndim)
+    flips = [flipped for count in range(grid.ndim + 1) for flipped in combinations(axes, count)]
+    moves = []
+    for transposed in map(grid.transpose, permutations(axes)):
+        if transposed.shape == grid.shape:
+            moves += [np.flip(transposed, flipped) for flipped in flips]
+    for axis, size in enumerate(shape):
+        moves += [np.roll(grid, shift, axis) for shift in range(1, size) if size % shift == 0]
+    return list(dict.fromkeys(tuple(move.ravel().tolist()) for move in moves))[1:]
 
 
 @dataclass(frozen=True, repr=False)
 class Group:
-    """Any reordering within each of `blocks`, combined with `generators`, which move whole blocks.
+    """A group of permutations, such as those that a model is blind to. Test for a member with `permutation in group`.
+
+    Its members are all reorderings within `blocks`, combined with any moves of whole blocks that `generators` give.
+
+    Attributes:
+        blocks: Sets of positions within which any reordering is a member. Every position is in exactly one.
+        generators: The permutations that generate the moves of whole blocks.
+        known: False if the audit could not determine the group. It then holds only the identity.
+        parts: The sets of positions that no element was allowed to leave, such as the sentences of a pair. The group
+            is called "all" if it holds every reordering within them.
+        name: One of "all", "trivial", "reversal", "cyclic", "dihedral", "blocks" and "other".
+        order: The number of permutations in the group.
+        length: The number of positions that they reorder.
 
     Example:
         >>> group = permlab.Group.named("reversal", 3)
@@ -66,52 +84,67 @@ class Group:
         (2, True)
     """
 
-    blocks: tuple[tuple[int, ...], ...]  # every position is in exactly one
+    blocks: tuple[Block, ...]
     generators: tuple[Permutation, ...] = ()
-    known: bool = True  # false stands for a group that the audit could not determine
-    parts: tuple[tuple[int, ...], ...] = field(default=(), compare=False)  # that no element was let out of
+    known: bool = True
+    parts: tuple[Block, ...] = field(default=(), compare=False)
 
     @classmethod
     def named(cls, name: str, length: int) -> "Group":
-        """The group of that name at any length. "blocks" and "other" do not carry over, and give the trivial one."""
+        """Return the group with this name and length. "blocks" and "other" name no one group, and give "trivial"."""
+        positions = range(length)
         if name == "all":
-            return cls((tuple(range(length)),))
-        flips = (reversal(length),) if name in ("reversal", "dihedral") else ()
-        turns = (rotation(length),) if name in ("cyclic", "dihedral") else ()
-        return cls(tuple((position,) for position in range(length)), flips + turns)
+            return cls((tuple(positions),))
+        flip = _reversal(length)
+        turn = _rotation(length)
+        generators = {"reversal": (flip,), "cyclic": (turn,), "dihedral": (flip, turn)}
+        return cls(tuple(zip(positions)), generators.get(name, ()))
 
     @cached_property
     def length(self) -> int:
-        """How many positions the group acts on."""
+        """The number of positions."""
         return sum(map(len, self.blocks))
 
     @cached_property
     def order(self) -> int:
-        """How many permutations it holds."""
+        """The number of permutations in the group."""
         return math.prod(math.factorial(len(block)) for block in self.blocks) * self.block_move_count
 
     @cached_property
     def name(self) -> str:
         """One of "all", "trivial", "reversal", "cyclic", "dihedral", "blocks" and "other"."""
+        order = self.order
+        length = self.length
         if not self.known:
             return "other"
-        flips, turns = reversal(self.length) in self, rotation(self.length) in self
-        for name, fits, order in [
-            ("all", True, Group(self.parts).order if self.parts else math.factorial(self.length)),
-            ("trivial", True, 1),
-            ("reversal", flips, 2),
-            ("cyclic", turns, self.length),
-            ("dihedral", flips and turns, 2 * self.length),
-        ]:
-            if fits and self.order == order:
-                return name
+        if order == (Group(self.parts).order if self.parts else math.factorial(length)):
+            return "all"
+        if order == 1:
+            return "trivial"
+        has_reversal = _reversal(length) in self
+        has_rotation = _rotation(length) in self
+        if has_reversal and order == 2:
+            return "reversal"
+        if has_rotation and order == length:
+            return "cyclic"
+        if has_reversal and has_rotation and order == 2 * length:
+            return "dihedral"
         return "other" if self.generators else "blocks"
 
     def __contains__(self, permutation: Sequence[int]) -> bool:
-        move = self.block_move(permutation) if sorted(permutation) == list(range(self.length)) else None
-        if move is None:
+        if sorted(permutation) != list(range(self.length)):
             return False
-        return move == sorted(move) or (bool(self.generators) and _sympy().Permutation(move) in self._moves)
+        block_of = self.block_of
+        move = self._block_move(permutation)
+        if any(block_of[source] != move[block] for source, block in zip(permutation, block_of, strict=True)):
+            return False  # it tears a block apart
+        if move == sorted(move):
+            return True
+        if not self.generators:
+            return False
+        from sympy import combinatorics
+
+        return combinatorics.Permutation(move) in self._block_group
 
     def __repr__(self) -> str:
         return f"Group(name={self.name!r}, length={self.length}, order={short_number(self.order)})"
@@ -119,68 +152,77 @@ class Group:
     @cached_property
     def block_of(self) -> list[int]:
         """For each position, the index of its block."""
-        return [index for _, index in sorted((at, index) for index, block in enumerate(self.blocks) for at in block)]
+        indices = {position: index for index, block in enumerate(self.blocks) for position in block}
+        return [indices[position] for position in range(self.length)]
 
-    def block_move(self, permutation: Sequence[int]) -> list[int] | None:
-        """Where `permutation` sends each block, or None if it tears one apart."""
-        move = [self.block_of[permutation[block[0]]] for block in self.blocks]
-        whole = all(
-            self.block_of[source] == move[block] for source, block in zip(permutation, self.block_of, strict=True)
-        )
-        return move if whole and len(set(move)) == len(move) else None
+    def _block_move(self, permutation: Sequence[int]) -> list[int]:
+        """Return, for each block, the index of the block that `permutation` fills its first position from."""
+        return [self.block_of[permutation[block[0]]] for block in self.blocks]
+
+    @cached_property
+    def _block_group(self) -> Any:
+        """The moves of whole blocks, as a SymPy group."""
+        from sympy import combinatorics  # slow to import, and only a group with generators needs it
+
+        moves = map(self._block_move, self.generators)
+        return combinatorics.PermutationGroup(*map(combinatorics.Permutation, moves))
+
+    @property
+    def block_move_count(self) -> int:
+        """The number of ways in which the group moves whole blocks, including not at all."""
+        return int(self._block_group.order()) if self.generators else 1
+
+    def block_moves(self) -> Iterable[Sequence[int]]:
+        """Return each way in which the group moves whole blocks, as a permutation of the blocks' indices."""
+        return self._block_group.generate(af=True) if self.generators else [range(len(self.blocks))]
 
     def extended(self, members: Sequence[Permutation]) -> "Group":
-        """The smallest group that also holds these. A swap joins two blocks, and so does each image of it."""
+        """Return the smallest group that holds this one and the new `members`."""
         if not members:
             return self
-        generators = (*self.generators, *(each for each in members if len(moved_by(each)) > 2))
-        swaps = [places for places in map(moved_by, members) if len(places) == 2]
-        swaps += [[block[0], at] for block in self.blocks for at in block[1:]]
+        generators = list(self.generators)
+        swaps = []
+        for member in members:
+            moved = moved_positions(member)
+            if len(moved) == 2:
+                swaps.append(moved)
+            else:
+                generators.append(member)
+        for first, *others in self.blocks:
+            swaps += [[first, other] for other in others]
+
+        # A swap joins the blocks of its two positions. So does its image under each generator.
         blocks = DisjointSet(range(self.length))
         while swaps:
             first, second = swaps.pop()
             if blocks.merge(first, second):
-                swaps += [[each[first], each[second]] for each in generators]
-        group = replace(self, blocks=tuple(sorted(tuple(sorted(each)) for each in blocks.subsets())), generators=())
-        return replace(group, generators=tuple(each for each in generators if each not in group))
+                swaps += [[generator[first], generator[second]] for generator in generators]
+        group = Group(tuple(sorted(tuple(sorted(block)) for block in blocks.subsets())), parts=self.parts)
+        return replace(group, generators=tuple(generator for generator in generators if generator not in group))
 
-    def within_blocks(self) -> list[Permutation]:
-        """Every reordering that keeps each block in its place."""
-        return every_move([[(at,) for at in block] for block in self.blocks])
+    def permutations_within_blocks(self) -> list[Permutation]:
+        """Return every permutation that keeps each element in its block."""
+        return block_permutations([list(zip(block)) for block in self.blocks])
 
     def simple_moves(self) -> list[Permutation]:
-        """A swap, and the reversal and a rotation of each block."""
-        first, second = max(self.blocks, key=len)[:2]
-        turns = [[block[::-1] for block in self.blocks], [block[1:] + block[:1] for block in self.blocks]]
-        return [exchange(self.length, [first], [second]), *(moving(self.blocks, each) for each in turns)]
-
-    @property
-    def block_move_count(self) -> int:
-        """In how many ways the blocks can be moved as wholes."""
-        return int(self._moves.order()) if self.generators else 1
-
-    def block_moves(self) -> Iterator[list[int]]:
-        """Each way to move the blocks as wholes."""
-        return self._moves.generate(af=True) if self.generators else iter([list(range(len(self.blocks)))])
+        """Return three members: a swap, the reversal of every block, and a rotation of every block."""
+        blocks = self.blocks
+        first, second, *_ = max(blocks, key=len)
+        return [
+            exchange(self.length, [first], [second]),
+            _from_blocks(blocks, [block[::-1] for block in blocks]),
+            _from_blocks(blocks, [block[1:] + block[:1] for block in blocks]),
+        ]
 
     def random_member(self, source: random.Random) -> Permutation:
-        """A member that moves as much as chance has it."""
-        order = moving(self.blocks, [source.sample(block, len(block)) for block in self.blocks])
-        for _ in range(source.randint(1, 12) if self.generators else 0):
-            order = tuple(order[position] for position in source.choice(self.generators))
+        """Return a shuffle within each block, followed by up to 12 random generators."""
+        order = _from_blocks(self.blocks, [source.sample(block, len(block)) for block in self.blocks])
+        if self.generators:
+            for _ in range(source.randint(1, 12)):
+                order = tuple(order[position] for position in source.choice(self.generators))
         return order
-
-    @cached_property
-    def _moves(self) -> Any:
-        return _sympy().PermutationGroup([_sympy().Permutation(self.block_move(each)) for each in self.generators])
-
-
-def _sympy() -> Any:
-    from sympy import combinatorics  # slow to import, and most groups have no generators
-
-    return combinatorics
 
 
 def short_number(number: int) -> str:
-    """A count for people to read, however many digits it has."""
+    """Format a count, in scientific notation if it is huge. It may be too large for a float."""
     return f"{number:,}" if number < 10**12 else f"{Decimal(number):.2e}"

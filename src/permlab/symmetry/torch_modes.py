@@ -1,4 +1,4 @@
-"""Changing or watching what torch's functions do within a model: the types that they compute in, and dropout."""
+"""Contexts that change or watch what torch's functions do inside a model: their float types, and dropout."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,72 +8,78 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-HALF_TYPES = (torch.float16, torch.bfloat16)
+HALF_DTYPES = {torch.float16, torch.bfloat16}
 
-_NARROW_TYPES = (torch.float32, *HALF_TYPES)
+_NARROW_DTYPES = {torch.float32, *HALF_DTYPES}
 _NARROWING_METHODS = ("float", "half", "bfloat16")
 
 
 class _Widening(TorchFunctionMode):
-    def __init__(self, wide: torch.dtype) -> None:
+    """Replaces narrower float types by `dtype` in the arguments of torch's functions."""
+
+    def __init__(self, dtype: torch.dtype) -> None:
         super().__init__()
-        self._wide = wide
+        self._dtype = dtype
 
     def _widen(self, value: Any) -> Any:
         if isinstance(value, Tensor):
-            return value.to(self._wide) if value.dtype in _NARROW_TYPES else value
+            return value.to(self._dtype) if value.dtype in _NARROW_DTYPES else value
         if type(value) in (list, tuple):
             return type(value)(map(self._widen, value))
-        return self._wide if isinstance(value, torch.dtype) and value in _NARROW_TYPES else value
+        return self._dtype if isinstance(value, torch.dtype) and value in _NARROW_DTYPES else value
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "")
         if name in _NARROWING_METHODS:
-            return args[0].to(self._wide)
-        # `view` takes a type to reinterpret bits, and a write must reach the tensor itself, not a copy.
-        writes = name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
-        kept = len(args) if name == "view" else int(writes)
-        keywords = {key: self._widen(each) for key, each in (kwargs or {}).items()}
+            return args[0].to(self._dtype)
+        keywords = {key: self._widen(value) for key, value in (kwargs or {}).items()}
+        if name == "view":  # it takes a type to reinterpret the bits
+            return func(*args, **keywords)
+        is_in_place = name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
+        kept = int(is_in_place)  # a write must reach the tensor itself, and not a wider copy
         return func(*args[:kept], *self._widen(args[kept:]), **keywords)
 
 
 @contextmanager
-def widened(wide: torch.dtype) -> Iterator[None]:
-    """Within it, torch computes in that type where a narrower one is asked for."""
+def computing_in(dtype: torch.dtype) -> Iterator[None]:
+    """Make torch compute in `dtype` wherever a model asks for a narrower float type."""
     before = torch.get_default_dtype()
-    torch.set_default_dtype(wide)
+    torch.set_default_dtype(dtype)
     try:
-        with _Widening(wide):
+        with _Widening(dtype):
             yield
     finally:
         torch.set_default_dtype(before)
 
 
 class Watching(TorchFunctionMode):
-    """Within it, `notice` gets each tensor that a function of torch returns."""
+    """A context that passes each tensor that a torch function returns to `callback`, in a list of one."""
 
-    def __init__(self, notice: Callable[[list[Tensor]], None]) -> None:
+    def __init__(self, callback: Callable[[list[Tensor]], None]) -> None:
         super().__init__()
-        self._notice = notice
+        self._callback = callback
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **kwargs or {})
-        self._notice([result] if isinstance(result, Tensor) else [])
+        if isinstance(result, Tensor):
+            self._callback([result])
         return result
 
 
 class WithoutDropout(TorchFunctionMode):
-    """Within it, torch's dropout functions return their input."""
+    """A context in which torch's dropout functions return their input unchanged."""
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if "dropout" in getattr(func, "__name__", "") and args:
             return args[0]
-        return func(*args, **(kwargs | {"dropout_p": 0.0} if "dropout_p" in kwargs else kwargs))
+        if "dropout_p" in kwargs:  # as in scaled_dot_product_attention
+            kwargs = kwargs | {"dropout_p": 0.0}
+        return func(*args, **kwargs)
 
 
 def zero_dropout_rates(root: nn.Module) -> None:
-    """For layers that apply dropout inside one fused call, such as torch's attention and RNNs."""
+    """Set every dropout rate to 0. Torch's attention and RNNs apply theirs where `WithoutDropout` cannot reach."""
     for module in root.modules():
         for name, value in list(vars(module).items()):
             if "dropout" in name and type(value) is float:

@@ -1,1 +1,1 @@
-"""The audit: which reorderings a model cannot see. `steps.py` shows it from top to bottom."""
+"""The audit, which finds the reorderings that a model cannot see. Start reading at `Examination.run`."""

@@ -1,4 +1,4 @@
-"""`permlab.audit`."""
+"""`permlab.audit`, and the checks of a known group that a training run adds to it."""
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,21 +14,21 @@ from permlab.errors import SettingError, describe
 from permlab.settings import Limit
 from permlab.symmetry.adapters import Adapter, adapter_for, call
 from permlab.symmetry.audit.audited_model import AuditedModel
-from permlab.symmetry.audit.conclusion import conclude
+from permlab.symmetry.audit.examination import Examination
 from permlab.symmetry.audit.example import Example
-from permlab.symmetry.audit.item_examples import example_of
+from permlab.symmetry.audit.noise import USUAL_CASES, OrderTester
 from permlab.symmetry.audit.report import AuditReport
-from permlab.symmetry.audit.steps import Examination
-from permlab.symmetry.audit.tester import USUAL_CASES, Changes, OrderTester
 from permlab.symmetry.budget import Budget
 from permlab.symmetry.groups import Group
 from permlab.symmetry.guard import Sandbox
 from permlab.symmetry.inputs.elements import AxesOption, Options, Reorder
 from permlab.symmetry.inputs.reading import read
 
-AS_GIVEN = Options(pad=None, separators=())  # for a run's own rows, of which nothing need be guessed
-_ROWS_THAT_SHOW_PADDING = 12  # fewer random rows often end alike by chance
-_FEWEST_CASES, _PAIRS_TO_CHECK = 3, 2**19  # longer rows get fewer cases, since attention costs the length squared
+AS_GIVEN = Options(pad=None, separators=())  # for a run's own rows, where padding and separators need no inferring
+
+_MIN_ROWS_TO_SUSPECT_PADDING = 12  # fewer random rows often end alike by coincidence
+_MIN_CASES = 3
+_MAX_POSITION_PAIRS = 2**19  # in all cases of a check, since attention costs the square of the length
 
 
 def audit(
@@ -51,28 +51,30 @@ def audit(
     max_calls: int | None = None,
     progress: bool = True,
 ) -> AuditReport:
-    """Find the reorderings of its input that a model cannot see. The model and the random state are left as they were.
+    """Find the reorderings of a model's input that do not change its output.
+
+    The model and the random state are left as they were.
 
     Args:
         model: A module, a function, a scikit-learn estimator, a Hugging Face pipeline or an `Adapter`.
-        example: A (batch, length, ...) tensor or array, a dict of keyword inputs, or a graph. Further rows are drawn
-            from its range of values. Or a list of rows, each a text, a list or a dict, which are only reordered.
+        example: A (batch, length, ...) tensor or array, a dict of keyword inputs, a graph, or a list of rows that
+            are texts, lists or dicts. For tensors, the audit also draws random rows from their range of values.
         kind: Whether the outputs should stay the same ("invariant") or follow the elements ("equivariant"). By
             default that is measured.
-        seed: For the further rows and the random reorderings.
-        axes: The axis or axes that move together, or a dict of those by input. Other inputs stay still.
+        seed: The seed of the random rows and reorderings.
+        axes: The axis or axes that move together, or a dict of them by input name. Other inputs do not move.
         field: For rows that are dicts, the key whose elements move.
-        fixed: Positions that stay, counted among those that would move.
-        mask: The name of the input that marks padding, an array that is true at real elements, or False for none.
-        pad: The value that pads the rows' ends, or None for none.
-        separators: The words or ids that stay, and that no element crosses.
+        fixed: Positions that stay in place. They are counted without special tokens and padding.
+        mask: The name of the input that marks padding, an array that is true at real elements, or False for no mask.
+        pad: The value that pads the rows' ends, or None if the rows are not padded.
+        separators: Words or ids that stay in place. No element moves past one.
         tokens: Whether a text's "words" or "chars" move.
         reorder: A function of the example and a permutation that returns the reordered example. `permlab.reorder`
-            has ready ones.
-        length: The number of things that your own `reorder` moves.
-        grid: The shape in which the elements lie. Its mirrors, turns and shifts are tried too.
+            has such functions for patches, spans and graphs.
+        length: The number of elements that your own `reorder` function moves.
+        grid: The shape of the grid on which the elements lie, if they do. Its mirrors, turns and shifts are tried too.
         seconds: A time limit. The report says what it left untried.
-        max_calls: The same, for calls of the model.
+        max_calls: A limit on the number of calls of the model.
         progress: Whether to show progress on a terminal.
 
     Returns:
@@ -84,7 +86,8 @@ def audit(
     """
     if kind not in (None, "invariant", "equivariant"):
         raise SettingError(f'kind={kind!r} is not allowed: use "invariant" or "equivariant", or leave it out.')
-    seed = int(seed) if isinstance(seed, np.integer) else seed
+    if isinstance(seed, np.integer):
+        seed = int(seed)
     if isinstance(example, np.ndarray) and example.dtype.kind in "OU" and reorder is None:
         example = example.tolist()
     options = Options(axes, mask, pad, tokens, separators, reorder, length, field)
@@ -102,61 +105,66 @@ def audit_within(
     seed: int = 0,
     grid: Sequence[int] | None = None,
 ) -> AuditReport:
+    """Run `audit` under a budget that the caller has made, and can read afterwards."""
     adapter = adapter_for(model)
+    if kind is None and adapter.gives in ("amounts", "scores", "choices"):
+        kind = "invariant"
     with _sandbox(adapter, budget) as sandbox:
         elements = read(adapter, example, options, fixed, has_rows=False)
-        if elements.question and len(elements.parts) >= _ROWS_THAT_SHOW_PADDING:
+        if elements.question and len(elements.parts) >= _MIN_ROWS_TO_SUSPECT_PADDING:
             raise SettingError(elements.question)
-        varied = example_of(elements)
+        example = Example(elements)
         if grid is not None:
             Limit(whole=(1, 2**16), count=(1, 4)).check("grid", grid)
-            if np.prod(grid) != len(varied.slots):
-                raise SettingError(f"grid={grid} has {np.prod(grid)} positions, but what moves is {varied.moved}.")
-        kind = kind or ("invariant" if adapter.gives in ("amounts", "scores", "choices") else None)
-        examination = Examination(sandbox, adapter, varied, kind, seed, grid or ())
-        examination.run()
-        return conclude(examination)
-
-
-def cases_to_check(length: int) -> int:
-    return max(_FEWEST_CASES, min(USUAL_CASES, _PAIRS_TO_CHECK // length**2))
+            size = np.prod(grid)
+            if size != example.length:
+                raise SettingError(f"grid={grid} has {size} positions, but the audit reorders {example.description}.")
+        return Examination(sandbox, adapter, example, kind, seed, grid or ()).run()
 
 
 def holds(model: nn.Module, example: Any, group: Group, kind: str = "invariant") -> bool:
-    """Whether `model` is blind to random members of `group`."""
-    return bool(_try_members(model, example, group, kind, 0)[1].blind.all())
+    """Return True if `model` is blind to random members of `group`."""
+    is_blind, _ = _try_members(model, example, group, kind)
+    return is_blind
 
 
 def holds_untrained(model: nn.Module, example: Any, group: Group, kind: str = "invariant") -> bool | None:
-    """Whether `model` is still blind to `group` with every trainable weight drawn afresh, or None if it cannot tell."""
+    """Return True if `model` is also blind to `group` with new random weights, and None if that cannot be told."""
     for seed in (1, 2):
-        generator, drawn = Generator().manual_seed(seed), dict[Tensor, Tensor]()
+        generator = Generator().manual_seed(seed)
+        new_weights: dict[Tensor, Tensor] = {}
         for weight in model.parameters():
-            spread = weight.shape[1:].numel() ** -0.5
-            drawn[weight] = (spread * torch.randn(weight.shape, generator=generator)).to(weight)
-        tester, changes = _try_members(model, example, group, kind, seed, drawn)
-        if changes.seen.any():
+            std = weight.shape[1:].numel() ** -0.5
+            new_weights[weight] = (std * torch.randn(weight.shape, generator=generator)).to(weight)
+        is_blind, tester = _try_members(model, example, group, kind, seed, new_weights)
+        if tester.counterexample:
             return False
-        if tester.noise.constant or tester.noise.too_coarse or not changes.blind.all():
+        if not is_blind or tester.noise.is_constant or tester.noise.too_coarse:
             return None
     return True
 
 
 def _try_members(
-    model: nn.Module, example: Any, group: Group, kind: str, seed: int, weights: Mapping[Tensor, Tensor] | None = None
-) -> tuple[OrderTester, Changes]:
+    model: nn.Module,
+    example: Any,
+    group: Group,
+    kind: str,
+    seed: int = 0,
+    weights: Mapping[Tensor, Tensor] | None = None,
+) -> tuple[bool, OrderTester]:
+    """Return whether random members of `group` change nothing, and the tester that measured it."""
     adapter = adapter_for(model)
-    cases = cases_to_check(group.length)
+    cases = max(_MIN_CASES, min(USUAL_CASES, _MAX_POSITION_PAIRS // group.length**2))
     with _sandbox(adapter, Budget(), weights) as sandbox:
-        audited = AuditedModel(
-            sandbox, Example(adapter.elements(example, AS_GIVEN)), seed, saves_calls=cases < USUAL_CASES
-        )
+        elements = adapter.elements(example, AS_GIVEN)
+        audited = AuditedModel(sandbox, Example(elements), seed, saves_calls=cases < USUAL_CASES)
         tester = OrderTester(audited, kind, seed)
-        return tester, tester.within(group, cases)
+        return tester.confirm(group, cases) is not None, tester
 
 
 @contextmanager
 def _sandbox(adapter: Adapter, budget: Budget, weights: Mapping[Tensor, Tensor] | None = None) -> Iterator[Sandbox]:
+    """Guard the model, hide its warnings, and explain an error that it raises on the audit's own rows."""
     try:
         with (
             warnings.catch_warnings(action="ignore"),
@@ -167,7 +175,7 @@ def _sandbox(adapter: Adapter, budget: Budget, weights: Mapping[Tensor, Tensor] 
         raise
     except Exception as error:
         raise SettingError(
-            f"The model failed on rows like the example's ({describe(error)}). The audit reorders rows, and draws "
-            "tensors from the example's range of values: pass a function that takes any such rows, and whose outputs "
-            "keep their shape. fixed= keeps positions in place."
+            f"The model failed on rows that the audit made from the example ({describe(error)}). These are reordered, "
+            "and tensors also get random values from the example's range. Pass a function that takes any such rows "
+            "and returns outputs of the same shape for all, or keep positions in place with fixed=."
         ) from error
