@@ -212,8 +212,8 @@ def test_the_demo_follows_its_reader(lab):
         for variant, gap in numbers["sentence_gaps"].items():
             page.get_by_label(variant, exact=True).check()
             expect(page.locator("#gap")).to_contain_text(f"{gap:.3f} apart")
-        for place in (0, 2):
-            second.locator(".words button").nth(place).click()
+        for position in (0, 2):
+            second.locator(".words button").nth(position).click()
         expect(page.locator("#gap")).to_contain_text("are the same")
         second.get_by_text("Reverse").click()
         page.get_by_label("ALiBi").check()
@@ -231,7 +231,7 @@ def test_the_controls_of_an_inspection(lab):
     lab.command("inspect", "out", "-o", "page.html")
     model = permlab.load(lab.folders()[0]).model
     with opened((lab.folder / "page.html").as_uri(), 1280) as page:
-        expect(page.locator("#about-maps")).to_contain_text("One name in")
+        expect(page.locator("#about-maps")).to_contain_text("one label in")
         page.get_by_label("Enlarge").check()
         assert all(page.locator(".map .keys").first.locator("div").all_inner_texts())
         page.locator("#kind").select_option("right")
@@ -256,8 +256,8 @@ def test_the_first_error_is_marked_in_the_attention_map(lab):
     lab.train("task=copy", "task.length=5", "pe=rope", "audit=false")
     lab.command("inspect", "out", "-o", "page.html")
     with opened((lab.folder / "page.html").as_uri(), 1280) as page:
-        place = int(re.search(r"first error is at place (\d+)", page.locator(".says").first.inner_text())[1])
+        position = int(re.search(r"first error is at position (\d+)", page.locator(".says").first.inner_text())[1])
         label = page.locator(".queries .first")
-        expect(label).to_contain_text(f"{place}: ")
+        expect(label).to_contain_text(f"{position}: ")
         line, shuffled = page.locator(".error-line").all()
         assert line.bounding_box()["y"] == pytest.approx(label.bounding_box()["y"], abs=2) and shuffled.is_hidden()

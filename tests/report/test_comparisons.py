@@ -76,6 +76,18 @@ def test_a_clear_lead_is_named_and_bold_in_the_metrics_direction(lab, metric, fi
     assert "the best" in report(lab)[0] and "<b>0." in report(lab)[1]
 
 
+@pytest.mark.parametrize(("metric", "is_bounded"), [("accuracy", True), ("f1", True), ("recall", True), ("r2", False)])
+def test_an_interval_ends_at_the_largest_possible_difference(lab, metric, is_bounded):
+    chosen = [{"name": metric, "higher_is_better": True}]
+    for pe, scores in {"rope": [0.1, 0.6], "alibi": [0.9, 0.5]}.items():
+        for seed, score in enumerate(scores):
+            rows = {"test/accuracy": level(score), f"test/{metric}": level(score)}
+            scored_run(lab.out, pe, seed, rows, chosen_metrics=chosen)
+    line = line_of(permlab.read_results(lab.out), "alibi", metric=metric)
+    unbounded = stats.ttest_rel([0.9, 0.5], [0.1, 0.6]).confidence_interval()
+    assert (line.low, line.high) == pytest.approx((-1, 1) if is_bounded else tuple(unbounded), abs=1e-4)
+
+
 def test_one_seed_ranks_nothing(lab):
     for pe, score in {"rope": 0.5, "alibi": 1.0}.items():
         scored_run(lab.out, pe, 0, {"test/accuracy": level(score), "test/accuracy@20": level(score)})

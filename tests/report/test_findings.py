@@ -22,8 +22,8 @@ def test_a_page_opens_with_the_model_that_cannot_solve_the_task_and_why(lab):
     result(lab, "a", 0.99, pe="learned", **SEEING)
     result(lab, "b", 0.5, **CAPPED)
     assert findings(lab).startswith(
-        "On sorted, a model with pe=none cannot pass an accuracy of 0.500, however long it trains: it is blind to all "
-        "order"
+        "On sorted, a model with pe=none cannot exceed an accuracy of 0.500, however long it trains: it is blind to "
+        "all order"
     )
 
 
@@ -37,7 +37,7 @@ def test_blind_weights_are_not_called_a_blind_architecture(lab):
     ("scores", "sentence"),
     [
         ([0.9, 0.7, 0.6], "the best accuracy is 0.900 ± 0.000, with pe=a."),
-        ([0.9, 0.9, 0.6], "the accuracy runs from 0.600 to 0.900, and no setup is shown to be the best."),
+        ([0.9, 0.9, 0.6], "the accuracy ranges from 0.600 to 0.900, and no setup is shown to be the best."),
         ([0.9, 0.9], "the accuracy is 0.900, and no setup is shown to be the best."),
         ([0.8], "the accuracy is 0.800 ± 0.000."),
     ],
@@ -110,7 +110,7 @@ def test_a_missing_length_is_said(lab):
 @pytest.mark.audits
 def test_an_undecided_audit_of_an_old_run_gives_no_ceiling(lab):
     result(lab, "a", 0.5, **CAPPED | {"symmetry": CAPPED["symmetry"] | {"decided": False}})
-    assert "cannot pass" not in findings(lab) and lab.summary()["cells"][0]["ceiling"] is None
+    assert "cannot exceed" not in findings(lab) and lab.summary()["cells"][0]["ceiling"] is None
 
 
 @pytest.mark.audits

@@ -12,8 +12,8 @@ import torch
 from lab import PLUGINS, ROOT
 
 import permlab
-from permlab.report.inspection.attention_maps import pooled
-from permlab.report.inspection.inspection_figures import _bias_by_offset
+from permlab.report.inspection.figures import _bias_by_offset
+from permlab.report.inspection.viewer import pooled
 from permlab.training.tracing import trace
 
 CHASES = ROOT / "examples/data/chases.csv"
@@ -60,7 +60,7 @@ def test_first_errors_and_the_table_match_a_plain_loop(lab):
     lab.train("task=mirror", "pe=rope", "task.test_lengths=[30]", "trainer.max_steps=60")
     (page, rows), model, metrics = inspected(lab), permlab.load(lab.folders()[0]), lab.results()[0]["metrics"]
     assert f"On length 30, the accuracy is {metrics['test/accuracy@30']:.3f}" in page
-    assert "Error by place" in page and "Error by row size" in page
+    assert "Error by position" in page and "Error by row size" in page
     for row in rows:
         ids = ids_in(row["versions"][0])
         wrong = [at for at, each in enumerate(model(ids)[0].argmax(1)) if each != ids[0, -1 - at]]
@@ -96,7 +96,7 @@ def test_long_rows_are_cut_and_pooled_and_the_page_stays_small(lab):
 def test_a_length_that_the_model_cannot_take_is_named(lab):
     lab.train("pe=learned", "task.test_lengths=[20]")
     page, rows = inspected(lab)
-    assert "cannot take them: length 20" in page and "Likeness by distance" in page and rows
+    assert "cannot take length 20" in page and "Similarity by distance" in page and rows
 
 
 def test_a_file_with_its_text_as_text(lab):
@@ -166,7 +166,7 @@ def test_a_plugin_with_torchs_attention_and_one_with_none(lab):
 
     lab.train(PLUGINS, "model=gru", "output_dir=gru")
     page, rows = inspected(lab, "--trust", folder="gru")
-    assert "Attention: none was seen" in page and not rows[0]["versions"][0]["maps"]
+    assert "No attention was found" in page and not rows[0]["versions"][0]["maps"]
 
 
 @pytest.mark.parametrize(

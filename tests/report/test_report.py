@@ -159,7 +159,7 @@ def test_what_is_constant_or_empty_makes_no_column(lab):
         result(lab, pe, 0.9, pe=pe, symmetry={"group": "trivial"}, ceiling=1.0, chance=0.5)
     out, _ = report(lab)
     assert out.split()[:2] == ["pe", "accuracy"] and out.split()[2].startswith("─")
-    assert "task sorted, seeds 1, chance 0.500, blind to nothing" in out
+    assert "All setups: task sorted, chance 0.500, blind to nothing." in out
 
 
 def test_a_csv_that_is_open_elsewhere_does_not_stop_the_report(lab, monkeypatch):

@@ -1,4 +1,4 @@
-"""`permlab inspect`."""
+"""`permlab inspect`: write a page about one trained run."""
 
 import re
 import sys
@@ -9,27 +9,30 @@ from permlab.cli.options import best_run, files_among, trust_of
 from permlab.cli.outputs import default_page, output_file
 from permlab.cli.predict import reading_settings
 from permlab.errors import SettingError
-from permlab.report.inspection.inspecting import inspection_page
+from permlab.report.inspection.page import inspection_page
 from permlab.settings import user_path
-
-_LENGTHS = "task.test_lengths="
 
 
 def run(options: Namespace) -> None:
     trust = trust_of(options)
     stored = best_run(options.folder)
     files = files_among(options.words)
-    overrides = [word for word in options.words if word not in files]
     if len(files) > 1:
-        raise SettingError(f"Name one file, and not {len(files)}.")
+        raise SettingError(f"Name one file, not {len(files)}.")
     file = user_path(files[0]) if files else None
-    given = [line.removeprefix(_LENGTHS) for line in overrides if line.startswith(_LENGTHS)]
-    if given and (file or not re.fullmatch(r"\[(\d+, *)*\d*\]", given[-1])):
-        raise SettingError("Write task.test_lengths=[20,40], and name no file with it.")
-    lengths = list(map(int, re.findall(r"\d+", given[-1]))) if given else None
-    reading = [line for line in overrides if not line.startswith(_LENGTHS)]
-    if reading and not file:
-        raise SettingError(f"{reading[0]} is not allowed here: without a file, only task.test_lengths can be set.")
+
+    lengths = None
+    reading = []
+    for word in options.words:
+        name, _, value = word.partition("=")
+        if name == "task.test_lengths":
+            if file or not re.fullmatch(r"\[(\d+, *)*\d*\]", value):
+                raise SettingError("Write the lengths as in task.test_lengths=[20,40], and do not name a file as well.")
+            lengths = list(map(int, re.findall(r"\d+", value)))
+        elif not file:
+            raise SettingError(f"{word} is not allowed here: without a file, only task.test_lengths can be set.")
+        elif word not in files:
+            reading.append(word)
     page = output_file(options.output or default_page("inspect"), stored, file, trust.config_dir)
 
     with redirect_stdout(sys.stderr):  # a plug-in may print

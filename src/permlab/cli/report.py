@@ -1,4 +1,4 @@
-"""`permlab report`."""
+"""`permlab report`: write and print the report on the runs in a folder."""
 
 from argparse import Namespace
 
@@ -11,19 +11,20 @@ def run(options: Namespace) -> None:
     results = read_results(options.folder)
     against = None
     if options.words or options.against:
-        from permlab.sweep.overrides import name_and_value, name_and_values  # which imports Hydra
+        from permlab.sweep.overrides import name_and_value, name_and_values  # Hydra is slow to import
 
         for name, values in map(name_and_values, options.words):
-            if name == "tune":
+            if name == "tune":  # both tune=[a,b], which is one value, and tune=a,b
                 results = results.tuned_by(values[0] if len(values) == 1 else values)
             else:
                 results = results.matching(name, values)
-        against = name_and_value(options.against) if options.against else None
+        if options.against:
+            against = name_and_value(options.against)
     publish(Report(results, against, options.output, options.command_line), after_sweep=False)
 
 
 def publish(report: Report, after_sweep: bool) -> None:
-    """Write the report's files and print its summary, which is printed even if the files cannot be written."""
+    """Write the report's files and print its summary. The summary is printed even if the files cannot be written."""
     console = new_console()
     try:
         page = report.write()

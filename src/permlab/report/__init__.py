@@ -1,1 +1,1 @@
-"""From results on disk to a table, figures and a page. Free of torch."""
+"""Turn the results of finished runs into tables, figures and pages. Only `inspection` imports torch."""

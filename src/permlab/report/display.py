@@ -45,9 +45,10 @@ _PE_COLOURS = dict(zip(_PE_NAMES, [*COLOURS, *_SHADES], strict=False))
 
 
 def display_name(setup: Setup, names: Sequence[str]) -> str:
-    """Those of a setup's settings in words, such as "RoPE, causal mask, layers 2". With none, its PE or model."""
+    """Put the named settings into words, such as "RoPE, causal mask". If none applies, name the PE or the model."""
+    fallback = "pe" if setup.value("pe") else "model"
     words = []
-    for name in [name for name in names if setup.value(name)] or ["pe" if setup.value("pe") else "model"]:
+    for name in list(filter(setup.value, names)) or [fallback]:
         value = setup.value(name)
         if name == "pe":
             words.append(_PE_NAMES.get(value, value))
@@ -61,7 +62,10 @@ def display_name(setup: Setup, names: Sequence[str]) -> str:
 
 
 def colours_of(setups: list[Setup]) -> dict[Setup, str]:
-    """A packaged PE has its own colour. Any other PE, or a model without one, has another that is the page's own."""
+    """Give each setup the colour of its PE.
+
+    A packaged PE has the same colour in every report. Other PEs, and models without one, get the spare colours in turn.
+    """
     keys = {setup: setup.value("pe") or f"model={setup.value('model')}" for setup in setups}
     others = [key for key in dict.fromkeys(keys.values()) if key not in _PE_COLOURS]
     colours = _PE_COLOURS | dict(zip(others, itertools.cycle(OTHER_COLOURS)))

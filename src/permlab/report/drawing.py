@@ -1,4 +1,4 @@
-"""Figures in one style, as SVG and PDF."""
+"""Make matplotlib figures in one style, and save them as SVG and PDF."""
 
 import io
 import math
@@ -13,14 +13,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-# These are told apart with any kind of colour vision. On a sweep's page, they are the commonest PEs'.
+# These stay distinct with any kind of colour vision. On a sweep's page they belong to the commonest PEs.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c510a", "#999933")
 OTHER_COLOURS = ("#e7298a", "#111111", "#17becf", "#66a61e", "#777777", "#ff9896")
-BLIND, AWARE = "#b4bcc6", "#37474f"
+BLIND = "#b4bcc6"
+AWARE = "#37474f"
 CHANCE: dict[str, Any] = {"color": "#333333", "linestyle": ":", "linewidth": 1.2, "label": "chance", "zorder": 3}
 TRAINED: dict[str, Any] = {"color": "#dddddd", "linewidth": 3, "label": "training length", "zorder": 0}
-_WIDTH, LINE = 3.5, 0.17  # inches: a paper's column, which is also a phone's screen; and a line of text
-_LETTERS = 40  # in a line
+_WIDTH = 3.5  # inches: a paper's column, or a phone's screen
+LINE_HEIGHT = 0.17  # inches
+_LETTERS = 40  # in a line of text
 _STYLE: Any = {
     "svg.fonttype": "none",  # the browser draws the text, in any script
     "svg.hashsalt": "permlab",
@@ -41,13 +43,15 @@ _STYLE: Any = {
 
 
 class Drawing(NamedTuple):
+    """One saved figure."""
+
     name: str  # tells it from the other panels of its picture
     svg: bytes
     pdf: bytes
 
 
 class Picture(NamedTuple):
-    """Each panel is a figure of its own, so that its text stays legible on a narrow screen."""
+    """A titled group of figures. Each panel is a separate figure, so that it stays legible on a narrow screen."""
 
     title: str
     caption: str
@@ -56,18 +60,23 @@ class Picture(NamedTuple):
 
 @contextmanager
 def styled() -> Iterator[None]:
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):  # of glyphs that only the browser has
+    """Apply permlab's style. Warnings are ignored, since matplotlib warns of glyphs that only the browser has."""
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):
         yield
 
 
 def wrapped(text: str, letters: int = _LETTERS, lines: int = 5) -> str:
-    """Text in lines of at most so many letters, and without control characters, which an SVG file cannot hold."""
+    """Wrap text to at most `lines` lines of `letters` each, without control characters, which SVG cannot hold."""
     printable = "".join(each if each.isprintable() else " " for each in text)
     return textwrap.fill(printable, letters, max_lines=lines, placeholder="…")
 
 
+def line_count(text: str) -> int:
+    return text.count("\n") + 1
+
+
 def new_axes(x_label: str = "", y_label: str = "", height: float = 2.3) -> Axes:
-    """The axes of a new figure, whose x axis counts."""
+    """Return the axes of a new figure, with whole numbers on the x axis."""
     axes = Figure((_WIDTH, height), layout="constrained").add_subplot(xlabel=x_label, ylabel=wrapped(y_label, 30))
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     axes.yaxis.set_major_formatter("{x:.4g}")
@@ -75,19 +84,21 @@ def new_axes(x_label: str = "", y_label: str = "", height: float = 2.3) -> Axes:
 
 
 def drawing_of(axes: Axes, title: str, name: str = "") -> Drawing:
-    """Put the title and a key above the axes, so that a file that is taken away says what it shows, and save it."""
+    """Save a figure with its title and legend above the axes, so that an exported file says what it shows."""
     figure: Any = axes.figure
-    key = {wrapped(label, 34): handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
-    columns = max(1, min(3, (_LETTERS + 8) // (8 + max(map(len, key), default=0))))
+    entries = {wrapped(label, 34): handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
+    entry_width = 8 + max(map(len, entries), default=0)  # in letters, with the marker
+    columns = max(1, min(3, (_LETTERS + 8) // entry_width))
     title = wrapped(title)
-    lines = title.count("\n") + 1 + math.ceil(sum(label.count("\n") + 1 for label in key) / columns)
-    figure.set_figheight(figure.get_figheight() + LINE * lines)
-    legend = figure.legend(key.values(), key, loc="outside upper center", ncols=columns, title=title)
+    lines = line_count(title) + math.ceil(sum(map(line_count, entries)) / columns)
+    figure.set_figheight(figure.get_figheight() + LINE_HEIGHT * lines)
+    legend = figure.legend(entries.values(), entries, loc="outside upper center", ncols=columns, title=title)
     legend.get_title().set(size=10, multialignment="center")  # bold would be a second font, and slow to embed
 
     figure.get_layout_engine().execute(figure)
-    figure.set_layout_engine(None)  # or each file would be laid out and drawn twice
-    svg, pdf = io.BytesIO(), io.BytesIO()
+    figure.set_layout_engine(None)  # otherwise each file would be laid out and drawn twice
+    svg = io.BytesIO()
+    pdf = io.BytesIO()
     figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return Drawing(name, svg.getvalue(), pdf.getvalue())

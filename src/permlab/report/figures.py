@@ -2,11 +2,11 @@
 
 import itertools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullLocator
 
 from permlab.report.charts import Bar, bar_chart
 from permlab.report.differences import Difference
@@ -17,138 +17,154 @@ from permlab.report.scores import ORDINARY, TestSet
 from permlab.report.setups import Setup, group_by
 from permlab.report.sweep_tables import condition
 
-_MOST_BARS, _MOST_LINES, _MOST_PANELS = 36, 6, 24  # past the first two, a figure is split into panels
-_CEILING: dict[str, Any] = {"color": "#b2182b", "linewidth": 2, "label": "ceiling", "zorder": 4}
-_SEEDS: dict[str, Any] = {"color": "white", "markeredgecolor": "black", "markersize": 3, "clip_on": False}
-_MARKERS, _DASHES = "o^xs+Dv*", ("-", "--", ":", "-.")  # dashes tell lines of one colour apart
+# A figure with more bars or lines than this is split into panels.
+_MAX_BARS = 36
+_MAX_LINES = 6
+_MAX_PANELS = 24
+_MARKERS = "o^xs+Dv*"
+_DASHES = ("-", "--", ":", "-.")  # these tell lines of one colour apart
 
 
 class Figures:
+    """Draws a test set's figures, with each setup in its colour."""
+
     def __init__(self, test_set: TestSet, colours: dict[Setup, str]) -> None:
         self._test_set = test_set
         self._colours = colours
-        self._metric = test_set.title_of(test_set.metric.name)
-        self._direction = ", lower is better" if test_set.metric.sign < 0 else ""
+        self._lower_is_better = test_set.metric.sign < 0
+        self._axis_label = test_set.metric_title + (", lower is better" if self._lower_is_better else "")
 
     @styled()
     def pictures(self, differences: list[Difference]) -> list[Picture]:
-        """The one that says most comes first."""
-        found = [self._by_length(), self._bars(), self._differences(differences), self._learning(), self._probe()]
-        return [picture for picture in found if picture.panels]
+        """Return the figures that there are data for, the most informative first."""
+        pictures = [self._by_length(), self._bars(), self._intervals(differences), self._learning(), self._probe()]
+        return [picture for picture in pictures if picture.panels]
 
-    def _name(self, setup: Setup) -> str:
-        return display_name(setup, self._test_set.names)
+    def _bar(self, setup: Setup, value: float, interval: tuple[float, float] | None = None) -> Bar:
+        return Bar(display_name(setup, self._test_set.names), value, self._colours[setup], interval)
 
     def _bars(self) -> Picture:
         test_set = self._test_set
-        scored = list(test_set.at(ORDINARY).items())
+        means = test_set.at(ORDINARY)
         panels = []
-        for start in range(0, len(scored), _MOST_BARS)[:_MOST_PANELS]:
-            own = scored[start : start + _MOST_BARS]
-            bars = [Bar(self._name(setup), line.mean, self._colours[setup]) for setup, line in own]
-            chance = own[0][1].chance
-            axes = bar_chart(bars, f"test {self._metric}{self._direction}", None if math.isnan(chance) else chance)
-            for index, (setup, line) in enumerate(own):
-                if line.seeds > 1:
-                    axes.plot(line.scores, [index] * line.seeds, "o", label="a seed", **_SEEDS)
-                if setup.cap and test_set.metric.name == "accuracy":
-                    axes.plot([setup.cap] * 2, [index - 0.45, index + 0.45], **_CEILING)
-            panels.append(drawing_of(axes, f"Test {self._metric} on {test_set.title}"))
+        for start in range(0, len(means), _MAX_BARS)[:_MAX_PANELS]:
+            setups = list(means)[start : start + _MAX_BARS]
+            chance = means[setups[0]].chance
+            bars = [self._bar(setup, means[setup].mean) for setup in setups]
+            axes = bar_chart(bars, f"test {self._axis_label}", None if math.isnan(chance) else chance)
+            for index, setup in enumerate(setups):
+                scores = means[setup].scores
+                if len(scores) > 1:
+                    heights = [index] * len(scores)
+                    axes.plot(
+                        scores, heights, "wo", markeredgecolor="black", markersize=3, clip_on=False, label="a seed"
+                    )
+                ceiling = setup.tight_ceiling
+                if ceiling and test_set.metric.name == "accuracy":
+                    axes.vlines(ceiling, index - 0.45, index + 0.45, "#b2182b", linewidth=2, label="ceiling", zorder=4)
+            panels.append(drawing_of(axes, f"Test {test_set.metric_title} on {test_set.title}"))
         return Picture("Test scores", "Bars are means over the seeds.", panels)
 
-    def _differences(self, differences: list[Difference]) -> Picture:
-        length = self._test_set.lengths[-1]
-        tested = [each for each in differences if each.length == length and each.baseline and each.low < each.high]
-        bars = [
-            Bar(self._name(each.setup), each.difference, self._colours[each.setup], (each.low, each.high))
-            for each in tested[:_MOST_BARS]
-        ]
+    def _intervals(self, differences: list[Difference]) -> Picture:
+        test_set = self._test_set
+        tested = [each for each in differences if each.length == test_set.longest and each.low < each.high]
         panels = []
-        if bars:
-            axes = bar_chart(bars, f"difference in {self._metric}{self._direction}")
+        if tested:
+            bars = [self._bar(each.setup, each.difference, (each.low, each.high)) for each in tested[:_MAX_BARS]]
+            axes = bar_chart(bars, f"difference in {self._axis_label}")
             axes.axvline(0, color="#888888", linewidth=0.8)
-            baselines = "; ".join(dict.fromkeys(self._name(each.baseline) for each in tested if each.baseline))
-            panels.append(drawing_of(axes, f"Against {baselines}, on {condition(self._test_set, length)}"))
-        return Picture("Intervals", "Lines are the 95% intervals of the table of differences.", panels)
+            baselines = dict.fromkeys(display_name(each.baseline, test_set.names) for each in tested if each.baseline)
+            panels.append(
+                drawing_of(axes, f"Against {'; '.join(baselines)}, on {condition(test_set, test_set.longest)}")
+            )
+        return Picture("Intervals", "The lines are the 95% intervals in the table of differences.", panels)
 
     def _by_length(self) -> Picture:
         test_set = self._test_set
-        lines = [(x, *item) for x, scored in test_set.by_length().items() for item in scored.items()]
-        points = [(setup, x, score) for x, setup, line in lines for score in line.scores]
-        chances = {x: line.chance for x, _, line in lines}
-        lengths = list(chances)
+        points = []
+        chance_levels = {}
+        for length, means in test_set.by_length().items():
+            for setup, mean in means.items():
+                points += [(setup, length, score) for score in mean.scores]
+                chance_levels[length] = mean.chance
+        chance = pd.Series(chance_levels, dtype=float)
+        training_length = test_set.setups[0].training_length
         panels = []
-        for axes, title, name in self._lines(points, "test length", f"test {self._metric}{self._direction}", dots=True):
-            if not all(map(math.isnan, chances.values())):
-                axes.plot(lengths, [chances[length] for length in lengths], **CHANCE)
-            if test_set.setups[0].training_length:
-                axes.axvline(test_set.setups[0].training_length, **TRAINED)
-            ticks = lengths[:: -math.ceil(len(lengths) / 7)]
-            axes.set(xscale="log", xticks=ticks, xticklabels=map(str, ticks))
-            axes.xaxis.set_minor_locator(NullLocator())
-            panels.append(drawing_of(axes, f"Test {self._metric} by length {title}", name))
+        for axes, where, name in self._line_charts(points, "test length", f"test {self._axis_label}"):
+            if chance.count():
+                axes.plot(chance, **CHANCE)
+            if training_length:
+                axes.axvline(training_length, **TRAINED)
+            ticks = chance.index[:: -math.ceil(len(chance) / 7)]
+            axes.set(xscale="log", xticks=ticks, xticklabels=ticks)
+            axes.minorticks_off()
+            panels.append(drawing_of(axes, f"Test {test_set.metric_title} by length on {where}", name))
         caption = "Lines are means, and small dots are seeds."
-        if absent := [setup for setup in test_set.setups if setup not in test_set.at(test_set.lengths[-1])]:
-            caption += f" These have no score at the greatest length: {listed(absent, test_set.names)}."
+        scored = test_set.at(test_set.longest)
+        unscored = [setup for setup in test_set.setups if setup not in scored]
+        if unscored:
+            caption += f" These have no score at the greatest length: {listed(unscored, test_set.names)}."
         return Picture("Length generalisation", caption, panels)
 
     def _learning(self) -> Picture:
-        name = f"val/{self._test_set.metric.name}"
-        runs = [(setup, run) for setup in self._test_set.setups for run in setup.runs]
-        points = [(setup, row["step"], row[name]) for setup, run in runs for row in run.result.history if name in row]
-        charts = self._lines(points, "step", f"validation {self._metric}{self._direction}")
-        panels = [drawing_of(axes, f"Learning curves {title}", name) for axes, title, name in charts]
-        return Picture("Learning curves", "Lines are means over the seeds that had not yet stopped.", panels)
+        key = f"val/{self._test_set.metric.name}"
+        points = []
+        for setup in self._test_set.setups:
+            for run in setup.runs:
+                points += [(setup, entry["step"], entry.get(key)) for entry in run.result.history]
+        charts = self._line_charts(points, "step", f"validation {self._axis_label}", shows_seeds=False)
+        panels = [drawing_of(axes, f"Learning curves on {where}", name) for axes, where, name in charts]
+        return Picture("Learning curves", "Lines are means over the seeds that were still training.", panels)
 
     def _probe(self) -> Picture:
-        probes = {
-            (setup, run.seed): run.result.probe
-            for setup in self._test_set.setups
-            for run in setup.all_runs
-            if run.result.probe
-        }
-        points = [(setup, *point) for (setup, _), probe in probes.items() for point in enumerate(probe.accuracy)]
+        points = []
+        for setup in self._test_set.setups:
+            by_seed = {run.seed: run.result.probe for run in setup.all_runs if run.result.probe}
+            for probe in by_seed.values():
+                points += [(setup, layer, accuracy) for layer, accuracy in enumerate(probe.accuracy)]
+                chance = probe.chance
         panels = []
-        for axes, title, name in self._lines(points, "layer", "position accuracy", dots=True):
-            axes.axhline(next(iter(probes.values())).chance, **CHANCE)
-            panels.append(drawing_of(axes, f"Position probe {title}", name))
-        caption = "The probe guesses an element's position from its state in a layer. Layer 0 is the first one's input."
+        for axes, where, name in self._line_charts(points, "layer", "position accuracy"):
+            axes.axhline(chance, **CHANCE)
+            panels.append(drawing_of(axes, f"Position probe on {where}", name))
+        caption = "The probe predicts an element's position from its hidden state in each layer. Layer 0 is the input."
         return Picture("Position probe", caption, panels)
 
-    def _lines(
-        self, points: list[tuple[Setup, Any, Any]], x_label: str, y_label: str, dots: bool = False
-    ) -> list[tuple[Axes, str, str]]:
-        """A line for each setup, through its means over the seeds at each x.
+    def _line_charts(
+        self, points: list[tuple[Setup, Any, Any]], x_label: str, y_label: str, shows_seeds: bool = True
+    ) -> Iterator[tuple[Axes, str, str]]:
+        """Draw a line for each setup through its mean y at each x, from points of (setup, x, y).
 
-        Many setups get a line for each value of the first setting that varies, and a panel for each combination of
-        the others. Returns each panel's axes, the end of its title, and its name.
+        With many setups, each panel has a line for each value of the first setting that varies, and there is a panel
+        for each combination of the other settings. Yields each panel's axes, the end of its title, and its name.
         """
+        test_set = self._test_set
         frame = pd.DataFrame(points, columns=["setup", "x", "y"]).astype({"y": float}).dropna()
         by_setup = dict(list(frame.groupby("setup", sort=False)))
-        names = self._test_set.names
-        by_panel = names[1:] if len(by_setup) > _MOST_LINES else []
-        by_line = [name for name in names if name not in by_panel]
-        panels = []
-        for setups in group_by(sorted(by_setup, key=self._test_set.setups.index), by_panel)[:_MOST_PANELS]:
+        panel_names = test_set.names[1:] if len(by_setup) > _MAX_LINES else []
+        line_names = [name for name in test_set.names if name not in panel_names]
+        lowest = frame.y.min()
+        highest = frame.y.max()
+        for setups in group_by(sorted(by_setup, key=test_set.setups.index), panel_names)[:_MAX_PANELS]:
             axes = new_axes(x_label, y_label)
             dashes = {colour: itertools.cycle(_DASHES) for colour in self._colours.values()}
             for setup, marker in zip(setups, itertools.cycle(_MARKERS)):
                 colour = self._colours[setup]
                 own = by_setup[setup]
                 means = own.groupby("x").y.mean()
-                style: dict[str, Any] = {
-                    "marker": marker,
-                    "markersize": 4,
-                    "markevery": math.ceil(len(means) / 8),
-                    "linestyle": next(dashes[colour]),
-                }
-                axes.plot(means.index, means, color=colour, label=display_name(setup, by_line), **style)
-                if dots and len(own) > len(means):
+                axes.plot(
+                    means,
+                    marker + next(dashes[colour]),
+                    color=colour,
+                    label=display_name(setup, line_names),
+                    markersize=4,
+                    markevery=math.ceil(len(means) / 8),
+                )
+                if shows_seeds and len(own) > len(means):
                     axes.plot(own.x, own.y, ".", color=colour, markersize=3, alpha=0.5)
-            axes.update_datalim([(frame.x.min(), frame.y.min()), (frame.x.max(), frame.y.max())])  # one scale for all
-            if 0 < 100 * frame.y.min() < frame.y.max() and self._direction:
+            axes.update_datalim([(frame.x.min(), lowest), (frame.x.max(), highest)])  # one scale for all panels
+            if self._lower_is_better and 0 < 100 * lowest < highest:
                 axes.set_yscale("log")
                 axes.yaxis.set_major_formatter("{x:.4g}")
-            name = display_name(setups[0], by_panel) if setups[0].label(by_panel) else ""
-            panels.append((axes, f"on {self._test_set.title}, {name}".removesuffix(", "), name))
-        return panels
+            name = display_name(setups[0], panel_names) if setups[0].label(panel_names) else ""
+            yield axes, f"{test_set.title}, {name}" if name else test_set.title, name

@@ -1,4 +1,4 @@
-"""Self-contained HTML pages."""
+"""Render the templates as HTML pages that need no other file and no network."""
 
 import base64
 import functools
@@ -15,7 +15,7 @@ from permlab.verdict.memo import tables_of, where_in_words
 
 
 def _with_code(text: str) -> str:
-    """As HTML, with what stands between backticks set as code."""
+    """Escape text as HTML, and set what is between backticks as code."""
     return re.sub("`([^`]*)`", r"<code>\1</code>", html.escape(text))
 
 
@@ -37,4 +37,5 @@ def _environment() -> Environment:
 
 
 def render(template: str, **values: Any) -> str:
+    """Fill in a file of templates/. Values are escaped, so a user's text stays text."""
     return _environment().get_template(template).render(version=__version__, **values)

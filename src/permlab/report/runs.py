@@ -1,59 +1,60 @@
-"""Reading the runs in a folder."""
+"""Read the runs in a folder, with the settings by which a report tells them apart."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
 
 from permlab.errors import PermlabError
 from permlab.runs.folder import Manifest, RunFolder, StoredRun
 from permlab.runs.integrity import DamagedRunError
-from permlab.runs.plan import digest, renamed
+from permlab.runs.plan import digest, renamed, shown
 from permlab.runs.result import Result, Symmetry
 from permlab.scoring.metrics import Metric
 
-# These add scores to a run, and leave its other scores as they are.
-_MORE_SCORES = ("audit", "probe", "metrics", "task.test_lengths")
+# Runs that differ only in these belong to one setup. All but the seed add scores, and change no other score.
+_NOT_PART_OF_A_SETUP = ("seed", "audit", "probe", "metrics", "task.test_lengths")
 
 
-@dataclass(frozen=True, eq=False)
 class Run:
-    """A finished or failed run of a report."""
+    """A finished or failed run, as a report sees it.
 
-    on_disk: StoredRun
-    settings: dict[str, Any]  # all that can make its scores differ from another run's, except the seed
+    Attributes:
+        on_disk: The run's stored files.
+        settings: Every setting but the seed that can make its scores differ from another run's. "version" is a digest
+            of its code if the folder's runs have different code, and otherwise None.
+    """
 
-    @property
-    def folder(self) -> Path:
-        return self.on_disk.path
-
-    @property
-    def result(self) -> Result:
-        return self.on_disk.result
-
-    @property
-    def seed(self) -> Any:
-        return self.result.choices.get("seed")
-
-    @property
-    def symmetry(self) -> Symmetry:
-        return self.result.symmetry or Symmetry()
+    def __init__(self, on_disk: StoredRun, settings: dict[str, Any]) -> None:
+        result = on_disk.result
+        self.on_disk = on_disk
+        self.settings = settings
+        self.folder = on_disk.path
+        self.result = result
+        self.seed: Any = result.choices.get("seed")
+        self.symmetry = result.symmetry or Symmetry()
 
     def validation_score(self, metric: Metric | None = None) -> tuple[float, float]:
-        """The score, by default the monitored one, and then the loss. Both have the sign at which higher is better."""
+        """Return a validation score, by default the monitored one, and the loss, signed so that higher is better."""
         metric = metric or self.result.monitor
         scores = self.result.training.validation
         score = scores.get(f"val/{metric.name}")
-        return (-float("inf") if score is None else metric.sign * score), -(scores.get("val/loss") or 0)
+        loss = scores.get("val/loss") or 0
+        return (float("-inf") if score is None else metric.sign * score), -loss
 
 
 def read_runs(folder: Path, latest: Manifest | None) -> tuple[list[Run], list[str], list[DamagedRunError]]:
-    """Return the runs in a folder and below it, the folders that have no result yet, and the unreadable results."""
-    found = {file.parent for name in ("result.json", "plan.json") for file in folder.rglob(name)}
-    paths = [folder / name for name in (latest.folders if latest else [])] + sorted(found)
-    stored, missing, damaged = [], [], []
-    for path in dict.fromkeys(paths):
+    """Read every run in `folder` and below it, those of the `latest` sweep first.
+
+    Returns:
+        The runs, the folders that have no result yet, and an error for each result that cannot be read.
+    """
+    found = sorted({file.parent for name in ("result.json", "plan.json") for file in folder.rglob(name)})
+    planned = [folder / name for name in latest.folders] if latest else []
+    stored = []
+    missing = []
+    damaged = []
+    for path in dict.fromkeys(planned + found):
         relative = path.relative_to(folder)
         if any(part.startswith(".") for part in relative.parts):
             continue
@@ -70,40 +71,43 @@ def read_runs(folder: Path, latest: Manifest | None) -> tuple[list[Run], list[st
     return _with_settings(stored, dict(latest.data) if latest else {}), missing, damaged
 
 
-def _with_settings(stored: list[StoredRun], path_of_data: dict[str, str]) -> list[Run]:
-    """Code, and a metric's definition, count as settings only where the runs disagree on them."""
-    edited = disagreements(code_of(run.result) for run in stored)
-    redefined = [f"metrics.{name}" for name in disagreements(run.plan.config.get("metrics") or {} for run in stored)]
+def _with_settings(stored: list[StoredRun], path_by_digest: dict[str, str]) -> list[Run]:
+    """Work out each run's settings. Code and the definitions of metrics count only where the runs disagree on them."""
+    edited_code = disagreements(code_digests(run.result) for run in stored)
+    definitions = (run.plan.config.get("metrics") or {} for run in stored)
+    redefined_metrics = [f"metrics.{name}" for name in disagreements(definitions)]
     runs = []
     for run in stored:
-        # A data file that was moved or renamed is still one file.
-        paths = {path: path_of_data.setdefault(each, path) for path, each in run.plan.fingerprint.data.items()}
-        left_out = ["seed", *_MORE_SCORES, *run.result.ignored]
+        plan = run.plan
+        ignored = run.result.ignored
+        # A data file that was moved or renamed is still the same file.
+        paths = {path: path_by_digest.setdefault(contents, path) for path, contents in plan.fingerprint.data.items()}
         settings = {
             name: value
-            for name, value in renamed(run.plan.settings, paths).items()
-            if not is_under(name, left_out) or is_under(name, redefined)
+            for name, value in renamed(plan.settings, paths).items()
+            if not is_under(name, [*_NOT_PART_OF_A_SETUP, *ignored]) or is_under(name, redefined_metrics)
         }
-        code = {name: each for name, each in code_of(run.result).items() if name in edited}
-        version = digest(code)[:6] if code else None
-        runs.append(Run(run, settings | dict.fromkeys(run.result.ignored) | {"version": version}))
+        settings |= dict.fromkeys(ignored)
+        code = {name: digests for name, digests in code_digests(run.result).items() if name in edited_code}
+        settings["version"] = digest(code)[:6] if code else None
+        runs.append(Run(run, settings))
     return runs
 
 
-def code_of(result: Result) -> dict[str, Any]:
-    """Digests of a run's code and first weights, under names that stay when a folder moves."""
+def code_digests(result: Result) -> dict[str, Any]:
+    """Return the digests of a run's code and initial weights, under names that do not change when a folder moves."""
     fingerprint = result.plan.fingerprint
     digests = defaultdict(list, {"permlab's code": [fingerprint.package]})
-    for name, each in fingerprint.plugins.items():
+    for name, contents in fingerprint.plugins.items():
         path = PurePath(name)
-        digests[path.parent.name if path.stem == "__init__" else path.name].append(each)
+        digests[path.parent.name if path.stem == "__init__" else path.name].append(contents)
     if fingerprint.start:
         digests[PurePath(result.plan.config["init_from"]).name].append(fingerprint.start)
     return digests
 
 
 def disagreements(mappings: Iterable[dict[str, Any]]) -> list[str]:
-    """The keys that have different values in two of the mappings."""
+    """Return the keys that have different values in any two of the mappings."""
     values = defaultdict(set)
     for mapping in mappings:
         for name, value in mapping.items():
@@ -112,5 +116,11 @@ def disagreements(mappings: Iterable[dict[str, Any]]) -> list[str]:
 
 
 def is_under(name: str, sections: Iterable[str]) -> bool:
-    """Return True if a setting is one of `sections`, or lies in one, as optimizer.lr does in optimizer."""
+    """Return True if a setting is one of `sections`, or is inside one, as optimizer.lr is inside optimizer."""
     return f"{name}.".startswith(tuple(f"{section}." for section in sections))
+
+
+def has_value(settings: dict[str, Any], name: str, value: Any) -> bool:
+    """Return True if a setting has the value that a user typed. Paths are compared by their file names."""
+    actual = settings.get(name)
+    return actual == value or shown(name, actual) == shown(name, value)

@@ -1,60 +1,55 @@
-"""Grouping runs: into setups, whose seeds are averaged, and by their test rows, within which setups are compared."""
+"""Group runs into setups, whose seeds are averaged, and setups by their test rows, on which they are compared."""
 
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
 from permlab.report.runs import Run, is_under
 from permlab.runs.plan import GROUPS, PARTS, shown
-from permlab.runs.result import Result
 from permlab.scoring.metrics import Metric
-from permlab.scoring.objective import Objective
 
-# Runs that differ in one of these are scored on other rows, or in another way.
-OF_THE_TEST_SET = ("task", "metrics", "data.seed", "data.test_rows", "data.length_rows")
+# Runs that differ in one of these are scored on different rows, or in a different way.
+TEST_SET_SETTINGS = ("task", "metrics", "data.seed", "data.test_rows", "data.length_rows")
 
 
-@dataclass(frozen=True, eq=False)
 class Setup:
-    """The runs that differ only in their seed."""
+    """The finished runs that differ only in their seed.
 
-    all_runs: list[Run]  # a seed has several if it was copied, or tested again at further lengths or by other metrics
+    Attributes:
+        all_runs: The runs, the most complete first. A seed has several if its run was copied, or was tested again at
+            further lengths or with further metrics.
+        runs: One run for each seed.
+        settings: The settings that the runs share.
+        result: One run's result, for the facts that all share.
+        training_length: The length of the longest training rows, or 0 if the task has no such setting.
+        failed_in_folder: Every failed run of the report, whatever its settings.
+    """
+
+    def __init__(self, runs: list[Run], failed_in_folder: list[Run]) -> None:
+        self.all_runs = sorted(runs, key=_completeness, reverse=True)
+        by_seed = {run.seed: run for run in reversed(self.all_runs)}
+        self.runs = sorted(by_seed.values(), key=lambda run: str(run.seed).zfill(10))
+        first = self.all_runs[0]
+        self.settings = first.settings
+        self.result = first.result
+        self.objective = first.result.objective
+        length = first.settings.get("task.length")
+        self.training_length = length if isinstance(length, int) else 0
+        self.failed_in_folder = failed_in_folder
 
     @cached_property
-    def runs(self) -> list[Run]:
-        """One for each seed."""
-        by_seed = {run.seed: run for run in reversed(self.all_runs)}
-        return sorted(by_seed.values(), key=lambda run: str(run.seed).zfill(10))
+    def failures(self) -> int:
+        """The number of runs with these settings that failed."""
+        return len(self.failed_runs())
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        return self.all_runs[0].settings
-
-    @property
-    def result(self) -> Result:
-        """That of one run, for what all have in common."""
-        return self.all_runs[0].result
-
-    @property
-    def objective(self) -> Objective:
-        return self.result.objective
-
-    @property
-    def task_name(self) -> str:
-        """The name of its file, or else of its task."""
-        return self.value("task.path" if self.settings.get("task.path") else "task")
-
-    @property
-    def training_length(self) -> int:
-        """The longest, or 0 if the task has no such setting."""
-        length = self.settings.get("task.length")
-        return length if isinstance(length, int) else 0
+    def failed_runs(self, except_in: str = "") -> list[Run]:
+        """Return the failed runs that have this setup's settings, apart from the setting `except_in`."""
+        return [run for run in self.failed_in_folder if agree(self, run, {*self.settings, *run.settings} - {except_in})]
 
     def validation_score(self, metric: Metric | None = None, seeds: Container[Any] = ()) -> tuple[float, ...]:
-        """The mean of `validation_score` over its runs, or over those with one of `seeds`."""
+        """Return the mean of `Run.validation_score` over the given seeds, or by default over all."""
         scores = [run.validation_score(metric) for run in self.runs if not seeds or run.seed in seeds]
         return tuple(map(statistics.fmean, zip(*scores, strict=True)))
 
@@ -64,38 +59,48 @@ class Setup:
 
     @property
     def groups(self) -> Counter[str]:
-        """How many runs have each symmetry group."""
+        """The number of runs that have each symmetry group."""
         return Counter(run.symmetry.group if run.symmetry.decided else "undecided" for run in self.runs)
 
     def all_have(self, finding: str) -> bool:
-        """Return True if that field of each run's audit is true."""
+        """Return True if the field of `Symmetry` with this name is true for every run."""
         return all(getattr(run.symmetry, finding) for run in self.runs)
 
     @property
     def ceiling(self) -> float | None:
-        """The highest of the runs' ceilings, so that it holds for all of them. An undecided audit gives none."""
+        """The highest of the runs' ceilings, which holds for them all. None if an audit is undecided or gave none."""
         ceilings: list[Any] = [run.result.ceiling for run in self.runs]
         return max(ceilings) if self.all_have("decided") and None not in ceilings else None
 
     @property
-    def cap(self) -> float | None:
-        """The ceiling, if blindness has lowered it and most test rows are reorderings that the model confuses."""
+    def tight_ceiling(self) -> float | None:
+        """The ceiling, but only if blindness lowers it and most test rows are reorderings that the model confuses."""
         is_lowered = self.ceiling != (self.runs[0].symmetry.ceiling_seeing_all or 1)
         return self.ceiling if is_lowered and self.all_have("ceiling_informative") else None
 
     def value(self, name: str) -> str:
-        """A setting as it would be typed, or nothing if it does not apply."""
+        """Return a setting's value as a user would type it, or "" if the setting does not apply."""
         applies = name in self.settings if "." in name else self.settings.get(name) is not None
         return shown(name, self.settings[name]) if applies else ""
 
+    def subset(self, names: Iterable[str]) -> dict[str, Any]:
+        """Return the named settings as a dict, with None for a setting that does not apply."""
+        return {name: self.settings.get(name) for name in names}
+
     def label(self, names: Sequence[str]) -> str:
+        """Return the named settings as overrides, such as "pe=rope mask=causal"."""
         return " ".join(f"{name}={self.value(name)}" for name in names if self.value(name))
+
+
+def _completeness(run: Run) -> tuple[bool, int]:
+    return bool(run.result.symmetry), len(run.result.metrics)
 
 
 _Item = TypeVar("_Item", Run, Setup)
 
 
 def group_by(items: Sequence[_Item], names: Sequence[str]) -> list[list[_Item]]:
+    """Group runs or setups by their values of the named settings, in order of first appearance."""
     groups = defaultdict(list)
     for item in items:
         groups[repr([item.settings.get(name) for name in names])].append(item)
@@ -103,37 +108,40 @@ def group_by(items: Sequence[_Item], names: Sequence[str]) -> list[list[_Item]]:
 
 
 def agree(first: Run | Setup, second: Run | Setup, names: Iterable[str]) -> bool:
-    """Return True if two runs or setups are the same in each of these settings that applies to both.
+    """Return True if two runs or setups have the same value in each named setting that applies to both.
 
-    A PE does not apply to a model that ignores it, nor pe.base to a PE without one. A null value does apply.
+    `pe` does not apply to a model that ignores it, and `pe.base` does not apply to a PE that has no base. A setting
+    whose value is null does apply.
     """
+    ours = first.settings
+    theirs = second.settings
     for name in names:
         section = name.partition(".")[0]
-        options = [first.settings.get(section), second.settings.get(section)]
-        is_ignored = section in PARTS and None in options
-        is_in_both = name in first.settings and name in second.settings
-        applies = not is_ignored and (is_in_both or name == section or options[0] == options[1])
-        if applies and first.settings.get(name) != second.settings.get(name):
+        is_ignored = section in PARTS and None in (ours.get(section), theirs.get(section))
+        is_in_both = name in ours and name in theirs
+        applies = is_in_both or name == section or ours.get(section) == theirs.get(section)
+        if applies and not is_ignored and ours.get(name) != theirs.get(name):
             return False
     return True
 
 
-def setting_names(items: Sequence[_Item]) -> list[str]:
+def _setting_names(items: Sequence[_Item]) -> list[str]:
     return list(dict.fromkeys(name for item in items for name in item.settings))
 
 
 def varying(setups: Sequence[Setup]) -> list[str]:
-    """The settings that tell these setups apart.
+    """Return the settings that tell these setups apart.
 
-    For pe=rope,alibi that is ["pe"]: pe.base differs too, but merely comes with RoPE. With pe.base=100,1000 it counts.
+    For pe=rope,alibi that is ["pe"]. pe.base differs too, but only because it comes with RoPE. It is listed if it was
+    swept itself, as by pe.base=100,1000.
     """
 
     def differs(name: str, within: list[str]) -> bool:
         return len(group_by(setups, [*within, name])) > len(group_by(setups, within))
 
-    candidates = [name for name in setting_names(setups) if differs(name, [])]
+    differing = [name for name in _setting_names(setups) if differs(name, [])]
     names = []
-    for name in candidates:
+    for name in differing:
         section = name.partition(".")[0]
         if name in GROUPS:
             is_swept = len({setup.value(name) for setup in setups} - {""}) > 1
@@ -141,48 +149,57 @@ def varying(setups: Sequence[Setup]) -> list[str]:
             is_swept = differs(name, ["task", section] if section in GROUPS else ["task"])
         if is_swept:
             names.append(name)
-    for name in candidates:  # and whatever else it takes to give each setup a label of its own
+    # Add whatever else is needed to give each setup a label of its own.
+    for name in differing:
         if differs(name, names):
             names.append(name)
     return names
 
 
 def by_test_set(runs: list[Run]) -> dict[str, list[Setup]]:
-    """The finished runs as setups, under a title for each set of test rows, such as "sorted task.length=20"."""
+    """Group the finished runs into setups, under a title for each set of test rows, such as "sorted task.length=20"."""
     finished = [run for run in runs if run.result.error is None]
-    names = [name for name in setting_names(finished) if is_under(name, OF_THE_TEST_SET)]
-    by_task_name = defaultdict(list)
-    for alike in group_by(finished, names):
-        # `init_from` may move rows to training. A run that does not say which rows it tested is taken to agree.
-        usual = next(filter(None, (run.result.training.test_digest for run in alike)), None)
-        by_rows = defaultdict(list)
-        for run in alike:
-            data = run.result.plan.fingerprint.data
-            by_rows[run.result.training.test_digest or usual, run.result.metric, *data.values()].append(run)
-        for setups in map(_setups_of, by_rows.values()):
-            by_task_name[setups[0].task_name].append(setups)
+    failed = [run for run in runs if run.result.error is not None]
+    names = [name for name in _setting_names(finished) if is_under(name, TEST_SET_SETTINGS)]
+    by_task = defaultdict(list)
+    for same_settings in group_by(finished, names):
+        for same_rows in _by_test_rows(same_settings):
+            setups = [Setup(same, failed) for same in group_by(same_rows, _setting_names(same_rows))]
+            first = setups[0]
+            task = first.value("task.path") if first.settings.get("task.path") else first.value("task")
+            by_task[task].append(_in_table_order(setups))
 
     titled = {}
-    for task, test_sets in by_task_name.items():
-        differing = [name for name in varying([setups[0] for setups in test_sets]) if name in names]
-        titles = [f"{task} {setups[0].label(differing)}".strip() for setups in test_sets]
+    for task, test_sets in by_task.items():
+        examples = [setups[0] for setups in test_sets]
+        differing = [name for name in varying(examples) if name in names]
+        titles = [f"{task} {setup.label(differing)}".strip() for setup in examples]
         for index, title in enumerate(titles):
-            number = f" (rows {titles[: index + 1].count(title)})" if titles.count(title) > 1 else ""
-            titled[title + number] = test_sets[index]
+            suffix = f" (rows {titles[: index + 1].count(title)})" if titles.count(title) > 1 else ""
+            titled[title + suffix] = test_sets[index]
     return titled
 
 
-def _setups_of(runs: list[Run]) -> list[Setup]:
-    """In a table's order: numbers ascend, and options stand as they were swept, after `none`."""
+def _by_test_rows(runs: list[Run]) -> Iterable[list[Run]]:
+    """Split runs whose test rows differ despite equal settings: a file was edited, or `init_from` moved some rows."""
+    # A run that did not record its test rows is taken to share those of the first run that did.
+    usual_rows = next(filter(None, (run.result.training.test_digest for run in runs)), None)
+    groups = defaultdict(list)
+    for run in runs:
+        result = run.result
+        data_digests = result.plan.fingerprint.data.values()
+        groups[result.training.test_digest or usual_rows, result.metric, *data_digests].append(run)
+    return groups.values()
 
-    def completeness(run: Run) -> tuple[bool, int]:
-        return bool(run.result.symmetry), len(run.result.metrics)
 
-    setups = [Setup(sorted(same, key=completeness, reverse=True)) for same in group_by(runs, setting_names(runs))]
-    as_swept = {name: ["none", *(setup.value(name) for setup in setups)] for name in varying(setups)}
+def _in_table_order(setups: list[Setup]) -> list[Setup]:
+    """Sort setups so that numbers ascend, and options keep the order in which they were swept, after `none`."""
+    swept = {name: ["none", *(setup.value(name) for setup in setups)] for name in varying(setups)}
 
     def rank(setup: Setup, name: str) -> tuple[bool, float]:
         value = setup.settings.get(name)
-        return (True, value) if isinstance(value, int | float) else (False, as_swept[name].index(setup.value(name)))
+        if isinstance(value, int | float):
+            return True, value
+        return False, swept[name].index(setup.value(name))
 
-    return sorted(setups, key=lambda setup: [rank(setup, name) for name in as_swept])
+    return sorted(setups, key=lambda setup: [rank(setup, name) for name in swept])

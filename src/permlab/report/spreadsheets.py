@@ -1,4 +1,4 @@
-"""CSV that is safe to open in a spreadsheet."""
+"""Write CSV that is safe to open in a spreadsheet."""
 
 import csv
 import json
@@ -6,18 +6,17 @@ import re
 from collections.abc import Iterable
 from typing import IO, Any
 
+_FORMULA = re.compile(r"[\t\r]|\s*[=+@-]")
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
+def write_csv(file: IO[str], rows: Iterable[Iterable[Any]]) -> None:
+    """Write rows as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    csv.writer(file).writerows(map(_field, row) for row in rows)
+
+
 def _field(value: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False)
-    runs = isinstance(value, str) and (
-        value.startswith(("\t", "\r")) or value.lstrip().startswith(("=", "+", "-", "@"))
-    )
-    return f"'{value}" if runs and not _PLAIN_NUMBER.fullmatch(value) else value
-
-
-def write_csv(file: IO[str], rows: Iterable[Iterable[Any]]) -> None:
-    csv.writer(file).writerows(map(_field, row) for row in rows)
+    is_formula = isinstance(value, str) and _FORMULA.match(value) and not _PLAIN_NUMBER.fullmatch(value)
+    return f"'{value}" if is_formula else value

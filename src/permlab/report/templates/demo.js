@@ -26,31 +26,31 @@ function square(row, value) {
 function showWords(index) {
   const box = sections[index].querySelector(".words");
   box.replaceChildren();
-  orders[index].forEach((word, place) => {
+  orders[index].forEach((word, position) => {
     const button = glossed(box, "button", word);
-    button.setAttribute("aria-pressed", picked[index] === place);
+    button.setAttribute("aria-pressed", picked[index] === position);
     button.onclick = () => {
       const [order, other] = [orders[index], picked[index]];
-      if (other !== null) [order[place], order[other]] = [order[other], order[place]];
-      picked[index] = other === null ? place : null;
+      if (other !== null) [order[position], order[other]] = [order[other], order[position]];
+      picked[index] = other === null ? position : null;
       show();
-      box.children[place].focus();
+      box.children[position].focus();
     };
   });
 }
 
 function showLayer(index, variant) {
   const order = orders[index];
-  const at = numbers.orders.indexOf(order.join(""));
+  const at = numbers.orders.findIndex(each => each.join() === order.join());
   const [map, vector] = sections[index].querySelectorAll("tbody");
   map.replaceChildren();
   const heading = map.insertRow();
   element(heading, "th", "");
   order.forEach(word => glossed(heading, "th", word));
-  order.forEach((word, place) => {
+  order.forEach((word, position) => {
     const row = map.insertRow();
     glossed(row, "th", word);
-    variant.weights[at].slice(place * order.length, (place + 1) * order.length).forEach(weight => square(row, weight / 100));
+    variant.weights[at][position].forEach(weight => square(row, weight / 100));
   });
   const pooled = variant.pooled[at].map(value => value / numbers.unit);
   vector.replaceChildren();
@@ -76,7 +76,7 @@ function show() {
 sections.forEach((section, index) => {
   const actions = {
     reverse: () => orders[index].reverse(),
-    shuffle: () => [...numbers.orders[Math.floor(Math.random() * numbers.orders.length)]].map(Number),
+    shuffle: () => [...numbers.orders[Math.floor(Math.random() * numbers.orders.length)]],
     reset: () => [...numbers.starts[index]],
   };
   for (const button of section.querySelectorAll("[data-action]")) {

@@ -44,7 +44,7 @@ function showElements(section, version) {
   box.classList.toggle("marked", Boolean(version.is_marked));
   version.elements.forEach((text, at) => {
     const [chip, [answer, label] = []] = [element(box, "span"), version.tags[at] ?? undefined];
-    chip.title = `place ${version.start + at}`;
+    chip.title = `position ${version.start + at}`;
     element(chip, "samp", visible(text));
     if (answer !== undefined) element(chip, "i", visible(answer));
     if (label != null) element(chip, "b", visible(label));
@@ -55,9 +55,9 @@ function showElements(section, version) {
   if (first) box.scrollTop = first.offsetTop - box.offsetTop - 60;
 }
 
-// A query's name starts with its place. In a pooled map, a line holds the places up to the next line's.
-function markLine(figure, map, place, cell) {
-  const at = place === null ? -1 : map.queries.findIndex(name => place - parseInt(name) >= 0 && place - parseInt(name) < map.query_block);
+// A query's label starts with its position. In a pooled map, a line covers the positions up to the next line's.
+function markLine(figure, map, position, cell) {
+  const at = position === null ? -1 : map.queries.findIndex(name => position - parseInt(name) >= 0 && position - parseInt(name) < map.query_block);
   const mark = figure.querySelector(".error-line");
   mark.hidden = at < 0;
   Object.assign(mark.style, { top: `${at * cell}px`, height: `${cell}px` });
@@ -110,11 +110,11 @@ function showAttention() {
   enlarge.closest("p").hidden = step === 1 && !enlarge.checked;
   document.getElementById("about-maps").textContent = [
     `Layer ${layer + 1}, head ${head + 1}. Each line shows how much the element on its left looks at each element above.`,
-    `A name starts with its place. White is 0 and the darkest blue ${largest.toPrecision(2)}, on a square-root scale.`,
+    `Each label starts with the element's position. White is 0 and the darkest blue ${largest.toPrecision(2)}, on a square-root scale.`,
     document.querySelector(".error-line").hidden ? "" : "The red frame marks the line of the first error.",
-    row.length > page.longest ? `The row was cut to its first ${page.longest} elements, of ${row.length}, for these maps.` : "",
-    maps[0].block > 1 ? `The row is long, so it is pooled: a square holds the sum over up to ${maps[0].block} keys, as a mean over as many queries, and is named after the first.` : "",
-    step > 1 ? `One name in ${step} is written.` : "",
+    row.length > page.longest ? `These maps cover only the first ${page.longest} of the row's ${row.length} elements.` : "",
+    maps[0].block > 1 ? `The row is long, so each square covers up to ${maps[0].block} queries and keys, and has the label of the first. Its weight is summed over the keys and averaged over the queries.` : "",
+    step > 1 ? `Only one label in ${step} is shown.` : "",
   ].join(" ");
 }
 
@@ -123,8 +123,8 @@ function showRow() {
   const [own] = row.versions;
   document.querySelectorAll(".version").forEach((section, at) => showElements(section, row.versions[at]));
   document.getElementById("about-elements").textContent = [
-    own.tags.length ? "Under an element stands the model's answer, and under a wrong answer the right one. Shuffled, no answer is marked." : "",
-    own.elements.length < row.length ? `Of the row's ${row.length} elements, ${own.elements.length} are written out: from place ${own.start}, and shuffled from place 0.` : "",
+    own.tags.length ? "The model's answer is under each element, and the right answer is under each wrong one. The shuffled row's answers are not marked." : "",
+    own.elements.length < row.length ? `Only ${own.elements.length} of the row's ${row.length} elements are shown, from position ${own.start}. The shuffled row is shown from position 0.` : "",
   ].join(" ");
   heads.replaceChildren();
   own.maps.forEach((map, ofLayer) => {

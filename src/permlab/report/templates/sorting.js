@@ -1,4 +1,4 @@
-// A click on a heading sorts by that column, and another turns the order round. What is no number comes last.
+// A click on a heading sorts by that column, and a second click reverses the order. Cells without a number come last.
 for (const table of document.querySelectorAll("table.data")) {
   const headings = [...table.tHead.rows[0].cells];
   headings.forEach((heading, column) => {
