@@ -61,13 +61,16 @@ def run(options: Namespace) -> None:
         {
             "attention with": name,
             "|f(PX) - P f(X)|": _rounded(residuals[name]),
-            "distance between two pooled sentences": _rounded(numbers["sentence_gaps"][name]),
+            "max |A(PX) - P A(X) P^T|": _rounded(numbers["weight_gaps"][name]),
+            "gap between sentences": _rounded(numbers["sentence_gaps"][name]),
         }
         for name in _VARIANTS
     ]
     print(Table(rows, []))
     print(
-        f"\nf is the layer, and P reorders its input X. |f(X)| is {numbers['norm']:.3f}, so 1e-14 or less is rounding."
+        "\nf is the layer's output, A its attention weights, and P a reordering of its input X.\n"
+        "The last column is the distance between the pooled vectors of two sentences with the same words.\n"
+        f"|f(X)| is {numbers['norm']:.3f}, so 1e-14 or less is rounding."
     )
     page.write(render("demo.html", matrices=_matrices, positions=range(_LENGTH), **numbers))
     print(f"Page: {page.path}")
@@ -159,7 +162,8 @@ def _attend(layer: Attention, inputs: Tensor, variant: _Variant) -> tuple[np.nda
 
 
 def _as_integers(values: np.ndarray) -> list[Any]:
-    return values.round().astype(int).tolist()
+    """Round each entry along the first axis to a flat list of integers."""
+    return values.round().astype(int).reshape(len(values), -1).tolist()
 
 
 def _matrices(*matrices: tuple[str, np.ndarray, Sequence[int], Sequence[int] | None]) -> list[tuple[Any, ...]]:

@@ -5,11 +5,13 @@ import os
 import re
 from collections.abc import Iterable
 from pathlib import Path, PurePath
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from permlab.report.drawing import Picture
 from permlab.report.table import Table
 from permlab.runs.writing import EXPORTS, PAGE, SUMMARY, ReportFolder, as_json
+
+if TYPE_CHECKING:
+    from permlab.report.drawing import Picture
 
 _MAX_NAME_LENGTH = 100
 
@@ -35,7 +37,7 @@ class PageFiles:
         latex = table.to_latex()
         return ExportedTable(table, self._add(words, tex=latex), latex)
 
-    def add_pictures(self, pictures: Iterable[Picture], *words: str) -> None:
+    def add_pictures(self, pictures: Iterable["Picture"], *words: str) -> None:
         """Export each panel of the pictures under a name that starts with `words`."""
         for picture in pictures:
             for panel in picture.panels:

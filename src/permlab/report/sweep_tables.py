@@ -14,10 +14,6 @@ from permlab.report.table import Bold, Table, aligned, number
 from permlab.runs.result import BLIND_TO
 from permlab.scoring.objective import is_skewed
 
-_SCORES_NOTE = (
-    "Scores are means over the seeds, ± their standard deviation. A bold score is shown to be better than all others "
-    "on the same rows."
-)
 _BLIND_TO = BLIND_TO | {"all": "all order", "blocks": "some swaps", "-": ""}
 
 
@@ -107,14 +103,22 @@ def _tuned_values(test_set: TestSet, setup: Setup) -> dict[str, str]:
     return values
 
 
-def _tuning_notes(tuned: Iterable[str], rows: list[dict[str, str]]) -> list[str]:
+def _tuning_notes(rows: list[dict[str, str]], tuned: Iterable[str]) -> list[str]:
     has_edge = any("(edge)" in text for row in rows for text in row.values())
-    return those_that_apply(
-        {
-            f"Chosen on validation: {', '.join(tuned)}.": tuned,
-            "(edge): the smallest or largest value that was tried. A value beyond it may be better.": has_edge,
-        }
-    )
+    notes = {
+        f"Chosen on validation: {', '.join(tuned)}.": tuned,
+        "(edge): the smallest or largest value that was tried. A value beyond it may be better.": has_edge,
+    }
+    return those_that_apply(notes)
+
+
+def _score_notes(rows: list[dict[str, str]]) -> list[str]:
+    cells = [text for row in rows for text in row.values()]
+    notes = {
+        "Scores are means over the seeds, ± their standard deviation.": "±" in "".join(cells),
+        "A score in bold is shown to be better than all others on the same rows.": Bold in map(type, cells),
+    }
+    return those_that_apply(notes)
 
 
 def full_table(test_sets: list[TestSet]) -> Table:
@@ -145,7 +149,7 @@ def full_table(test_sets: list[TestSet]) -> Table:
         "ceiling: the best accuracy on these test rows for any model with that blindness.": "ceiling" in headings,
         "version: the runs come from different code.": "version" in names,
     }
-    return Table(rows, those_that_apply(notes) + _tuning_notes(tuned, rows))
+    return Table(rows, those_that_apply(notes) + _tuning_notes(rows, tuned))
 
 
 def _take_out_column(rows: list[dict[str, str]], heading: str) -> None:
@@ -193,7 +197,7 @@ def paper_table(test_set: TestSet) -> Table:
         rows.append({"Setup": "Chance", **chance_levels})
     seeds = " or ".join(map(str, sorted({len(setup.runs) for setup in test_set.setups})))
     about = f"Test {test_set.metric_title} on {test_set.title}. Seeds: {seeds}."
-    return Table(rows, [about, _SCORES_NOTE, *_tuning_notes(test_set.tuned, rows)])
+    return Table(rows, [about, *_score_notes(rows), *_tuning_notes(rows, test_set.tuned)])
 
 
 def overview_table(test_sets: list[TestSet]) -> Table:
@@ -207,18 +211,19 @@ def overview_table(test_sets: list[TestSet]) -> Table:
         for setup in test_set.setups:
             row[display_name(setup, own_names)] = main_score(test_set, setup, test_set.longest)
         rows.append(row)
-    return Table(rows, [_SCORES_NOTE])
+    return Table(rows, _score_notes(rows))
 
 
 def grid_table(test_set: TestSet) -> Table:
     """Return the scores at the greatest length, with a column for each value of the last setting that varies."""
     *down, across = test_set.names
-    rows: dict[str, dict[str, str]] = defaultdict(dict)
+    by_name: dict[str, dict[str, str]] = defaultdict(dict)
     for setup in test_set.setups:
         name = display_name(setup, down)
-        rows[name] |= {"Setup": name, setup.label([across]) or "-": main_score(test_set, setup, test_set.longest)}
+        by_name[name] |= {"Setup": name, setup.label([across]) or "-": main_score(test_set, setup, test_set.longest)}
     about = f"Test {test_set.metric_title} on {condition(test_set, test_set.longest)}."
-    return Table(list(rows.values()), [about, _SCORES_NOTE])
+    rows = list(by_name.values())
+    return Table(rows, [about, *_score_notes(rows)])
 
 
 def tuning_table(test_set: TestSet) -> Table:

@@ -50,7 +50,7 @@ function showLayer(index, variant) {
   order.forEach((word, position) => {
     const row = map.insertRow();
     glossed(row, "th", word);
-    variant.weights[at][position].forEach(weight => square(row, weight / 100));
+    variant.weights[at].slice(position * order.length, (position + 1) * order.length).forEach(weight => square(row, weight / 100));
   });
   const pooled = variant.pooled[at].map(value => value / numbers.unit);
   vector.replaceChildren();
