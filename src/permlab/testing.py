@@ -3,7 +3,7 @@
 from typing import Any
 
 from permlab.symmetry.audit.auditing import audit
-from permlab.symmetry.audit.report import AuditReport, short_list
+from permlab.symmetry.audit.report import SEEN_TOO_SELDOM, AuditReport, short_list
 from permlab.symmetry.groups import exchange
 
 __all__ = ["assert_equivariant", "assert_invariant", "assert_order_sensitive"]
@@ -68,13 +68,15 @@ def assert_order_sensitive(
     __tracebackhide__ = True
     report = audit(model, example, seed=seed, **options)
     group = report.group
-    is_searched = report.outcome in ("decided", "at least")
+    is_searched = report.outcome in ("decided", "at least") and SEEN_TOO_SELDOM not in report.untried
     if group.order > 1 and (strict or report.counterexample is None) and is_searched:
         block = max(group.blocks, key=len)
         unseen = group.generators[0] if group.generators else exchange(group.length, block[:1], block[-1:])
         raise AssertionError(f"The model does not see the permutation {short_list(unseen)}.\n{report}")
-    if not report.sees_order or (strict and not is_searched):
+    if not report.sees_order:
         raise AssertionError(f"The audit could not show that the model sees order.\n{report}")
+    if strict and not is_searched:
+        raise AssertionError(f"The audit could not show that the model sees every reordering.\n{report}")
     return report
 
 

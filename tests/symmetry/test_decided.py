@@ -21,8 +21,8 @@ def test_groups_that_are_known_by_construction(seed):
 
 
 def by_distance(height, width):
-    places = torch.cartesian_prod(torch.arange(height), torch.arange(width)).float()
-    return lambda x: ((x @ x.mT - torch.cdist(places, places)).softmax(-1) @ x).tanh()
+    positions = torch.cartesian_prod(torch.arange(height), torch.arange(width)).float()
+    return lambda x: ((x @ x.mT - torch.cdist(positions, positions)).softmax(-1) @ x).tanh()
 
 
 def moving(x, order):
@@ -63,7 +63,7 @@ def test_strict_asks_only_that_all_that_were_tried_are_seen():
 
 
 def test_one_number_for_each_element_of_a_model_that_takes_one_length():
-    neighbour = torch.tensor([4, 7, 0, 8, 6, 1, 3, 2, 5])  # a ring through the places
+    neighbour = torch.tensor([4, 7, 0, 8, 6, 1, 3, 2, 5])  # a ring through the positions
     report = audit(lambda x: (x + 2 * x[:, neighbour]).tanh(), torch.randn(2, 9))
     assert (report.kind, report.group.order, report.decided) == ("equivariant", 9, True)
 
@@ -114,7 +114,7 @@ def test_an_output_that_is_as_long_as_the_row_and_stays(model, order):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("pool", [torch.amax, torch.amin])
-def test_places_that_seldom_hold_the_extreme(pool, seed):
+def test_positions_that_seldom_hold_the_extreme(pool, seed):
     example = torch.linspace(-3, 3, 80).view(2, 40)[:, torch.randperm(40)]
     assert audit(lambda x: pool(x + torch.linspace(0, 3, 40), 1), example, seed=np.int64(seed)).group.order == 1
 
@@ -128,3 +128,16 @@ def test_an_index_of_a_node_follows_it():
 def test_a_budget_keeps_what_was_found():
     report = audit(lambda x: x.diff().abs().sum(1), torch.randn(2, 200), max_calls=150)
     assert (report.outcome, report.group.name) == ("cut short", "reversal")
+
+
+def test_a_model_that_seldom_sees_order_is_not_said_to_see_every_reordering():
+    def seldom(x):
+        coincidences = ((x[:, 0] - x[:, 1]).abs() < 0.002) * 1.0 + ((x[:, 2] - 2 * x[:, 5]).abs() < 0.002)
+        return x.sum(1) + coincidences + 0.3 * (x.diff().abs() < 0.0004).sum(1)
+
+    torch.manual_seed(1)
+    example = torch.randn(2, 9)
+    report = assert_order_sensitive(seldom, example)
+    assert (report.outcome, report.group.name, report.sentence) == ("at least", "trivial", "The model sees order.")
+    with pytest.raises(AssertionError, match="could not show that the model sees every reordering"):
+        assert_order_sensitive(seldom, example, strict=True)

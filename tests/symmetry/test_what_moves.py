@@ -280,8 +280,8 @@ def test_patches_against_a_plain_loop(channels_last):
     image, order = torch.randn(2, 3, 4, 9), [3, 0, 5, 1, 2, 4]
     windows = [(..., slice(top, top + 2), slice(left, left + 3)) for top in (0, 2) for left in (0, 3, 6)]
     expected = image.clone()
-    for place, source in enumerate(order):
-        expected[windows[place]] = image[windows[source]]
+    for position, source in enumerate(order):
+        expected[windows[position]] = image[windows[source]]
     image, expected = (each.movedim(1, -1) if channels_last else each for each in (image, expected))
     move = reorder.patches((2, 3), channels_last=channels_last)
     assert move(image, order).equal(expected) and np.array_equal(move(image.numpy(), order), expected)
@@ -322,19 +322,19 @@ def test_far_blocks_are_found_without_screening():
 OPTIONS = ["oak", "birch", "elm", "willow"]
 
 
-def merit(row, bias):
-    return [len(item) + ord(item[0]) / 1000 - bias * place for place, item in enumerate(row)]
+def scores_of(row, bias):
+    return [len(item) + ord(item[0]) / 1000 - bias * position for position, item in enumerate(row)]
 
 
 ANSWERS = {
     "item": lambda row, scores: row[np.argmax(scores)],
-    "place": lambda row, scores: int(np.argmax(scores)),
+    "position": lambda row, scores: int(np.argmax(scores)),
     "scores": lambda row, scores: scores,
     "tensor": lambda row, scores: torch.tensor(scores),
     "by item": lambda row, scores: dict(sorted(zip(row, scores, strict=True), key=lambda pair: pair[1])),
     "ranking": lambda row, scores: [row[at] for at in np.argsort(scores)[::-1]],
     "ranked pairs": lambda row, scores: [(row[at], scores[at]) for at in np.argsort(scores)[::-1]],
-    "ranked places": lambda row, scores: np.argsort(scores)[::-1],
+    "ranked positions": lambda row, scores: np.argsort(scores)[::-1],
 }
 
 
@@ -345,17 +345,17 @@ def test_options(answer, bias):
 
     def choose(rows):
         calls.extend(rows)
-        return [ANSWERS[answer](row, merit(row, bias)) for row in rows]
+        return [ANSWERS[answer](row, scores_of(row, bias)) for row in rows]
 
-    report = audit(choose, [OPTIONS], kind="equivariant" if bias and "place" in answer else None)
-    winners = [row[np.argmax(merit(row, bias))] for row in itertools.permutations(OPTIONS)]
+    report = audit(choose, [OPTIONS], kind="equivariant" if bias and "position" in answer else None)
+    winners = [row[np.argmax(scores_of(row, bias))] for row in itertools.permutations(OPTIONS)]
     assert report.wins == [{item: winners.count(item) / 24 for item in OPTIONS}] and report.orders == 24
     assert report.sees_order is bool(bias) and report.decided
     assert all(sorted(row) == sorted(OPTIONS) for row in calls) and report.forward_passes == len(calls) <= 40
 
 
-def test_rankings_with_places_and_items_that_are_objects():
-    assert_equivariant(lambda rows: [sorted(enumerate(merit(rows[0], 0)), key=lambda pair: -pair[1])], [OPTIONS])
+def test_rankings_with_positions_and_items_that_are_objects():
+    assert_equivariant(lambda rows: [sorted(enumerate(scores_of(rows[0], 0)), key=lambda pair: -pair[1])], [OPTIONS])
     items = [{"id": number} for number in range(4)]
     assert audit(lambda rows: [max(rows[0], key=str)], [items]).wins[0][str(items[3])] == 1
     assert_invariant(lambda rows: [sorted(rows[0], key=id)], [[object() for _ in range(4)]])
@@ -469,3 +469,14 @@ def test_a_ring_and_other_ways_to_number_the_graphs_of_a_batch():
             lambda x, edge_index, **_: messages(x, edge_index).view(2, 3, 3).sum(1), two | numbering
         )
         assert report.group.order == 36
+
+
+def test_padded_elements_with_several_ids():
+    ids = torch.randint(1, 9, (3, 6, 2))
+    ids[1, 4:] = 0
+    assert found(audit(lambda x: x.prod(2).sin().sum(1), ids, pad=0)) == ("all", True, [])
+
+
+def test_a_longest_row_in_which_nothing_can_move_is_refused():
+    with pytest.raises(SettingError, match=r"row 0.*separators=\[\]"):
+        audit(never_called, ["a [SEP] b [SEP] c", "d e"])

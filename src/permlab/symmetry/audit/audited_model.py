@@ -106,11 +106,10 @@ class AuditedModel:
         drawn = example.random_rows(
             shuffled, Generator().manual_seed(seed), lambda rows: self._try_call(take(rows, slice(batch_size)))
         )
+        if drawn and example.drawable and not self._try_call(take(drawn, _random_rows(batch_size))):
+            drawn = None
         self._probes = drawn or shuffled
         self.only_reorders = not drawn
-        if drawn and example.drawable and not self._try_call(self.rows(_random_rows(batch_size))):
-            self._probes = shuffled
-            self.only_reorders = True
 
     def _measure_axes(self, batch_size: int) -> None:
         """Find each output's batch and sequence axes, by how its shape changes with fewer rows and shorter rows."""

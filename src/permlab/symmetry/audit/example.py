@@ -63,6 +63,11 @@ class Example:
         self.part_of = part_of = parts[parts >= 0]
         blocks = tuple(tuple(np.flatnonzero(part_of == part).tolist()) for part in np.unique(part_of))
         self.full_group = Group(blocks, parts=blocks)
+        if self.full_group.order == 1:
+            raise SettingError(
+                f"The audit uses the row with the most elements, which is row {longest}, but separators keep each of "
+                "them in its position. Leave that row out, or pass separators=[]."
+            )
 
         own_rows = [row for row, other in enumerate(elements.parts) if np.array_equal(other, parts)][:_MAX_OWN_ROWS]
         self.rows: Named
@@ -175,8 +180,8 @@ class Example:
         rows = dict(shuffled)
         for name in self.drawable:
             rows[name] = probes = rows[name].clone()
-            shape = probes[first:, movable].shape
             values = self.rows[name].cpu()[may_move]
+            shape = (len(probes) - first, self.length, *values.shape[1:])
             is_main = name == self.main
             if values.is_floating_point():
                 values = values.double().nan_to_num(0, 0, 0)

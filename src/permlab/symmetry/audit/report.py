@@ -7,6 +7,9 @@ from typing import Any
 from permlab.phrases import counted
 from permlab.symmetry.groups import Group, short_number
 
+# In `untried`, if some reorderings changed nothing but did not form a group. The report then gives the trivial group.
+SEEN_TOO_SELDOM = "more rows: on these it sees order too seldom to tell which it never sees"
+
 _BLIND_TO = {
     "all": "cannot tell any order from any other",
     "reversal": "cannot tell a row from its reversal",
@@ -92,7 +95,8 @@ class AuditReport:
             if not self.decided:
                 finding += ", as far as the audit got"
         elif self.sees_order:
-            finding = "sees every reordering that was tried" if group.known else "sees order"
+            sees_all = group.known and SEEN_TOO_SELDOM not in self.untried
+            finding = "sees every reordering that was tried" if sees_all else "sees order"
         else:
             return "The audit could not tell whether the model sees order."
         if self.faults:

@@ -20,6 +20,7 @@ from torch import Tensor
 from permlab.symmetry.audit.audited_model import concatenated
 from permlab.symmetry.audit.example import Example
 from permlab.symmetry.audit.noise import FEW_CASES, USUAL_CASES, OrderTester
+from permlab.symmetry.audit.report import SEEN_TOO_SELDOM
 from permlab.symmetry.groups import Group, Permutation, block_permutations, exchange, grid_moves, moved_positions
 from permlab.symmetry.outputs import as_array
 
@@ -78,9 +79,7 @@ def find_group(tester: OrderTester, grid: Sequence[int]) -> SearchResult | None:
         if residual is not None and not (counterexample and counterexample.permutation in group):
             return SearchResult(group, untried, residual)
     if counterexample and not tester.noise.too_coarse:
-        return SearchResult(
-            tester.trivial_group, "more rows: on these it sees order too seldom to tell which it never sees"
-        )
+        return SearchResult(tester.trivial_group, SEEN_TOO_SELDOM)
     return None
 
 
