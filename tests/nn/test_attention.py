@@ -1,9 +1,22 @@
+import math
+
 import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
 
-from permlab.nn import Alibi, Attention, Context, causal_mask, last_pool, max_pool, mean_pool, sum_pool, window_mask
+from permlab.nn import (
+    Alibi,
+    Attention,
+    Context,
+    GridPositions,
+    causal_mask,
+    last_pool,
+    max_pool,
+    mean_pool,
+    sum_pool,
+    window_mask,
+)
 from permlab.nn.set_blocks import MAB
 
 
@@ -58,3 +71,27 @@ def test_masks():
 @pytest.mark.parametrize(("pool", "expected"), [(mean_pool, -2), (sum_pool, -4), (max_pool, -1), (last_pool, -3)])
 def test_poolings_skip_the_padding(pool, expected):
     assert pool(torch.tensor([[[-1.0], [-3], [50]]]), torch.tensor([[True, True, False]])).item() == expected
+
+
+@pytest.mark.parametrize(
+    "allowed", [None, torch.ones(1, 1, 3, 7, dtype=torch.bool), torch.ones(1, 7, dtype=torch.bool)]
+)
+def test_a_scalable_softmax_counts_the_keys_of_the_source(allowed):
+    attention = Attention(8, 2, scalable_softmax=True)
+    queries = torch.randn(2, 3, 8)
+    source = torch.randn(2, 7, 8)
+    context = None if allowed is None else Context(torch.arange(3)[None], allowed)
+    _, weights = attention(queries, context, source=source)
+    attention.sharpness = None
+    _, unscaled = attention(queries, context, source=source)
+    assert_close(weights, (unscaled.log() * math.log(7)).softmax(-1))
+
+
+@pytest.mark.parametrize("side", [3, 8])
+def test_a_bias_by_offset_gets_both_axes_of_a_grid(side):
+    positions = GridPositions((side, side))(torch.ones(1, side**2, dtype=torch.bool))
+    context = Context(positions, torch.ones(1, 1, 1, 1, dtype=torch.bool))
+    bias = context.by_offset(lambda offsets: offsets[..., :1] + 100 * offsets[..., 1:])
+    cells = range(side**2)
+    expected = [[key % side - query % side + 100 * (key // side - query // side) for key in cells] for query in cells]
+    assert bias.tolist() == [[expected]]

@@ -12,7 +12,8 @@ from torch.overrides import TorchFunctionMode
 from torch.testing import assert_close
 
 from permlab import SettingError, Spec, nn
-from permlab.nn import attention_paths, context
+from permlab.nn import attention as attention_module
+from permlab.nn import context
 
 NEVER = 10**9
 SPEC = Spec(outputs=3, max_length=40, vocab_size=20, per_element=True)
@@ -24,7 +25,7 @@ def path(fused=False, block=None):
     """Short rows take the paths of long ones."""
     sizes = {"SHORTEST_FUSED": 1 if fused else NEVER, "SHORTEST_IN_BLOCKS": 1 if block else NEVER}
     with (
-        mock.patch.multiple(attention_paths, **sizes, SCORES_IN_A_BLOCK=1, FEWEST_QUERIES=block or 1),
+        mock.patch.multiple(attention_module, **sizes, SCORES_IN_A_BLOCK=1, FEWEST_QUERIES=block or 1),
         mock.patch.object(context, "_FEW_PAIRS", 0 if fused or block else NEVER),
     ):
         yield
@@ -131,7 +132,7 @@ def test_the_kernel_gets_no_mask(pe, mask):
 @pytest.mark.parametrize("pe", [pe for pe in options("pe") if pe != "path"])  # which takes whole rows
 @pytest.mark.parametrize("parts", [{"mask": "window"}, {"mask": "causal", "pool": "cls"}, {}], ids=str)
 def test_what_is_made_and_kept_grows_with_the_length(monkeypatch, pe, parts):
-    monkeypatch.setattr(attention_paths, "SCORES_IN_A_BLOCK", 1)
+    monkeypatch.setattr(attention_module, "SCORES_IN_A_BLOCK", 1)
     model = long_model(pe=pe, **parts)
     (short, kept_of_short), (long, kept) = (watched(model, size, torch.arange(size)[None] > 0) for size in (290, 580))
     assert long.values < 2.2 * short.values and kept < 2.2 * kept_of_short

@@ -5,27 +5,24 @@ from permlab.nn.context import Context
 from permlab.nn.embedding import InputEmbedding
 from permlab.nn.masks import causal_mask, causal_near_mask, causal_window_mask, full_mask, near_mask, window_mask
 from permlab.nn.models import DeepSets, SetTransformer, Transformer
-from permlab.nn.pe.alibi import Alibi
-from permlab.nn.pe.alibi_directed import DirectedAlibi
+from permlab.nn.pe.alibi import Alibi, DirectedAlibi, HardAlibi
 from permlab.nn.pe.base import PositionalEncoding
 from permlab.nn.pe.convolution import Convolution
 from permlab.nn.pe.cope import Cope
 from permlab.nn.pe.fire import Fire
 from permlab.nn.pe.fox import ForgettingGate
-from permlab.nn.pe.hard_alibi import HardAlibi
 from permlab.nn.pe.kerple import Kerple
 from permlab.nn.pe.learned import Learned
 from permlab.nn.pe.mlp_bias import MlpBias
 from permlab.nn.pe.path import Path
 from permlab.nn.pe.pope import Pope
-from permlab.nn.pe.rope import Rope
+from permlab.nn.pe.rope import Rope, XPos
 from permlab.nn.pe.shaw import Shaw
 from permlab.nn.pe.sinusoidal import Sinusoidal
 from permlab.nn.pe.stick_breaking import StickBreaking
 from permlab.nn.pe.t5 import T5Bias
 from permlab.nn.pe.time2vec import Time2Vec
 from permlab.nn.pe.transformer_xl import TransformerXL
-from permlab.nn.pe.xpos import XPos
 from permlab.nn.pooling import ClassToken, DeepSetsPool, SetTransformerPool, last_pool, max_pool, mean_pool, sum_pool
 from permlab.nn.positions import CoupledPositions, GridPositions, IndexPositions, RandomPositions, TimePositions
 from permlab.nn.predictor import Predictor

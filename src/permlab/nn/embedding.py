@@ -1,4 +1,4 @@
-"""Any task's inputs as vectors."""
+"""Turning any task's inputs into vectors."""
 
 import itertools
 
@@ -10,12 +10,12 @@ from permlab.spec import Spec
 
 
 def zero_padding(values: Tensor, valid: Tensor) -> Tensor:
-    """`values` (B, N, ...) with zeros in the padding. A product would let NaN through."""
+    """Return `values` (B, N, ...) with zeros in the padding. Multiplying by the mask would let NaN through."""
     return values.masked_fill(~valid.reshape(valid.shape + (1,) * (values.ndim - 2)), 0)
 
 
 class InputEmbedding(nn.Module):
-    """Turns token ids, categorical fields, real features or a mix of the last two into (B, N, width).
+    """Turns token ids, categorical fields, numeric features or a mix of the last two into (B, N, width).
 
     Args:
         spec: The shape of the task.
@@ -31,26 +31,28 @@ class InputEmbedding(nn.Module):
         super().__init__()
         self.offsets: Tensor | None
         self.lookup: nn.Linear | nn.Embedding
-        if sizes := spec.sizes:
+        sizes = spec.sizes
+        if sizes:
             self.lookup = nn.Embedding(sum(sizes), width)
             nn.init.normal_(self.lookup.weight, std=0.15 / len(sizes) ** 0.5)
         elif spec.features:
             self.lookup = nn.Linear(spec.features, width)
         else:
             raise SettingError("The task's Spec must set one of vocab_size, fields and features.")
+        # This embeds the numbers of mixed elements. Its name is a key in stored checkpoints.
         self.amounts = nn.Linear(spec.features, width) if spec.fields and spec.features else None
         offsets = torch.tensor([0, *itertools.accumulate(spec.fields[:-1])]) if spec.fields else None
         self.register_buffer("offsets", offsets, persistent=False)
 
     def forward(self, inputs: Tensor, valid: Tensor | None = None) -> Tensor:
-        """With `valid`, whatever lies in the padding is ignored."""
+        """Return (B, N, width). If `valid` is given, the values in the padding are ignored."""
         if valid is not None:
             inputs = zero_padding(inputs, valid)
         if self.amounts is not None and self.offsets is not None:
-            ids, amounts = inputs.tensor_split([len(self.offsets)], -1)
-            return self.lookup(ids.round().long() + self.offsets).sum(2) + self.amounts(amounts)
+            ids, numbers = inputs.tensor_split([len(self.offsets)], -1)
+            return self.lookup(ids.round().long() + self.offsets).sum(2) + self.amounts(numbers)
         if inputs.is_floating_point():
-            return self.lookup(inputs.reshape(*inputs.shape[:2], -1))  # one real each may come as (B, N)
+            return self.lookup(inputs.reshape(*inputs.shape[:2], -1))  # a single feature may come as (B, N)
         if self.offsets is None:
             return self.lookup(inputs)
         return self.lookup(inputs + self.offsets).sum(2)

@@ -1,20 +1,20 @@
 """The Transformer encoder."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from permlab.errors import SettingError
-from permlab.nn.allowed_pairs import AllowedPairs
 from permlab.nn.attention import Attention
 from permlab.nn.context import Context
-from permlab.nn.masks import Mask
+from permlab.nn.masks import AllowedPairs, Mask
 from permlab.nn.pe.base import PositionalEncoding
 from permlab.nn.shortcuts import is_known_true
 from permlab.settings import check_limits
 
-_NEEDS = {"time": "which are real numbers", "coupled": "which repeat", "grid": "which have two axes"}
+_POSITION_KINDS = {"time": "which are real numbers", "coupled": "which repeat", "grid": "which have two axes"}
 _ACTIVATIONS = {"relu": nn.ReLU, "gelu": nn.GELU, "silu": nn.SiLU}
 
 
@@ -24,7 +24,7 @@ def feedforward_block(width: int, inner: int, activation: str = "relu") -> nn.Se
 
 
 class EncoderLayer(nn.Module):
-    """Attention, then a feed-forward block. Each has a residual sum, with LayerNorm after it or before the block."""
+    """Attention, then a feed-forward block. Each is residual, with LayerNorm after the sum or before the block."""
 
     def __init__(
         self,
@@ -66,8 +66,9 @@ class Encoder(nn.Module):
         kind = getattr(positions, "position_kind", None)
         if kind and kind not in pe.takes_positions:
             raise SettingError(
-                f"pe: {type(pe).__name__}, as it is set, has no formula for positions={kind}, "
-                f"{_NEEDS.get(kind, 'of your own')}. Choose another, or name the kind in its `takes_positions`."
+                f"pe: {type(pe).__name__} with these settings has no formula for positions={kind}, "
+                f"{_POSITION_KINDS.get(kind, 'which are your own')}. Choose another PE, or list the kind in "
+                "its `takes_positions`."
             )
         self.layers = nn.ModuleList(layers)
         self.pe = pe
@@ -89,22 +90,24 @@ class Encoder(nn.Module):
         need_weights: bool = True,
         coordinates: Tensor | None = None,
     ) -> Iterator[tuple[Tensor, Tensor | None]]:
-        """The states (B, N, D) before the first layer and after each, with that layer's attention weights.
+        """Yield the states (B, N, D) before the first layer and after each one, with that layer's attention weights.
 
-        A class `token` (D,) is put before the elements, so the states have one more place.
+        A class `token` (D,) is put before the elements, which makes the states one longer.
         """
         # Without padding all rows share their positions and mask, so a bias is computed once per batch.
         if is_known_true(valid) and (coordinates is None or is_known_true(coordinates == coordinates[:1])):
-            valid, coordinates = valid[:1], None if coordinates is None else coordinates[:1]
-        places = valid if token is None else nn.functional.pad(valid, (1, 0), value=True)
-        positions = self.positions(places) if coordinates is None else self.positions(places, coordinates)
-        allowed = AllowedPairs.under(self.mask, valid, positions[:, -valid.shape[1] :])
+            valid = valid[:1]
+            coordinates = None if coordinates is None else coordinates[:1]
+        real = valid if token is None else nn.functional.pad(valid, (1, 0), value=True)
+        positions = self.positions(real) if coordinates is None else self.positions(real, coordinates)
+        allowed = AllowedPairs.from_mask(self.mask, valid, positions[:, -valid.shape[1] :])
         if token is not None:
             hidden = torch.cat([token.expand(hidden.shape[0], 1, -1), hidden], 1)
-            allowed, valid = allowed.with_class_token(valid), places
-        encoded = self.pe(hidden, positions, Context(positions, allowed, valid=valid, is_causal=allowed.is_causal))
+            allowed = allowed.with_class_token(valid)
+
+        context_of_layer = partial(Context, positions, allowed, valid=real, is_causal=allowed.is_causal)
+        encoded = self.pe(hidden, positions, context_of_layer())
         yield encoded, None
         for index, layer in enumerate(self.layers):
-            context = Context(positions, allowed, index, valid, is_causal=allowed.is_causal)
-            encoded, weights = layer(encoded, context, self.pe, need_weights)
+            encoded, weights = layer(encoded, context_of_layer(index), self.pe, need_weights)
             yield encoded, weights

@@ -1,4 +1,4 @@
-"""A model that reads coordinates, for the audit."""
+"""A wrapper through which the audit calls a model that reads coordinates."""
 
 from dataclasses import replace
 
@@ -11,15 +11,15 @@ from permlab.nn.predictor import Predictor
 from permlab.spec import MAX_LENGTH
 
 WHAT_MOVES = (
-    "The elements were moved alone, among places with made-up coordinates. What a model is blind to there need not "
-    "hold for other coordinates, so there is no ceiling."
+    "The elements were moved alone, while each position kept a made-up coordinate. With other coordinates, the model "
+    "may be blind to other reorderings, so there is no ceiling."
 )
 
 
 class FixedPlaces(Predictor):
-    """Takes bare elements, and gives each the coordinate of its place: uneven times, or 0, 1, 2.
+    """Takes elements without coordinates, and gives each position a fixed one: uneven times, or 0, 1, 2.
 
-    If they moved together, a model that reads order from the times would pass for one that cannot see it.
+    If coordinates moved with their elements, a model that reads order from the times would pass for a blind one.
     """
 
     def __init__(self, predictor: Predictor) -> None:
@@ -33,6 +33,7 @@ class FixedPlaces(Predictor):
         self.train(predictor.training)
 
     def placed(self, inputs: Tensor, valid: Tensor | None = None) -> Tensor:
+        """Return `inputs` with the fixed coordinates as their last column."""
         real = torch.ones(inputs.shape[:2], dtype=torch.bool) if valid is None else valid.cpu().bool()
         return with_coordinates(inputs, self._coordinates[real_indices(real)].to(inputs.device))
 

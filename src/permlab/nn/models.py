@@ -11,6 +11,7 @@ from permlab.nn.masks import Mask, full_mask
 from permlab.nn.pe.base import PositionalEncoding
 from permlab.nn.pooling import ClassToken, Pool, mean_pool
 from permlab.nn.positions import IndexPositions
+from permlab.nn.predictor import check_shape
 from permlab.nn.set_blocks import ISAB, PMA, SAB
 from permlab.spec import Spec
 
@@ -18,10 +19,8 @@ from permlab.spec import Spec
 def _pooled(pool: Pool | None, hidden: Tensor, valid: Tensor) -> Tensor:
     if pool is None:
         return hidden
-    pooled, expected = pool(hidden, valid), (hidden.shape[0], hidden.shape[2])
-    if not isinstance(pooled, Tensor) or pooled.shape != expected:
-        found = f"the shape {tuple(pooled.shape)}" if isinstance(pooled, Tensor) else type(pooled).__name__
-        raise SettingError(f"pool: it returned {found}; return (batch, width), here {expected}.")
+    pooled = pool(hidden, valid)
+    check_shape("pool: it", pooled, {"batch": hidden.shape[0], "width": hidden.shape[2]})
     return pooled
 
 
@@ -71,9 +70,11 @@ class Transformer(nn.Module):
         super().__init__()
         kind = getattr(positions, "position_kind", None)
         if kind and isinstance(pool, ClassToken) and not spec.per_element:
-            raise SettingError(f"pool=cls adds a token that has no place among positions={kind}: choose another pool.")
+            raise SettingError(
+                f"pool=cls adds a token that has no position under positions={kind}: choose another pool."
+            )
         if kind in ("time", "coupled") and spec.coordinates != kind:
-            raise SettingError(f"positions={kind} needs inputs that hold them, as spec.coordinates={kind!r} declares.")
+            raise SettingError(f"positions={kind} needs a task whose inputs hold them, with spec.coordinates={kind!r}.")
         self.embedding = InputEmbedding(spec, width)
         self.encoder = Encoder(
             [
@@ -84,7 +85,7 @@ class Transformer(nn.Module):
             IndexPositions() if positions is None else positions,
             mask,
         )
-        self.norm = nn.LayerNorm(width) if norm_first else nn.Identity()  # or nothing would bound the last sum
+        self.norm = nn.LayerNorm(width) if norm_first else nn.Identity()  # it bounds the last residual sum
         self.pool = None if spec.per_element else pool
         self.head = nn.Linear(width, spec.outputs)
 
@@ -95,10 +96,10 @@ class Transformer(nn.Module):
     def trace(
         self, inputs: Tensor, valid: Tensor, coordinates: Tensor | None = None
     ) -> Iterator[tuple[Tensor, Tensor | None]]:
-        """The states (B, N, D) before the first layer and after each, with that layer's attention weights."""
+        """Yield the states (B, N, D) before the first layer and after each one, with that layer's attention weights."""
         hidden = self.embedding(inputs, valid)
+        elements = slice(-valid.shape[1], None)  # without a class token
         for state, weights in self.encoder.trace(hidden, valid, self._class_token(), coordinates=coordinates):
-            elements = slice(-valid.shape[1], None)  # without a class token
             yield state[:, elements], None if weights is None else weights[..., elements, elements]
 
     def _class_token(self) -> Tensor | None:
@@ -108,7 +109,7 @@ class Transformer(nn.Module):
 class DeepSets(nn.Module):
     """`layers` linear layers on each element, a pooling, one hidden layer and the output (Zaheer et al., 2017).
 
-    For an output at each element, the paper's equivariant layer takes the pooling's place: Λx + Γ mean(x).
+    For an output at each element, the paper's equivariant layer replaces the pooling: Λx + Γ mean(x).
 
     Args:
         spec: The shape of the task.
@@ -126,11 +127,10 @@ class DeepSets(nn.Module):
     def __init__(self, spec: Spec, *, width: int = 32, layers: int = 4, pool: Pool = mean_pool) -> None:
         super().__init__()
         self.embedding = InputEmbedding(spec, width)
-        self.element = nn.Sequential(
-            *(part for _ in range(layers - 1) for part in (nn.ReLU(), nn.Linear(width, width)))
-        )
-        for layer in list(self.element)[1::2]:  # torch's default would shrink the signal with each layer
-            nn.init.kaiming_normal_(layer.get_parameter("weight"))
+        self.element = nn.Sequential()
+        for linear in [nn.Linear(width, width) for _ in range(layers - 1)]:
+            nn.init.kaiming_normal_(linear.weight)  # torch's default would shrink the signal with each layer
+            self.element.append(nn.ReLU()).append(linear)
         self.pool = None if spec.per_element else pool
         self.head = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, spec.outputs))
         self.whole = nn.Linear(width, width, bias=False) if spec.per_element else None

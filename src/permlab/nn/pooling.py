@@ -69,7 +69,7 @@ def max_pool(hidden: Tensor, valid: Tensor) -> Tensor:
 
 
 def last_pool(hidden: Tensor, valid: Tensor) -> Tensor:
-    """The last real element. It depends on order by itself.
+    """The last real element. Unlike the other poolings, this one depends on order.
 
     Args:
         hidden: The elements' states, (B, N, D).
@@ -87,9 +87,9 @@ def last_pool(hidden: Tensor, valid: Tensor) -> Tensor:
 
 
 class ClassToken(nn.Module):
-    """A trained vector that `Transformer` puts before each row, and whose last state is the row's (as in BERT).
+    """A trained vector that `Transformer` puts before each row. Its final state stands for the row, as in BERT.
 
-    It takes position 0, and reads every element under any mask.
+    The token has position 0, and attends to every element under any mask.
 
     Args:
         width: The model's width.

@@ -1,6 +1,6 @@
-"""The positions that a PE is given. They count real elements, so padding never shifts them.
+"""The positions that a PE is given. They count only real elements, so padding never shifts them.
 
-Those with a `position_kind` come from the data, and go only to a PE that takes that kind.
+A class with a `position_kind` takes its positions from the data. It needs a PE with that kind in `takes_positions`.
 """
 
 from collections.abc import Sequence
@@ -16,12 +16,12 @@ from permlab.spec import MAX_LENGTH
 
 
 def real_indices(valid: Tensor) -> Tensor:
-    """(B, N): how many real elements come before each one."""
+    """Return (B, N): each element's index among the real elements of its row."""
     return (valid.cumsum(1) - 1).clamp(min=0)
 
 
 class IndexPositions(nn.Module):
-    """0, 1, 2 and so on.
+    """The default positions: 0, 1, 2 and so on.
 
     Example:
         >>> nn.IndexPositions()(torch.tensor([[True, False, True, True]]))
@@ -55,7 +55,8 @@ class RandomPositions(nn.Module):
     def forward(self, valid: Tensor) -> Tensor:
         if torch.compiler.is_exporting():
             raise SettingError("A model with positions=random cannot be exported: it draws a sample for each length.")
-        lengths, positions = valid.sum(1).clamp(min=1), real_indices(valid)
+        lengths = valid.sum(1).clamp(min=1)
+        positions = real_indices(valid)
         for length in lengths.unique().tolist():
             if length > self.bound:
                 raise TooLongError(f"A row has {length} elements: raise positions.bound={self.bound} to match.")
@@ -67,7 +68,7 @@ class RandomPositions(nn.Module):
 
 
 class TimePositions(nn.Module):
-    """Each element's time, from its row's first and in the unit of training, as float64.
+    """Each element's time since the first of its row, in units of `spec.time_unit` and in float64.
 
     Example:
         >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20, coordinates="time")
@@ -81,7 +82,7 @@ class TimePositions(nn.Module):
 
 
 class CoupledPositions(TimePositions):
-    """Whole numbers from the task, which gives one to all the tokens that belong together (Cho et al., 2024).
+    """Integer positions from the task, which gives tokens that belong together the same one (Cho et al., 2024).
 
     Example:
         >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20, coordinates="coupled")
@@ -92,7 +93,7 @@ class CoupledPositions(TimePositions):
 
 
 class GridPositions(nn.Module):
-    """(B, N, 2): the column x and the line y, for a row that lists a `grid` of (lines, columns) line by line.
+    """Each element's column x and line y, as (B, N, 2), for rows that list the cells of a grid line by line.
 
     Args:
         grid: The numbers of lines and columns.
@@ -110,11 +111,12 @@ class GridPositions(nn.Module):
         self.lines, self.columns = grid
 
     def forward(self, valid: Tensor) -> Tensor:
-        lengths, places = valid.sum(1), real_indices(valid)
+        lengths = valid.sum(1)
+        indices = real_indices(valid)
         is_misfit = lengths != self.lines * self.columns
         if is_known_true(is_misfit.any()):
             raise SettingError(
                 f"task.grid=[{self.lines},{self.columns}] has {self.lines * self.columns} places, and a row has "
                 f"{int(lengths[is_misfit][0])} elements: make them match."
             )
-        return torch.stack([places % self.columns, places // self.columns], -1)
+        return torch.stack([indices % self.columns, indices // self.columns], -1)

@@ -1,4 +1,4 @@
-"""A model together with its task's units."""
+"""`Predictor`, which calls any model on a task's raw inputs and converts its outputs to the task's units."""
 
 import inspect
 from collections.abc import Mapping
@@ -15,28 +15,39 @@ from permlab.spec import Spec
 
 
 def second_argument(model: nn.Module) -> inspect.Parameter | None:
-    """The parameter of its `forward` that could take `valid`."""
+    """Return the parameter of the model's `forward` that could take `valid`, or None."""
     try:
         parameters = list(inspect.signature(model.forward).parameters.values())
-    except ValueError:  # compiled code need not say
+    except ValueError:  # compiled code may have no signature
         return inspect.Parameter("valid", inspect.Parameter.POSITIONAL_ONLY)
     positional = [each for each in parameters if each.kind not in (each.KEYWORD_ONLY, each.VAR_KEYWORD)]
-    return next((each for place, each in enumerate(positional) if place or each.kind is each.VAR_POSITIONAL), None)
+    for index, parameter in enumerate(positional):
+        if index or parameter.kind is parameter.VAR_POSITIONAL:
+            return parameter
+    return None
 
 
 def takes_attention_mask(model: nn.Module) -> bool:
-    """Return True for a model that is called as Hugging Face's are, with ones and zeros under that keyword."""
+    """Return True for a model that takes its padding as Hugging Face's do, in an optional `attention_mask`."""
     kind = type(model)
     try:
         mask = inspect.signature(kind.forward).parameters.get("attention_mask")
         is_made_for_permlab = "spec" in inspect.signature(kind).parameters
-    except (TypeError, ValueError, AttributeError):  # compiled code need not say
+    except (TypeError, ValueError, AttributeError):  # compiled code may have no signature
         return False
     return mask is not None and mask.default is not mask.empty and not is_made_for_permlab
 
 
-class Wrapper(nn.Module):
-    """A module around a user's `model`, which it calls in the way that the model's signature asks for."""
+def check_shape(source: str, output: Any, sizes: dict[str, int]) -> None:
+    """Raise SettingError unless the `output` of a user's part is a tensor whose axes have these `sizes`."""
+    expected = tuple(sizes.values())
+    if not isinstance(output, Tensor) or output.shape != expected:
+        found = f"the shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output).__name__
+        raise SettingError(f"{source} returned {found}, but must return a tensor ({', '.join(sizes)}) = {expected}.")
+
+
+class ModelWrapper(nn.Module):
+    """A module around a user's `model`, which it calls as the model's signature requires."""
 
     def __init__(self, model: nn.Module, takes_valid: bool) -> None:
         super().__init__()
@@ -60,7 +71,7 @@ class Wrapper(nn.Module):
 
 
 class PaddedInputs(nn.Module):
-    """For a model that knows its padding by a `value`, and takes no `valid`. It gets rows padded to `length`."""
+    """Wraps a model that takes no `valid` and knows its padding by a `value`. Rows are padded to `length`."""
 
     def __init__(self, model: nn.Module, value: float, length: int) -> None:
         super().__init__()
@@ -77,21 +88,21 @@ class PaddedInputs(nn.Module):
 
 
 def _logits_in(output: Any) -> Any:
-    """Hugging Face's models return a dict."""
+    """Return the logits within an output such as Hugging Face's, and any other output unchanged."""
     return output.get("logits", output) if isinstance(output, Mapping) else getattr(output, "logits", output)
 
 
-class Predictor(Wrapper):
-    """What `permlab.load` returns: `model` with its `spec`.
+class Predictor(ModelWrapper):
+    """A model together with its task's `Spec`, as `permlab.load` returns it.
 
-    It takes the task's raw inputs and gives (B, spec.outputs): logits, or a prediction in the target's units. With
-    `spec.per_element` it gives logits (B, N, spec.outputs). Unless the model `takes_valid`, it is called with the
-    inputs alone, and rows must have no padding.
+    It takes the task's raw inputs and returns (B, spec.outputs): logits, or predictions in the target's units. With
+    `spec.per_element`, it returns logits (B, N, spec.outputs).
 
     Args:
         model: A module that maps standardised inputs to logits, or to a standardised target.
         spec: The shape of the task.
-        takes_valid: Whether it is called with `valid` too. By default its signature says.
+        takes_valid: Whether the model is called with `valid` too. If not, rows must have no padding. By default this
+            follows from the model's signature.
 
     Example:
         >>> spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
@@ -113,6 +124,7 @@ class Predictor(Wrapper):
             )
         if valid is None:
             valid = torch.ones(inputs.shape[:2], dtype=torch.bool, device=inputs.device)
+
         inputs, coordinates = split_coordinates(inputs, self.spec)
         inputs, level = self.less_level(inputs, valid)
         inputs = self.standardise(inputs)
@@ -125,46 +137,49 @@ class Predictor(Wrapper):
         if self.spec.regression and isinstance(output, Tensor) and output.ndim == 1:
             output = output[:, None]
         axes = ("batch", "length") if self.spec.per_element else ("batch",)
-        expected = (*inputs.shape[: len(axes)], self.spec.outputs)
-        if not isinstance(output, Tensor) or output.shape != expected:
-            found = f"the shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output).__name__
-            raise SettingError(
-                f"model: {type(self.model).__name__}.forward returned {found}; "
-                f"return a tensor of shape ({', '.join(axes)}, spec.outputs), here {expected}."
-            )
+        sizes = dict(zip(axes, inputs.shape, strict=False)) | {"spec.outputs": self.spec.outputs}
+        check_shape(f"model: {type(self.model).__name__}.forward", output, sizes)
+
         if self.spec.item_classes and not self.training:
             output = self._with_own_items_last(output, inputs, valid)
         output = objective_of(self.spec).in_units(output)
         return output if level is None else output + level.to(output)
 
     def _with_own_items_last(self, logits: Tensor, inputs: Tensor, valid: Tensor) -> Tensor:
-        """They get the row's lowest logit less one, and not −∞, so that a rare repeat has a finite loss."""
+        """Rank the items that a row already has last. They do not get −∞, as a repeat would have infinite loss."""
         ids = inputs.reshape(*valid.shape, -1)[..., 0].long().masked_fill(~valid, 0)
         classes = self._item_classes.to(ids.device)[ids]
         counts = torch.zeros_like(logits).scatter_add(1, classes.clamp(min=0), (classes >= 0).to(logits.dtype))
-        is_own = counts > 0
-        return torch.where(is_own, logits.amin(1, keepdim=True) - 1, logits)
+        is_owned = counts > 0
+        return torch.where(is_owned, logits.amin(1, keepdim=True) - 1, logits)
 
     def less_level(self, inputs: Tensor, valid: Tensor) -> tuple[Tensor, Tensor | None]:
-        """So that a forecast follows a level that drifts. A mean is blind to order, as the last value would not be."""
-        if (channel := self.spec.level_channel) is None:
+        """For a forecast, subtract each row's mean from the forecast channel. Return the inputs and those means.
+
+        The forecast can then follow a level that drifts. Unlike the last value, a mean says nothing about order.
+        """
+        channel = self.spec.level_channel
+        if channel is None:
             return inputs, None
-        column, real = len(self.spec.fields or ()) + channel, valid.to(inputs.device, torch.bool)
+        column = len(self.spec.fields or ()) + channel
+        real = valid.to(inputs.device, torch.bool)
         level = inputs[..., column].masked_fill(~real, 0).sum(1, keepdim=True) / real.sum(1, keepdim=True)
-        is_own = torch.arange(inputs.shape[-1], device=inputs.device) == column
-        return inputs - is_own * (level[..., None] - self.spec.input_mean[channel]), level
+        is_column = torch.arange(inputs.shape[-1], device=inputs.device) == column
+        return inputs - is_column * (level[..., None] - self.spec.input_mean[channel]), level
 
     def standardise(self, inputs: Tensor) -> Tensor:
-        """The inputs as the model gets them: on its device, ids unchanged, real features scaled and in its type."""
+        """Return the inputs as the model gets them: on its device, with features standardised and in its dtype."""
         weight = next(self.model.parameters(), None)
-        if not (features := self.spec.features):
+        spec = self.spec
+        features = spec.features
+        if not features:
             return inputs if weight is None else inputs.to(weight.device)
         inputs = inputs.to(torch.promote_types(inputs.dtype, torch.float32))
-        spec, ids = self.spec, len(self.spec.fields or ())
+        ids = len(spec.fields or ())
         means, scales = (inputs.new_tensor(each) for each in (spec.input_mean, spec.input_scale))
-        if ids:  # they come first, and stay as they are
+        if ids:  # the ids come first, and stay as they are
             means = torch.cat([means.new_zeros(ids), means.expand(features)])
             scales = torch.cat([scales.new_ones(ids), scales.expand(features)])
         scaled = (inputs - means) / scales
-        # Only now, since values such as 1.7e9 + i are all the same in float32.
+        # Cast only after scaling, since values such as 1.7e9 + i are all the same in float32.
         return scaled if weight is None else scaled.to(weight.dtype).to(weight.device)

@@ -18,7 +18,7 @@ def is_known_true(flags: Tensor) -> bool:
 
 
 def is_known_on_cpu(flags: Tensor) -> bool:
-    """The same, for a small shortcut. On a GPU, waiting for the values would cost more than it saves."""
+    """Like `is_known_true`, for a small shortcut. On a GPU, waiting for the values would cost more than it saves."""
     return flags.is_cpu and is_known_true(flags)
 
 

@@ -1,1 +1,1 @@
-"""Positional encodings, one scheme a file."""
+"""Positional encodings, with a file for each scheme and its variants."""

@@ -25,7 +25,7 @@ class Convolution(PositionalEncoding):
         >>> model = nn.Transformer(spec, pe=nn.Convolution(width=32))
     """
 
-    takes_positions = PositionalEncoding.takes_positions  # it reads none
+    takes_positions = PositionalEncoding.takes_positions  # any, since it does not use them
 
     def __init__(self, width: int, kernel: int = 7, groups: int = 4, causal: bool = False) -> None:
         super().__init__()
@@ -38,7 +38,7 @@ class Convolution(PositionalEncoding):
 
 
 def along_real_elements(convolution: nn.Module, values: Tensor, real: Tensor, margins: tuple[int, int]) -> Tensor:
-    """`convolution` of `values` (B, N, D), with the real elements moved together, since padding may lie anywhere."""
+    """Apply `convolution` to `values` (B, N, D) as if the padding, which may lie anywhere, were not there."""
     order = (~real).byte().argsort(dim=1, stable=True)[..., None].expand_as(values)
     mixed = convolution(pad(zero_padding(values, real).gather(1, order).mT, margins)).mT
     return torch.zeros_like(mixed).scatter(1, order, mixed)

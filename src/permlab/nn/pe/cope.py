@@ -23,7 +23,7 @@ class Cope(PositionalEncoding):
     """
 
     takes_blocks = True
-    takes_positions = PositionalEncoding.takes_positions  # it reads none
+    takes_positions = PositionalEncoding.takes_positions  # any, since it does not use them
 
     def __init__(self, width: int, heads: int, max_count: int = 16) -> None:
         super().__init__()

@@ -39,7 +39,8 @@ class Fire(PositionalEncoding):
         self.log_threshold = nn.Parameter(torch.full((layers,), math.log(threshold)))
 
     def encode_bias(self, like: Tensor, context: Context) -> Tensor:
-        rate, threshold = self.log_rate[context.layer].exp(), self.log_threshold[context.layer].exp()
+        rate = self.log_rate[context.layer].exp()
+        threshold = self.log_threshold[context.layer].exp()
         later = torch.maximum(context.positions[:, context.queries, None], context.positions[:, None, context.keys])
         distances = -context.offsets.sign() * (rate * context.offsets.abs()).log1p()
         progress = distances / (rate * torch.maximum(later.to(threshold.dtype), threshold)).log1p()
@@ -47,9 +48,9 @@ class Fire(PositionalEncoding):
 
 
 def _by_segments(network: Any, inputs: Tensor) -> Tensor:
-    """The network's outputs (B, H, Q, K), without its hidden layer for each pair.
+    """Return the network's outputs (B, H, Q, K) without computing its hidden layer for each pair.
 
-    With one input and one ReLU layer, it is linear between the kinks of its hidden units.
+    A network with one input and one ReLU layer is linear between the kinks of its hidden units.
     """
     first, _, last = network
     weight = first.weight[:, 0]

@@ -24,7 +24,7 @@ class ForgettingGate(PositionalEncoding):
     """
 
     takes_blocks = True
-    takes_positions = PositionalEncoding.takes_positions  # it reads none
+    takes_positions = PositionalEncoding.takes_positions  # any, since it does not use them
 
     def __init__(self, width: int, heads: int, layers: int, bias: float = 2.0) -> None:
         super().__init__()
@@ -34,12 +34,12 @@ class ForgettingGate(PositionalEncoding):
         self.gates = nn.ModuleList(gates)
 
     def _sums(self, context: Context) -> tuple[Tensor, ...]:
-        """The running sums of ln f, each (B, H, N): of the gates for earlier keys, and of those for later keys."""
+        """Return two cumulative sums of ln f, each (B, H, N): of the gates for earlier keys, and for later keys."""
         logs = logsigmoid(self.gates[context.layer](context.hidden)).masked_fill(~context.real[..., None], 0)
         return logs.to(torch.promote_types(logs.dtype, torch.float32)).cumsum(1).mT.chunk(2, 1)
 
     def encode_bias_factors(self, like: Tensor, context: Context) -> tuple[Tensor, Tensor] | None:
-        """For earlier keys, the bias is the sum up to i less the sum up to j."""
+        """Under a causal mask, the bias is the sum up to i minus the sum up to j."""
         if not context.is_causal:
             return None
         sums, _ = self._sums(context)

@@ -27,5 +27,6 @@ class Kerple(PositionalEncoding):
         self.log_rate = nn.Parameter(torch.empty(heads, 1, 1).uniform_(0.1, 1).log())
 
     def encode_bias(self, like: Tensor, context: Context) -> Tensor:
-        power, rate = self.log_power.exp().flatten(), self.log_rate.exp().flatten()
+        power = self.log_power.exp().flatten()
+        rate = self.log_rate.exp().flatten()
         return context.by_offset(lambda offsets: -power * (rate * offsets.abs()[..., None]).log1p())

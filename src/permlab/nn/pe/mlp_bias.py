@@ -32,7 +32,8 @@ class MlpBias(PositionalEncoding):
         return context.by_offset(self._bias)
 
     def _bias(self, offsets: Tensor) -> Tensor:
+        inputs = -offsets.to(next(self.parameters()).dtype)
         if torch.compiler.is_compiling():  # the number of distinct offsets would depend on the data
-            return self.network(-offsets[..., None].to(next(self.parameters()).dtype))
-        distinct, which = (-offsets).unique(return_inverse=True)
-        return self.network(distinct[:, None].to(next(self.parameters()).dtype))[which]
+            return self.network(inputs[..., None])
+        distinct, index = inputs.unique(return_inverse=True)
+        return self.network(distinct[:, None])[index]

@@ -27,7 +27,7 @@ class Path(PositionalEncoding):
         >>> model = nn.Transformer(spec, pe=nn.Path(width=32, heads=4, layers=2))
     """
 
-    takes_positions = PositionalEncoding.takes_positions  # it reads none
+    takes_positions = PositionalEncoding.takes_positions  # any, since it does not use them
 
     def __init__(self, width: int, heads: int, layers: int, rank: int = 32) -> None:
         super().__init__()
@@ -40,8 +40,10 @@ class Path(PositionalEncoding):
         self.strengths = nn.ModuleList(nn.Linear(width, heads) for _ in range(layers))
 
     def reflections(self, context: Context) -> tuple[Tensor, Tensor]:
-        """w (B, H, N, E) and β (B, H, N, 1), which is 0 in the padding."""
-        hidden, real, layer = context.hidden, context.real, context.layer
+        """Return w (B, H, N, E) and β (B, H, N, 1), which is 0 in the padding."""
+        hidden = context.hidden
+        real = context.real
+        layer = context.layer
         strengths = 2 * self.strengths[layer](hidden).sigmoid().masked_fill(~real[..., None], 0)
         mixed = along_real_elements(self.convolutions[layer], self.directions[layer](hidden), real, (_TAPS - 1, 0))
         directions = silu(mixed).unflatten(-1, (strengths.shape[-1], -1)).transpose(1, 2)
@@ -53,7 +55,7 @@ class Path(PositionalEncoding):
         exact = torch.promote_types(scores.dtype, torch.float32)  # a long product would drift in 16 bits
         directions, strengths = (part.to(exact) for part in self.reflections(context))
         with torch.autocast(scores.device.type, enabled=False):
-            # Line t holds how much of w_t each earlier key loses at t. The solver reads only below the diagonal.
+            # Row t holds how much of w_t each earlier key loses at t. The solver reads only below the diagonal.
             overlaps = strengths * (directions @ directions.mT)
             on_keys = strengths * (directions @ context.key.to(exact).mT).tril(-1)
             losses = torch.linalg.solve_triangular(overlaps, on_keys, upper=False, unitriangular=True)

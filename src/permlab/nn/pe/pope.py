@@ -5,8 +5,8 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from permlab.nn.context import Context
-from permlab.nn.pe.angles import angles_of, frequencies
 from permlab.nn.pe.base import PositionalEncoding, head_width
+from permlab.nn.pe.sinusoidal import angles_of, frequencies
 
 
 class Pope(PositionalEncoding):
@@ -34,7 +34,8 @@ class Pope(PositionalEncoding):
         self.shifts = nn.Parameter(torch.zeros(layers, heads, 1, head_width(width, heads)))
 
     def encode_qk(self, query: Tensor, key: Tensor, context: Context) -> tuple[Tensor, Tensor]:
-        rates, free = frequencies(2 * query.shape[-1], self.base, query, context.positions), self.shifts[context.layer]
+        rates = frequencies(2 * query.shape[-1], self.base, query, context.positions)
+        free = self.shifts[context.layer]
         angles = angles_of(context.positions[:, None], rates)  # (B, 1, N, E)
         # A plain clamp has no gradient outside its range, so a δ that once passed 0 would stay there.
         shifts = free + (free.clamp(-2 * math.pi, 0) - free).detach()

@@ -20,7 +20,7 @@ class StickBreaking(PositionalEncoding):
     """
 
     takes_blocks = True
-    takes_positions = PositionalEncoding.takes_positions  # it reads none
+    takes_positions = PositionalEncoding.takes_positions  # any, since it does not use them
 
     def encode_weights(self, scores: Tensor, context: Context) -> Tensor:
         left = logsigmoid(-scores).masked_fill(~context.allowed, 0)  # what each key leaves of the stick, as a logarithm

@@ -9,7 +9,7 @@ from permlab.nn.pe.base import PositionalEncoding
 
 
 def _bucket_starts(buckets: int, max_distance: int) -> list[int]:
-    """The first distance of each bucket on one side, in whole numbers: rounded logarithms misplace edges."""
+    """Return the first distance of each bucket in one direction. It uses integers, as logarithms misplace edges."""
     exact = buckets // 2
     wide = buckets - exact
     return list(range(exact)) + [

@@ -2,8 +2,8 @@ import torch
 from torch import Tensor, nn
 
 from permlab.nn.context import Context
-from permlab.nn.pe.angles import cosines_and_sines
 from permlab.nn.pe.base import PositionalEncoding, head_width
+from permlab.nn.pe.sinusoidal import cosines_and_sines
 
 
 class TransformerXL(PositionalEncoding):
@@ -28,7 +28,9 @@ class TransformerXL(PositionalEncoding):
 
     def __init__(self, width: int, heads: int, layers: int, base: float = 10000.0) -> None:
         super().__init__()
-        self.width, self.base, shape = width, base, (layers, heads, 1, head_width(width, heads))
+        self.width = width
+        self.base = base
+        shape = (layers, heads, 1, head_width(width, heads))
         self.content_bias = nn.Parameter(torch.zeros(shape))  # u
         self.position_bias = nn.Parameter(torch.zeros(shape))  # v
         self.projections = nn.ModuleList(nn.Linear(width + width % 2, width, bias=False) for _ in range(layers))
@@ -40,8 +42,8 @@ class TransformerXL(PositionalEncoding):
         scores = super().encode_scores(scores, query, context)
         query = query - self.content_bias[context.layer] + self.position_bias[context.layer]
         # Scoring each different offset once avoids a tensor of N × N vectors.
-        offsets, which = context.distinct_offsets()
+        offsets, index = context.distinct_offsets()
         cosines, sines = cosines_and_sines(-offsets, self.width, self.base, query)
         vectors = self.projections[context.layer](torch.cat([sines, cosines], -1))
         by_offset = query @ vectors.unflatten(-1, (query.shape[1], -1)).permute(1, 2, 0)  # (B, H, N, offsets)
-        return scores + by_offset.gather(-1, which[:, None].expand_as(scores)) * query.shape[-1] ** -0.5
+        return scores + by_offset.gather(-1, index[:, None].expand_as(scores)) * query.shape[-1] ** -0.5
