@@ -1,4 +1,4 @@
-"""Errors whose message is meant for the user, so commands show them without a traceback."""
+"""Errors whose messages are written for the user. Commands show them without a traceback."""
 
 import difflib
 import errno
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 
 class PermlabError(Exception):
-    """Something that the user can mend. The message names the cause and the remedy.
+    """An error that the user can fix. Its message names the cause and the remedy.
 
     Example:
         >>> try:
@@ -28,7 +28,7 @@ class SettingError(PermlabError, ValueError):
 
 
 class TooLongError(SettingError):
-    """A row is longer than a model can take, such as one past the end of a learned table.
+    """A row is longer than a model can take, for example because its table of learned positions is too short.
 
     Example:
         >>> nn.Learned(width=8, max_positions=4)(torch.zeros(1, 5, 8), torch.arange(5)[None])
@@ -38,7 +38,7 @@ class TooLongError(SettingError):
 
 
 class PredictError(SettingError):
-    """A model raised on rows of the shuffle test, or gave no finite output for them."""
+    """During a shuffle test, the model raised an error or gave no finite output."""
 
 
 class OutOfMemoryError(PermlabError, MemoryError):
@@ -47,7 +47,7 @@ class OutOfMemoryError(PermlabError, MemoryError):
 
 @contextmanager
 def too_little_memory(remedy: str) -> Iterator[None]:
-    """Within it, running out of memory is one sentence. So is a thread for whose stack there is no room."""
+    """Raise OutOfMemoryError with this `remedy` if the block runs out of memory, also for a new thread's stack."""
     try:
         yield
     except (MemoryError, RuntimeError) as error:
@@ -57,7 +57,7 @@ def too_little_memory(remedy: str) -> Iterator[None]:
 
 
 def describe(error: BaseException) -> str:
-    """One line for any exception: our own message as it is, a foreign one behind its type."""
+    """Return one line for any exception: permlab's own message, or another's type and first line."""
     if isinstance(error, PermlabError):
         return str(error)
     lines = str(error).strip().splitlines()
@@ -65,27 +65,27 @@ def describe(error: BaseException) -> str:
 
 
 def about_file(error: OSError) -> str:
-    """The file, the cause and the remedy."""
+    """Return a message that names the file, the cause of the error and the remedy."""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         remedy = "Free some space"
     elif error.errno == errno.EFBIG:
         remedy = "Raise the limit on a file's size (ulimit -f)"
     elif isinstance(error, PermissionError):
-        remedy = "Close any program that has the file open or mend its permissions"
+        remedy = "Close any program that has the file open, or fix its permissions"
     else:
-        remedy = "Mend the path"
+        remedy = "Correct the path"
     cause = f"{error.filename}: {error.strerror}" if error.filename and error.strerror else str(error)
     return f"{cause}. {remedy}, and run the command again."
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
-    """The error, the one during which it was raised, and so on."""
+    """Yield the error, the one that caused it, and so on."""
     while error is not None:
         yield error
         error = error.__cause__ or error.__context__
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence that names the nearest known word, to append to a message; or nothing."""
+    """Return " Did you mean X?" for the closest known word, or "" if none is close."""
     close = difflib.get_close_matches(word, list(known), 1)
     return f" Did you mean {close[0]}?" if close else ""

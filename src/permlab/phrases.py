@@ -1,21 +1,21 @@
-"""Pieces of the sentences that messages and reports are made of."""
+"""Wordings and number formats that several messages and reports share."""
 
 from collections.abc import Mapping
 from typing import Any
 
 NAMES_AS_LABELS = (
-    "most rows have a class of their own. Check task.label, or pick the class out of a longer name with "
+    "most rows have a class of their own. Check task.label, or extract the class from a longer label with "
     "task.label_pattern."
 )
 ONLY_A_SWEEP = (
-    "These rows have a label for each element, which the quick learners and blind twins cannot take. Compare a blind "
-    "model with one that sees order instead, with your task.* settings or data=: "
+    "These rows have a label for each element, but the quick learners and blind twins need one for each row. Instead, "
+    "train a blind model and one that sees order, adding your task.* settings or data= to this command: "
     "permlab train -m task=file task.path=FILE pe=none,rope seed=0,1,2"
 )
 
 
 def as_text(value: Any) -> str:
-    """A row, an element or an answer, for people to read."""
+    """Format a row, an element or a prediction for people to read."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, list | tuple):
         return " ".join(f"[{as_text(item)}]" if isinstance(item, list) else as_text(item) for item in value)
@@ -23,12 +23,12 @@ def as_text(value: Any) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """As in "1 row" and "2,000 rows"."""
+    """Return a count with its noun, as in "1 row" and "2,000 rows"."""
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def figure(value: float, signed: bool = False) -> str:
-    """Three decimals, or more where those would pass a value off as 0 or 1."""
+    """Format a number with three decimals, or with more if those would round it to 0 or 1."""
     if 0 < abs(value) < 0.001:
         digits = ".2g"
     elif 0.9995 <= value < 1:
@@ -40,7 +40,7 @@ def figure(value: float, signed: bool = False) -> str:
 
 
 def those_that_apply(conditions: Mapping[str, object]) -> list[str]:
-    """The texts whose condition is true, in their order."""
+    """Return the texts whose condition is true, in their order."""
     return [text for text, applies in conditions.items() if applies]
 
 

@@ -10,13 +10,13 @@ import numpy as np
 
 
 def derive_seed(*parts: int | str) -> int:
-    """A seed for the stream that `parts` name, the same in every process."""
+    """Return a seed for the random stream that `parts` name. It is the same in every process."""
     # 32 bits, because NumPy's global generator takes no more and torch's CPU generator uses no more.
     return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:4])
 
 
 def seed_all(seed: int) -> None:
-    """Seed the generators that `random_state` covers, and no other."""
+    """Seed the global generators of torch, NumPy and Python. CUDA is left alone until it is in use."""
     import torch  # here and below, since splitting a dataset needs seeds but no torch
 
     torch.default_generator.manual_seed(seed)
@@ -29,7 +29,7 @@ def seed_all(seed: int) -> None:
 
 
 def random_state() -> dict[str, Any]:
-    """The state of every global generator, as plain data and tensors."""
+    """Return the state of every global generator, as plain data and tensors."""
     import torch
 
     numpy_state: Any = np.random.get_state()
@@ -43,6 +43,7 @@ def random_state() -> dict[str, Any]:
 
 
 def set_random_state(state: dict[str, Any]) -> None:
+    """Restore a state that `random_state` returned."""
     import torch
 
     torch.set_rng_state(state["torch"])
@@ -56,7 +57,7 @@ def set_random_state(state: dict[str, Any]) -> None:
 
 @contextmanager
 def keeping_random_state() -> Iterator[None]:
-    """After it, the global generators are as they were before."""
+    """Restore the global generators when the block ends."""
     state = random_state()
     try:
         yield

@@ -1,4 +1,4 @@
-"""The packaged YAML files, and the values that they allow. An option's limits are under `_limits_` in its YAML."""
+"""The packaged YAML files, and the limits on settings that each states under `_limits_`."""
 
 import functools
 import os
@@ -15,46 +15,59 @@ PACKAGED = _BESIDE_PACKAGE if _BESIDE_PACKAGE.is_dir() else Path(__file__).paren
 
 @functools.cache
 def packaged_options(group: str) -> list[dict[str, Any]]:
-    """The contents of a config group's packaged YAMLs."""
+    """Return the contents of each packaged YAML of a config group."""
     return [read_packaged(file) for file in (PACKAGED / group).glob("*.yaml")]
 
 
 def read_packaged(file: Path) -> dict[str, Any]:
-    import yaml  # which `permlab --help` does without
+    import yaml  # here, so that `permlab --help` need not load it
 
     return yaml.load(file.read_bytes(), yaml.CSafeLoader) or {}
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
-    """The path with a leading ~ expanded. `Path.expanduser` would raise for a name that only starts with one."""
+    """Expand a leading ~. `Path.expanduser` would raise for a file whose name merely starts with one."""
     return Path(os.path.expanduser(path))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Limit:
-    """A value is allowed if it is in the range `whole` or `number`, or is among `one_of`."""
+    """The values that a setting may have: any in the range `whole` or `number`, or among `one_of`.
+
+    Attributes:
+        whole: The least and the greatest integer.
+        number: The least and the greatest real number.
+        one_of: Further values that are allowed.
+        file: Whether the value is the path of a file, or a list of such paths.
+        count: If the setting is a list of values: its least and its greatest length.
+        divides: Another setting of the same option, which the value must divide.
+        at_most: Another setting of the same option, which the value must not exceed.
+        affects_training: If false, runs that differ only in this setting share their weights.
+    """
 
     whole: Sequence[int] | None = None
     number: Sequence[float] | None = None
     one_of: Sequence[Any] = ()
-    file: bool = False  # the value is the path of a file, or a list of such
-    count: Sequence[int] | None = None  # the setting is a list of such values: the fewest and the most
-    divides: str | None = None  # these two name another setting of the same option
+    file: bool = False
+    count: Sequence[int] | None = None
+    divides: str | None = None
     at_most: str | None = None
-    affects_training: bool = True  # if not, runs that differ only in this setting share their weights
+    affects_training: bool = True
 
     def check(self, name: str, value: Any, others: Mapping[str, Any] | None = None) -> None:
-        """Refuse `value`, unless it is allowed. `others` are the option's settings."""
+        """Raise SettingError unless `value` is allowed. `others` holds the same option's other settings."""
         if self.file and value not in self.one_of:
             for path in value if isinstance(value, list) and value else [value]:
                 if not Path(str(path)).is_file():
                     raise SettingError(f"{name}={path} is not a file: check the path.")
         elif not self.allows(value):
             raise SettingError(f"{name}={'null' if value is None else repr(value)} is not allowed: use {self}.")
+
         key = self.divides or self.at_most
-        bound, other = (others or {}).get(key or ""), f"{name.rpartition('.')[0]}.{key}"
+        bound = others.get(key) if others and key else None
         if value is None or not isinstance(bound, int):
             return
+        other = f"{name.rpartition('.')[0]}.{key}"
         if self.divides and (value < 1 or bound % value):
             divisors = ", ".join(str(each) for each in range(1, min(bound, 64) + 1) if bound % each == 0)
             raise SettingError(f"{name}={value} does not divide {other}={bound}: use one of {divisors}.")
@@ -72,32 +85,32 @@ class Limit:
             value = value.item()
         if any(type(value) is type(option) and value == option for option in self.one_of):
             return True
-        span, kinds = (self.whole, (int,)) if self.whole else (self.number, (int, float))
-        return span is not None and type(value) in kinds and span[0] <= value <= span[1]
+        bounds, types = (self.whole, (int,)) if self.whole else (self.number, (int, float))
+        return bounds is not None and type(value) in types and bounds[0] <= value <= bounds[1]
 
     def __str__(self) -> str:
-        ways = ["a whole number from {:,} to {:,}".format(*self.whole)] if self.whole else []
-        ways += ["a number from {:g} to {:g}".format(*self.number)] if self.number else []
+        choices = ["a whole number from {:,} to {:,}".format(*self.whole)] if self.whole else []
+        choices += ["a number from {:g} to {:g}".format(*self.number)] if self.number else []
         options = dict.fromkeys("null" if option is None else str(option).lower() for option in self.one_of)
-        ways += [f"one of {', '.join(options)}"] if len(options) > 1 else options
+        choices += [f"one of {', '.join(options)}"] if len(options) > 1 else options
         if self.count is None:
-            return ", or ".join(ways)
+            return ", or ".join(choices)
         fewest, most = self.count
         size = most if fewest == most else f"up to {most}"
-        return f"a list in square brackets of {size} values, each {', or '.join(ways)}"
+        return f"a list in square brackets of {size} values, each {', or '.join(choices)}"
 
 
-@functools.cache
-def _stated_by(option: str) -> dict[str, Any]:
-    stated = read_packaged(PACKAGED / f"{option}.yaml")
-    return dict(stated.get(option.partition("/")[0], stated)["_limits_"])
+_read_once = functools.cache(read_packaged)
 
 
 def check_limits(option: str, **settings: Any) -> None:
-    """For a class that is built from Python: hold its arguments to the limits of a packaged YAML, such as pe/rope."""
-    limits, group = _stated_by(option), option.partition("/")[0]
-    for name in filter(limits.__contains__, settings):
-        Limit(**limits[name]).check(f"{group}.{name}", settings[name], settings)
+    """Check the arguments of a class that is built in Python against the limits of a packaged YAML, such as pe/rope."""
+    group = option.partition("/")[0]
+    contents = _read_once(PACKAGED / f"{option}.yaml")
+    limits = contents.get(group, contents)["_limits_"]
+    for name, value in settings.items():
+        if name in limits:
+            Limit(**limits[name]).check(f"{group}.{name}", value, settings)
 
 
-MARGINS = Limit(number=(1e-12, 1e12), one_of=[None])  # of `margin=`, for a sweep and for `ask`
+MARGINS = Limit(number=(1e-12, 1e12), one_of=[None])  # the limits of `margin=`, in a sweep and in `ask`

@@ -9,7 +9,7 @@ from permlab import SettingError
 from permlab.data import FileTask
 from permlab.data.files.in_memory import dataset_in_memory
 from permlab.data.splits.holdouts import holdout_of
-from permlab.data.splits.relatives import relatives_in
+from permlab.data.splits.related_rows import find_related_rows
 from permlab.errors import PermlabError
 
 
@@ -124,8 +124,8 @@ def test_overlapping_windows_are_put_back_in_their_series(is_scaled):
     source = np.random.default_rng(0)
     recording, start = np.divmod(source.permutation(200), 20)
     X = sliding_window_view(source.normal(size=(10, 200)), 40, axis=1)[recording, 8 * start]
-    found = relatives_in(rows_in((X - X.mean(1, keepdims=True)) / X.std(1, keepdims=True) if is_scaled else X))
-    assert ((found.families[:, None] == found.families) == (recording[:, None] == recording)).all()
+    found = find_related_rows(rows_in((X - X.mean(1, keepdims=True)) / X.std(1, keepdims=True) if is_scaled else X))
+    assert ((found.groups[:, None] == found.groups) == (recording[:, None] == recording)).all()
     others = np.arange(10)
     meets = (recording[:, None] == recording[others]) & (np.abs(start[:, None] - start[others]) * 8 < 40)
     assert (found.among(np.arange(200), others) == meets.any(1)).all()
@@ -134,16 +134,16 @@ def test_overlapping_windows_are_put_back_in_their_series(is_scaled):
 def test_near_copies_are_found_and_ordinary_rows_have_none():
     source = np.random.default_rng(0)
     original = np.arange(300) // 5
-    found = relatives_in(rows_in(source.normal(size=(60, 30))[original] + source.normal(0, 0.2, (300, 30))))
-    assert ((found.families[:, None] == found.families) == (original[:, None] == original)).all()
+    found = find_related_rows(rows_in(source.normal(size=(60, 30))[original] + source.normal(0, 0.2, (300, 30))))
+    assert ((found.groups[:, None] == found.groups) == (original[:, None] == original)).all()
     waves = np.sin(np.arange(50) / 5 + source.uniform(0, 6, (300, 1))) + source.normal(0, 0.1, (300, 50))
     for X in (
         waves,
         source.normal(size=(300, 30)).cumsum(1),
         list(map("".join, source.choice(list("ACGT"), (300, 40)))),
     ):
-        assert relatives_in(rows_in(X)) is None
-    assert relatives_in(rows_in(list(map(" ".join, source.choice(list("abcd"), (250, 6)))))) is None
+        assert find_related_rows(rows_in(X)) is None
+    assert find_related_rows(rows_in(list(map(" ".join, source.choice(list("abcd"), (250, 6)))))) is None
 
 
 @pytest.mark.parametrize("is_divided", [False, True])

@@ -1,4 +1,4 @@
-"""Hashes that identify rows, whatever their file is called, however it is ordered and whichever vocabulary codes it."""
+"""Hashes that identify rows, even after their file is renamed, reordered or read with another vocabulary."""
 
 from __future__ import annotations
 
@@ -12,25 +12,39 @@ import numpy as np
 
 from permlab.data.files.cells import usual_form
 from permlab.data.files.settings import FileSettings
-from permlab.data.rows import ELEMENTS_IN_CACHE, Rows, mixed
+from permlab.data.rows import ELEMENTS_IN_CACHE, Rows, mix_bits
 from permlab.spec import Batch
 
 _BITS_FOR_ROWS_OF_A_LINE = 24
-_HEIGHTS = 127
-_SNIPPET_LENGTH, _SNIPPET_SPACING, _ROLLING_HASH_WIDTH = 32, 31, 8  # in characters
+_SHAPE_LEVELS = 127
+
+# In characters
+_SNIPPET_LENGTH = 32
+_SNIPPET_SPACING = 31  # on average
+_ROLLING_HASH_WIDTH = 8
 
 
 @dataclass(frozen=True)
 class RowIds:
-    """For each of some rows, hashes of what identifies it. A hash is 0 where that is not known."""
+    """Hashes by which rows can be recognised later. Each array has one for each row, or 0 where it is not known.
 
-    content: np.ndarray  # its elements in their order, and its static values
-    shape: np.ndarray  # its numbers alone, each as a rough height between the row's least and greatest
+    Attributes:
+        content: The row's elements in their order, and its static values.
+        shape: Its numbers alone, each rounded to one of 128 levels between the row's least and greatest.
+        label_and_time: Its label, and the time at which that becomes known.
+        sequence: The name that the file gives its sequence.
+        file: The bytes of its file.
+        line: Not a hash, but its line number times 2²⁴, plus its index among the rows from that line.
+        group: Its group. Equal rows in one group are copies, and in different groups they are natural repeats.
+    """
+
+    content: np.ndarray
+    shape: np.ndarray
     label_and_time: np.ndarray
-    sequence: np.ndarray  # the name that the file gives its sequence
-    file: np.ndarray  # the bytes of its file
-    line: np.ndarray  # not a hash: its line's number times 2²⁴, plus its index among the rows of that line
-    group: np.ndarray  # equal rows in one group are copies; in different groups they are natural repeats
+    sequence: np.ndarray
+    file: np.ndarray
+    line: np.ndarray
+    group: np.ndarray
 
     def __len__(self) -> int:
         return len(self.content)
@@ -40,38 +54,41 @@ class RowIds:
 
     @classmethod
     def of(cls, content: np.ndarray, **known: np.ndarray) -> RowIds:
-        unknown = {each.name: np.zeros(len(content), np.uint64) for each in fields(cls)}
-        return cls(**unknown | known | {"content": content})
+        """Build ids from the hashes that are known, with zeros for the others."""
+        zeros = {name: np.zeros_like(content) for name in ID_FIELDS}
+        return cls(**zeros | known | {"content": content})
 
     @classmethod
     def joined(cls, parts: Sequence[RowIds]) -> RowIds:
-        return cls(**{each.name: np.concatenate([vars(part)[each.name] for part in parts]) for each in fields(cls)})
+        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in ID_FIELDS))
 
     @property
     def source(self) -> np.ndarray:
-        """Equal for rows from the same line of the same file."""
+        """A key that is equal for rows from the same line of the same file."""
         return self.file + self.line
 
     @property
     def digest(self) -> str:
-        """Equal for the same rows with the same labels, in any order."""
-        return hashlib.sha256(np.sort(mixed(self.content) ^ self.label_and_time).astype("<u8").tobytes()).hexdigest()[
-            :10
-        ]
+        """A short text that is equal for the same rows with the same labels, in any order."""
+        hashes = np.sort(mix_bits(self.content) ^ self.label_and_time)
+        return hashlib.sha256(hashes.astype("<u8").tobytes()).hexdigest()[:10]
+
+
+ID_FIELDS = [field.name for field in fields(RowIds)]
 
 
 def ids_of_rows(rows: Rows, paths: list[Path], settings: FileSettings) -> RowIds:
     """Identify the rows that were read from `paths` with these settings, before they are encoded."""
     content = _row_hashes(rows, _element_hashes(rows))
     if rows.static:
-        content = mixed(content) ^ _element_hashes(rows.static)
+        content = mix_bits(content) ^ _element_hashes(rows.static)
 
     label = np.zeros(len(rows), np.uint64)
     if len(rows.targets):
         label = _row_hashes(rows, _target_hashes(rows)) if rows.per_element else _target_hashes(rows)
     if rows.times is not None:
         times = rows.moments if len(rows.moments) else rows.times[rows.lasts]
-        label = mixed(label) ^ times.astype(np.float64).view(np.uint64)
+        label = mix_bits(label) ^ times.astype(np.float64).view(np.uint64)
 
     known = {
         "label_and_time": _shortened(label),
@@ -82,14 +99,14 @@ def ids_of_rows(rows: Rows, paths: list[Path], settings: FileSettings) -> RowIds
         known["shape"] = np.concatenate([_shape_hashes(piece) for piece in rows.pieces()])
     if len(rows.names):
         known["sequence"] = _shortened(_text_hashes(rows.names))
-    # Prefixes and windows repeat by nature even within one sequence.
+    # Prefixes and windows repeat by nature even within one sequence, so each is a group of its own.
     has_numbered_groups = rows.groups.dtype.kind == "i"
     known["group"] = rows.groups if has_numbered_groups and not settings.cuts else np.arange(len(rows))
     return RowIds.of(content, **known)
 
 
 def ids_of_batches(batches: Iterable[Batch]) -> RowIds:
-    """Identify the rows of tensors. All count as one group, since nothing says which repeats are natural."""
+    """Identify the rows of some batches. All count as one group, since nothing says which repeats are natural."""
     parts = []
     for inputs, valid, target in batches:
         values = inputs[valid].reshape(int(valid.sum()), -1).detach().cpu().double().numpy()
@@ -103,9 +120,9 @@ def ids_of_batches(batches: Iterable[Batch]) -> RowIds:
 
 
 def ids_of_snippets(code_points: np.ndarray, starts: np.ndarray | None = None) -> RowIds:
-    """Identify a text by some of its snippets, or each window that begins at `starts` by the next of those snippets.
+    """Identify a text by a sample of its snippets, or each window at `starts` by the first such snippet from there on.
 
-    The characters themselves decide where a snippet begins, so the same passage has the same snippets in any file.
+    A rolling hash of the characters decides where a snippet begins, so a passage has the same snippets in any file.
     """
     triggers = np.zeros(len(code_points), np.uint8)
     for offset in range(_ROLLING_HASH_WIDTH):
@@ -119,12 +136,12 @@ def ids_of_snippets(code_points: np.ndarray, starts: np.ndarray | None = None) -
 
     content = np.zeros(len(snippets), np.uint64)
     for offset in range(_SNIPPET_LENGTH):
-        content = mixed(content) ^ code_points.take(snippets + offset, mode="clip").astype(np.uint64)
+        content = mix_bits(content) ^ code_points.take(snippets + offset, mode="clip").astype(np.uint64)
     return RowIds.of(content, group=snippets)
 
 
 def occurrence_numbers(keys: np.ndarray) -> np.ndarray:
-    """For each key, how many equal ones come before it."""
+    """Return, for each key, how many equal keys come before it."""
     order = keys.argsort(kind="stable")
     ascending = keys[order]
     numbers = np.empty(len(keys), np.uint64)
@@ -133,35 +150,36 @@ def occurrence_numbers(keys: np.ndarray) -> np.ndarray:
 
 
 def _row_hashes(rows: Rows, element_hashes: np.ndarray) -> np.ndarray:
-    """A hash of each row, from those of its elements. Events at one time share a position: their order is random."""
+    """Combine the hashes of each row's elements. Simultaneous events share a position, as their order is random."""
     sums = []
     for piece in replace(rows, codes=element_hashes[:, None], values=None).pieces():
         positions = piece.place
         if piece.times is not None:
             steps = np.cumsum(np.diff(piece.times, prepend=piece.times[:1]) != 0)
             positions = steps - steps[piece.starts][piece.owner]
-        keys = mixed(np.asarray(piece.codes)[:, 0] ^ mixed(positions.astype(np.uint64)))
+        keys = mix_bits(np.asarray(piece.codes)[:, 0] ^ mix_bits(positions.astype(np.uint64)))
         sums.append(np.add.reduceat(keys, piece.starts))
     return np.concatenate(sums)
 
 
 def _shape_hashes(rows: Rows) -> np.ndarray:
-    """Hashes of the rows' numbers that mostly stay the same when a file is saved again with fewer digits."""
+    """Hash each row's numbers so coarsely that most hashes survive saving the file with fewer digits."""
     values = np.nan_to_num(np.asarray(rows.values))
     lowest = np.minimum.reduceat(values, rows.starts)[rows.owner]
     highest = np.maximum.reduceat(values, rows.starts)[rows.owner]
-    heights = np.rint(_HEIGHTS * (values - lowest) / np.maximum(highest - lowest, 1e-300))
-    return _row_hashes(rows, _element_hashes(Rows(rows.lengths, values=heights)))
+    levels = np.rint(_SHAPE_LEVELS * (values - lowest) / np.maximum(highest - lowest, 1e-300))
+    return _row_hashes(rows, _element_hashes(Rows(rows.lengths, values=levels)))
 
 
 def _element_hashes(rows: Rows) -> np.ndarray:
-    of_tokens = _text_hashes(rows.tokens or [])
+    token_hashes = _text_hashes(rows.tokens or [])
     hashes = np.zeros(rows.size, np.uint64)
     for start in range(0, rows.size, ELEMENTS_IN_CACHE):
         part = slice(start, start + ELEMENTS_IN_CACHE)
-        for held, hashed in ((rows.codes, of_tokens.take), (rows.values, _number_hashes)):
-            for column in () if held is None else held[part].T:
-                hashes[part] = mixed(hashes[part]) ^ hashed(column)
+        for array, hash_column in ((rows.codes, token_hashes.take), (rows.values, _number_hashes)):
+            if array is not None:
+                for column in array[part].T:
+                    hashes[part] = mix_bits(hashes[part]) ^ hash_column(column)
     return hashes
 
 
@@ -174,10 +192,10 @@ def _target_hashes(rows: Rows) -> np.ndarray:
 
 
 def _number_hashes(numbers: np.ndarray) -> np.ndarray:
-    """To single precision, so that a file which is saved again with other last digits still has the same rows."""
+    """Hash numbers in single precision, so that a change in their last digits does not count."""
     with np.errstate(over="ignore"):
         single = np.nan_to_num(numbers.astype(np.float32), nan=np.inf) + np.float32(0)  # + 0 drops the sign of −0
-    return mixed(single.view(np.uint32).astype(np.uint64))
+    return mix_bits(single.view(np.uint32).astype(np.uint64))
 
 
 def _text_hashes(texts: Sequence[Any] | np.ndarray) -> np.ndarray:
@@ -190,14 +208,14 @@ def _file_hashes(rows: Rows, paths: list[Path], sheet: Any) -> np.ndarray:
     for path in paths:
         with path.open("rb") as file:
             hashes[path] = _hash_of(hashlib.file_digest(file, "sha256").digest() + str(sheet).encode())
-    # Data that came from memory go by another name than their file's.
+    # Data from memory have a source that is no path. They were saved to the first path.
     by_source = [hashes.get(path, hashes[paths[0]]) for path, _ in rows.lines.sources]
     return np.array(by_source, np.uint64)[rows.lines.files]
 
 
 def _line_numbers(rows: Rows) -> np.ndarray:
     lines = rows.lines.numbers.astype(np.uint64) << np.uint64(_BITS_FOR_ROWS_OF_A_LINE)
-    return lines + occurrence_numbers(mixed(lines) ^ rows.origins.astype(np.uint64))
+    return lines + occurrence_numbers(mix_bits(lines) ^ rows.origins.astype(np.uint64))
 
 
 def _hash_of(contents: bytes) -> int:
@@ -205,5 +223,5 @@ def _hash_of(contents: bytes) -> int:
 
 
 def _shortened(hashes: np.ndarray) -> np.ndarray:
-    """Half the bits are enough for a hash that only counts together with the row's content."""
-    return mixed(hashes) >> np.uint64(32)
+    """Keep 32 bits, which are enough for a hash that only counts together with the row's content."""
+    return mix_bits(hashes) >> np.uint64(32)

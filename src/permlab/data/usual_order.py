@@ -1,56 +1,68 @@
-"""The order in which rows usually hold their tokens."""
+"""The order in which rows usually hold their tokens, by which a blind learner sorts them."""
 
 import heapq
 
 import numpy as np
 
-_NEARLY_SORTED, _STRAY_ROW = 0.2, 1 / 3  # shares of the steps between neighbours that go against the usual order
+from permlab.data.rows import Rows
+
+# Both are shares of the pairs of neighbouring tokens that go against the usual order.
+_NEARLY_SORTED = 0.2
+_UNSORTED = 1 / 3
 
 
 def usual_ranks(codes: np.ndarray, lengths: np.ndarray, size: int) -> np.ndarray:
-    """A rank for each code below `size`, from rows that lie end to end in `codes`.
+    """Return a rank for each code below `size`. `codes` holds rows of these `lengths`, end to end.
 
-    Codes go by their mean relative place, or by the rows' own order if all or nearly all of them follow one.
+    If all or nearly all rows follow one order, the ranks are that order. Otherwise they go by each code's mean
+    relative position.
     """
-    owner = np.repeat(np.arange(len(lengths)), lengths)
-    place = np.arange(len(codes)) - (np.cumsum(lengths) - lengths)[owner]
-    counts, sums = (np.bincount(codes, weights, size) for weights in (None, (place + 0.5) / lengths[owner]))
-    ranks = np.where(counts > 0, sums / np.maximum(counts, 1), 0.5).argsort(kind="stable").argsort()
-    follows = np.flatnonzero((place > 0) & (codes != np.roll(codes, 1)))
-    steps = np.column_stack([codes[follows - 1], codes[follows]]).astype(np.int64)
-    falls = ranks[steps[:, 0]] > ranks[steps[:, 1]]
-    if falls.sum() > _STRAY_ROW * len(falls):
+    rows = Rows(lengths)
+    counts = np.bincount(codes, minlength=size)
+    sums = np.bincount(codes, (rows.place + 0.5) / lengths[rows.owner], size)
+    ranks = np.where(counts, sums / np.maximum(counts, 1), 0.5).argsort(kind="stable").argsort()
+
+    changes = np.flatnonzero((rows.place > 0) & (codes != np.roll(codes, 1)))
+    earlier = codes[changes - 1].astype(np.int64)
+    later = codes[changes]
+    is_inverted = ranks[earlier] > ranks[later]
+    if is_inverted.sum() > _UNSORTED * len(changes):
         return ranks
-    exact = _ranks_that_keep(steps, ranks)
-    if (exact[steps[:, 0]] < exact[steps[:, 1]]).all():
+    exact = _topological_ranks(earlier, later, ranks)
+    if (exact[earlier] < exact[later]).all():
         return exact
-    if falls.mean() > _NEARLY_SORTED:
+    if is_inverted.mean() > _NEARLY_SORTED:
         return ranks
-    rows = owner[follows]
-    is_tidy = np.bincount(rows, falls)[rows] <= _STRAY_ROW * np.bincount(rows)[rows]
-    return _ranks_that_keep(steps[is_tidy], ranks)
+
+    # Try again without the few rows that are far from sorted.
+    owner = rows.owner[changes]
+    is_kept = (np.bincount(owner, is_inverted) <= _UNSORTED * np.bincount(owner))[owner]
+    return _topological_ranks(earlier[is_kept], later[is_kept], ranks)
 
 
-def _ranks_that_keep(steps: np.ndarray, ranks: np.ndarray) -> np.ndarray:
-    """As near to `ranks` as keeping each (earlier, later) pair in its commoner direction allows."""
+def _topological_ranks(earlier: np.ndarray, later: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    """Sort the codes topologically, with each pair of neighbours in its commoner direction. `ranks` break the ties."""
     size = len(ranks)
-    keys, counts = np.unique(steps[:, 0] * size + steps[:, 1], return_counts=True)
-    count_of = dict(zip(keys.tolist(), counts.tolist(), strict=True))
-    after, waits = [list[int]() for _ in range(size)], [0] * size
-    for key, count in count_of.items():
-        earlier, later = divmod(key, size)
-        if count > count_of.get(later * size + earlier, 0):
-            after[earlier].append(later)
-            waits[later] += 1
-    ready, order = sorted((ranks[code], code) for code in range(size) if not waits[code]), list[int]()
-    by_rank = iter(ranks.argsort().tolist())
-    while len(order) < size:
-        # With none ready there is a cycle, which is broken at its usually earliest code.
-        code = heapq.heappop(ready)[1] if ready else next(each for each in by_rank if waits[each] > 0)
-        waits[code] = -1
-        order.append(code)
-        for later in after[code]:
-            waits[later] -= 1
-            if not waits[later]:
-                heapq.heappush(ready, (ranks[later], later))
-    return np.argsort(order)
+    pairs, counts = np.unique(earlier * size + later, return_counts=True)
+    count_of = dict(zip(pairs.tolist(), counts.tolist(), strict=True))
+    successors: list[list[int]] = [[] for _ in range(size)]
+    waiting_for = [0] * size  # how many predecessors of each code are yet to be ranked
+    for pair, count in count_of.items():
+        first, second = divmod(pair, size)
+        if count > count_of.get(second * size + first, 0):
+            successors[first].append(second)
+            waiting_for[second] += 1
+
+    ready = sorted((ranks[code], code) for code in range(size) if not waiting_for[code])
+    # When no code is ready there is a cycle, which is broken at the waiting code with the lowest rank.
+    waiting = (code for code in ranks.argsort().tolist() if waiting_for[code] > 0)
+    result = np.empty_like(ranks)
+    for rank in range(size):
+        code = heapq.heappop(ready)[1] if ready else next(waiting)
+        result[code] = rank
+        waiting_for[code] = -1
+        for successor in successors[code]:
+            waiting_for[successor] -= 1
+            if not waiting_for[successor]:
+                heapq.heappush(ready, (ranks[successor], successor))
+    return result

@@ -1,1 +1,1 @@
-"""How outputs meet targets, and metrics and intervals in NumPy, for the verdict, the shuffle test and reports."""
+"""Losses, metrics and confidence intervals, which training, the verdict, the shuffle test and reports share."""

@@ -1,4 +1,4 @@
-"""Metrics outside training: their names and directions, and their values for each row, which intervals need."""
+"""Metrics outside training: their names, their directions, and the per-row values that intervals need."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -11,15 +11,21 @@ from permlab.errors import SettingError, suggestion
 
 @dataclass(frozen=True)
 class Metric:
-    """A score's name, its direction and its chance level."""
+    """The name and the direction of a score.
 
-    name: str  # as in test/NAME
-    higher_is_better: bool | None  # None where its author did not say
-    chance: float | None = None  # the score of the best constant answer on the test rows
+    Attributes:
+        name: As in test/NAME.
+        higher_is_better: None if the metric's author did not say.
+        chance: The score of the best constant prediction on the test rows, if that is known.
+    """
+
+    name: str
+    higher_is_better: bool | None
+    chance: float | None = None
 
     @property
     def sign(self) -> int:
-        """What turns a score into one that is better when higher."""
+        """The factor that makes a higher score the better one."""
         return -1 if self.higher_is_better is False else 1
 
     @property
@@ -27,27 +33,39 @@ class Metric:
         return self.name + {True: " ↑", False: " ↓", None: ""}[self.higher_is_better]
 
 
-TOP = 10  # the positions of a ranking that count
-# The scores that tasks have without being asked.
+TOP = 10  # NDCG and the hit rate count this many of the highest ranks
+
+# The metrics that a run reports by default
 _HIGHER_IS_BETTER = ("accuracy", "balanced_accuracy", "exact_match", "ndcg", "hit_rate", "mrr")
 BUILT_IN = {name: Metric(name, name in _HIGHER_IS_BETTER) for name in (*_HIGHER_IS_BETTER, "loss", "bits", "mae")}
 
 
 def monitored(monitor: str, chosen: Iterable[Metric]) -> Metric:
-    """The metric behind a name such as val/f1."""
+    """Return the metric behind a name such as val/f1, from the built-in ones and those `chosen`."""
     name = monitor.removeprefix("val/")
     return (BUILT_IN | {each.name: each for each in chosen}).get(name, Metric(name, None))
 
 
 @dataclass(frozen=True)
 class Scorer:
+    """A metric that is computed in NumPy, as the weighted mean of a value for each row.
+
+    Attributes:
+        metric: Its name and direction.
+        title: Its name in a sentence.
+        reads: What it takes as a row's prediction: a class, all classes' probabilities, the true class's probability
+            or rank, or a number.
+        formula: Gives the value for each row, from the predictions and the targets.
+        is_by_class: Whether every class weighs the same.
+        prior_corrections: The powers of the class frequencies by which a learner may divide its probabilities.
+    """
+
     metric: Metric
     title: str
-    # What an answer is: a class, all classes' probabilities, the true class's probability or rank, or a number.
     reads: Literal["class", "probabilities", "true_probability", "rank", "value"]
     formula: Callable[..., np.ndarray]
-    is_by_class: bool = False  # whether every class weighs the same
-    prior_corrections: tuple[float, ...] = (0.0,)  # strengths to try of dividing by the class frequencies
+    is_by_class: bool = False
+    prior_corrections: tuple[float, ...] = (0.0,)
 
     @property
     def name(self) -> str:
@@ -63,21 +81,21 @@ class Scorer:
 
     @property
     def is_share(self) -> bool:
-        """Whether it lies between 0 and 1."""
+        """Whether the score lies between 0 and 1."""
         return self.reads in ("class", "probabilities", "rank")
 
     @property
     def is_in_points(self) -> bool:
-        """Whether its gains are given in percentage points, as those of accuracy, F1 and AUROC are."""
+        """Whether gains are given in percentage points, as those of accuracy, F1 and AUROC are."""
         return self.reads in ("class", "probabilities")
 
     def weights(self, targets: np.ndarray) -> np.ndarray | None:
         return _class_weights(targets) if self.is_by_class else None
 
     def by_row(self, answers: np.ndarray, targets: np.ndarray, folds: np.ndarray | None = None) -> np.ndarray:
-        """Numbers whose mean by `weights` is the metric. `folds` say which fit gave each answer, if several did.
+        """Return a value for each row, whose mean by `weights` is the score. `folds` says which fit gave each answer.
 
-        Where the metric is no mean, a row's number is the metric plus how far that row pulls it (its influence).
+        For a metric that is not a mean, such as F1, a row's value is the score plus that row's influence on it.
         """
         if self.reads != "probabilities":
             return self.formula(answers, targets)
@@ -87,16 +105,17 @@ class Scorer:
         return float(np.average(self.by_row(answers, targets, folds), weights=self.weights(targets)))
 
     def chance(self, targets: np.ndarray) -> float:
-        """The score of the best constant answer."""
+        """Return the score of the best constant prediction."""
         if self.reads == "value":
-            scores = [self.score(np.full(len(targets), each(targets)), targets) for each in (np.median, np.mean)]
-            return min(scores)
+            return min(self.score(centre(targets), targets) for centre in (np.median, np.mean))
         counts = np.bincount(targets)
+        if self.reads == "class":
+            return self.score(np.full_like(targets, counts.argmax()), targets)
         if self.reads == "true_probability":
             return self.score(counts[targets] / len(targets), targets)
         if self.reads == "rank":
             return self.score(1 + (-counts).argsort().argsort()[targets], targets)
-        return self.score(np.full(len(targets), counts.argmax()), targets) if self.reads == "class" else 0.5
+        return 0.5
 
 
 def _class_weights(targets: np.ndarray) -> np.ndarray:
@@ -109,42 +128,50 @@ def _is_right(answers: np.ndarray, targets: np.ndarray) -> np.ndarray:
 
 
 def _f1(answers: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Macro F1 over the classes in the targets or the predictions."""
-    right, size = answers == targets, max(answers.max(), targets.max()) + 1
-    occurrences = np.bincount(targets, minlength=size) + np.bincount(answers, minlength=size)
-    each, classes = 2 * np.bincount(targets, right, size) / np.maximum(occurrences, 1), np.count_nonzero(occurrences)
-    influence = (2 * right - each[targets]) / occurrences[targets] - each[answers] / occurrences[answers]
-    return (each.sum() + influence / _class_weights(targets)) / classes
+    """Macro F1, over the classes that occur among the targets or the predictions."""
+    is_right = answers == targets
+    occurrences = np.bincount(np.append(targets, answers))
+    by_class = 2 * np.bincount(targets, is_right, len(occurrences)) / np.maximum(occurrences, 1)
+    influence = (2 * is_right - by_class[targets]) / occurrences[targets] - by_class[answers] / occurrences[answers]
+    return (by_class.sum() + influence / _class_weights(targets)) / np.count_nonzero(occurrences)
 
 
 def _auroc(probabilities: np.ndarray, targets: np.ndarray, folds: np.ndarray) -> np.ndarray:
-    """Each class against the rest, with a row's influence as in DeLong et al. (1988).
+    """One-against-the-rest AUROC, with each row's influence as in DeLong et al. (1988).
 
-    Only rows of one fold are ranked against each other: each fold's model was fitted on other class frequencies.
+    Only rows of one fold are ranked against each other, since each fold's model was fitted on other class frequencies.
     """
-    areas, influence = [], np.zeros(len(targets))
-    for number in np.unique(targets):
-        is_own, won, pairs = targets == number, np.zeros(len(targets)), np.zeros(len(targets))
-        for fold in np.intersect1d(folds[is_own], folds[~is_own]):
-            own, others = is_own & (folds == fold), ~is_own & (folds == fold)
-            won[own], pairs[own] = _share_below(probabilities[own, number], probabilities[others, number]), others.sum()
-            won[others], pairs[others] = (
-                1 - _share_below(probabilities[others, number], probabilities[own, number]),
-                own.sum(),
-            )
+    areas = []
+    influence = np.zeros(len(targets))
+    for label in np.unique(targets):
+        scores = probabilities[:, label]
+        is_positive = targets == label
+        # For each row: how many pairs of a positive and a negative it is in, and the share that are ranked rightly
+        pairs, concordance = np.zeros((2, len(targets)))
+        for fold in np.intersect1d(folds[is_positive], folds[~is_positive]):
+            in_fold = folds == fold
+            positives = in_fold & is_positive
+            negatives = in_fold & ~is_positive
+            pairs[positives] = negatives.sum()
+            pairs[negatives] = positives.sum()
+            concordance[positives] = _share_below(scores[positives], scores[negatives])
+            concordance[negatives] = 1 - _share_below(scores[negatives], scores[positives])
         if pairs.any():
-            areas.append(np.average(won, weights=pairs))
-            influence += (won - areas[-1]) * pairs / pairs[is_own].sum()
-    return (sum(areas) + influence / _class_weights(targets)) / len(areas) if areas else np.full(len(targets), np.nan)
+            area = np.average(concordance, weights=pairs)
+            areas.append(area)
+            influence += (concordance - area) * pairs / pairs[is_positive].sum()
+    if not areas:
+        return np.full(len(targets), np.nan)
+    return (sum(areas) + influence / _class_weights(targets)) / len(areas)
 
 
 def _share_below(values: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """A tie counts half."""
+    """Return, for each of `values`, the share of the `others` that are lower. A tie counts half."""
     ascending = np.sort(others)
     return (ascending.searchsorted(values, "left") + ascending.searchsorted(values, "right")) / (2 * len(others))
 
 
-def _surprise(probability: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def _bits(probability: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return -np.log2(probability)
 
 
@@ -169,7 +196,7 @@ def _discounted_gain(ranks: np.ndarray, targets: np.ndarray) -> np.ndarray:
 ACCURACY = Scorer(BUILT_IN["accuracy"], "accuracy", "class", _is_right)
 BALANCED_ACCURACY = Scorer(BUILT_IN["balanced_accuracy"], "balanced accuracy", "class", _is_right, True, (1.0,))
 MAE = Scorer(BUILT_IN["mae"], "MAE", "value", _absolute_error)
-LOG_LOSS = Scorer(BUILT_IN["bits"], "log loss", "true_probability", _surprise)
+LOG_LOSS = Scorer(BUILT_IN["bits"], "log loss", "true_probability", _bits)
 _F1 = Scorer(Metric("f1", True), "macro F1", "class", _f1, True, (0.0, 0.25, 0.5, 0.75, 1.0))
 AUROC = Scorer(Metric("auroc", True), "AUROC", "probabilities", _auroc, True)
 RMSE = Scorer(Metric("rmse", False), "RMSE", "value", _rmse)
@@ -186,15 +213,15 @@ def scorer_named(name: object) -> Scorer:
 
 
 def scorer_for(name: str | None, has_classes: bool, setting: str = "task.regression") -> Scorer:
-    """With no name, the usual one for such targets."""
-    scorer = scorer_named(name) if name is not None else ACCURACY if has_classes else MAE
+    """Return the named scorer, or the default for such targets. `setting` is the one that says which kind they are."""
+    if name is None:
+        return ACCURACY if has_classes else MAE
+    scorer = scorer_named(name)
     if scorer.has_classes != has_classes:
-        fitting = ", ".join(
-            each.name for each in CHOOSABLE.values() if each.has_classes == has_classes and each != NDCG
-        )
+        fitting = [each.name for each in CHOOSABLE.values() if each.has_classes == has_classes and each != NDCG]
         kind, other = ("classes", "true") if has_classes else ("amounts", "false")
         raise SettingError(
-            f"metric={name} does not fit these labels, which were read as {kind}. Choose one of {fitting}, or set "
-            f"{setting}={other}."
+            f"metric={name} does not fit these labels, which were read as {kind}. Choose one of "
+            f"{', '.join(fitting)}, or set {setting}={other}."
         )
     return scorer

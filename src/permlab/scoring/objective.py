@@ -1,4 +1,7 @@
-"""How outputs meet targets. Reports use it too, so torch is not imported here."""
+"""What a model's outputs mean for each kind of task: their loss, their main metric and their per-row results.
+
+Reports use this module too, so torch is imported only inside the functions that need it.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 import numpy as np
 
 from permlab.errors import SettingError
-from permlab.scoring.metrics import TOP
+from permlab.scoring.metrics import ACCURACY, MAE, NDCG, TOP
 from permlab.spec import UNSCORED
 
 if TYPE_CHECKING:
@@ -20,14 +23,23 @@ if TYPE_CHECKING:
 
 
 class RowResults(NamedTuple):
-    """How some rows fared. The outputs themselves may be too many to keep."""
+    """How a model did on some rows. Its outputs themselves may be too large to keep.
 
-    score: Tensor  # for each row: whether it is right, its error, or the share of its elements that are right
-    loss: Tensor  # for each row: the mean over its scored targets
-    scored: Tensor  # for each row: how many of its targets are scored
-    target: Tensor  # this and the next two: for each scored target, row by row
+    Attributes:
+        score: For each row: whether it is right, its error, or the share of its elements that are right.
+        loss: For each row: the mean loss of its scored targets.
+        scored: For each row: how many of its targets are scored.
+        target: All scored targets, row after row.
+        answer: The prediction for each of those.
+        signature: A few numbers for each of those, which are equal wherever the outputs are.
+    """
+
+    score: Tensor
+    loss: Tensor
+    scored: Tensor
+    target: Tensor
     answer: Tensor
-    signature: Tensor  # (targets, some): equal where the outputs are
+    signature: Tensor
 
     @classmethod
     def joined(cls, parts: Iterable[RowResults]) -> RowResults:
@@ -36,64 +48,79 @@ class RowResults(NamedTuple):
         return cls(*map(torch.cat, zip(*parts, strict=True)))
 
     def mean(self, by_row: Tensor) -> float:
-        """Over the scored targets."""
+        """Average a value for each row, weighted by the row's number of scored targets."""
         return float((by_row.double() * self.scored).sum() / self.scored.sum())
 
 
 class Objective(ABC):
-    """The kind of a model's outputs, with its usual loss and its main score."""
+    """A kind of task, with its default loss and its main metric.
 
-    name: ClassVar[str]  # as result.json stores it
-    metric: ClassVar[str]  # as in test/accuracy
-    title: ClassVar[str]  # for people
-    meaning: ClassVar[str]  # a sentence for people
-    sign: ClassVar[int]  # 1 if a higher score is better, or else −1
-    has_classes: ClassVar[bool]
-    has_ceiling: ClassVar[bool]
-    symmetry: ClassVar[str] = "invariant"  # what a model is that cannot see order
-    scores: ClassVar[tuple[str, ...]]  # all that are reported without being asked for
-    further: ClassVar[tuple[str, ...]] = ()  # the other metrics that are given at each test length
-    unit: float = 1.0  # the size of an ordinary change in an output
+    Attributes:
+        name: As result.json stores it.
+        metric: The main metric, as in test/accuracy.
+        title: That metric's name in a sentence.
+        meaning: A sentence that explains it.
+        sign: 1 if a higher score is better, and otherwise −1.
+        has_classes: Whether the targets are classes.
+        has_ceiling: Whether the best score of a model that is blind to order can be computed.
+        symmetry: What a model that cannot see order is: "invariant" or "equivariant".
+        scores: All metrics that are reported by default.
+        further: The metrics that are reported at each further test length, beside the main one.
+        unit: The size of an ordinary change in an output.
+    """
+
+    name: ClassVar[str]
+    metric: ClassVar[str]
+    title: ClassVar[str]
+    meaning: ClassVar[str]
+    sign: ClassVar[int] = 1
+    has_classes: ClassVar[bool] = True
+    has_ceiling: ClassVar[bool] = False
+    symmetry: ClassVar[str] = "invariant"
+    scores: ClassVar[tuple[str, ...]]
+    further: ClassVar[tuple[str, ...]] = ()
+    unit: float = 1.0
 
     def in_units(self, outputs: Tensor) -> Tensor:
-        """A model's outputs as its user wants them."""
+        """Convert a model's outputs to the target's own units."""
         return outputs
 
     def count(self, target: Tensor) -> int:
-        """How many targets are scored."""
+        """Return the number of scored targets."""
         return len(target)
 
     def scored(self, outputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        """A line for each scored target: logits and classes, or predicted and true amounts."""
+        """Return the outputs and the targets that are scored, each with one entry for a target."""
         return outputs, target
 
     def for_loss(self, outputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        """The same, with amounts standardised."""
+        """Like `scored`, but with a regression's predictions and targets standardised."""
         return self.scored(outputs, target)
 
     def merit(self, score: float) -> float:
-        """The main score with higher being better, and on a scale near one."""
+        """Rescale the main score, so that higher is better and its size is about one."""
         return self.sign * score / self.unit
 
     @abstractmethod
     def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
-        """The mean over the scored targets."""
+        """Return the mean loss of the scored targets."""
 
     @abstractmethod
     def row_results(self, outputs: Tensor, target: Tensor) -> RowResults: ...
 
     @abstractmethod
     def chance(self, target: Tensor | np.ndarray) -> float:
-        """The metric of the best constant answer for these scored targets."""
+        """Return the main score of the best constant prediction for these scored targets."""
 
 
-class Classes(Objective):
-    """Outputs (B, classes) are logits, and a target (B,) is a class's number."""
+class ClassObjective(Objective):
+    """A class for each row. Outputs are logits (B, classes), and targets are (B,)."""
 
     name = "classes"
-    metric, title, sign, has_classes, has_ceiling = "accuracy", "accuracy", 1, True, True
-    scores: ClassVar[tuple[str, ...]] = ("accuracy", "balanced_accuracy")
+    metric = title = "accuracy"
     meaning = "Accuracy is the share of test rows that get the right class. Higher is better."
+    has_ceiling = True
+    scores: ClassVar[tuple[str, ...]] = ("accuracy", "balanced_accuracy")
 
     def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
         from torch.nn.functional import cross_entropy
@@ -101,26 +128,30 @@ class Classes(Objective):
         return cross_entropy(outputs, target)
 
     def row_results(self, outputs: Tensor, target: Tensor) -> RowResults:
-        answer, loss = outputs.argmax(1), -outputs.log_softmax(1).gather(1, target[:, None])[:, 0]
+        answer = outputs.argmax(1)
+        loss = -outputs.log_softmax(1).gather(1, target[:, None])[:, 0]
         return RowResults((answer == target).float(), loss, target.new_ones(len(target)), target, answer, outputs)
 
     def chance(self, target: Tensor | np.ndarray) -> float:
-        return int(np.bincount(np.asarray(target)).max()) / len(target)
+        return ACCURACY.chance(np.asarray(target))
 
 
-class Ranking(Classes):
-    """Classes that are items, so many that a model is judged by how high it ranks the true one."""
+class RankingObjective(ClassObjective):
+    """A class for each row, among so many items that the score is how high the true one ranks."""
 
     name = "ranking"
-    metric, title, has_ceiling = "ndcg", f"NDCG@{TOP}", False
-    scores: ClassVar[tuple[str, ...]] = ("ndcg", "hit_rate", "mrr")
+    metric = NDCG.name
+    title = NDCG.title
     meaning = (
-        f"NDCG@{TOP} is the mean of 1 / log2(rank + 1) for the true item among all, and of 0 past rank {TOP}. The hit "
-        "rate is the share of ranks up to there, and MRR the mean of 1 / rank. Higher is better."
+        f"NDCG@{TOP} is the mean of 1 / log2(rank + 1), where rank is that of the true item among all, and a rank past "
+        f"{TOP} counts as 0. The hit rate is the share of rows whose true item is in the top {TOP}, and MRR is the "
+        "mean of 1 / rank. Higher is better."
     )
+    has_ceiling = False
+    scores = ("ndcg", "hit_rate", "mrr")
 
     def row_results(self, outputs: Tensor, target: Tensor) -> RowResults:
-        """The signature is the rank, and the highest output."""
+        """The signature is the true item's rank, and the highest output."""
         import torch
 
         ranks = ranks_of(outputs, target).double()
@@ -128,34 +159,34 @@ class Ranking(Classes):
         return super().row_results(outputs, target)._replace(score=discounted_gain(ranks), signature=signature)
 
     def chance(self, target: Tensor | np.ndarray) -> float:
-        commonest = np.sort(np.bincount(np.asarray(target)))[::-1][:TOP]
-        return float(commonest @ (1 / np.log2(2 + np.arange(len(commonest)))) / len(target))
+        return NDCG.chance(np.asarray(target))
 
 
 def ranks_of(outputs: Tensor, target: Tensor) -> Tensor:
-    """From 1. Ties go by a fixed scrambling of the classes' numbers, which cannot know the target."""
+    """Return the rank of each true class, from 1. Ties are broken by a fixed random order of the classes."""
     import torch
 
-    lots = torch.randperm(outputs.shape[1], generator=torch.Generator().manual_seed(0)).to(outputs.device)
-    own = outputs.gather(1, target[:, None])
-    return 1 + ((outputs > own) | ((outputs == own) & (lots < lots[target, None]))).sum(1)
+    tie_order = torch.randperm(outputs.shape[1], generator=torch.Generator().manual_seed(0)).to(outputs.device)
+    true_outputs = outputs.gather(1, target[:, None])
+    wins_tie = (outputs == true_outputs) & (tie_order < tie_order[target, None])
+    return 1 + ((outputs > true_outputs) | wins_tie).sum(1)
 
 
 def discounted_gain(ranks: Tensor, top: int = TOP) -> Tensor:
     return (ranks <= top) / (1 + ranks.double()).log2()
 
 
-class Elements(Classes):
-    """Outputs (B, N, classes) are logits, and a target (B, N) is a class's number, or −100 where none is scored."""
+class ElementObjective(ClassObjective):
+    """A class for each element. Outputs are logits (B, N, classes), and targets are (B, N), with −100 if unscored."""
 
     name = "elements"
-    symmetry = "equivariant"
-    further = ("accuracy", "exact_match", "loss")
-    scores: ClassVar[tuple[str, ...]] = further
     meaning = (
         "Accuracy is the share of scored elements that get the right class, and exact match the share of rows in which "
         "all do. Higher is better."
     )
+    symmetry = "equivariant"
+    further = ("accuracy", "exact_match", "loss")
+    scores: ClassVar[tuple[str, ...]] = further
 
     def count(self, target: Tensor) -> int:
         return int((target != UNSCORED).sum())
@@ -172,21 +203,30 @@ class Elements(Classes):
     def row_results(self, outputs: Tensor, target: Tensor) -> RowResults:
         import torch
 
-        scored = target != UNSCORED
-        each, count = super().row_results(*self.scored(outputs, target)), scored.sum(1)
-        rows, zeros = scored.nonzero()[:, 0], torch.zeros(len(target), dtype=torch.float64)
-        score, loss = (zeros.index_add(0, rows, part.double()) / count.clamp(min=1) for part in each[:2])
-        signature = torch.stack([each.signature.amax(1), each.signature.amin(1), each.signature[:, 0]], 1)
-        return RowResults(score, loss, count, each.target, each.answer, signature)
+        is_scored = target != UNSCORED
+        counts = is_scored.sum(1)
+        row_of_element = is_scored.nonzero()[:, 0]
+
+        def row_means(values: Tensor) -> Tensor:
+            return torch.zeros(len(target)).double().index_add(0, row_of_element, values.double()) / counts.clamp(min=1)
+
+        score, loss, _, targets, answers, logits = super().row_results(*self.scored(outputs, target))
+        signature = torch.stack([logits.amax(1), logits.amin(1), logits[:, 0]], 1)
+        return RowResults(row_means(score), row_means(loss), counts, targets, answers, signature)
 
 
-class Language(Elements):
-    """Elements whose targets are open to chance, so that a model is judged by its loss."""
+class LanguageObjective(ElementObjective):
+    """A next token for each element. That is uncertain by nature, so the main score is the loss."""
 
     name = "language"
-    metric, title, sign, has_ceiling = "loss", "loss", -1, False
-    scores = (*Elements.scores, "bits")
-    meaning = "Loss is the mean of −ln p, in nats, where p is the chance given to the true next token. Lower is better."
+    metric = title = "loss"
+    meaning = (
+        "Loss is the mean of −ln p, in nats, where p is the probability that the model gives the true next token. "
+        "Lower is better."
+    )
+    sign = -1
+    has_ceiling = False
+    scores = (*ElementObjective.scores, "bits")
 
     def chance(self, target: Tensor | np.ndarray) -> float:
         shares = np.unique(np.asarray(target), return_counts=True)[1] / len(target)
@@ -194,13 +234,17 @@ class Language(Elements):
 
 
 @dataclass(frozen=True)
-class Amounts(Objective):
-    """The one output is an amount. A model predicts it less `mean` and divided by `unit`."""
+class RegressionObjective(Objective):
+    """A number for each row. The model's single output is that number, standardised by `mean` and `unit`."""
 
     name = "regression"
-    metric, title, sign, has_classes, has_ceiling = "mae", "MAE", -1, False, False
+    metric = MAE.name
+    title = MAE.title
+    meaning = "MAE is the mean absolute error of the predictions, in the label's own units. Lower is better."
+    sign = -1
+    has_classes = False
     scores = ("mae",)
-    meaning = "MAE is the mean absolute error of the predicted amounts, in the label's own units. Lower is better."
+
     mean: float = 0.0
     unit: float = 1.0
 
@@ -219,27 +263,30 @@ class Amounts(Objective):
         return (outputs[:, 0] - target).abs().mean() / self.unit
 
     def row_results(self, outputs: Tensor, target: Tensor) -> RowResults:
-        errors = (outputs[:, 0] - target).abs()
-        return RowResults(errors, errors / self.unit, errors.new_ones(len(target)), target, outputs[:, 0], outputs)
+        predicted = outputs[:, 0]
+        errors = (predicted - target).abs()
+        return RowResults(errors, errors / self.unit, errors.new_ones(len(target)), target, predicted, outputs)
 
     def chance(self, target: Tensor | np.ndarray) -> float:
-        amounts = np.asarray(target).astype(np.float64)
-        return float(np.abs(amounts - np.median(amounts)).mean())
+        return MAE.chance(np.asarray(target).astype(np.float64))
 
 
 def is_skewed(classes: int, chance: float) -> bool:
-    """Whether one class is so common that accuracy alone flatters."""
+    """Return True if one class is so common that accuracy alone would flatter a model."""
     return classes > 1 and chance > min(0.6, 1.5 / classes)
 
 
 def objective_of(spec: Spec) -> Objective:
-    if (spec.per_element and spec.regression) or ((spec.causal or spec.by_loss) and not spec.per_element):
-        raise SettingError(
-            "task: in its Spec, per_element does not go with regression, and causal and by_loss need it."
-        )
     if spec.per_element:
-        return Language() if spec.by_loss else Elements()
-    return Amounts(spec.target_mean, spec.target_scale) if spec.regression else Ranking() if spec.ranking else Classes()
+        if spec.regression:
+            raise SettingError("task: in its Spec, per_element does not go with regression. Unset one of them.")
+        return LanguageObjective() if spec.by_loss else ElementObjective()
+    if spec.causal or spec.by_loss:
+        raise SettingError("task: in its Spec, causal and by_loss need per_element=True.")
+    if spec.regression:
+        return RegressionObjective(spec.target_mean, spec.target_scale)
+    return RankingObjective() if spec.ranking else ClassObjective()
 
 
-OBJECTIVES = {each.name: each for each in (Classes(), Ranking(), Elements(), Language(), Amounts())}
+_KINDS = (ClassObjective, RankingObjective, ElementObjective, LanguageObjective, RegressionObjective)
+OBJECTIVES = {kind.name: kind() for kind in _KINDS}

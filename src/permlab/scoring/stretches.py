@@ -1,4 +1,4 @@
-"""The stretches of positions whose shuffling costs most, for the verdict and the shuffle test."""
+"""Finding the positions at which shuffling costs most, for the verdict and the shuffle test."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,20 +9,34 @@ from permlab.phrases import figure
 from permlab.scoring.intervals import ALPHA, PairedTest
 
 _SHORT_ROW = 10  # up to this length, each position is tested alone
-_WINDOWS = 24  # about so many cover a row, each overlapping half of the next
-_MOST_SHOWN = 5
+_WINDOWS = 24  # about this many cover a longer row, and each overlaps half of the next
+_MAX_SHOWN = 5
 
 
 class Stretch(NamedTuple):
-    """Positions are counted from 0, and `last` is among them."""
+    """A range of positions whose shuffling clearly lowers the score.
+
+    Attributes:
+        first: Its first position, counted from 0.
+        last: Its last position, which belongs to it.
+        loss: The drop in score when it alone is shuffled: in bits per row, or else in the metric.
+    """
 
     first: int
     last: int
-    loss: float  # when it alone is shuffled: in bits a row, or else in the metric
+    loss: float
 
 
 class WindowLoss(NamedTuple):
-    """A stretch's loss with its interval, whether it is clear or not."""
+    """The drop in score when one range of positions is shuffled, whether or not that drop is clear.
+
+    Attributes:
+        first: Its first position, counted from 0.
+        last: Its last position, which belongs to it.
+        loss: The drop in score.
+        low: The lower end of the drop's confidence interval.
+        high: The upper end.
+    """
 
     first: int
     last: int
@@ -32,17 +46,20 @@ class WindowLoss(NamedTuple):
 
 
 def windows_over(lengths: np.ndarray) -> np.ndarray:
-    """(windows, first and last), over all but the ends of the longest rows. A short row has one for each position."""
+    """Return the first and last position of each window to shuffle, as (windows, 2). They cover 99% of rows whole."""
     length = max(2, int(np.quantile(lengths, 0.99, method="higher")))
     if length <= _SHORT_ROW:
         return np.arange(length)[:, None].repeat(2, 1)
     stride = max(1, int(length / _WINDOWS + 0.5))
-    firsts = np.arange(0, length - stride, stride)
-    return np.column_stack([firsts, np.minimum(firsts + 2 * stride, length) - 1])
+    starts = np.arange(0, length - stride, stride)
+    return np.column_stack([starts, np.minimum(starts + 2 * stride, length) - 1])
 
 
 def losses_by_place(paired_test: PairedTest, scores: np.ndarray, windows: np.ndarray) -> list[WindowLoss]:
-    """`scores` are (1 + windows, rows), first with none shuffled. The intervals hold for all windows together."""
+    """Return each window's drop in score, with intervals that hold for all windows at once.
+
+    `scores` is (1 + windows, rows): first with nothing shuffled, and then with each window shuffled.
+    """
     if paired_test.independent_groups < 2:
         return []
     return [
@@ -52,19 +69,19 @@ def losses_by_place(paired_test: PairedTest, scores: np.ndarray, windows: np.nda
 
 
 def costliest(losses: list[WindowLoss]) -> list[Stretch]:
-    """Those whose cost is clear and that do not overlap."""
+    """Return the windows with the largest clear drops, leaving out any that overlaps a costlier one."""
     stretches: list[Stretch] = []
     for first, last, loss, low, _ in sorted(losses, key=lambda each: each.loss, reverse=True):
         if low > 0 and all(last < other.first or first > other.last for other in stretches):
             stretches.append(Stretch(first, last, loss))
-    return stretches[:_MOST_SHOWN]
+    return stretches[:_MAX_SHOWN]
 
 
 def stretch_lines(stretches: Sequence[Stretch], metric: str | None) -> list[str]:
-    """With no `metric`, losses are in bits."""
+    """Describe the stretches for the console. Without a `metric`, their drops are in bits."""
     unit = f"in {metric}" if metric else "bits per row"
     lines = []
     for first, last, loss in stretches:
         where = f"position {first}" if first == last else f"positions {first} to {last}"
         lines.append(f"  {where}: {figure(loss)} {unit}")
-    return ["Where reordering costs most, counting from 0:", *lines] if lines else []
+    return ["Reordering costs most at these positions, counted from 0:", *lines] if lines else []

@@ -1,1 +1,1 @@
-"""Which rows must stay together, and which of them are held out."""
+"""Splitting a file's rows into training, validation and test rows, without leaks between them."""

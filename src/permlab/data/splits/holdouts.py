@@ -1,4 +1,4 @@
-"""What makes a test row new: another group, a later time, or its sequence's last event."""
+"""The ways to hold out test rows: random groups, the latest rows, or the last event of each sequence."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -11,18 +11,19 @@ from permlab.data.files.dataset import Dataset
 from permlab.data.files.settings import USUAL_SHARES
 from permlab.data.rows import Rows
 from permlab.data.seen_rows import LeakError
-from permlab.data.splits.grouping import FEWEST_GROUPS, linked
-from permlab.data.splits.relatives import NOTABLE, Relatives, relatives_in
+from permlab.data.splits.grouping import FEWEST_GROUPS, group_sizes, linked
+from permlab.data.splits.related_rows import MIN_RELATED_SHARE, RelatedRows, find_related_rows
 from permlab.data.splits.stratified import (
     KEEPS_ALL_UNITS_WHOLE,
-    KEEPS_RELATIVES_TOGETHER,
+    KEEPS_RELATED_ROWS_TOGETHER,
     LEFT_OUT,
     OVERLAP,
+    SIDE_NAMES,
     SPLIT_RULES,
     TEST,
     TRAINING,
     VALIDATION,
-    describe_groups,
+    copied_test_rows,
     strata_of,
     stratified_sides,
 )
@@ -30,294 +31,372 @@ from permlab.errors import SettingError
 from permlab.scoring.intervals import effective_count
 from permlab.seeds import derive_seed
 
-_FEWEST_BLOCKS, _MANY_UNITS = 8, 30
-_HELD_OUT = 0.2  # of the rows, where a verdict sets some aside
-_FEWEST_HELD_OUT = 50  # rows, unless that is over half
+_HELD_OUT_SHARE = 0.2  # for a verdict
+_FEWEST_HELD_OUT = 50  # rows, unless that is over half of them
+_FEWEST_BLOCKS = 8  # of time
+_ENOUGH_UNITS = 30
 
 
 class Split(NamedTuple):
+    """The indices of the rows to fit on, and of those to score."""
+
     training: np.ndarray
     held_out: np.ndarray
 
 
 @dataclass(frozen=True, kw_only=True)
 class Holdout(ABC):
-    """Each array has a value for each row."""
+    """A way to split one dataset. Training calls `all_sides`, and a verdict calls `test_split`.
 
-    given: np.ndarray  # the side that the source gives it
+    Each array has a value for each row. Methods take and return rows as arrays of indices.
+
+    Attributes:
+        given: The side that the user's own split gives a row. Without such a split, all are TRAINING.
+        groups: Rows that share a number stay on one side of a random split.
+        strata: The labels that a random split balances.
+        sequences: The sequence that a row was cut from.
+        moments: When a row's label becomes known.
+        related: The rows that overlap or nearly copy each other, if there are any.
+        horizon: How many steps ahead a forecast looks.
+        source: The name of the data, for messages.
+        balances_mixed_groups: Whether a group with several labels counts under each of them.
+        unavoidable_leak: Why related rows cannot be kept on one side, if they cannot.
+    """
+
+    given: np.ndarray
     groups: np.ndarray
     strata: np.ndarray
     sequences: np.ndarray
-    moments: np.ndarray  # when its label is known
-    relatives: Relatives | None
+    moments: np.ndarray
+    related: RelatedRows | None
     horizon: int
     source: str
-    has_named_groups: bool
-    balances_mixed_groups: bool = True
-    unavoidable_leak: str | None = None  # why related rows cannot be kept on one side
-    trial_count: ClassVar[int] = 0  # with none, random folds choose a learner
+    balances_mixed_groups: bool
+    unavoidable_leak: str | None = None
+
+    validation_splits: ClassVar[int] = 0  # how many choose a learner; with none, cross-validation does
+    description: ClassVar[str]  # of the test rows, with a gap for their number
 
     @property
-    def found_relatives(self) -> Relatives | None:
-        """Those that a search found. Not the windows that permlab cut itself."""
-        return self.relatives if self.relatives and self.relatives.kind else None
+    def found_relatives(self) -> RelatedRows | None:
+        """The related rows that a search found, as opposed to windows that permlab cut itself."""
+        return self.related if self.related and self.related.description else None
+
+    def sides(self, shares: Sequence[float], seed: int, seen_on: np.ndarray | None = None) -> np.ndarray:
+        """Return the side of each row. Sides that the user gave are kept, and the others cut from the training rows.
+
+        `seen_on` is the side on which the initial weights met each row, or TEST for a row that is new to them.
+        """
+        sides = self.given.copy()
+        given = np.flatnonzero(sides > TRAINING)
+        free = np.flatnonzero(sides == TRAINING)
+        missing_shares = np.array(shares, float)
+        missing_shares[sides[given]] = 0
+        missing_shares /= missing_shares.sum()
+
+        sides[np.setdiff1d(given, self._testable(given))] = LEFT_OUT
+        if len(free):
+            sides[free] = self._cut(free, missing_shares, seed)
+        if seen_on is not None and (sides[free] > seen_on[free]).any():
+            sides[free] = self._cut_around_seen_rows(free, missing_shares, seed, seen_on)
+
+        for side in (TEST, VALIDATION):
+            earlier = np.flatnonzero((sides >= TRAINING) & (sides < side))
+            kept = self.apart(earlier, np.flatnonzero(sides == side)).training
+            sides[np.setdiff1d(earlier, kept)] = LEFT_OUT
+        return sides
+
+    def all_sides(self, shares: Sequence[float], seed: int, seen_on: np.ndarray) -> np.ndarray:
+        """Like `sides`, but raise if training, validation or testing would get no rows."""
+        sides = self.sides(shares, seed, seen_on)
+        for side, name in enumerate(SIDE_NAMES):
+            if side in sides:
+                continue
+            seen = (seen_on < side).sum()
+            if seen:
+                raise LeakError(
+                    f"{self.source} leaves no {name} rows, since the weights of init_from have seen {seen:,} of its "
+                    f"{len(sides):,} rows. Add new rows, or start from other weights."
+                )
+            left_out = (sides == LEFT_OUT).sum()
+            overlap = f", and {left_out:,} rows overlap later ones" if left_out else ""
+            raise SettingError(
+                f"{self.source} leaves no {name} rows, as it has {self.groups.max() + 1} different sequences or "
+                f"groups{overlap}: add rows, or check task.group, task.holdout, task.split and task.test_path."
+            )
+        return sides
+
+    def test_split(self, shares: Sequence[float] | None, seed: int) -> Split | None:
+        """Return a verdict's test rows and all others, or None if cross-validation can test every row in turn."""
+        if shares is None and self.given.max() > TRAINING:
+            is_test = self.given == self.given.max()
+        elif shares is None and not self.validation_splits:
+            return None
+        else:
+            share = np.clip(_FEWEST_HELD_OUT / len(self.given), _HELD_OUT_SHARE, 0.5)
+            sides = self.sides(shares or (1 - share, 0, share), seed)
+            is_test = (sides == TEST) | (self.given == TEST)
+        return self.apart(np.flatnonzero(~is_test), self._testable(np.flatnonzero(is_test)))
+
+    def validated(self, training: np.ndarray, seed: int) -> Split:
+        """Hold validation rows out of `training`, in the same way as the test rows were held out."""
+        is_held_out = self._cut(training, np.array([1 - _HELD_OUT_SHARE, _HELD_OUT_SHARE, 0]), seed) > TRAINING
+        return self.apart(training[~is_held_out], training[is_held_out])
+
+    def trials(self, training: np.ndarray, seed: int) -> list[Split]:
+        """Return the validation splits that choose a learner. Each divides the training rows of the one before."""
+        splits: list[Split] = []
+        while len(splits) < self.validation_splits and len(training):
+            split = self.validated(training, seed)
+            splits.append(split)
+            training = split.training
+        return splits
+
+    def apart(self, training: np.ndarray, held_out: np.ndarray) -> Split:
+        """Return this split without the training rows that are related to a held-out row."""
+        if self.related:
+            training = training[~self.related.among(training, held_out)]
+        return Split(training, held_out)
+
+    def units(self, test: np.ndarray) -> np.ndarray:
+        """Return a number for each test row. An interval treats rows with different numbers as independent."""
+        return self.groups[test]
+
+    def for_choosing(self, plain_groups: np.ndarray) -> Self:
+        """Return the holdout for model selection, which must be like the test.
+
+        So if the user's own split divides near-copies, the folds go by `plain_groups` and divide them too.
+        """
+        found = self.found_relatives
+        is_test = self.given > TRAINING
+        if found and not found.are_windows and is_test.any():
+            leaked_share = found.among(np.flatnonzero(is_test), np.flatnonzero(~is_test)).mean()
+            if leaked_share >= MIN_RELATED_SHARE:
+                return replace(self, groups=plain_groups, related=None)
+        return self
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Return the holdout of only these rows."""
+        arrays = {name: each[rows] for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        return replace(self, related=self.related and self.related.take(rows), **arrays)
+
+    def describe(self, test: np.ndarray) -> str:
+        """Say in one sentence which rows are tested."""
+        if (self.given[test] > TRAINING).all():
+            return f"Held out: the {len(test):,} test rows that were given."
+        if len(test) == len(self.given):
+            return "Held out: each row once, in five folds, drawn at random."
+        return self.description.format(len(test))
+
+    def notes(self, rows: Rows, split: Split | None) -> Iterator[str]:
+        """Say which rows are related or left out. `split` has the test rows, and all other rows that are used."""
+        found = self.found_relatives
+        if found:
+            yield f"{(group_sizes(found.groups) > 1).sum():,} rows {found.description}."
+        if not split:
+            return
+        leaked = found and found.among(split.held_out, split.training).sum()
+        if leaked:
+            yield f"{OVERLAP} {leaked:,} test rows overlap, or are near-copies of, a row outside the test set."
+        left_out = len(rows) - sum(map(len, split))
+        if left_out:
+            yield f"Left out: {left_out:,} rows that share data with held-out rows."
 
     @abstractmethod
     def _cut(self, free: np.ndarray, shares: np.ndarray, seed: int) -> np.ndarray:
-        """The side of each `free` row. A side that the source gives has no share."""
+        """Return the side of each of the `free` rows."""
 
-    @abstractmethod
-    def _what(self, test: np.ndarray) -> str:
-        """What the test rows are, in words."""
-
-    def _may_test(self, rows: np.ndarray) -> np.ndarray:
-        """Those of the `rows` that the source sets aside which count."""
-        return rows
-
-    def test_split(self, shares: Sequence[float] | None, seed: int) -> Split | None:
-        """For a verdict, which has no validation rows of its own. None where every row can be tested in turn."""
-        if shares is None and self.given.max() > TRAINING:
-            is_test = self.given == self.given.max()
-        elif shares is None and not self.trial_count:
-            return None
-        else:
-            held_out = np.clip(_FEWEST_HELD_OUT / len(self.given), _HELD_OUT, 0.5)
-            is_test = (self.sides(shares or (1 - held_out, 0, held_out), seed) == TEST) | (self.given == TEST)
-        return self.apart(np.flatnonzero(~is_test), self._may_test(np.flatnonzero(is_test)))
-
-    def validated(self, training: np.ndarray, seed: int) -> Split:
-        """Training rows, divided as the test rows were divided from them."""
-        is_held = self._cut(training, np.array([1 - _HELD_OUT, _HELD_OUT, 0]), seed) > TRAINING
-        return self.apart(training[~is_held], training[is_held])
-
-    def trials(self, training: np.ndarray, seed: int) -> list[Split]:
-        """Splits that choose a learner, each from the training rows of the one before."""
-        found: list[Split] = []
-        while len(found) < self.trial_count and len(training):
-            found.append(self.validated(training, seed))
-            training = found[-1].training
-        return found
-
-    def units(self, test: np.ndarray) -> np.ndarray:
-        """A number for each test row. Rows with different ones are independent evidence."""
-        return self.groups[test]
-
-    def apart(self, training: np.ndarray, held_out: np.ndarray) -> Split:
-        """Without the training rows that are related to held-out ones."""
-        is_related = self.relatives.among(training, held_out) if self.relatives else np.zeros(len(training), bool)
-        return Split(training[~is_related], held_out)
-
-    def for_choosing(self, plain_groups: np.ndarray) -> Self:
-        """A learner is chosen as it will be tested. So where the user's split divides near-copies, folds do too."""
-        test, training = np.flatnonzero(self.given > TRAINING), np.flatnonzero(self.given == TRAINING)
-        if not (found := self.found_relatives) or found.are_windows or not len(test):
-            return self
-        is_divided = found.among(test, training).mean() >= NOTABLE
-        return replace(self, groups=plain_groups, relatives=None) if is_divided else self
-
-    def take(self, rows: np.ndarray) -> Self:
-        arrays = {name: each[rows] for name, each in vars(self).items() if isinstance(each, np.ndarray)}
-        return replace(self, relatives=self.relatives and self.relatives.take(rows), **arrays)
-
-    def _cut_around(self, free: np.ndarray, shares: np.ndarray, seed: int, latest: np.ndarray) -> np.ndarray:
-        """As `_cut`, with no row on a later side than its `latest` if possible. A cut by time cannot move."""
+    def _cut_around_seen_rows(self, free: np.ndarray, shares: np.ndarray, seed: int, seen_on: np.ndarray) -> np.ndarray:
+        """Like `_cut`, but keep seen rows off the later sides if possible. A cut in time cannot move."""
         return self._cut(free, shares, seed)
 
-    def sides(self, shares: Sequence[float], seed: int, latest: np.ndarray | None = None) -> np.ndarray:
-        """The side of each row. Those that the source gives are kept, and the others cut from its training rows.
-
-        For weights that are trained already, `latest` has the side on which they met each row, or else TEST.
-        """
-        sides, free = self.given.copy(), np.flatnonzero(self.given == TRAINING)
-        lacking = np.array([share * (side == TRAINING or side not in sides) for side, share in enumerate(shares)])
-        given = np.flatnonzero(sides > TRAINING)
-        sides[np.setdiff1d(given, self._may_test(given))] = LEFT_OUT
-        if len(free):
-            sides[free] = self._cut(free, lacking / lacking.sum(), seed)
-        if latest is not None and (sides[free] > latest[free]).any():
-            sides[free] = self._cut_around(free, lacking / lacking.sum(), seed, latest)
-        for later in (TEST, VALIDATION):
-            earlier = np.flatnonzero((sides >= TRAINING) & (sides < later))
-            sides[np.setdiff1d(earlier, self.apart(earlier, np.flatnonzero(sides == later)).training)] = LEFT_OUT
-        return sides
-
-    def all_sides(self, shares: Sequence[float], seed: int, latest: np.ndarray) -> np.ndarray:
-        """As `sides`, with rows on each of the three."""
-        sides = self.sides(shares, seed, latest)
-        for side, name in ((TRAINING, "training"), (VALIDATION, "validation"), (TEST, "test")):
-            if side not in sides and (latest < side).any():
-                raise LeakError(
-                    f"{self.source} leaves no {name} rows, since the weights of init_from have seen "
-                    f"{(latest < side).sum():,} of its {len(latest):,} rows. Add new rows, or start from other weights."
-                )
-            if side not in sides:
-                overlap = f", and {(sides == LEFT_OUT).sum():,} rows overlap later ones" * (LEFT_OUT in sides)
-                raise SettingError(
-                    f"{self.source} leaves no {name} rows, as it has {self.groups.max() + 1} different sequences or "
-                    f"groups{overlap}: add rows, or check task.group, task.holdout, task.split and task.test_path."
-                )
-        return sides
-
-    def describe(self, test: np.ndarray) -> str:
-        """In one sentence."""
-        if (self.given[test] > TRAINING).all():
-            return f"Held out: the {len(test):,} test rows that were given."
-        return f"Held out: {self._what(test)}."
-
-    def notes(self, rows: Rows, split: Split | None) -> Iterator[str]:
-        """What was kept together or left out. `split` has the test rows, and all others that are used."""
-        if isinstance(self, RandomGroups):
-            is_test = None if split is None else np.isin(np.arange(len(rows)), split.held_out)
-            yield from describe_groups(rows, is_test)
-        if found := self.found_relatives:
-            related = (np.bincount(found.families)[found.families] > 1).sum()
-            yield f"{related:,} examples {found.kind}. They count as related."
-            if split and (shared := found.among(split.held_out, split.training).sum()):
-                yield f"{OVERLAP} test rows that overlap, or are near-copies of, a row of the other splits: {shared:,}."
-        if split and (left_out := len(rows) - sum(map(len, split))):
-            yield f"Left out: {left_out:,} examples that are related to held-out ones."
+    def _testable(self, rows: np.ndarray) -> np.ndarray:
+        """Return those of the user's own held-out `rows` that are scored."""
+        return rows
 
 
 class RandomGroups(Holdout):
-    def _cut(self, free: np.ndarray, shares: np.ndarray, seed: int) -> np.ndarray:
-        groups, strata, seed = self.groups[free], strata_of(self.strata[free]), derive_seed(seed, "split")
-        return stratified_sides(groups, strata, shares.tolist(), seed, by_class=self.balances_mixed_groups)
+    """Holds out whole groups, drawn at random and with about the same mix of labels on each side."""
 
-    def _cut_around(self, free: np.ndarray, shares: np.ndarray, seed: int, latest: np.ndarray) -> np.ndarray:
-        """A group with a seen row stays on that row's side, and the other groups make up what each side then lacks."""
-        latest_of_group = np.full(self.groups.max() + 1, TEST)
-        np.minimum.at(latest_of_group, self.groups, latest)
-        sides = latest_of_group[self.groups[free]]
-        is_new = sides == TEST
-        sides[shares[sides] == 0] = TRAINING  # the user has given that side's rows
-        lacking = (shares * len(free) - np.bincount(sides[~is_new], minlength=len(shares))).clip(min=0)
-        if is_new.any():
-            sides[is_new] = self._cut(free[is_new], lacking / lacking.sum(), seed)
-        return sides
-
-    def _what(self, test: np.ndarray) -> str:
-        rows = "each row once, in five folds" if len(test) == len(self.groups) else f"{len(test):,} rows"
-        return f"{rows}, drawn at random"
+    description = "Held out: {:,} rows, drawn at random."
 
     def apart(self, training: np.ndarray, held_out: np.ndarray) -> Split:
-        """The user's own split stays whole."""
-        return Split(super().apart(training, held_out[self.given[held_out] == TRAINING]).training, held_out)
+        """Drop no training row for the sake of the user's own held-out rows, since that split is kept as it is."""
+        drawn = held_out[self.given[held_out] == TRAINING]
+        return Split(super().apart(training, drawn).training, held_out)
+
+    def notes(self, rows: Rows, split: Split | None) -> Iterator[str]:
+        grouped = len(rows) - rows.groups.max() - 1
+        if grouped:
+            yield f"{grouped:,} rows are copies or reorderings of others, or share their group. Each set stays whole."
+        if split:
+            is_test = np.isin(np.arange(len(rows)), split.held_out)
+            is_copy = copied_test_rows(rows, is_test)
+            shares_a_group = is_test & np.isin(rows.groups, rows.groups[~is_test]) & ~is_copy
+            tested = f"of {len(split.held_out):,} test rows"
+            if is_copy.any():
+                yield f"Copies: {tested}, {is_copy.sum():,} also occur outside the test set."
+            if shares_a_group.any():
+                yield (
+                    f"{OVERLAP} {tested}, {shares_a_group.sum():,} have a reordering or a row of their group outside "
+                    "the test set. They are kept."
+                )
+        yield from super().notes(rows, split)
+
+    def _cut(self, free: np.ndarray, shares: np.ndarray, seed: int) -> np.ndarray:
+        strata = strata_of(self.strata[free])
+        seed = derive_seed(seed, "split")
+        return stratified_sides(self.groups[free], strata, shares.tolist(), seed, by_class=self.balances_mixed_groups)
+
+    def _cut_around_seen_rows(self, free: np.ndarray, shares: np.ndarray, seed: int, seen_on: np.ndarray) -> np.ndarray:
+        """Leave a group with a seen row on that row's side, and fill up each side from the other groups."""
+        side_of_group = np.full(self.groups.max() + 1, TEST)
+        np.minimum.at(side_of_group, self.groups, seen_on)
+        sides = side_of_group[self.groups[free]]
+        is_new = sides == TEST
+        sides[shares[sides] == 0] = TRAINING  # the user has given that side's rows
+        shortfall = (shares * len(free) - np.bincount(sides[~is_new], minlength=len(shares))).clip(min=0)
+        if is_new.any():
+            sides[is_new] = self._cut(free[is_new], shortfall / shortfall.sum(), seed)
+        return sides
 
 
 class LatestRows(Holdout):
-    trial_count = 2
+    """Holds out the rows whose labels come last in time. Rows of one moment share a side."""
 
-    def _cut(self, free: np.ndarray, shares: np.ndarray, seed: int) -> np.ndarray:
-        """Rows of one moment share a side."""
-        ascending = np.append(np.sort(self.moments[free]), self.moments.max() + 1)
-        starts = ascending[np.rint(shares.cumsum()[:-1] * len(free)).astype(int)]
-        return starts.searchsorted(self.moments[free], "right")
+    validation_splits = 2
+    description = "Held out: the latest {:,} rows. Learners are fitted only on earlier rows that do not overlap them."
 
-    def _what(self, test: np.ndarray) -> str:
-        return f"the latest {len(test):,} rows, with nothing learned from their time or from rows that overlap them"
+    def units(self, test: np.ndarray) -> np.ndarray:
+        """Use the sequences if there are many, and otherwise blocks of time, since nearby errors are correlated."""
+        moments, moment_of_row = np.unique(self.moments[test], return_inverse=True)
+        span = 1 + int(np.median((self.related.last - self.related.first)[test])) if self.related else 1
+        wanted_blocks = np.clip(len(moments) // span, _FEWEST_BLOCKS, _ENOUGH_UNITS)
+        blocks = min(wanted_blocks, len(moments) // (2 * max(1, self.horizon)))
+
+        groups = self.groups[test]
+        sequences = effective_count(groups)
+        has_many_sequences = _ENOUGH_UNITS <= sequences < len(test) / 2
+        if has_many_sequences or blocks < min(sequences, FEWEST_GROUPS):
+            return groups
+        return moment_of_row * blocks // len(moments)
 
     def notes(self, rows: Rows, split: Split | None) -> Iterator[str]:
         yield from super().notes(rows, split)
         if split and len(np.unique(self.units(split.held_out))) < FEWEST_GROUPS:
-            yield "Test groups are blocks of time of twice task.horizon or more, so a longer series would give more."
+            yield (
+                "The test rows form few independent groups, since each must span twice task.horizon or more. "
+                "A longer series would give more."
+            )
 
-    def units(self, test: np.ndarray) -> np.ndarray:
-        """Sequences, if there are many. Else blocks of time, since errors that are near in time go together."""
-        groups, (distinct, moment) = self.groups[test], np.unique(self.moments[test], return_inverse=True)
-        reach = 1 + int(np.median((self.relatives.last - self.relatives.first)[test])) if self.relatives else 1
-        wanted = np.clip(len(distinct) // reach, _FEWEST_BLOCKS, _MANY_UNITS)
-        blocks, sequences = min(wanted, len(distinct) // (2 * max(1, self.horizon))), effective_count(groups)
-        if _MANY_UNITS <= sequences < len(test) / 2 or blocks < min(sequences, FEWEST_GROUPS):
-            return groups
-        return moment * blocks // len(distinct)
+    def _cut(self, free: np.ndarray, shares: np.ndarray, seed: int) -> np.ndarray:
+        moments = self.moments[free]
+        ascending = np.append(np.sort(moments), self.moments.max() + 1)
+        boundaries = ascending[np.rint(shares.cumsum()[:-1] * len(free)).astype(int)]
+        return boundaries.searchsorted(moments, "right")
 
 
 class LastEvents(Holdout):
-    """A sequence's earlier events are training rows on purpose, as recommenders are tested."""
+    """Holds out each sequence's last event, as recommenders are tested. Its earlier events are for training."""
 
-    trial_count = 1
-
-    def _cut(self, free: np.ndarray, shares: np.ndarray, seed: int) -> np.ndarray:
-        sides, held = np.full(len(free), TRAINING), [side for side in (TEST, VALIDATION) if shares[side]]
-        for back, side in enumerate(held):
-            sides[self._events_after(free) == back] = side
-        return sides
-
-    def _events_after(self, rows: np.ndarray) -> np.ndarray:
-        """Among `rows`, in which a sequence's examples follow each other."""
-        lasts = np.flatnonzero(np.diff(self.sequences[rows], append=-1))
-        return lasts[lasts.searchsorted(np.arange(len(rows)))] - np.arange(len(rows))
-
-    def _may_test(self, rows: np.ndarray) -> np.ndarray:
-        return rows[self._events_after(rows) == 0]
-
-    def _what(self, test: np.ndarray) -> str:
-        return f"the last event of each of {len(test):,} sequences, with learners chosen on the last but one"
-
-    def describe(self, test: np.ndarray) -> str:
-        return f"Held out: {self._what(test)}."
+    validation_splits = 1
 
     def apart(self, training: np.ndarray, held_out: np.ndarray) -> Split:
         return Split(training, held_out)
 
+    def describe(self, test: np.ndarray) -> str:
+        return f"Held out: the last event of each of {len(test):,} sequences. The event before it is for validation."
+
+    def _cut(self, free: np.ndarray, shares: np.ndarray, seed: int) -> np.ndarray:
+        sides = np.full(len(free), TRAINING)
+        for later_events, side in enumerate(side for side in (TEST, VALIDATION) if shares[side]):
+            sides[self._later_events(free) == later_events] = side
+        return sides
+
+    def _testable(self, rows: np.ndarray) -> np.ndarray:
+        return rows[self._later_events(rows) == 0]
+
+    def _later_events(self, rows: np.ndarray) -> np.ndarray:
+        """Count, for each of `rows`, the later ones from its own sequence. A sequence's rows must be consecutive."""
+        indices = np.arange(len(rows))
+        ends = np.flatnonzero(np.diff(self.sequences[rows], append=-1))
+        return ends[ends.searchsorted(indices)] - indices
+
 
 def holdout_of(dataset: Dataset, ranks: bool = False, split_rules: int = SPLIT_RULES) -> Holdout:
-    """That of task.holdout, or the usual one for such rows."""
-    rows, settings = dataset.rows, dataset.schema.settings
-    by_last_event = ranks and settings.shares == USUAL_SHARES
-    name = settings.holdout or ("latest" if settings.window else "last_event" if by_last_event else "random")
-    has_groups = bool(dataset.schema.roles.group)
-    if has_groups and name != "random" and split_rules >= KEEPS_ALL_UNITS_WHOLE:
-        if settings.holdout:
-            raise SettingError(f"task.holdout={name} would divide the groups of task.group: drop either.")
-        name = "random"
-    if rows.offsets is not None:
-        relatives: Relatives | None = Relatives(rows.starts, rows.lasts + settings.horizon, rows.origins)
-    else:
-        relatives = relatives_in(rows) if split_rules >= KEEPS_RELATIVES_TOGETHER else None
-    kinds: dict[str, type[Holdout]] = {"random": RandomGroups, "latest": LatestRows, "last_event": LastEvents}
-    holdout = kinds[name](
+    """Return the holdout that task.holdout names, or the default for such data. `ranks` is true for a ranking."""
+    rows = dataset.rows
+    horizon = dataset.schema.settings.horizon
+    related = None
+    if rows.offsets is not None:  # permlab cut these windows or prefixes, so their overlaps are known
+        related = RelatedRows(rows.starts, rows.lasts + horizon, rows.origins)
+    elif split_rules >= KEEPS_RELATED_ROWS_TOGETHER:
+        related = find_related_rows(rows)
+
+    holdout = _holdout_class(dataset, ranks, split_rules)(
         given=rows.sides,
         groups=rows.groups,
-        strata=np.zeros(len(rows), np.int64) if rows.per_element or ranks else rows.targets,
+        strata=np.zeros_like(rows.groups) if rows.per_element or ranks else rows.targets,
         sequences=rows.origins,
         moments=_moments(rows),
-        relatives=relatives,
-        horizon=settings.horizon,
+        related=related,
+        horizon=horizon,
         source=rows.lines.source,
         balances_mixed_groups=split_rules >= KEEPS_ALL_UNITS_WHOLE,
-        has_named_groups=has_groups,
     )
-    if found := holdout.found_relatives:
-        return _with_families(holdout, found, dataset)
-    return holdout
+    found = holdout.found_relatives
+    return _keeping_together(holdout, found, dataset) if found else holdout
+
+
+def _holdout_class(dataset: Dataset, ranks: bool, split_rules: int) -> type[Holdout]:
+    settings = dataset.schema.settings
+    if dataset.schema.roles.group and split_rules >= KEEPS_ALL_UNITS_WHOLE:
+        if settings.holdout and settings.holdout != "random":
+            raise SettingError(
+                f"task.holdout={settings.holdout} would divide the groups of task.group. Remove one of the two."
+            )
+        return RandomGroups
+    if settings.holdout:
+        classes: dict[str, type[Holdout]] = {"random": RandomGroups, "latest": LatestRows, "last_event": LastEvents}
+        return classes[settings.holdout]
+    if settings.window:
+        return LatestRows
+    return LastEvents if ranks and settings.shares == USUAL_SHARES else RandomGroups
 
 
 def _moments(rows: Rows) -> np.ndarray:
+    """Return when each row's label becomes known. Without times, go by the order of the files and their lines."""
     if len(rows.moments):
         return rows.moments
     if rows.times is not None:
         return rows.times[rows.lasts]
-    return rows.lines.files.astype(np.int64) * (1 + int(rows.lines.numbers.max())) + rows.lines.numbers
+    lines = rows.lines
+    return lines.files.astype(np.int64) * (1 + int(lines.numbers.max())) + lines.numbers
 
 
-def _with_families(holdout: Holdout, relatives: Relatives, dataset: Dataset) -> Holdout:
-    """Relatives that were found share a group, if that leaves enough. Else the user must say what is new."""
-    count, is_test, is_named = len(holdout.groups), holdout.given > TRAINING, holdout.has_named_groups
-    own = [] if dataset.own_groups is None else [dataset.own_groups]
-    groups = linked(count, [relatives.families, *own])
-    fewer = linked(count, [relatives.families, holdout.groups])
-    groups = fewer if effective_count(fewer) > effective_count(groups) / 2 else groups  # reorderings may chain them
-    training, test = np.flatnonzero(~is_test), np.flatnonzero(is_test)
-    are_enough = all(effective_count(groups[part]) > FEWEST_GROUPS - 1 for part in (training, test) if len(part))
-    is_one_series = not (are_enough or is_named) and relatives.are_windows
-    is_its_end = is_one_series and len(test) and relatives.among(training, test).mean() < 0.5
-    if is_its_end and not dataset.schema.settings.holdout:
-        return LatestRows(**vars(replace(holdout, moments=relatives.last)))
-    if are_enough or is_named or len(test) or isinstance(holdout, LatestRows):
-        return replace(holdout, groups=groups) if are_enough else holdout
+def _keeping_together(holdout: Holdout, related: RelatedRows, dataset: Dataset) -> Holdout:
+    """Put related rows in one group. If too few groups would be left, rely on the user's settings or mark a leak."""
+    count = len(holdout.groups)
+    own_groups = [] if dataset.own_groups is None else [dataset.own_groups]
+    groups = linked(count, [related.groups, *own_groups])
+    with_reorderings = linked(count, [related.groups, holdout.groups])
+    if effective_count(with_reorderings) > effective_count(groups) / 2:
+        groups = with_reorderings
+
+    training = np.flatnonzero(holdout.given == TRAINING)
+    test = np.flatnonzero(holdout.given > TRAINING)
+    if all(effective_count(groups[part]) > FEWEST_GROUPS - 1 for part in (training, test) if len(part)):
+        return replace(holdout, groups=groups)
+    if dataset.schema.roles.group or isinstance(holdout, LatestRows):
+        return holdout
+    if len(test):
+        # Windows of one series, of which few in training touch the user's test rows, were split by time.
+        was_split_by_time = related.are_windows and related.among(training, test).mean() < 0.5
+        if was_split_by_time and not dataset.schema.settings.holdout:
+            return LatestRows(**vars(replace(holdout, moments=related.last)))
+        return holdout
     leak = (
-        f"rows {relatives.kind}, in chains too long to keep on one side of a random split. Set task.holdout=latest "
-        "if the rows are in order of time, or name their recordings with task.group."
+        f"rows {related.description}, in chains too long to keep on one side of a random split. Set "
+        "task.holdout=latest if the rows are in order of time, or name their recordings with task.group."
     )
-    return replace(holdout, relatives=None, unavoidable_leak=leak)
+    return replace(holdout, related=None, unavoidable_leak=leak)

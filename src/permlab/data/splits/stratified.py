@@ -1,40 +1,21 @@
-"""Dividing examples into training, validation and test, with related ones on one side."""
+"""A stratified random split that never divides a group. A row's "side" is the part of the split that it goes to."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from permlab.data.rows import Rows
+from permlab.data.splits.grouping import group_sizes
 
 LEFT_OUT, TRAINING, VALIDATION, TEST = range(-1, 3)
-# The rules by which a file is split are numbered, and each includes those before it. The last also balances the classes
-# of mixed groups. `evaluate` splits a stored run's file by the rules that it was trained under.
-KEEPS_RELATIVES_TOGETHER, KEEPS_ALL_UNITS_WHOLE = 2, 3
+SIDE_NAMES = ("training", "validation", "test")
+
+# The versions of the rules by which a file is split. A stored run is scored on the split of its own version.
+KEEPS_RELATED_ROWS_TOGETHER = 2
+KEEPS_ALL_UNITS_WHOLE = 3  # it never divides a named group, and balances the classes of groups with several labels
 SPLIT_RULES = KEEPS_ALL_UNITS_WHOLE
+
 OVERLAP = "Overlap:"  # starts a note on test rows that are not new
-
-
-def copied_test_rows(rows: Rows, is_test: np.ndarray) -> np.ndarray:
-    """For each row, whether it is a test row that also stands among the others."""
-    copies = rows.copies()
-    return is_test & np.isin(copies, copies[~is_test])
-
-
-def describe_groups(rows: Rows, is_test: np.ndarray | None) -> Iterator[str]:
-    """What was kept together, and what the test rows share with the others all the same."""
-    if related := len(rows) - rows.groups.max() - 1:
-        yield f"{related:,} rows are copies or reorderings of others, or share their group. Each set stays whole."
-    if is_test is None:
-        return
-    is_copy = copied_test_rows(rows, is_test)
-    is_related = is_test & np.isin(rows.groups, rows.groups[~is_test]) & ~is_copy
-    if is_copy.any():
-        yield f"Copies: of {is_test.sum():,} test rows, {is_copy.sum():,} also stand among the other rows."
-    if is_related.any():
-        yield (
-            f"{OVERLAP} of {is_test.sum():,} test rows, {is_related.sum():,} have a reordering or a row of their group "
-            "among the other rows. They are kept."
-        )
 
 
 def stratified_sides(
@@ -45,59 +26,83 @@ def stratified_sides(
     are_folds: bool = False,
     by_class: bool = False,
 ) -> np.ndarray:
-    """The side of each example. Stratum by stratum, each group goes to the side that is furthest below its share.
+    """Return the side of each row. Stratum by stratum, each group goes to the side that is furthest below its share.
 
-    With `by_class`, a group with several labels counts under each of them, and not only under its rarest.
+    Args:
+        groups: A number for each row. Rows that share one go to one side.
+        strata: The class of each row, as `strata_of` gives it.
+        shares: The share of the rows that each side is to get.
+        seed: Fixes the order in which the groups are assigned.
+        are_folds: Whether all sides are alike. Otherwise side 0 is for training, and gets every class.
+        by_class: Whether a group with several labels counts under each of them, and not only under its rarest.
     """
     _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    # A group with several labels counts under its rarest.
-    rarity = np.bincount(strata).argsort(kind="stable").argsort()[strata]
-    stratum = np.full(len(sizes), rarity.max())
-    np.minimum.at(stratum, groups, rarity)
-    # Only groups that could upset the shares go first. Sorting all by size would spread repeats unevenly.
-    large = np.where(sizes > 0.1 * len(groups), -sizes, 0)
-    order = np.lexsort((np.random.default_rng(seed).permutation(len(sizes)), large, stratum))
-    open_sides = [side for side, share in enumerate(shares) if share]
-    owed, sides, previous = [0.0] * len(shares), np.zeros(len(sizes), dtype=np.int64), None
+    classes = np.bincount(strata).argsort(kind="stable").argsort()[strata]  # renumbered, with the rarest first
+    rarest_class = np.full(len(sizes), classes.max())
+    np.minimum.at(rarest_class, groups, classes)
+
+    # Only groups that could upset the shares go first. Sorting all by size would spread the repeats unevenly.
+    large_first = np.where(sizes > 0.1 * len(groups), -sizes, 0)
+    order = np.lexsort((np.random.default_rng(seed).permutation(len(sizes)), large_first, rarest_class))
+
+    sides = np.zeros_like(sizes)
     is_mixed = np.zeros(len(sizes), bool)
-    is_mixed[groups[rarity > stratum[groups]]] = by_class
-    owed_by_class = _place_mixed_groups(order[is_mixed[order]], groups, rarity, shares, sides)
-    pure = order[~is_mixed[order]]
-    for group, size, current in zip(pure.tolist(), sizes[pure].tolist(), stratum[pure].tolist(), strict=True):
-        if current != previous:
-            owed = (owed + owed_by_class[current]).tolist()
-        owed = [amount + size * share for amount, share in zip(owed, shares, strict=True)]
-        starts_a_class = current != previous and not are_folds  # the training side must have every class
-        side = TRAINING if starts_a_class else max(open_sides, key=owed.__getitem__)
-        owed[side] -= size
-        sides[group], previous = side, current
-    for side in open_sides:  # a tiny file must still give each side a group
-        if side not in sides and len(training := order[sides[order] == TRAINING]) > 1:
-            sides[training[np.bincount(stratum[training])[stratum[training]].argmax()]] = side
+    is_mixed[groups[classes > rarest_class[groups]]] = by_class
+    shortfall_by_class = _assign_mixed_groups(order[is_mixed[order]], groups, classes, shares, sides)
+
+    # This loop may run once for each row, and Python's lists are quicker than NumPy's arrays at this size.
+    open_sides = np.flatnonzero(shares).tolist()
+    shortfall = [0.0] * len(shares)
+    previous_class = None
+    others = order[~is_mixed[order]]
+    for group, size, own_class in np.column_stack([others, sizes[others], rarest_class[others]]).tolist():
+        starts_a_class = own_class != previous_class
+        if starts_a_class:
+            shortfall = (shortfall + shortfall_by_class[own_class]).tolist()
+        shortfall = [rows + size * share for rows, share in zip(shortfall, shares, strict=True)]
+        side = TRAINING if starts_a_class and not are_folds else max(open_sides, key=shortfall.__getitem__)
+        shortfall[side] -= size
+        sides[group] = side
+        previous_class = own_class
+
+    # In a tiny file, a side that is still empty takes a training group of the class that has the most.
+    for side in open_sides:
+        training = order[sides[order] == TRAINING]
+        if side not in sides and len(training) > 1:
+            sides[training[group_sizes(rarest_class[training]).argmax()]] = side
     return sides[groups]
 
 
-def _place_mixed_groups(
+def _assign_mixed_groups(
     mixed: np.ndarray, groups: np.ndarray, classes: np.ndarray, shares: Sequence[float], sides: np.ndarray
 ) -> np.ndarray:
-    """Set the `sides` of the `mixed` groups. Return how many rows of each class each side is then owed."""
-    owed = np.zeros((classes.max() + 1, len(shares)))
-    is_in_training = np.zeros(len(owed), bool)
-    closed = np.where(np.array(shares) > 0, 0, -np.inf)
+    """Fill in the `sides` of the `mixed` groups. Return how many rows each side then lacks, as (classes, sides)."""
+    shortfall = np.zeros((classes.max() + 1, len(shares)))
+    is_in_training = np.zeros(len(shortfall), bool)
+    penalty = np.where(shares, 0, -np.inf)  # a side with no share gets no group
     by_group = groups.argsort(kind="stable")
     starts = groups[by_group].searchsorted(np.arange(groups.max() + 2))
     for group in mixed:
-        own, counts = np.unique(classes[by_group[starts[group] : starts[group + 1]]], return_counts=True)
-        owed[own] += np.outer(counts, shares)
-        side = int((counts @ owed[own] + closed).argmax()) if is_in_training[own[0]] else TRAINING
-        is_in_training[own] |= side == TRAINING
-        owed[own, side] -= counts
+        members = by_group[starts[group] : starts[group + 1]]
+        own_classes, counts = np.unique(classes[members], return_counts=True)
+        shortfall[own_classes] += np.outer(counts, shares)
+        neediest = (counts @ shortfall[own_classes] + penalty).argmax()
+        side = neediest if is_in_training[own_classes[0]] else TRAINING
+        is_in_training[own_classes] |= side == TRAINING
+        shortfall[own_classes, side] -= counts
         sides[group] = side
-    return owed
+    return shortfall
 
 
 def strata_of(targets: np.ndarray) -> np.ndarray:
-    """Classes as they are, and amounts by their rank in up to ten bands."""
+    """Return classes unchanged, and a regression target as up to ten quantile bins."""
     if targets.dtype.kind != "f":
         return targets
-    return targets.argsort(kind="stable").argsort() * min(10, 1 + len(targets) // 20) // len(targets)
+    bins = min(10, 1 + len(targets) // 20)
+    return targets.argsort(kind="stable").argsort() * bins // len(targets)
+
+
+def copied_test_rows(rows: Rows, is_test: np.ndarray) -> np.ndarray:
+    """Return, for each row, whether it is a test row with a copy outside the test set."""
+    copies = rows.copies()
+    return is_test & np.isin(copies, copies[~is_test])

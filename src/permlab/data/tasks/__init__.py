@@ -1,1 +1,1 @@
-"""What `task=` can name: generated tasks, a file, and what a task of your own builds on."""
+"""The tasks that `task=` can name, and the base classes for tasks of your own."""

@@ -1,30 +1,30 @@
-"""`task=text`."""
+"""`task=text`: a language model of the characters of a text file."""
 
-import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from permlab.data.encoding import Epoch, epoch_batches
 from permlab.data.files.formats.decoding import read_text
 from permlab.data.lines import FileError
 from permlab.data.row_ids import RowIds, ids_of_snippets
 from permlab.data.tasks.protocol import DataSettings, Splits
-from permlab.seeds import derive_seed
 from permlab.settings import check_limits, user_path
 from permlab.spec import Batch, Spec
 
-_TEST_SHARE, _VALIDATION_SHARE = 0.1, 0.02
-_MOST_CHARACTERS = 2000  # that have an id of their own; each costs an output at every place
+_TEST_SHARE = 0.1
+_VALIDATION_SHARE = 0.02
+_MAX_CHARACTERS = 2000  # only this many get ids of their own, since each costs an output at every position
 
 
 class Text:
     """Predict the next character: `to b` gives `o be`. A row is a window of `length` characters.
 
-    The last tenth of the file is the test text, and the fiftieth before it is for validation.
+    The last tenth of the file is the test text, and the 2% before it are for validation.
 
     Args:
         path: A text file.
@@ -42,30 +42,39 @@ class Text:
         self, path: str | os.PathLike[str], length: int = 64, test_lengths: Sequence[int] = (), encoding: str = "auto"
     ) -> None:
         check_limits("task/text", length=length, test_lengths=test_lengths)
-        self.path, self.encoding = user_path(path), encoding
-        self.length, self.test_lengths = length, tuple(test_lengths)
+        self.path = user_path(path)
+        self.encoding = encoding
+        self.length = length
+        self.test_lengths = tuple(test_lengths)
 
     def splits(self, settings: DataSettings) -> Splits:
         """The vocabulary is that of the training text, and id 0 is any other character."""
         text, notes = read_text(self.path, self.encoding)
         test_start = int((1 - _TEST_SHARE) * len(text))
         training_end = test_start - max(self.length + 1, int(_VALIDATION_SHARE * len(text)))
-        if len(text) - test_start <= (longest := max([self.length, *self.test_lengths])):
+        longest = max([self.length, *self.test_lengths])
+        if len(text) - test_start <= longest:
             raise FileError(
                 f"{self.path} has {len(text):,} characters, and its last tenth must hold more than {longest:,}: give "
                 "more text, or lower task.length and task.test_lengths."
             )
+
         counts = np.bincount(_code_points(text[:training_end]))
-        commonest = (-counts).argsort(kind="stable")[: min(_MOST_CHARACTERS, np.count_nonzero(counts))]
+        commonest = (-counts).argsort(kind="stable")[: min(_MAX_CHARACTERS, np.count_nonzero(counts))]
         characters = "".join(map(chr, np.sort(commonest)))
-        characters = settings.like.encoding.get("characters", characters) if settings.like else characters
+        if settings.like:
+            characters = settings.like.encoding.get("characters", characters)
+
         training, validation, test = ids_of_text(text, characters).tensor_split([training_end, test_start])
-        size, tested = len(characters) + 1, windows_of_text(test, self.length, settings.test_rows)
+        size = len(characters) + 1
+        tested = windows_of_text(test, self.length, settings.test_rows)
+        windows = max(1, len(training) // self.length - 1)
+        draw_epoch = partial(_epoch, training, self.length, windows)
         return Splits(
             spec=Spec(
                 outputs=size, max_length=self.length, vocab_size=size, per_element=True, causal=True, by_loss=True
             ),
-            train=partial(_training_batches, training, self.length, settings),
+            train=partial(epoch_batches, draw_epoch, windows, settings.batch_size, settings.order_seed),
             train_rows=len(training) // self.length,
             validation=[windows_of_text(validation, self.length, settings.validation_rows)],
             test=[tested],
@@ -77,9 +86,10 @@ class Text:
             ],
             details={"characters": len(text)},
             notes=[
-                f"Read {self.path.name}: {len(text):,} characters, of which the first {training_end:,} are for "
-                f"training and hold {np.count_nonzero(counts):,} different ones. Tested on {int(tested.valid.sum()):,} "
-                f"of the last {len(test):,} (data.test_rows), of which {(test == 0).float().mean():.2%} have no id.",
+                f"Read {self.path.name}: {len(text):,} characters. The first {training_end:,} are for training, and "
+                f"hold {np.count_nonzero(counts):,} different ones. Of the last {len(test):,}, "
+                f"{int(tested.valid.sum()):,} are tested (data.test_rows), and {(test == 0).float().mean():.2%} are "
+                "outside the vocabulary.",
                 *notes,
             ],
             encoding={"characters": characters},
@@ -91,20 +101,21 @@ def _code_points(text: str) -> np.ndarray:
 
 
 def ids_of_text(text: str, characters: str) -> Tensor:
+    """Return the id of each character of `text`: its index in `characters` plus one, or 0 if it is not there."""
     table = np.zeros(0x110000, dtype=np.int16)
     table[_code_points(characters)] = np.arange(1, len(characters) + 1)
     return torch.from_numpy(table[_code_points(text)])
 
 
-def _rows_at(ids: Tensor, starts: Tensor, length: int) -> Batch:
-    places = starts[:, None] + torch.arange(length + 1)
-    window = ids[places.clamp(max=len(ids) - 1)].long()
-    return Batch(window[:, :-1], places[:, 1:] < len(ids), window[:, 1:]).masked()
+def _windows_at(ids: Tensor, length: int, starts: np.ndarray) -> Batch:
+    indices = torch.from_numpy(starts)[:, None] + torch.arange(length + 1)
+    window = ids[indices.clamp(max=len(ids) - 1)].long()
+    return Batch(window[:, :-1], indices[:, 1:] < len(ids), window[:, 1:]).masked()
 
 
 def windows_of_text(ids: Tensor, length: int, most: int) -> Batch:
-    """Side by side, so that each character is scored once. If there are too many, from all over the text."""
-    return _rows_at(ids, torch.from_numpy(_window_starts(len(ids), length, most)), length)
+    """Cut a text into windows that do not overlap. If there are more than `most`, take evenly spaced ones."""
+    return _windows_at(ids, length, _window_starts(len(ids), length, most))
 
 
 def ids_of_windows(text: str, length: int, most: int) -> RowIds:
@@ -117,12 +128,7 @@ def _window_starts(characters: int, length: int, most: int) -> np.ndarray:
     return np.arange(min(count, most)) * count // min(count, most) * length
 
 
-def _training_batches(ids: Tensor, length: int, settings: DataSettings, step: int) -> Iterator[Batch]:
-    """Pass after pass over the text, each cut into windows at an offset of its own and shuffled."""
-    windows = max(1, (len(ids) - length) // length)
-    per_pass = -(-windows // settings.batch_size)
-    for number in itertools.count(step // per_pass):
-        source = np.random.default_rng(derive_seed(settings.order_seed, "order", number))
-        starts = source.permutation(windows) * length + source.integers(min(length, len(ids) - length))
-        for chosen in np.resize(starts, (per_pass, settings.batch_size))[max(0, step - number * per_pass) :]:
-            yield _rows_at(ids, torch.from_numpy(chosen), length)
+def _epoch(ids: Tensor, length: int, windows: int, generator: np.random.Generator) -> Epoch:
+    """Cut the text into windows at a random offset, and shuffle them."""
+    starts = generator.permutation(windows) * length + generator.integers(min(length, len(ids) - length))
+    return starts, partial(_windows_at, ids, length)

@@ -1,4 +1,4 @@
-"""What training asks of a task."""
+"""The interface between a task and training: a task turns `DataSettings` into `Splits`."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Coding:
-    """How an earlier run turned its data into numbers: its spec, and what its encoding.json holds, if anything."""
+    """How an earlier run turned its data into numbers: its `spec`, and the contents of its encoding.json, if any."""
 
     spec: Spec
     encoding: dict[str, Any]
@@ -27,7 +27,22 @@ class Coding:
 
 @dataclass(frozen=True, kw_only=True)
 class DataSettings:
-    """The `data.*` settings, with the run's `steps` and its own seed as `order_seed`.
+    """What a task needs to know to make its `Splits`: the `data.*` settings, and some facts about the run.
+
+    Attributes:
+        seed: Fixes which rows are drawn, or how a file is split.
+        batch_size: The number of rows in a training batch.
+        validation_rows: The number of validation rows, for a task that draws its own.
+        test_rows: The same for the test rows.
+        length_rows: The same for the rows of each further test length.
+        steps: The number of training steps.
+        order_seed: The run's own seed, which fixes the order of the training batches.
+        like: If the weights are already trained, the encoding that they expect.
+        coordinates: "time" or "coupled", if the inputs must hold such positions.
+        seen: The rows that those weights have seen, which must stay out of the scores.
+        split_rules: The version of the rules by which a file is split. A stored run keeps its own.
+        schema: A stored run's schema, by which its files are read again.
+        keeps_copies: Whether the test rows of the user's own split may be copies of its other rows.
 
     Example:
         >>> splits = data.Sorted().splits(data.DataSettings(batch_size=32, test_rows=100))
@@ -42,20 +57,35 @@ class DataSettings:
     length_rows: int = 1000
     steps: int = 1
     order_seed: int = 0
-    like: Coding | None = None  # of the weights that are to read these rows, if they are trained already
-    coordinates: str | None = None  # "time" or "coupled", if the inputs are to hold such positions
-    seen: SeenRows = field(default_factory=SeenRows)  # by those weights, which a split should keep out of its scores
-    split_rules: int = SPLIT_RULES  # by which a file is split; a stored run is scored on the split that it had
-    schema: dict[str, Any] | None = None  # that run's, by which its own files are read again
-    keeps_copies: bool = False  # whether the test rows of the user's own split may be copies of its other rows
+    like: Coding | None = None
+    coordinates: str | None = None
+    seen: SeenRows = field(default_factory=SeenRows)
+    split_rules: int = SPLIT_RULES
+    schema: dict[str, Any] | None = None
+    keeps_copies: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class Splits:
-    """A task's data.
+    """A task's training, validation and test data.
 
-    `train(step)` yields the batches from that step on, so that a run can continue. The other splits are lists
-    of batches of any size, so that each batch needs only the padding of its own rows.
+    Validation and test data are lists of batches of any size, so that each batch needs only its own rows' padding.
+
+    Attributes:
+        spec: The shape of the inputs and targets.
+        train: `train(step)` yields the training batches from that step on, so that a run can be resumed.
+        train_rows: The number of training rows.
+        validation: The validation batches.
+        test: The test batches.
+        test_groups: A number for each test row. Rows that share one are not independent.
+        row_ids: Hashes of the training, validation and test rows, if the task identifies its rows itself.
+        lengths: Further test sets, by their length.
+        length_groups: Like `test_groups`, for those further test sets that have groups.
+        details: Plain data, which result.json keeps under "data".
+        notes: Lines that the run prints.
+        encoding: Plain data, from which `permlab predict` learns how to read new rows.
+        no_ceiling: Why the best score of a blind model cannot be computed, if it cannot.
+        has_unmarked_padding: Whether rows have padding that `valid` does not mark. They are then never reordered.
 
     Example:
         >>> splits = data.Sorted().splits(data.DataSettings(test_rows=100))
@@ -68,18 +98,18 @@ class Splits:
     train_rows: int
     validation: list[Batch]
     test: list[Batch]
-    test_groups: Tensor | None = None  # rows that share a number are not independent, such as twins
-    row_ids: list[RowIds] | None = None  # of the training, validation and test rows, if the task identifies them
-    lengths: dict[int, list[Batch]] = field(default_factory=dict)  # further test sets, by length
-    length_groups: dict[int, Tensor] = field(default_factory=dict)  # as `test_groups`, for those that have any
-    details: dict[str, Any] = field(default_factory=dict)  # plain data, kept in result.json under "data"
-    notes: list[str] = field(default_factory=list)  # lines that the run prints
-    encoding: dict[str, Any] | None = None  # plain data for `permlab predict`
-    no_ceiling: str | None = None  # the reason, where the task cannot vouch for one
-    has_unmarked_padding: bool = False  # then reordering a row would move its padding, so nothing does
+    test_groups: Tensor | None = None
+    row_ids: list[RowIds] | None = None
+    lengths: dict[int, list[Batch]] = field(default_factory=dict)
+    length_groups: dict[int, Tensor] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    encoding: dict[str, Any] | None = None
+    no_ceiling: str | None = None
+    has_unmarked_padding: bool = False
 
     def one_pass(self, most: float = math.inf) -> Iterator[Batch]:
-        """The first `train_rows` training rows, or the first `most`."""
+        """Yield batches with the first `train_rows` training rows, or with the first `most` if those are fewer."""
         rows_left = int(min(self.train_rows, most))
         for batch in self.train(0):
             yield batch.select(slice(max(1, rows_left)))
@@ -88,7 +118,7 @@ class Splits:
                 return
 
     def row_counts(self) -> dict[str, int]:
-        """How many rows there are in all, and in each split."""
+        """Return the number of rows in all, and in each split."""
         validation, test, *further = (
             sum(batch.rows for batch in split) for split in (self.validation, self.test, *self.lengths.values())
         )
@@ -97,7 +127,7 @@ class Splits:
 
 
 class Task(Protocol):
-    """Anything that `task=` can name.
+    """Anything that `task=` can name: an object with a method `splits`.
 
     Example:
         >>> class Mine:
