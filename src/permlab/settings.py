@@ -85,12 +85,14 @@ class Limit:
             value = value.item()
         if any(type(value) is type(option) and value == option for option in self.one_of):
             return True
-        bounds, types = (self.whole, (int,)) if self.whole else (self.number, (int, float))
+        bounds = self.whole or self.number
+        types = (int,) if self.whole else (int, float)
         return bounds is not None and type(value) in types and bounds[0] <= value <= bounds[1]
 
     def __str__(self) -> str:
         choices = ["a whole number from {:,} to {:,}".format(*self.whole)] if self.whole else []
-        choices += ["a number from {:g} to {:g}".format(*self.number)] if self.number else []
+        if self.number:
+            choices.append("a number from {:g} to {:g}".format(*self.number))
         options = dict.fromkeys("null" if option is None else str(option).lower() for option in self.one_of)
         choices += [f"one of {', '.join(options)}"] if len(options) > 1 else options
         if self.count is None:

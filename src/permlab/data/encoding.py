@@ -3,8 +3,7 @@
 The vocabulary and the scaling come from the training rows alone. Id 0 stands for any token outside the vocabulary.
 """
 
-import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,9 +16,8 @@ from permlab.data.rows import Rows, channel_means
 from permlab.data.splits.grouping import has_repeated_items
 from permlab.data.splits.holdouts import Holdout, Split
 from permlab.data.splits.stratified import LEFT_OUT, TEST, TRAINING, VALIDATION
-from permlab.data.tasks.protocol import DataSettings, Splits
+from permlab.data.tasks.protocol import DataSettings, Epoch, Splits, epoch_batches
 from permlab.errors import SettingError
-from permlab.seeds import derive_seed
 from permlab.spec import Batch, Spec
 
 MAX_VOCABULARY = 50_000
@@ -111,21 +109,6 @@ def batch_of(rows: Rows, chosen: np.ndarray) -> Batch:
         inputs = (inputs[..., 0] if inputs.shape[2] == 1 else inputs).astype(np.int64)
     targets = rows.targets[elements if rows.per_element else chosen]
     return Batch(*map(torch.from_numpy, (inputs, valid, targets))).masked()
-
-
-Epoch = tuple[np.ndarray, Callable[[np.ndarray], Batch]]  # its rows in their order, and what makes a batch of some
-
-
-def epoch_batches(
-    draw_epoch: Callable[[np.random.Generator], Epoch], rows: int, batch_size: int, seed: int, step: int
-) -> Iterator[Batch]:
-    """Yield training batches from `step` on, without end. An epoch's last batch is filled up with its first rows."""
-    steps_per_epoch = -(-rows // batch_size)
-    first_epoch, skipped = divmod(step, steps_per_epoch)
-    for epoch in itertools.count(first_epoch):
-        order, make_batch = draw_epoch(np.random.default_rng(derive_seed(seed, "order", epoch)))
-        yield from map(make_batch, np.resize(order, (steps_per_epoch, batch_size))[skipped:])
-        skipped = 0
 
 
 def _epoch(rows: Rows, training: np.ndarray, generator: np.random.Generator) -> Epoch:

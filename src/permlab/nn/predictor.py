@@ -43,7 +43,8 @@ def check_shape(source: str, output: Any, sizes: dict[str, int]) -> None:
     expected = tuple(sizes.values())
     if not isinstance(output, Tensor) or output.shape != expected:
         found = f"the shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output).__name__
-        raise SettingError(f"{source} returned {found}, but must return a tensor ({', '.join(sizes)}) = {expected}.")
+        axes = ", ".join(sizes)
+        raise SettingError(f"{source} returned {found}; return a tensor of shape ({axes}), here {expected}.")
 
 
 class ModelWrapper(nn.Module):

@@ -8,11 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from permlab.data.encoding import Epoch, epoch_batches
 from permlab.data.files.formats.decoding import read_text
 from permlab.data.lines import FileError
 from permlab.data.row_ids import RowIds, ids_of_snippets
-from permlab.data.tasks.protocol import DataSettings, Splits
+from permlab.data.tasks.protocol import DataSettings, Epoch, Splits, epoch_batches
 from permlab.settings import check_limits, user_path
 from permlab.spec import Batch, Spec
 
@@ -24,7 +23,7 @@ _MAX_CHARACTERS = 2000  # only this many get ids of their own, since each costs 
 class Text:
     """Predict the next character: `to b` gives `o be`. A row is a window of `length` characters.
 
-    The last tenth of the file is the test text, and the 2% before it are for validation.
+    The last 10% of the file are for testing, and the 2% before those for validation.
 
     Args:
         path: A text file.

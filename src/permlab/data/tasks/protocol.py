@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
+import numpy as np
+
 from permlab.data.seen_rows import SeenRows
 from permlab.data.splits.stratified import SPLIT_RULES
+from permlab.seeds import derive_seed
 from permlab.spec import Batch, Spec
 
 if TYPE_CHECKING:
@@ -138,3 +142,22 @@ class Task(Protocol):
     def splits(self, settings: DataSettings) -> Splits:
         """Draw or read the data."""
         ...
+
+
+# One pass over the training rows: their order, and a function that makes a batch of some of them
+Epoch = tuple[np.ndarray, Callable[[np.ndarray], Batch]]
+
+
+def epoch_batches(
+    draw_epoch: Callable[[np.random.Generator], Epoch], rows: int, batch_size: int, seed: int, step: int
+) -> Iterator[Batch]:
+    """Yield training batches from `step` on, without end, as `Splits.train` must for a fixed number of `rows`.
+
+    Each epoch is drawn from a generator of its own, and its last batch is filled up with its first rows.
+    """
+    steps_per_epoch = -(-rows // batch_size)
+    first_epoch, skipped = divmod(step, steps_per_epoch)
+    for epoch in itertools.count(first_epoch):
+        order, make_batch = draw_epoch(np.random.default_rng(derive_seed(seed, "order", epoch)))
+        yield from map(make_batch, np.resize(order, (steps_per_epoch, batch_size))[skipped:])
+        skipped = 0

@@ -91,19 +91,9 @@ class Rope(PositionalEncoding):
             return query, key
         columns = query.shape[-1]
         span = columns if self.keep_frequencies else self.rotated  # the columns that are arranged in pairs
-        rates, amplitude = self._stretched(frequencies(span, self.base, query, context.positions), context.positions)
-        if self.rotated < span:
-            rates = rates * (torch.arange(span // 2, device=query.device) < self.rotated // 2)
-        if context.positions.ndim == 3:
-            if span % 4 or self.rotated < span:
-                raise SettingError(
-                    "On a grid, pe=rope must rotate a multiple of 4 columns, without pe.keep_frequencies: change "
-                    "model.width, model.heads or pe.share."
-                )
-            angles = angles_of(context.positions[:, None], rates[: span // 4]).flatten(-2)
-        else:
-            angles = angles_of(context.positions[:, None], rates)
-        cosines, sines = ((wave * amplitude).to(query.dtype) for wave in (angles.cos(), angles.sin()))
+        cosines, sines = self._cosines_and_sines(span, query, context.positions)
+
+        # Columns are unflattened to `shape`, in which `axis` runs over the two columns of a pair.
         axis, shape = (-1, (-1, 2)) if self.pairs == "adjacent" else (-2, (2, -1))
         straight = torch.stack([cosines, cosines], axis).flatten(-2)  # (B, 1, N, span)
         across = torch.stack([-sines, sines], axis).flatten(-2)  # (B, 1, N, span)
@@ -118,17 +108,36 @@ class Rope(PositionalEncoding):
 
         return rotate(query), rotate(key)
 
+    def _cosines_and_sines(self, span: int, like: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
+        """Return both for each pair among `span` columns, as (B, 1, N, span / 2) in the type of `like`."""
+        rates, amplitude = self._stretched(frequencies(span, self.base, like, positions), positions)
+        if self.rotated < span:
+            rates = rates * (torch.arange(span // 2, device=like.device) < self.rotated // 2)
+        if positions.ndim == 3:
+            if span % 4 or self.rotated < span:
+                raise SettingError(
+                    "On a grid, pe=rope must rotate a multiple of 4 columns, without pe.keep_frequencies: change "
+                    "model.width, model.heads or pe.share."
+                )
+            angles = angles_of(positions[:, None], rates[: span // 4]).flatten(-2)
+        else:
+            angles = angles_of(positions[:, None], rates)
+        return (angles.cos() * amplitude).to(like.dtype), (angles.sin() * amplitude).to(like.dtype)
+
     def _stretched(self, rates: Tensor, positions: Tensor) -> tuple[Tensor, Tensor | float]:
         """Return the frequencies, which stretching makes differ by row, and a factor for the cosines and sines."""
         if not (self.stretch and self.max_positions) or is_known_true(positions < self.max_positions):
             return rates, 1.0
-        factor = ((positions.amax(1).to(rates.dtype) + 1) / self.max_positions).clamp(min=1)[:, None, None, None]
+        lengths = positions.amax(1).to(rates.dtype) + 1
+        factor = (lengths / self.max_positions).clamp(min=1)[:, None, None, None]
         pair = torch.arange(len(rates)).to(rates)
         columns = 2 * len(rates)
         if self.stretch == "linear":
             return rates / factor, 1.0
         if self.stretch == "ntk":
             return rates * factor ** (-2 * pair / max(1, columns - 2)), 1.0
+
+        # YaRN leaves the fast pairs alone, divides the slow ones by the factor, and blends those in between.
         fast, slow = (
             columns * math.log(self.max_positions / (2 * math.pi * turns)) / (2 * math.log(max(self.base, 1.001)))
             for turns in _YARN_TURNS
