@@ -12,7 +12,7 @@ from torch import nn
 import permlab
 from permlab import SettingError, audit, reorder, shuffle_test
 from permlab.data.rows import Rows
-from permlab.symmetry.shuffle.orders import trial_orders
+from permlab.symmetry.shuffle.runner import draw_orders
 
 SOURCE = np.random.default_rng(0)
 WORDS = SOURCE.permuted(np.tile(np.arange(10, 30), (12, 1)), axis=1)[:, :6]
@@ -120,9 +120,9 @@ def assert_read_alike(model, example, options, parts):
 @pytest.mark.parametrize("name", CASES)
 def test_both_move_the_same_places(name, monkeypatch):
     make, example, options, parts = CASES[name]
-    tried, real = [], trial_orders
+    tried, real = [], draw_orders
     monkeypatch.setattr(
-        "permlab.symmetry.shuffle.orders.trial_orders", lambda *given: tried.append(real(*given)) or tried[-1]
+        "permlab.symmetry.shuffle.runner.draw_orders", lambda *given: tried.append(real(*given)) or tried[-1]
     )
     shown = assert_read_alike(make(), example, options, parts)
     assert orbits(len(shown[0]), [*shown, *np.concatenate(tried).tolist()]) == parts

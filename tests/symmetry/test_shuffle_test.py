@@ -19,7 +19,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeRegressor
 
 from permlab import SettingError, shuffle_test
-from permlab.symmetry.shuffle.orders import trial_orders
+from permlab.symmetry.shuffle.runner import draw_orders
 
 ROWS = np.random.default_rng(0).permuted(np.tile(np.arange(1, 9), (200, 1)), axis=1)
 RISES = ROWS[:, 0] < ROWS[:, -1]
@@ -90,7 +90,7 @@ def test_copies_in_a_group_do_not_narrow_the_interval():
 
 @pytest.mark.parametrize("limit", [1, 2, 4])
 def test_near_shuffles_move_elements_as_far_as_they_say(limit):
-    order = trial_orders(np.zeros(5000, int), 1, [limit], np.random.default_rng(0))[-1]
+    order = draw_orders(np.zeros(5000, int), 1, [limit], np.random.default_rng(0))[-1]
     assert np.abs(order - np.arange(5000)).max() == limit
 
 

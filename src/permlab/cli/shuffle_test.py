@@ -19,7 +19,7 @@ from permlab.data.rows import Rows
 from permlab.errors import PredictError, SettingError
 from permlab.runs.folder import StoredRun
 from permlab.settings import user_path
-from permlab.symmetry.adapters import TrainedRun
+from permlab.symmetry.adapters import RunAdapter
 from permlab.symmetry.shuffle.result import ShuffleTest
 from permlab.symmetry.shuffle.shuffling import shuffle_test
 from permlab.training.loading import trained_model
@@ -60,7 +60,7 @@ def _shuffle_file(
         raise SettingError(" ".join([*cautions, "--metric needs labelled rows that the run has not seen."]))
     groups = rows.groups if len(rows.groups) else rows.origins
     try:
-        test = shuffle_test(TrainedRun(model, encoding), rows, labels, groups=groups, **options)
+        test = shuffle_test(RunAdapter(model, encoding), rows, labels, groups=groups, **options)
     except PredictError:
         outputs_for_rows(model, rows)  # which names the line of a row that the model cannot take
         raise

@@ -1,4 +1,4 @@
-"""How to call a model. Each library that has conventions of its own has one adapter."""
+"""How to call a model. There is one adapter for each library that has its own conventions."""
 
 import functools
 import inspect
@@ -26,11 +26,13 @@ class Adapter:
         model: Any object. By default it is called with each batch.
 
     Attributes:
-        classes: The label of each score.
-        gives: "amounts" for regression values, "logits", "scores", or "choices" for scores that are followed by the
-            index of the chosen class.
-        output: The default for the shuffle test's `output=`.
-        separators: The tokens that stay in texts and lists.
+        gives: The format of what `predict` returns for a row, if it is known. "amounts" is a regression value. "logits"
+            are unnormalised log-probabilities of classes. "scores" are probabilities or any other scores of classes.
+            "choices" are such scores with one more column, which holds the index of the predicted class.
+        classes: The label of each score, in order.
+        output: The default for the shuffle test's `output=`. It follows from `gives` and `classes` unless you set it.
+        separators: The tokens that stay in place in texts and lists.
+        vocabularies: For encoded `Rows`, the tokens of each field by their ids.
 
     Example:
         >>> class Sentences(permlab.Adapter):
@@ -40,11 +42,10 @@ class Adapter:
         False
     """
 
-    classes: Sequence[Any] | None = None
     gives: str | None = None
-    output: str | None = None
+    classes: Sequence[Any] | None = None
     separators: Sequence[Any] = ("[CLS]", "[SEP]", "<s>", "</s>", "<cls>", SEPARATOR)
-    fields: Sequence[Sequence[str]] = ()  # for encoded `Rows`: each field's tokens, by their ids
+    vocabularies: Sequence[Sequence[str]] = ()
 
     def __init__(self, model: Any) -> None:
         self.model = model
@@ -58,90 +59,107 @@ class Adapter:
         separators = self.separators if options.separators is None else options.separators
         if isinstance(example, Rows):
             options.refuse_all_but("Rows", "separators")
-            return DataRows(example, separators, self.fields)
+            return DataRows(example, separators, self.vocabularies)
         if is_list_of_items(example):
             return Items(example, options, separators)
         if options.field is not None:
             raise SettingError("field= is for rows that are dicts: pass a list that has one dict for each row.")
-        from permlab.symmetry.inputs.tensors import Tensors  # it needs torch, which texts do without
+        from permlab.symmetry.inputs.tensors import Tensors  # imports torch, which texts do not need
 
         return Tensors(example, options, self.modules)
 
+    @functools.cached_property
+    def output(self) -> str | None:
+        """The default for the shuffle test's `output=`, or None if the labels and the outputs must decide."""
+        if self.gives == "amounts":
+            return "value"
+        return "classes" if self.classes else None
+
     @property
     def modules(self) -> list[Any]:
-        """The torch modules behind the model."""
+        """The torch modules that the model uses."""
         return modules_behind(self.model)
 
     @property
     def name(self) -> str:
         """What reports call the model."""
-        model = getattr(self.model, "__self__", self.model)
+        model = _owner_of(self.model)
         return getattr(model, "name_or_path", "") or getattr(model, "__name__", type(model).__name__)
 
 
-class PretrainedModel(Adapter):
-    """A Hugging Face model, whose config names its classes."""
+class PretrainedAdapter(Adapter):
+    """A Hugging Face model or one of its methods. Its config names the classes."""
 
-    def __init__(self, model: Any, pretrained: Any) -> None:
+    gives = "logits"
+
+    def __init__(self, model: Any) -> None:
         super().__init__(model)
-        self.gives = "logits"
-        labels = pretrained.config.id2label or {}
+        pretrained = _owner_of(model)
         if type(pretrained).__name__.endswith("ForMultipleChoice"):
             self.output = "choice"
-        elif len(labels) > 1:
-            self.classes = [labels[index] for index in sorted(labels)]
+        else:
+            self.classes = _classes_in(pretrained.config)
 
 
-class Pipeline(PretrainedModel):
-    """A Hugging Face pipeline. One that classifies texts gives every class's score, whatever its `top_k`."""
+class PipelineAdapter(Adapter):
+    """A Hugging Face pipeline. A text classifier is asked for the scores of all classes, whatever its `top_k` is."""
 
     def __init__(self, pipeline: Any) -> None:
-        super().__init__(pipeline, pipeline.model)
-        self._tokenizer = pipeline.tokenizer
+        super().__init__(pipeline)
         self._config = pipeline.model.config
-        self._classifies = _is_pipeline(pipeline, "TextClassificationPipeline")
-        special = [getattr(self._tokenizer, f"{role}_token", None) for role in ("bos", "cls", "eos", "sep")]
+        special = [getattr(pipeline.tokenizer, f"{role}_token", None) for role in ("bos", "cls", "eos", "sep")]
         self.separators = [*self.separators, *filter(None, special)]
-        self.gives = "scores" if self.classes else "amounts"
-        if not self._classifies:
-            self.classes = self.gives = None
+        self._classifies = _is_pipeline(pipeline, "TextClassificationPipeline")
+        if self._classifies:
+            self.classes = _classes_in(self._config)
+            self.gives = "scores" if self.classes else "amounts"
 
     @property
     def name(self) -> str:
         return self._config.name_or_path or super().name
 
     def predict(self, rows: Any) -> Any:
-        if self._tokenizer is None or isinstance(rows, str | dict):
-            return self.model(rows)
+        pipeline = self.model
+        tokenizer = pipeline.tokenizer
+        if tokenizer is None or isinstance(rows, str | dict):
+            return pipeline(rows)
         rows = rows if isinstance(rows, list) else np.ravel(rows).tolist()
-        can_pad = None not in (self._tokenizer.pad_token, getattr(self._config, "pad_token_id", None))
-        every_class = {"top_k": None} if self._classifies else {}
+        can_pad = None not in (tokenizer.pad_token, getattr(self._config, "pad_token_id", None))
+        batch_size = len(rows) if can_pad else 1
         try:
-            answers = self.model(rows, batch_size=len(rows) if can_pad else 1, **every_class)
+            if not self._classifies:
+                return pipeline(rows, batch_size=batch_size)
+            answers = pipeline(rows, batch_size=batch_size, top_k=None)
         except (RuntimeError, IndexError, ValueError):
-            self._refuse_long(rows)
+            _refuse_long_texts(rows, tokenizer, self._config)
             raise
-        if not self._classifies:
-            return answers
-        by_label = [{each["label"]: each["score"] for each in answer} for answer in answers]
-        return np.array([[scores[name] for name in self.classes or scores] for scores in by_label])
-
-    def _refuse_long(self, rows: list[Any]) -> None:
-        limit = min(self._tokenizer.model_max_length, getattr(self._config, "max_position_embeddings", np.inf))
-        for row in rows:
-            encoded = self._tokenizer(**row) if isinstance(row, dict) else self._tokenizer(row)
-            count = len(encoded["input_ids"])
-            if count > limit > 0:
-                raise TooLongError(
-                    f"the text {row!s:.40}... has {count:,} tokens, and the model takes {limit:,}. Shorten it: with "
-                    "truncation, words would be shuffled out of the model's sight"
-                )
+        scores_by_label = [{entry["label"]: entry["score"] for entry in answer} for answer in answers]
+        return np.array([[scores[label] for label in self.classes or scores] for scores in scores_by_label])
 
 
-class Estimator(Adapter):
+def _classes_in(config: Any) -> list[str] | None:
+    """Return the class names in a Hugging Face config, or None for a model with a single output."""
+    labels = config.id2label or {}
+    return [labels[index] for index in sorted(labels)] if len(labels) > 1 else None
+
+
+def _refuse_long_texts(rows: list[Any], tokenizer: Any, config: Any) -> None:
+    limit = min(tokenizer.model_max_length, getattr(config, "max_position_embeddings", np.inf))
+    for row in rows:
+        encoded = tokenizer(**row) if isinstance(row, dict) else tokenizer(row)
+        count = len(encoded["input_ids"])
+        if count > limit > 0:
+            raise TooLongError(
+                f"the text {row!s:.40}... has {count:,} tokens, and the model takes {limit:,}. Shorten the text "
+                "yourself, since truncation would hide other words in each shuffle"
+            )
+
+
+class EstimatorAdapter(Adapter):
     """A scikit-learn estimator or one of its methods.
 
-    A classifier gives its scores and then its own prediction, which need not be the class with the highest score.
+    For a classifier's `predict`, it returns the scores of the classes and then the index of the predicted class. That
+    need not be the class with the highest score, as with a tuned threshold.
     """
 
     def __init__(self, estimator: Any, method: Any) -> None:
@@ -152,40 +170,46 @@ class Estimator(Adapter):
         elif hasattr(estimator, "classes_"):
             self.classes = np.asarray(estimator.classes_, object).tolist()
             self._scores = _scoring_method(estimator) if method.__name__ == "predict" else None
-            self.gives = "choices" if self._scores else None
+            if self._scores:
+                self.gives = "choices"
 
     def predict(self, rows: Any) -> Any:
-        answers = self.model(rows)
+        outputs = self.model(rows)
         if self._scores:
             index_of = {label: index for index, label in enumerate(self.classes or ())}
-            predicted = [index_of[label] for label in np.ravel(answers).tolist()]
-            return np.column_stack([_by_class(self._scores(rows)), predicted])
-        return _by_class(answers) if self.classes and self.model.__name__ == "decision_function" else answers
+            predicted = [index_of[label] for label in np.ravel(outputs).tolist()]
+            return np.column_stack([_column_per_class(self._scores(rows)), predicted])
+        if self.classes and self.model.__name__ == "decision_function":
+            return _column_per_class(outputs)
+        return outputs
 
 
 def _scoring_method(classifier: Any) -> Any:
-    """The method that gives a score for each class, or None."""
+    """Return the method that gives a score for each class, or None."""
     settings = classifier.get_params() if hasattr(classifier, "get_params") else {}
-    scores_pairs = "ovo" in [value for name, value in settings.items() if name.endswith("decision_function_shape")]
-    decision = None if scores_pairs else getattr(classifier, "decision_function", None)
-    return getattr(classifier, "predict_proba", decision)
+    scores_pairs = any(name.endswith("decision_function_shape") and value == "ovo" for name, value in settings.items())
+    decision_function = None if scores_pairs else getattr(classifier, "decision_function", None)
+    return getattr(classifier, "predict_proba", decision_function)
 
 
-def _by_class(scores: np.ndarray) -> np.ndarray:
-    """A decision between two classes is one number, which favours the second from 0 on."""
+def _column_per_class(scores: np.ndarray) -> np.ndarray:
+    """Split a binary decision function, which is positive for the second class, into two columns."""
     return np.column_stack([-scores, scores]) / 2 if scores.ndim == 1 else scores
 
 
-class TrainedRun(Adapter):
-    """A model that permlab has trained. It takes tensors or, given the run's `encoding`, encoded `Rows`."""
+class RunAdapter(Adapter):
+    """A model that permlab has trained. It takes tensors, or with the run's `encoding`, encoded `Rows`."""
 
     def __init__(self, model: Any, encoding: Mapping[str, Any] | None = None) -> None:
         super().__init__(model)
-        self.gives = "amounts" if model.spec.regression else "logits"
-        self.output = "value" if model.spec.regression else "classes"
+        if model.spec.regression:
+            self.gives = "amounts"
+        else:
+            self.gives = "logits"
+            self.output = "classes"
         if encoding:
             self.classes = encoding["classes"]
-            self.fields = [["(unknown)", *field] for field in encoding["vocabulary"] or []]
+            self.vocabularies = [["(unknown)", *tokens] for tokens in encoding["vocabulary"] or []]
 
     def predict(self, inputs: Any, valid: Any = None) -> Any:
         import torch
@@ -194,90 +218,105 @@ class TrainedRun(Adapter):
 
         if not isinstance(inputs, Rows):
             return self.model(inputs, valid)
-        batch = batch_of(replace(inputs, targets=np.zeros(len(inputs))), np.arange(len(inputs)))
+        count = len(inputs)
+        batch = batch_of(replace(inputs, targets=np.zeros(count)), np.arange(count))
         return torch.cat([self.model(part.inputs, part.valid) for part in batch.passes()])
 
 
 def adapter_for(model: Any) -> Adapter:
-    owner = getattr(model, "__self__", model)
+    """Choose the adapter for a model by its type."""
     if isinstance(model, Adapter):
         return model
-    if _is_pipeline(owner):
-        return Pipeline(owner)
+    owner = _owner_of(model)
+    if _is_pipeline(owner, "Pipeline"):
+        return PipelineAdapter(owner)
     if hasattr(getattr(owner, "config", None), "id2label") and callable(model):
-        return PretrainedModel(model, owner)
+        return PretrainedAdapter(model)
     if type(model).__module__ == "permlab.nn.predictor":
-        return TrainedRun(model)
+        return RunAdapter(model)
     if hasattr(owner, "predict") and not is_module(owner):
-        return Estimator(owner, model.predict if owner is model else model)
+        return EstimatorAdapter(owner, model.predict if owner is model else model)
     if not callable(model):
         raise SettingError(
-            f"The model is a {type(model).__name__}: pass a function, a module, an estimator that predicts, "
-            "or a method such as its transform."
+            f"The model is a {type(model).__name__}: pass a function, a module, an estimator that has `predict`, "
+            "or a method such as an estimator's `transform`."
         )
     return Adapter(model)
 
 
-def _is_pipeline(model: Any, kind: str = "Pipeline") -> bool:
-    """By its class, since a pipeline that was built by hand has an empty `task`."""
-    return any(each.__module__.startswith("transformers.") and each.__name__ == kind for each in type(model).__mro__)
+def _owner_of(model: Any) -> Any:
+    """Return the object that a method is bound to, or anything else as it is."""
+    return getattr(model, "__self__", model)
+
+
+def _is_pipeline(model: Any, class_name: str) -> bool:
+    # A pipeline that was built by hand has an empty `task`, so only its class tells what it does.
+    return any(
+        base.__module__.startswith("transformers.") and base.__name__ == class_name for base in type(model).__mro__
+    )
 
 
 def is_module(model: Any) -> bool:
-    return "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module)
+    """Return True for a torch module, without importing torch."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(model, torch.nn.Module)
 
 
 def modules_behind(model: Any) -> list[Any]:
-    """The module itself, a method's owner, or the modules that a function refers to."""
+    """List the torch modules that a model uses: the model itself, a method's owner, or those a function refers to."""
     while isinstance(model, functools.partial):
         model = model.func
-    found = [getattr(model, "__self__", model)]
+    candidates = [_owner_of(model)]
     if inspect.isfunction(model):
-        with suppress(ValueError):  # a variable that has no value yet
+        with suppress(ValueError):  # the function refers to a variable that has no value yet
             variables = inspect.getclosurevars(model)
-            found = [*variables.nonlocals.values(), *variables.globals.values()]
-    return list(filter(is_module, found))
+            candidates = [*variables.nonlocals.values(), *variables.globals.values()]
+    return list(filter(is_module, candidates))
 
 
 def call(adapter: Adapter, batch: Any) -> Any:
-    """Call the model once. Its signature says whether a dict goes in as keywords, and a tuple as arguments."""
+    """Call the model once. Its signature decides whether a dict is unpacked as keywords, and a tuple as arguments."""
     if is_module(adapter.model):
-        batch = _as_tensors(batch, adapter.model)
+        batch = _for_module(batch, adapter.model)
     if isinstance(batch, Mapping) and _accepts(adapter, **batch):
         return adapter.predict(**batch)
-    takes_it_whole = not isinstance(batch, tuple) or (_accepts(adapter, batch) and not _accepts(adapter))
-    return adapter.predict(batch) if takes_it_whole else adapter.predict(*batch)
+    if isinstance(batch, tuple):
+        needs_one_argument = _accepts(adapter, batch) and not _accepts(adapter)
+        if not needs_one_argument:
+            return adapter.predict(*batch)
+    return adapter.predict(batch)
 
 
 def _accepts(adapter: Adapter, /, *arguments: Any, **keywords: Any) -> bool:
-    """Return False if the model's signature rules these arguments out."""
+    """Return False if the model's signature rules out these arguments."""
     function: Any = adapter.predict
     if type(adapter).predict is Adapter.predict:
         function = getattr(adapter.model, "forward", adapter.model)
     try:
         signature = inspect.signature(function)
-    except ValueError:  # compiled code may have none
-        return True
-    with suppress(TypeError):
-        return bool(signature.bind(*arguments, **keywords))
-    # With some of the keys among its several parameters, the model's own error will name the key that is wrong.
-    return len(signature.parameters) > 1 and not signature.parameters.keys().isdisjoint(keywords)
+        signature.bind(*arguments, **keywords)
+    except ValueError:  # compiled code may have no signature
+        pass
+    except TypeError:
+        # If some keys match its parameters, call the model anyway. Its own error will name the key that is wrong.
+        return len(signature.parameters) > 1 and not signature.parameters.keys().isdisjoint(keywords)
+    return True
 
 
-def _as_tensors(batch: Any, module: Any) -> Any:
-    """Put the arrays of a batch on the module's device, with floats in the type of its weights."""
+def _for_module(batch: Any, module: Any) -> Any:
+    """Turn a batch's arrays into tensors on the module's device, with floats in the type of its weights."""
     import torch
 
-    weight = next((each for each in module.parameters() if each.is_floating_point()), torch.empty(0))
+    weight = next(filter(torch.is_floating_point, module.parameters()), torch.empty(0))
 
     def converted(value: Any) -> Any:
         if (isinstance(value, np.ndarray) or hasattr(value, "iloc")) and np.asarray(value).dtype.kind in "biuf":
-            value = torch.from_numpy(np.array(value))
-            return value.to(weight if value.is_floating_point() else weight.device)
-        # A tensor that is no batch of rows may have to stay where it is, as lengths for packing do.
-        return (
-            value.to(weight.device) if isinstance(value, torch.Tensor) and value.ndim > 1 and weight.numel() else value
-        )
+            tensor = torch.from_numpy(np.array(value))
+            return tensor.to(weight if tensor.is_floating_point() else weight.device)
+        # A tensor with one axis stays on its device, since lengths for packing must be on the CPU.
+        if torch.is_tensor(value) and value.ndim > 1 and weight.numel():
+            return value.to(weight.device)
+        return value
 
     if isinstance(batch, Mapping):
         return {name: converted(value) for name, value in batch.items()}

@@ -1,8 +1,10 @@
-"""The role of each tensor in an example: by `axes=` and `mask=`, or else by its name and shape."""
+"""Give each tensor of an example its role: it moves, it marks padding, or it stays.
+
+`axes=` and `mask=` decide where they are given. Otherwise names and shapes do, by the defaults in docs/audit.md.
+"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,266 +13,260 @@ from torch import Tensor
 from permlab.errors import SettingError, suggestion
 from permlab.symmetry.inputs import names
 from permlab.symmetry.inputs.elements import WHAT_TO_PASS, Options
-from permlab.symmetry.inputs.items import in_form_of
-from permlab.symmetry.inputs.padding_masks import PaddingMask
+from permlab.symmetry.inputs.padding import PaddingMask
 
-_ONLY_INPUT = "inputs"
-
-
-class Inputs:
-    """The caller's example as named tensors, and the way back to its own form."""
-
-    def __init__(self, example: Any, mask: Any = None) -> None:
-        self._is_positional = not isinstance(example, Mapping)
-        self.given = {_ONLY_INPUT: example} if self._is_positional else dict(example)
-        self.tensors: dict[str, Tensor] = {}
-        for name, value in self.given.items():
-            is_counts = isinstance(value, list | tuple) and all(type(each) is int for each in value)
-            if isinstance(value, Tensor):
-                self.tensors[name] = value.detach()
-            elif is_counts and (names.says_lengths(name) or (isinstance(mask, str) and name == mask)):
-                self.tensors[name] = torch.tensor(value)
-            elif hasattr(value, "take") and value.ndim:  # of NumPy or pandas
-                array = np.array(value)
-                # Torch can neither index wide unsigned numbers nor hold texts, for which their rows' numbers stand.
-                array = array.astype(np.int64) if array.dtype.kind == "u" and array.itemsize > 1 else array
-                self.tensors[name] = torch.from_numpy(array if array.dtype.kind in "biufc" else np.arange(len(array)))
-
-    def batch(self, changed: Mapping[str, Tensor]) -> Any:
-        values = self.given | {name: _like(self.given[name], tensor) for name, tensor in changed.items()}
-        return values[_ONLY_INPUT] if self._is_positional else values
-
-    def named(self, name: Any, option: str) -> Tensor:
-        if name not in self.tensors:
-            raise SettingError(
-                f"{option} names {name!r}, and the example's tensors are: {', '.join(self.tensors) or 'none'}."
-                + suggestion(str(name), self.tensors)
-            )
-        return self.tensors[name]
+AxesByInput = dict[str, tuple[int, ...]]
 
 
-def _like(given: Any, tensor: Tensor) -> Any:
-    if isinstance(given, Tensor | list | tuple):
-        return tensor if isinstance(given, Tensor) else tensor.tolist()
-    if (dtype := np.asarray(given[:1]).dtype).kind not in "biufc":
-        return given.take(tensor.numpy(), axis=0)
-    return in_form_of(given, tensor.numpy().astype(dtype, copy=False))
+class TensorLayout(NamedTuple):
+    """The roles of an example's tensors.
 
+    Attributes:
+        main: The name of the input that holds the elements themselves.
+        width: The number of positions in a row, with its padding.
+        axes: The axes that are reordered together, for each input that moves. The main input comes first.
+        masks: The inputs that mark padding.
+        batch: The batch axis of each input that has one. It is empty if the example is a single row with no such axis.
+    """
 
-@dataclass(frozen=True)
-class Layout:
+    main: str
     width: int
-    axes: dict[str, tuple[int, ...]]  # what moves, the main input first
-    masks: dict[str, PaddingMask]  # what marks padding
-    batch: dict[str, int]  # for each input that has rows, their axis; empty if the example is one whole
-
-    @property
-    def main(self) -> str:
-        return next(iter(self.axes))
+    axes: AxesByInput
+    masks: dict[str, PaddingMask]
+    batch: dict[str, int]
 
 
-def layout_of(inputs: Inputs, options: Options, has_decoder: bool | None) -> Layout:
-    """`has_decoder` says whether the model is an encoder-decoder, if that is known."""
-    tensors = inputs.tensors
-    named_masks = _named_masks(inputs, options)
-    is_named = isinstance(options.axes, Mapping)
+def layout_of(tensors: dict[str, Tensor], options: Options, has_decoder: bool | None) -> TensorLayout:
+    """Find the role of each tensor. `has_decoder` says whether the model is an encoder-decoder, if that is known."""
+    stated_masks = _stated_masks(tensors, options)
     if isinstance(options.axes, Mapping):
-        moving = {name: _axes_of(name, inputs.named(name, "axes="), each) for name, each in options.axes.items()}
+        moving = _stated_axes(tensors, options.axes)
     else:
-        moving = _moving_by_default(tensors, 1 if options.axes is None else options.axes, named_masks, has_decoder)
+        moving = _default_axes(tensors, 1 if options.axes is None else options.axes, stated_masks, has_decoder)
     width = _width_of(tensors, moving, options)
     main = next(iter(moving))
 
     still = {name: value for name, value in tensors.items() if name not in moving}
     usual_masks = _usual_masks(still, main)
-    candidates = usual_masks if named_masks is None else named_masks
+    candidates = usual_masks if stated_masks is None else stated_masks
     batch = _batch_axes(tensors, moving, candidates, width)
-    masks = {}
-    for name in candidates:
-        if name in still and _marks_rows(name, still[name], batch, width):
-            masks[name] = PaddingMask.of(name, _as_rows(still[name], batch.get(name)), width, bool(named_masks))
-        elif named_masks:
-            raise SettingError(
-                f"mask={name!r} has the shape {tuple(tensors[name].shape)}. It must hold a flag for each of a row's "
-                f"{width} positions or a length for each row, and must not be named in axes=."
-            )
-    masks = _agreeing(masks, named_masks)
+    masks = _padding_masks(still, candidates, bool(stated_masks), batch, width)
 
-    for name in () if is_named else usual_masks:  # the other masks flag elements, and move with them
-        shape = still[name].shape
-        has_flags = name in batch and (shape == tensors[main].shape or shape == tensors[main].shape[:2])
-        if named_masks == [] and len(shape) == 2:
-            raise SettingError(
-                f"If {name} does not mark padding, it may belong to the elements: name all the inputs that move, as "
-                "in axes={'x': 1, 'flags': 1}."
-            )
-        if has_flags and name not in masks:
-            moving[name] = moving[main]
-    layout = Layout(width, moving, masks, batch)
+    if not isinstance(options.axes, Mapping):
+        main_shape = tensors[main].shape
+        for name in usual_masks:
+            shape = still[name].shape
+            if stated_masks == [] and len(shape) == 2:
+                raise SettingError(
+                    f"If {name} does not mark padding, it may belong to the elements: name all the inputs that move, "
+                    "as in axes={'x': 1, 'flags': 1}."
+                )
+            flags_elements = name not in masks and name in batch and shape in (main_shape, main_shape[:2])
+            if flags_elements:
+                moving[name] = moving[main]
+
+    layout = TensorLayout(main, width, moving, masks, batch)
     if options.axes is None:
         _refuse_other_axes(tensors, layout)
     return layout
 
 
-def _width_of(tensors: dict[str, Tensor], moving: dict[str, tuple[int, ...]], options: Options) -> int:
-    if not moving or not all(tensors[name].numel() for name in moving):
-        where = "" if options.axes is None else f" at axes={options.axes}"
-        raise SettingError(f"The example has no sequence axis{where}. {WHAT_TO_PASS}")
-    sizes = {f"axis {axis} of {name}": tensors[name].shape[axis] for name in moving for axis in moving[name]}
-    if len(set(sizes.values())) > 1:
-        found = ", ".join(f"{where} has {size}" for where, size in sizes.items())
-        raise SettingError(f"Axes that are reordered together must have one size, but {found}. Check axes=.")
-    return max(sizes.values())
+def _check_name(name: Any, tensors: dict[str, Tensor], option: str) -> None:
+    if name not in tensors:
+        raise SettingError(
+            f"{option} names {name!r}, but the example's tensors are {list(tensors)}.{suggestion(str(name), tensors)}"
+        )
 
 
-def _as_rows(value: Tensor, batch_axis: int | None) -> Tensor:
-    return value[None] if batch_axis is None else value.movedim(batch_axis, 0)
+def _stated_masks(tensors: dict[str, Tensor], options: Options) -> list[str] | None:
+    """Return the inputs that `mask=` names.
 
-
-def _agreeing(found: dict[str, PaddingMask], named: list[str] | None) -> dict[str, PaddingMask]:
-    """The likeliest to mark padding, and those that mark the same."""
-    likely = [each for name, each in found.items() if named or names.says_padding(name) or each.is_in_one_piece]
-    return {name: each for name, each in found.items() if likely and each.real.equal(likely[0].real)}
-
-
-def _named_masks(inputs: Inputs, options: Options) -> list[str] | None:
-    """The inputs that `mask=` names, or None if the usual names apply."""
+    The list is empty if the caller described the padding in another way, and None if they did not describe it.
+    """
     masks = [options.mask] if isinstance(options.mask, str) else options.mask
     if masks is None and not options.has_pad:
         return None
     if not isinstance(masks, list | tuple) or not all(isinstance(name, str) for name in masks):
         return []
     for name in masks:
-        inputs.named(name, "mask=")
+        _check_name(name, tensors, "mask=")
     return list(masks)
 
 
-def _listed(axes: Any) -> list[int]:
-    listed = list(axes) if isinstance(axes, list | tuple) else [axes]
-    if not listed or not all(isinstance(axis, int | np.integer) and not isinstance(axis, bool) for axis in listed):
-        raise SettingError(f"axes= holds {axes!r}: give an axis, several, or a dict of those by the inputs' names.")
-    return list(map(int, listed))
+def _axes_in(value: Tensor, axes: Any) -> tuple[int, ...]:
+    """Return one axis or several as sorted, non-negative numbers. Return () if the tensor lacks one of them."""
+    listed = axes if isinstance(axes, list | tuple) else [axes]
+    if not listed or not all(type(axis) is int or isinstance(axis, np.integer) for axis in listed):
+        raise SettingError(f"axes= holds {axes!r}: give an axis, a list of axes, or a dict of those by input name.")
+    if min(listed) < -value.ndim or max(listed) >= value.ndim:
+        return ()
+    return tuple(sorted({int(axis) % value.ndim for axis in listed}))
 
 
-def _has_axes(value: Tensor, axes: Any) -> bool:
-    return all(-value.ndim <= axis < value.ndim for axis in _listed(axes))
-
-
-def _axes_of(name: str, value: Tensor, axes: Any) -> tuple[int, ...]:
-    if not _has_axes(value, axes):
-        raise SettingError(f"axes= gives {axes} for {name}, which has the shape {tuple(value.shape)}.")
-    return tuple(sorted({axis % value.ndim for axis in _listed(axes)}))
-
-
-def _moving_by_default(
-    tensors: dict[str, Tensor], axes: Any, masks: list[str] | None, has_decoder: bool | None
-) -> dict[str, tuple[int, ...]]:
-    """The main input, and every input with its rows and its length, but for those of another sequence."""
-    found = {}
-    for name, value in tensors.items():
-        stays = name in (masks or []) or names.is_mask(name, value) or names.is_positions(name, value)
-        if _has_axes(value, axes) and not stays:
-            found[name] = _axes_of(name, value, axes)
-    if not found:
-        return {}
-
-    def role(name: str) -> tuple[bool, int]:
-        return names.is_labels(name, tensors[name]), names.side_of(name)
-
-    def claim(name: str) -> tuple[bool, int]:
-        return names.is_usual_main(name), tensors[name].ndim
-
-    def length(name: str) -> list[int]:
-        return [tensors[name].shape[axis] for axis in found[name]]
-
-    main = min(found, key=role)
-    moving = {main: found[main]}
-    for name in found:
-        if len(tensors[name]) != len(tensors[main]) or names.is_of_decoder(name) != names.is_of_decoder(main):
-            continue
-        if length(name) != length(main):
-            if role(name) == role(main) and claim(name) >= claim(main):
-                raise _asking_for_axes(f"{main} and {name} differ in length", {main: found[main]}, {name: found[name]})
-        elif role(name) == role(main) or (has_decoder is False and names.side_of(name) == names.side_of(main)):
-            moving[name] = found[name]
-        elif has_decoder is None:
-            why = f"{name} may belong to the elements of {main}, or to another sequence"
-            raise _asking_for_axes(why, moving | {name: found[name]}, moving)
+def _stated_axes(tensors: dict[str, Tensor], axes_by_name: Mapping[str, Any]) -> AxesByInput:
+    moving = {}
+    for name, axes in axes_by_name.items():
+        _check_name(name, tensors, "axes=")
+        moving[name] = _axes_in(tensors[name], axes)
+        if not moving[name]:
+            raise SettingError(f"axes= gives {axes} for {name}, which has the shape {tuple(tensors[name].shape)}.")
     return moving
 
 
-def _usual_masks(still: dict[str, Tensor], main: str) -> list[str]:
-    """The inputs whose names and values are those of masks or lengths, the likeliest to mark padding first."""
-    found = [
-        name
-        for name, value in still.items()
-        if (names.is_mask(name, value) or names.is_lengths(name, value))
-        and names.side_of(name) in (0, names.side_of(main))
-        and not names.is_pair_mask(name, value)
-    ]
-    return sorted(found, key=lambda name: not names.says_padding(name))
-
-
-def _batch_axes(
-    tensors: dict[str, Tensor], moving: dict[str, tuple[int, ...]], masks: list[str], width: int
-) -> dict[str, int]:
-    """Rows run along axis 0. Where the length does, only a mask with a line for each row shows that there are rows."""
-    first_free = {name: min(set(range(tensors[name].ndim + 1)) - set(axes)) for name, axes in moving.items()}
-    sizes = {tensors[name].shape[axis : axis + 1] for name, axis in first_free.items()}
-    if len(sizes) > 1 or not (size := sizes.pop()):
+def _default_axes(
+    tensors: dict[str, Tensor], axes: Any, stated_masks: list[str] | None, has_decoder: bool | None
+) -> AxesByInput:
+    """Move the main input, and every input with its rows and length that does not belong to another sequence."""
+    candidates = {}
+    for name, value in tensors.items():
+        own_axes = _axes_in(value, axes)
+        stays = name in (stated_masks or []) or names.is_mask(name, value) or names.is_positions(name, value)
+        if own_axes and not stays:
+            candidates[name] = own_axes
+    if not candidates:
         return {}
-    if not any(first_free.values()):
+
+    def role(name: str) -> tuple[bool, int]:
+        return names.is_labels(name, tensors[name]), names.sequence_of(name)
+
+    def claim_to_be_main(name: str) -> tuple[bool, int]:
+        return name in names.USUAL_MAIN_INPUTS, tensors[name].ndim
+
+    def lengths(name: str) -> list[int]:
+        return [tensors[name].shape[axis] for axis in candidates[name]]
+
+    main = min(candidates, key=role)
+    only_main = {main: candidates[main]}
+    moving = dict(only_main)
+    for name, own_axes in candidates.items():
+        if len(tensors[name]) != len(tensors[main]) or names.is_of_decoder(name) != names.is_of_decoder(main):
+            continue
+        only_this = {name: own_axes}
+        has_same_role = role(name) == role(main)
+        if lengths(name) != lengths(main):
+            if has_same_role and claim_to_be_main(name) >= claim_to_be_main(main):
+                raise _axes_question(f"{main} and {name} differ in length", only_main, only_this)
+        elif has_same_role or (has_decoder is False and names.sequence_of(name) == names.sequence_of(main)):
+            moving |= only_this
+        elif has_decoder is None:
+            reason = f"{name} may belong to the elements of {main}, or to another sequence"
+            raise _axes_question(reason, moving | only_this, moving)
+    return moving
+
+
+def _width_of(tensors: dict[str, Tensor], moving: AxesByInput, options: Options) -> int:
+    if not moving or not all(tensors[name].numel() for name in moving):
+        where = "" if options.axes is None else f" at axes={options.axes}"
+        raise SettingError(f"The example has no sequence axis{where}. {WHAT_TO_PASS}")
+    sizes = {f"axis {axis} of {name}": tensors[name].shape[axis] for name in moving for axis in moving[name]}
+    if len(set(sizes.values())) > 1:
+        raise SettingError(f"Axes that are reordered together must have one size, but they have {sizes}. Check axes=.")
+    return max(sizes.values())
+
+
+def _usual_masks(still: dict[str, Tensor], main: str) -> list[str]:
+    """List the inputs that look like masks or lengths of the main sequence, with the likely padding masks first."""
+    found = []
+    for name, value in still.items():
+        looks_like_mask = names.is_mask(name, value) or names.is_lengths(name, value)
+        is_of_main = names.sequence_of(name) in (names.SOURCE, names.sequence_of(main))
+        if looks_like_mask and is_of_main and not names.is_pair_mask(name, value):
+            found.append(name)
+    return sorted(found, key=names.suggests_padding, reverse=True)
+
+
+def _batch_axes(tensors: dict[str, Tensor], moving: AxesByInput, masks: list[str], width: int) -> dict[str, int]:
+    """Find each input's batch axis.
+
+    It is axis 0, unless that axis moves. The example is then (length, batch, ...) if a mask has an entry for each row
+    of such a batch, and otherwise a single row.
+    """
+    first_still_axis = {name: min(set(range(tensors[name].ndim + 1)) - set(axes)) for name, axes in moving.items()}
+    # These are shapes of one axis, or empty for an input whose axes all move.
+    batch_shapes = {tensors[name].shape[axis : axis + 1] for name, axis in first_still_axis.items()}
+    batch_shape = batch_shapes.pop()
+    if batch_shapes or not batch_shape:
+        return {}
+    if not any(first_still_axis.values()):
         return {
             name: 0
             for name, value in tensors.items()
-            if value.shape[:1] == size and not names.is_pair_mask(name, value)
+            if value.shape[:1] == batch_shape and not names.is_pair_mask(name, value)
         }
-    shapes: dict[tuple[int, ...], int] = {(size[0], width): 0, (width, size[0]): int(width != size[0])}
-    shapes |= {tuple(size): 0} if any(names.is_lengths(name, tensors[name]) for name in masks) else {}
-    of_masks = {name: shapes[shape] for name in masks if (shape := tuple(tensors[name].shape)) in shapes}
-    return first_free | of_masks if of_masks else {}
+
+    mask_axes = {}
+    for name in masks:
+        shape = tensors[name].shape
+        if shape == (*batch_shape, width) or (shape == batch_shape and names.is_lengths(name, tensors[name])):
+            mask_axes[name] = 0
+        elif shape == (width, *batch_shape):
+            mask_axes[name] = 1
+    return first_still_axis | mask_axes if mask_axes else {}
 
 
-def _marks_rows(name: str, value: Tensor, batch: dict[str, int], width: int) -> bool:
-    if batch and name not in batch:
-        return False
-    rows = value.shape[batch[name]] if batch else 1
-    if value.numel() == rows * width:
-        return width in [size for axis, size in enumerate(value.shape) if axis != batch.get(name)]
+def _padding_masks(
+    still: dict[str, Tensor], candidates: list[str], are_stated: bool, batch: dict[str, int], width: int
+) -> dict[str, PaddingMask]:
+    """Return the candidate that is likeliest to mark padding, and the others that mark the same positions."""
+    masks = {}
+    for name in candidates:
+        if name in still and (name in batch or not batch):
+            by_row = still[name].movedim(batch[name], 0) if batch else still[name][None]
+            if _holds_flags(by_row, width) or _holds_lengths(still[name], len(by_row), width):
+                masks[name] = PaddingMask(name, by_row, width)
+        if name in masks and not are_stated:
+            masks[name].refuse_if_ambiguous()
+        elif name not in masks and are_stated:
+            raise SettingError(
+                f"mask={name!r} cannot mark the padding. It must hold a flag for each of a row's {width} positions "
+                "or a length for each row, and axes= must not name it."
+            )
+    for name, mask in masks.items():
+        if are_stated or names.suggests_padding(name) or mask.is_contiguous:
+            return {name: other for name, other in masks.items() if np.array_equal(other.real, mask.real)}
+    return {}
+
+
+def _holds_flags(by_row: Tensor, width: int) -> bool:
+    row_shape = by_row.shape[1:]
+    return row_shape.numel() == width and width in row_shape
+
+
+def _holds_lengths(value: Tensor, rows: int, width: int) -> bool:
     return value.ndim <= 1 and value.numel() == rows and value.dtype != torch.bool and bool(value.max() <= width)
 
 
-def _refuse_other_axes(tensors: dict[str, Tensor], layout: Layout) -> None:
-    """Ask for `axes=` where inputs seem to index the elements in a way that the default misses, as a graph's do."""
-    rows = len(tensors[layout.main])
-    wider = dict(layout.axes)
+def _refuse_other_axes(tensors: dict[str, Tensor], layout: TensorLayout) -> None:
+    """Ask for `axes=` if an axis that would not move seems to index the elements, as in an adjacency matrix."""
+    main = layout.main
+    rows = len(tensors[main])
+    all_axes = dict(layout.axes)
     for name, value in tensors.items():
         if name in layout.masks or names.is_positions(name, value) or names.is_labels(name, value):
             continue
         if name not in layout.axes:
-            if names.side_of(name) != names.side_of(layout.main) or names.is_part_of_model(name, value):
+            if names.sequence_of(name) != names.sequence_of(main) or names.is_part_of_model(name, value):
                 continue
             if value.shape == (rows, rows) and rows > 1:
-                unbatched = {layout.main: (0,), name: (0, 1)}
-                raise _asking_for_axes("The example seems to have no batch axis", unbatched, layout.axes)
+                raise _axes_question("The example seems to have no batch axis", {main: (0,), name: (0, 1)}, layout.axes)
             if names.is_edge_list(name, value, rows):
                 raise SettingError(
                     f"{name} {tuple(value.shape)} looks like an edge list, which must be renumbered when nodes move: "
-                    "pass reorder=permlab.reorder.edges(). If it is none, say what moves with axes=."
+                    "pass reorder=permlab.reorder.edges(). If it is not an edge list, say what moves with axes=."
                 )
-        long = [
-            axis for axis, size in enumerate(value.shape) if size == layout.width and axis != layout.batch.get(name)
-        ]
-        if long:
-            wider[name] = tuple(long)
-    if len(wider) > 1 and wider != layout.axes:
-        raise _asking_for_axes("More than one axis has the rows' length", wider, layout.axes)
+        batch_axis = layout.batch.get(name)
+        matching = tuple(axis for axis, size in enumerate(value.shape) if size == layout.width and axis != batch_axis)
+        if matching:
+            all_axes[name] = matching
+    if len(all_axes) > 1 and all_axes != layout.axes:
+        raise _axes_question("More than one axis has the rows' length", all_axes, layout.axes)
 
 
-def _asking_for_axes(why: str, *readings: Mapping[str, tuple[int, ...]]) -> SettingError:
-    options = [{name: axes[0] if len(axes) == 1 else axes for name, axes in each.items()} for each in readings]
-    choices = " or ".join(f"axes={each}" for each in options)
+def _axes_question(reason: str, first: AxesByInput, second: AxesByInput) -> SettingError:
+    def as_typed(option: AxesByInput) -> dict[str, Any]:
+        return {name: axes[0] if len(axes) == 1 else axes for name, axes in option.items()}
+
     return SettingError(
-        f"{why}, so it is not clear what should move. Say it with {choices}, or with a function in reorder=. Inputs "
-        "that axes= does not name stay still."
+        f"{reason}, so it is not clear what should move. Pass axes={as_typed(first)} or axes={as_typed(second)}, or a "
+        "function in reorder=. Inputs that axes= does not name stay in place."
     )

@@ -1,7 +1,6 @@
-"""An example of tensors, arrays or a DataFrame, as rows that can be reordered and cut."""
+"""Examples that are tensors, arrays, numeric DataFrames or dicts of those, and the special tokens in rows of ids."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,17 +9,40 @@ from torch import Tensor, nn
 
 from permlab.data.channels import seem_channels
 from permlab.symmetry.inputs import names
-from permlab.symmetry.inputs.elements import PADDING, STAYS, Elements, Options
-from permlab.symmetry.inputs.layout import Inputs, layout_of
-from permlab.symmetry.inputs.padding import Padded, padding_in
-from permlab.symmetry.inputs.special_tokens import ASSUMED, declared_ids, special_ids
+from permlab.symmetry.inputs.elements import PADDING, STAYS, Elements, Options, movable_positions
+from permlab.symmetry.inputs.items import in_form_of
+from permlab.symmetry.inputs.layout import AxesByInput, layout_of
+from permlab.symmetry.inputs.padding import Padding, padding_in
 from permlab.symmetry.outputs import as_array
 
-Named = dict[str, Tensor]  # the inputs that have rows, each as (rows, *the axes that move, ...)
+Named = dict[str, Tensor]  # inputs by name, each with its axes in the order (rows, *the axes that move, ...)
+
+_ONLY_INPUT = "inputs"  # the name of an example that is not a dict
+
+# The configs of these models do not name their special tokens.
+_BERT_CLS = 101
+_BERT_SEP = 102
+_XLNET_SPECIAL_IDS = (3, 4)
+
+_ROWS_TO_TRUST_ONE_END = 4  # fewer rows may share their first or last token by chance
+_MOST_ROWS_TO_SCAN = 1000
 
 
 class Tensors(Elements):
-    """`modules` are those behind the model. Their configs name its special tokens, and say if it has a decoder."""
+    """An example of tensors or arrays, whose rows can be reordered and shortened.
+
+    Args:
+        example: One (batch, length, ...) tensor, array or DataFrame, or a dict of the model's inputs.
+        options: The caller's options.
+        modules: The model's torch modules. Their configs name its special tokens, and say whether it has a decoder.
+
+    Attributes:
+        layout: The role of each input.
+        rows: The inputs that have rows, with the batch axis first and the moving axes next.
+        pad: The value that pads the main input, if it is known.
+        segments: The name of the input that numbers the texts of a pair, in a list that may be empty.
+        special: The ids of the special tokens.
+    """
 
     def __init__(self, example: Any, options: Options, modules: Sequence[nn.Module]) -> None:
         options.refuse_all_but("arrays or a dict of them", "axes", "mask", "pad", "separators")
@@ -31,119 +53,219 @@ class Tensors(Elements):
             has_decoder = True
 
         self.options = options
-        self.inputs = Inputs(example, options.mask)
-        self.layout = layout = layout_of(self.inputs, options, has_decoder)
-        self.rows: Named = {name: self._as_rows(name) for name in layout.batch or [*layout.axes, *layout.masks]}
+        self._is_dict = isinstance(example, Mapping)
+        self._given = dict(example) if self._is_dict else {_ONLY_INPUT: example}
+        tensors = _as_tensors(self._given, options.mask)
+        self.layout = layout = layout_of(tensors, options, has_decoder)
+        with_rows = layout.batch or [*layout.axes, *layout.masks]
+        self.rows: Named = {name: self._batch_first(name, tensors[name]) for name in with_rows}
+
         main = as_array(self.rows[layout.main])
-        padded = self._padding(main)
-        self.pad = padded.value  # the value in the padding, if it is known
-        if configs and self.pad is None and main.dtype.kind in "iu":
+        padding = self._padding(main)
+        real = padding.real
+        self.question = padding.question
+        self.pad = padding.value
+        holds_integers = main.dtype.kind in "iu"
+        if configs and holds_integers and self.pad is None:
             self.pad = getattr(configs[0], "pad_token_id", None)
 
-        self.segments, begins = self._segments(padded.real)
-        known, assumed = self._special(main, padded.real, begins, declared_ids(configs))
-        self.special = sorted(known | assumed)
-        staying = self.special if options.separators is None else list(options.separators)
-        stays = np.isin(main, staying) if main.ndim == 2 else np.zeros_like(padded.real)
-        parts = np.where(padded.real, np.where(stays, STAYS, np.cumsum(stays | begins, 1)), PADDING)
-        super().__init__(
-            list(parts), self._row, f"positions along {', with '.join(map(self._axes_in_words, layout.axes))}"
-        )
+        self.segments, starts_segment = self._segments(real)
+        self.special: list[int] = []
+        guessed = False
+        if holds_integers and main.ndim == 2 and real.any():
+            self.special, guessed = _special_ids(main, real, starts_segment, configs, layout.main == "input_ids")
+        separators = self.special if options.separators is None else list(options.separators)
+        stays = np.isin(main, separators) if main.ndim == 2 else np.zeros_like(real)
+        parts = np.where(real, np.where(stays, STAYS, np.cumsum(stays | starts_segment, 1)), PADDING)
+        moving = [_describe_axes(name, axes, tensors[name]) for name, axes in layout.axes.items()]
+        super().__init__(parts, self._reordered_row, "positions along " + ", with ".join(moving))
 
         if stays.any():
-            self.held.append(f"the special tokens {staying}")
-        self.held += padded.held
-        still = [name for name in self.inputs.tensors if name not in layout.axes]
-        self.held += [f"{name}, which marks the padding" if name in layout.masks else name for name in still]
-        if assumed and options.separators is None:
-            self.notes.append(ASSUMED)
-        self.question = padded.question
+            self.held.append(f"the special tokens {separators}")
+        self.held += padding.held
+        for name in tensors:
+            if name not in layout.axes:
+                self.held.append(f"{name}, which marks the padding" if name in layout.masks else name)
+        if guessed and options.separators is None:
+            self.notes.append(
+                "The tokens that all rows share at their ends were taken for special tokens. If they are not, list "
+                "the special tokens in separators=."
+            )
         if options.axes is None and main.ndim > 2 and (main.ndim > 3 or seem_channels(*main.shape[1:])):
             self.channels_question = (
                 f"{layout.main} has the shape {main.shape}, so axis 1 may hold channels. Say axes=1 or axes=2. For the "
                 "patches of an image, pass reorder=permlab.reorder.patches(16)."
             )
 
-    def _axes_in_words(self, name: str) -> str:
-        axes = self.layout.axes[name]
-        listed = " and ".join(map(str, axes))
-        return f"{'axis' if len(axes) == 1 else 'axes'} {listed} of {name} {tuple(self.inputs.tensors[name].shape)}"
+    def _leading_axes(self, name: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Return where an input has its batch axis and moving axes: as it was given, and in `rows`."""
+        axes = self.layout.axes.get(name, ())
+        if self.layout.batch:
+            axes = (self.layout.batch[name], *axes)
+        return axes, tuple(range(len(axes)))
+
+    def _batch_first(self, name: str, value: Tensor) -> Tensor:
+        value = value.movedim(*self._leading_axes(name))
+        return value if self.layout.batch else value[None]
+
+    def _padding(self, main: np.ndarray) -> Padding:
+        for mask in self.layout.masks.values():  # they all agree
+            return Padding(mask.real)
+        options = self.options
+        is_plain_batch = self.layout.batch and not isinstance(options.axes, dict)
+        if options.pad == "auto" and not is_plain_batch:
+            options = options._replace(pad=None)
+        return padding_in(main, options)
+
+    def _segments(self, real: np.ndarray) -> tuple[list[str], np.ndarray]:
+        """Find the input that numbers a row's texts in rising order, and the positions where a new text starts."""
+        separators = self.options.separators
+        are_parts_wanted = separators is None or len(separators)
+        for name in self.layout.axes:
+            if are_parts_wanted and names.is_segments(name, self.rows[name]):
+                steps = np.diff(as_array(self.rows[name]).astype(int)) * (real[:, 1:] & real[:, :-1])
+                if (steps >= 0).all():
+                    return [name], np.insert(steps > 0, 0, False, 1)
+        return [], np.zeros_like(real)
 
     def items_of(self, row: int) -> Any:
         return self.rows[self.layout.main][row]
 
-    def _leading_axes(self, name: str) -> tuple[int, ...]:
-        return (*([self.layout.batch[name]] if self.layout.batch else []), *self.layout.axes.get(name, ()))
-
-    def _as_rows(self, name: str) -> Tensor:
-        leading = self._leading_axes(name)
-        value = self.inputs.tensors[name].movedim(leading, tuple(range(len(leading))))
-        return value if self.layout.batch else value[None]
-
-    def _padding(self, main: np.ndarray) -> Padded:
-        if mask := next(iter(self.layout.masks.values()), None):
-            return Padded(mask.real.numpy())
-        is_plain = self.layout.batch and not isinstance(self.options.axes, dict)
-        options = self.options._replace(pad=None) if not is_plain and self.options.pad == "auto" else self.options
-        return padding_in(main, options)
-
-    def _segments(self, real: np.ndarray) -> tuple[list[str], np.ndarray]:
-        """The input that numbers a row's texts in rising order, and where each further text begins."""
-        for name in self.layout.axes if self.options.separators is None or len(self.options.separators) else ():
-            if names.is_segments(name, self.rows[name]):
-                steps = np.diff(as_array(self.rows[name]).astype(int), axis=1) * (real[:, 1:] & real[:, :-1])
-                if (steps >= 0).all():
-                    return [name], np.pad(steps > 0, ((0, 0), (1, 0)))
-        return [], np.zeros_like(real)
-
-    def _special(
-        self, main: np.ndarray, real: np.ndarray, begins: np.ndarray, declared: set[int]
-    ) -> tuple[set[int], set[int]]:
-        if main.ndim != 2 or main.dtype.kind not in "iu" or not real.any():
-            return set(), set()
-        known, assumed = special_ids(main, real, begins, declared)
-        assumed = assumed if self.layout.main == "input_ids" else set()
-        leaves_elements = (real & ~np.isin(main, [*known, *assumed])).sum(1).max() > 1
-        return (known, assumed) if leaves_elements else (set(), set())
-
-    def _row(self, row: int, order: list[int]) -> Any:
-        given, values = self.inputs.given[self.layout.main], self.rows[self.layout.main][row][order]
-        values = values.movedim(0, max(0, self.layout.axes[self.layout.main][0] - 1))
-        return values if isinstance(given, Tensor) else values.numpy()
+    def _reordered_row(self, row: int, order: list[int]) -> Any:
+        """Return one row of the main input, for showing it to the user."""
+        main = self.layout.main
+        values = self.items_of(row)[order].movedim(0, max(0, self.layout.axes[main][0] - 1))
+        return values if isinstance(self._given[main], Tensor) else values.numpy()
 
     def batch(self, rows: Sequence[int], orders: Sequence[np.ndarray]) -> Any:
         return self.batch_of(gathered(take(self.rows, list(rows)), torch.tensor(np.stack(orders)), self.layout.axes))
 
     def batch_of(self, rows: Named) -> Any:
-        """In the form that the model takes."""
-        changed = {}
+        """Convert `rows` to the model's input, with the types and the order of axes that the example had."""
+        inputs = dict(self._given)
         for name, value in rows.items():
-            leading, value = self._leading_axes(name), value if self.layout.batch else value[0]
-            changed[name] = value.movedim(tuple(range(len(leading))), leading).contiguous()
-        return self.inputs.batch(changed)
+            given_axes, leading_axes = self._leading_axes(name)
+            value = value if self.layout.batch else value[0]
+            inputs[name] = _as_type_of(inputs[name], value.movedim(leading_axes, given_axes).contiguous())
+        return inputs if self._is_dict else inputs[_ONLY_INPUT]
 
     def cut(self, rows: Named, kept: Tensor) -> Named:
-        """`rows` with only the positions `kept`."""
-        positions = [name for name in rows if names.is_positions(name, rows[name])]
-        axes = {name: (1,) for name in positions if rows[name].shape[1:2] == (self.layout.width,)} | self.layout.axes
-        masks = self.layout.masks.items()
-        cut_masks = {name: mask.written(replace(mask, given=rows[name]).real[:, kept]) for name, mask in masks}
-        return gathered(rows, kept.expand(len(rows[self.layout.main]), -1), axes) | cut_masks
+        """Return `rows` with only the positions that `kept` lists."""
+        layout = self.layout
+        axes = dict(layout.axes)
+        for name, value in rows.items():
+            if names.is_positions(name, value) and value.shape[1:2] == (layout.width,):
+                axes.setdefault(name, (1,))
+        shorter = gathered(rows, kept.expand(len(rows[layout.main]), -1), axes)
+        for name, mask in layout.masks.items():
+            shorter[name] = mask.written(torch.tensor(mask.decoded(rows[name]))[:, kept])
+        return shorter
 
     def shortened(self, rows: Named) -> Named:
-        """`rows`, which are like the longest, without one element from their middle."""
-        movable, places = np.flatnonzero(self.parts[self.longest] >= 0), torch.arange(self.layout.width)
-        return self.cut(rows, places[places != movable[len(movable) // 2]])
+        """Remove one element from the middle of `rows`, which must be padded like the longest row."""
+        movable = movable_positions(self.parts[self.longest])
+        positions = torch.arange(self.layout.width)
+        return self.cut(rows, positions[positions != movable[len(movable) // 2]])
 
 
 def take(rows: Named, index: Tensor | slice | list[int]) -> Named:
+    """Select the same rows from each input."""
     return {name: value[index] for name, value in rows.items()}
 
 
-def gathered(rows: Named, index: Tensor, axes: dict[str, tuple[int, ...]]) -> Named:
-    """Position p of row k gets what was at position `index[k, p]`, in the inputs that `axes` names."""
-    rows, each_row = dict(rows), torch.arange(len(index))[:, None]
+def gathered(rows: Named, index: Tensor, axes: AxesByInput) -> Named:
+    """Reorder the inputs that `axes` names, so that position p of row k holds what was at position `index[k, p]`."""
+    rows = dict(rows)
+    row_index = torch.arange(len(index))[:, None]
     for name in axes:
         for axis in range(1, 1 + len(axes[name])):
-            rows[name] = rows[name].movedim(axis, 1)[each_row, index].movedim(1, axis)
+            rows[name] = rows[name].movedim(axis, 1)[row_index, index].movedim(1, axis)
     return rows
+
+
+def _describe_axes(name: str, axes: tuple[int, ...], value: Tensor) -> str:
+    noun = "axis" if len(axes) == 1 else "axes"
+    return f"{noun} {' and '.join(map(str, axes))} of {name} {tuple(value.shape)}"
+
+
+def _as_tensors(inputs: dict[str, Any], mask: Any) -> dict[str, Tensor]:
+    """Convert the arrays and the lists of lengths among `inputs`. Other inputs reach the model unchanged."""
+    tensors = {}
+    for name, value in inputs.items():
+        is_int_list = isinstance(value, list | tuple) and all(type(item) is int for item in value)
+        if isinstance(value, Tensor):
+            tensors[name] = value.detach()
+        elif is_int_list and (names.suggests_lengths(name) or (isinstance(mask, str) and name == mask)):
+            tensors[name] = torch.tensor(value)
+        elif hasattr(value, "take") and value.ndim:  # NumPy or pandas
+            array = np.array(value)
+            if array.dtype.kind not in "biufc":  # a tensor cannot hold texts, so row indices stand in for them
+                array = np.arange(len(array))
+            elif array.dtype.kind == "u" and array.itemsize > 1:  # torch cannot index such tensors
+                array = array.astype(np.int64)
+            tensors[name] = torch.from_numpy(array)
+    return tensors
+
+
+def _as_type_of(given: Any, tensor: Tensor) -> Any:
+    """Undo `_as_tensors` for one input."""
+    if isinstance(given, Tensor):
+        return tensor
+    if isinstance(given, list | tuple):
+        return tensor.tolist()
+    dtype = np.asarray(given[:1]).dtype
+    if dtype.kind not in "biufc":
+        return given.take(tensor.numpy(), 0)
+    return in_form_of(given, tensor.numpy().astype(dtype, copy=False))
+
+
+def _special_ids(
+    ids: np.ndarray, real: np.ndarray, starts_segment: np.ndarray, configs: list[Any], may_guess: bool
+) -> tuple[list[int], bool]:
+    """Return the ids of the tokens that open, divide and close the rows, and whether some of them are a guess.
+
+    BERT's ids and those that a Hugging Face config names are known. With `may_guess`, so are the ids that all rows
+    have at the same boundary.
+    """
+    boundaries = {}  # of each distinct row
+    for row, is_real, starts in zip(ids[:_MOST_ROWS_TO_SCAN], real, starts_segment, strict=False):
+        tokens = tuple(row[is_real].tolist())
+        if tokens:
+            boundaries[tokens] = _boundary_tokens(tokens, np.flatnonzero(starts[is_real]))
+
+    longest = max(boundaries, key=len)
+    declared = _declared_ids(configs)
+    special = declared & {token for _, token in boundaries[longest]}
+    if longest[0] == _BERT_CLS and _BERT_SEP in longest:
+        special |= {_BERT_CLS, _BERT_SEP}
+
+    shared = set.intersection(*boundaries.values())
+    roles = {role for role, _ in shared}
+    has_clear_pattern = {"first", "last"} <= roles or "divider" in roles
+    has_enough_rows = len(boundaries) >= (2 if has_clear_pattern else _ROWS_TO_TRUST_ONE_END)
+    guessed = set()
+    if may_guess and has_enough_rows and (special or not declared):
+        # A tokenizer that opens a row with a special token closes it with only one.
+        guessed = {token for role, token in shared if role != "second last" or "first" not in roles} - special
+
+    found = sorted(special | guessed)
+    leaves_two_elements = (real & ~np.isin(ids, found)).sum(1).max() > 1
+    return (found, bool(guessed)) if leaves_two_elements else ([], False)
+
+
+def _declared_ids(configs: list[Any]) -> set[int]:
+    declared: list[Any] = []
+    for config in configs:
+        declared += [getattr(config, f"{role}_token_id", None) for role in ("bos", "cls", "eos", "sep")]
+        if getattr(config, "model_type", None) == "xlnet":
+            declared += _XLNET_SPECIAL_IDS
+    return {token for token in declared if type(token) is int}
+
+
+def _boundary_tokens(tokens: tuple[int, ...], segment_starts: np.ndarray) -> set[tuple[str, int]]:
+    """Return the tokens of one row that could be special, each with its role."""
+    last = tokens[-1]
+    found = {("first", tokens[0]), ("last", last)}
+    found |= {("divider", tokens[position]) for position in (*segment_starts, *(segment_starts - 1))}
+    # Special tokens have consecutive ids, which tells a second closing token from a full stop.
+    return found | {("second last", token) for token in tokens[-2:-1] if abs(token - last) == 1}

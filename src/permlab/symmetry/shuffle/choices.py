@@ -1,5 +1,6 @@
 """The shuffle test of a model that chooses among a row's elements, such as the options in a prompt."""
 
+import math
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,216 +14,233 @@ from permlab.errors import PredictError, SettingError
 from permlab.phrases import as_text, counted
 from permlab.scoring.intervals import ALPHA, PairedTest, RowNoise, effective_count
 from permlab.scoring.metrics import ACCURACY
-from permlab.symmetry.inputs.elements import PADDING
+from permlab.symmetry.inputs.elements import PADDING, Elements
 from permlab.symmetry.inputs.reordered import are_alike
-from permlab.symmetry.shuffle.flips import Flip
-from permlab.symmetry.shuffle.orders import rotations
-from permlab.symmetry.shuffle.result import Position, Reordering, ShuffleTest
-from permlab.symmetry.shuffle.trials import Trials, Version
+from permlab.symmetry.shuffle.result import Flip, PositionBias, Reordering, ShuffleTest
+from permlab.symmetry.shuffle.runner import ModelRunner, RowOrder
 
-_RANKINGS_IN_A_ROW = 8  # whole scores may look like one by chance
+_RANKINGS_TO_BE_SURE = 8  # a few outputs of integer scores may look like rankings by chance
 _WHAT_TO_RETURN = "Make it return the index of its pick, the picked text, a score for each element, or None."
 
 
-class ChosenRow:
-    """A row's picks in each of its rotations, the first of which is the row as it is.
+class _RotatedRow:
+    """What the model picked in each rotation of one row. The first rotation is the given order.
 
-    `by_position` and `by_item` are (rotations, elements). A pick is a 1, which equal scores and equal `items` share.
+    A pick has the weight 1. Elements with the same top score share it, and so do equal items.
+
+    Attributes:
+        index: The row's index in X.
+        label: The index of the right item, or None.
+        orders: The rotations, as (rotations, positions).
+        position_of: (rotations, items), where each item is in each rotation.
+        by_item: (rotations, items), the weight that each item got.
+        has_changed: For each rotation, whether its pick differs from that in the given order.
     """
 
-    def __init__(self, index: int, orders: np.ndarray, picks: np.ndarray, items: Any) -> None:
+    def __init__(self, index: int, label: Any, orders: np.ndarray, picks: np.ndarray, items: Any) -> None:
         self.index = index
+        self.label = label
         self.orders = orders
-        self.position_of = orders.argsort(1)  # of each item, in each rotation
-        is_list = isinstance(items, list | tuple) and len(items) > 0
-        self.names = [as_text(item) for item in items] if is_list else list(range(orders.shape[1]))
-        are_equal = np.array(self.names)[:, None] == self.names
-        for one, other in np.argwhere(np.triu(are_equal, 1)):  # a name rounds its numbers
-            are_equal[one, other] = are_equal[other, one] = are_alike(items[one], items[other])
-        self.copies = are_equal.sum(1)
-        self.by_item = np.take_along_axis(picks, self.position_of, 1) @ are_equal / self.copies
-        self.by_position = np.take_along_axis(self.by_item, orders, 1)
+        self.position_of = orders.argsort(1)
+        are_listed = isinstance(items, list | tuple) and items
+        self._names = names = list(map(as_text, items)) if are_listed else list(range(orders.shape[1]))
+        are_equal = np.array(names)[:, None] == names
+        for first, second in np.argwhere(np.triu(are_equal, 1)):  # different numbers may be rounded to one name
+            are_equal[first, second] = are_equal[second, first] = are_alike(items[first], items[second])
+        self._copies = are_equal.sum(1)
+        self.by_item = np.take_along_axis(picks, self.position_of, 1) @ are_equal / self._copies
         self.has_changed = ~np.isclose(self.by_item, self.by_item[0]).all(1)
 
-    def is_right(self, label: int) -> np.ndarray:
-        """For each rotation, whether the pick is that item or an equal one."""
-        return self.by_item[:, label] * self.copies[label]
+    def accuracies(self) -> np.ndarray:
+        """Return, for each rotation, the weight that the right item and its copies got."""
+        return (self.by_item * self._copies)[:, self.label]
 
-    @property
-    def picks_without_bias(self) -> np.ndarray:
-        """How many picks each position would get if the same items were picked, whatever their positions."""
-        return self.by_item.mean(0)[self.orders].sum(0)
+    def vote_accuracy(self) -> float:
+        """Return 1 if most rotations pick the right item, a fraction if it ties with others, and otherwise 0."""
+        votes = self.by_item.sum(0) * self._copies
+        winners = np.isclose(votes, votes.max()) & (votes > 0)
+        return winners[self.label] / max((winners / self._copies).sum(), 1)
+
+    def flip(self, elements: Elements) -> Flip:
+        """Return the first rotation that changes the pick. Items that cannot be listed are named by their indices."""
+        names = self._names
+        rotation = self.has_changed.argmax()
+        before, after = (names[picks.argmax()] if picks.any() else None for picks in self.by_item[[0, rotation]])
+        label = None if self.label is None else names[self.label]
+        return Flip.of(elements, self.index, self.orders[rotation], before, after, label)
 
 
-def measure_choices(trials: Trials, labels: np.ndarray | None, groups: np.ndarray, announce: bool) -> ShuffleTest:
+def measure_choices(runner: ModelRunner, labels: np.ndarray | None, groups: np.ndarray, announce: bool) -> ShuffleTest:
+    """Ask about each row in all its rotations. With `announce`, first print how many calls that takes."""
     if labels is not None:
-        labels = _as_indices(labels, trials)
-    rows = sorted(_chosen_rows(trials, announce), key=lambda row: row.index)
+        _check_labels(labels, runner)
+    rows = sorted(_rotated_rows(runner, labels, announce), key=lambda row: row.index)
     if not rows:
-        raise trials.too_small_a_budget()
-    picks = np.array([row.by_position.sum() for row in rows])
-    if not picks.any():
+        raise runner.budget_error()
+    picks = round(sum(row.by_item.sum() for row in rows))
+    if not picks:
         raise PredictError(f"predict made no pick for any row. {_WHAT_TO_RETURN}")
-    groups = groups[[row.index for row in rows]]
-    without_pick = sum(len(row.orders) for row in rows) - round(picks.sum())
+    without_pick = sum(len(row.orders) for row in rows) - picks
+    indices = [row.index for row in rows]
+    groups = groups[indices]
     changed = np.concatenate([row.has_changed[1:] for row in rows])
+    rotated = Reordering("rotated", float(changed.mean()) if len(changed) else 0.0)
     test = ShuffleTest(
         output="choice",
         rows=len(rows),
-        reorderings=[Reordering("rotated", float(changed.mean()) if len(changed) else 0.0)],
+        reorderings=[rotated],
         consistency=float(np.mean([row.by_item.any() and not row.has_changed.any() for row in rows])),
-        positions=list(_positions(rows, labels, groups)),
-        flips=[_flip(row, labels, trials) for row in rows if row.has_changed.any()],
+        positions=_position_biases(rows, groups),
+        flips=[row.flip(runner.elements) for row in rows if row.has_changed.any()],
         notes=[f"Answers with no pick, which count as wrong: {without_pick:,}."] if without_pick else [],
     )
-    return test if labels is None else _with_scores(test, rows, labels, groups, trials)
+    if labels is None:
+        return test
+
+    accuracies = [row.accuracies() for row in rows]
+    as_given = np.array([by_rotation[0] for by_rotation in accuracies])
+    over_rotations = np.array(list(map(np.mean, accuracies)))
+    return replace(
+        test,
+        metric=ACCURACY.title,
+        score=float(as_given.mean()),
+        chance=float(np.mean(1 / runner.lengths[indices])),
+        vote_score=float(np.mean([row.vote_accuracy() for row in rows])),
+        reorderings=[rotated.with_scores(PairedTest(ACCURACY, groups), as_given, over_rotations)],
+    )
 
 
-def _as_indices(labels: np.ndarray, trials: Trials) -> np.ndarray:
-    for row, (label, parts) in enumerate(zip(labels.tolist(), trials.elements.parts, strict=True)):
-        if label not in np.flatnonzero(parts != PADDING).tolist():
+def _check_labels(labels: np.ndarray, runner: ModelRunner) -> None:
+    for row, label in enumerate(labels.tolist()):
+        if label not in np.flatnonzero(runner.elements.parts[row] != PADDING).tolist():
             raise SettingError(
-                f'With output="choice", y holds the index of the right element, from 0. Row {row} has '
-                f"{counted(trials.lengths[row], 'element')}, and its y is {label!r}."
+                f'With output="choice", y must hold the index of the right element, counted from 0. Row {row} has '
+                f"{counted(runner.lengths[row], 'element')}, and its y is {label!r}."
             )
-    return labels.astype(int)
 
 
-def _chosen_rows(trials: Trials, announce: bool) -> Iterator[ChosenRow]:
-    """Ask about the rotations of as many rows as the budget allows. Equal inputs are asked about once."""
-    elements = trials.elements
-    versions: dict[Any, Version] = {}
+def _rotations(parts: np.ndarray) -> np.ndarray:
+    """Return the given order and its rotations, in which every element visits every position of its part."""
+    members = [np.flatnonzero(parts == part) for part in np.unique(parts[parts >= 0])]
+    count = max(map(len, members), default=1)
+    orders = np.tile(np.arange(len(parts)), (count, 1))
+    for positions in members:
+        orders[:, positions] = [np.roll(positions, -step) for step in range(count)]
+    return orders
+
+
+def _rotated_rows(runner: ModelRunner, labels: np.ndarray | None, announce: bool) -> Iterator[_RotatedRow]:
+    """Ask about the rotations of as many rows as the budget allows. Equal inputs are asked about only once."""
+    elements = runner.elements
+    questions: dict[Any, RowOrder] = {}  # by `_input_key`
     plan = []
-    for row in trials.queue:
-        orders = rotations(elements.parts[row])
-        keys = [_content_of(trials, (row, order)) for order in orders]
-        new_keys = {key for key in keys if key not in versions}
-        if len(versions) + len(new_keys) > trials.budget.max_calls * trials.batch_size:
+    for row in runner.queue:
+        orders = _rotations(elements.parts[row])
+        keys = [_input_key(elements, row, order) for order in orders]
+        new = {key: (row, order) for key, order in zip(keys, orders, strict=True) if key not in questions}
+        if len(questions) + len(new) > runner.budget.max_calls * runner.batch_size:
             break
-        for key, order in zip(keys, orders, strict=True):
-            versions.setdefault(key, (row, order))
+        questions |= new
         plan.append((row, orders, keys))
     if announce and plan:
-        calls = counted(-(-len(versions) // trials.batch_size), "call")
-        print(f"Rotating {counted(len(plan), 'row')} takes {calls} of the model.", file=sys.stderr)
+        calls = math.ceil(len(questions) / runner.batch_size)
+        print(f"Rotating {counted(len(plan), 'row')} takes {counted(calls, 'call')} of the model.", file=sys.stderr)
 
     picks = {}
     rankings = 0
-    for (key, version), output in zip(versions.items(), trials.ask(versions.values()), strict=False):
-        picks[key] = _pick(output, version, trials)
-        rankings += (
-            output.size > 2 and output.dtype.kind in "iu" and sorted(output - output.min()) == [*range(output.size)]
-        )
-        if rankings == len(picks) == min(_RANKINGS_IN_A_ROW, len(versions)):
+    for (key, (row, order)), output in zip(questions.items(), runner.outputs(questions.values()), strict=False):
+        picks[key] = _pick_weights(output, elements, row, order)
+        rankings += _is_ranking(output)
+        if rankings == len(picks) == min(_RANKINGS_TO_BE_SURE, len(questions)):
             raise SettingError(
-                "predict seems to give rankings. Make it return the index of the first in its ranking. If these are "
-                "scores, return them as floats."
+                "predict seems to return rankings. Make it return only the index of its first choice. If the numbers "
+                "are scores, return them as floats."
             )
     for row, orders, keys in plan:
-        if picks.keys() >= set(keys):
-            yield ChosenRow(row, orders, np.array([picks[key] for key in keys]), elements.items_of(row))
+        if picks.keys() >= set(keys):  # a time limit may have ended the calls early
+            label = None if labels is None else int(labels[row])
+            yield _RotatedRow(row, label, orders, np.array([picks[key] for key in keys]), elements.items_of(row))
 
 
-def _content_of(trials: Trials, version: Version) -> Any:
-    """A key that is the same for equal inputs of the model, where they can be pickled."""
-    row, order = version
+def _input_key(elements: Elements, row: int, order: np.ndarray) -> Any:
+    """Return a key that is the same for equal inputs of the model. Inputs that cannot be pickled get unique keys."""
     with suppress(Exception):
-        return joblib.hash((trials.elements.batch([row], [order]), trials.elements.parts[row] == PADDING))
-    return row, order.tobytes()
+        return joblib.hash((elements.batch([row], [order]), elements.parts[row] == PADDING))
+    return object()
 
 
-def _pick(output: np.ndarray, version: Version, trials: Trials) -> np.ndarray:
-    """The share of the pick that each position gets."""
-    row, order = version
-    is_real = trials.elements.parts[row] != PADDING
+def _is_ranking(output: np.ndarray) -> bool:
+    return output.size > 2 and output.dtype.kind in "iu" and sorted(output - output.min()) == [*range(output.size)]
+
+
+def _pick_weights(output: np.ndarray, elements: Elements, row: int, order: np.ndarray) -> np.ndarray:
+    """Turn the output for a reordered row into a weight for each position. The weights sum to 1, or to 0 for None."""
+    width = len(order)
+    is_real = elements.parts[row] != PADDING
     answer = output.tolist()
     if answer is None:
-        return np.zeros(len(order))
-    if output.ndim == 1 and output.dtype.kind == "f" and np.isneginf(output[len(order) :]).all():
-        output = output[: len(order)]  # without the padding of a batch
-    if output.shape == order.shape and output.dtype.kind in "biuf":
+        return np.zeros(width)
+    if output.ndim == 1 and output.dtype.kind == "f" and np.isneginf(output[width:]).all():
+        output = output[:width]  # the rest pads the scores to the longest row of the batch
+
+    if output.shape == order.shape and output.dtype.kind in "biuf":  # a score for each element
         is_picked = output == output[is_real].max()
-    elif isinstance(answer, str):  # the item itself
-        items = trials.elements.items_of(row)
+    elif isinstance(answer, str):  # the picked text
+        items = elements.items_of(row)
         is_picked = np.array([len(items) > 0 and str(items[source]) == answer for source in order])
-    elif len(order) == 1:  # its one score
+    elif width == 1:  # the score of the only element
         is_picked = is_real
-    else:
-        is_picked = np.arange(len(order)) == (answer if output.ndim == 0 else None)
+    else:  # an index
+        is_picked = np.array([position == answer for position in range(width)])
     is_picked = is_picked & is_real
     if not is_picked.any():
         raise PredictError(
-            f"predict gave {answer!r:.80} for row {row}, which has {counted(is_real.sum(), 'element')}. "
+            f"predict returned {answer!r:.80} for row {row}, which has {counted(is_real.sum(), 'element')}. "
             f"{_WHAT_TO_RETURN}"
         )
     return is_picked / is_picked.sum()
 
 
-def _positions(rows: list[ChosenRow], labels: np.ndarray | None, groups: np.ndarray) -> Iterator[Position]:
+def _position_biases(rows: list[_RotatedRow], groups: np.ndarray) -> list[PositionBias]:
     width = max(row.orders.shape[1] for row in rows)
-    picks, unbiased, right, visits = np.zeros((4, width, len(rows)))
+    # Each is (positions, rows). The last two count the rotations that put the right item at a position.
+    picks, fair_picks, right_picks, visits = np.zeros((4, width, len(rows)))
     for column, row in enumerate(rows):
-        length = row.orders.shape[1]
-        picks[:length, column] = row.by_position.sum(0)
-        unbiased[:length, column] = row.picks_without_bias
-        if labels is not None:
-            label = labels[row.index]
-            right[:, column] = np.bincount(row.position_of[:, label], row.is_right(label), width)
-            visits[:, column] = np.bincount(row.position_of[:, label], minlength=width)
+        orders = row.orders
+        length = orders.shape[1]
+        picks[:length, column] = np.take_along_axis(row.by_item, orders, 1).sum(0)
+        fair_picks[:length, column] = row.by_item.mean(0)[orders].sum(0)  # if the same items were picked anywhere
+        if row.label is not None:
+            right_positions = row.position_of[:, row.label]
+            right_picks[:, column] = np.bincount(right_positions, row.accuracies(), width)
+            visits[:, column] = np.bincount(right_positions, minlength=width)
+
     totals = picks.sum(0)
-    for position in range(width):
-        share, interval = _ratio(picks[position], totals, groups)
-        # These intervals hold for all positions together, so that a model with no bias is seldom said to have one.
-        _, excess = _ratio(picks[position] - unbiased[position], totals, groups, ALPHA / width)
-        accuracy = _ratio(right[position], visits[position], groups) if visits[position].any() else (None, None)
-        fair_share = float(unbiased[position].sum() / totals.sum())
-        is_favoured = excess is not None and excess[0] > 0
-        is_avoided = excess is not None and share < fair_share and excess[1] < 0
-        yield Position(share, interval, fair_share, int(is_favoured) - int(is_avoided), *accuracy)
+    biases = []
+    for picked, fair, right, visited in zip(picks, fair_picks, right_picks, visits, strict=True):
+        share, interval = _ratio(picked, totals, groups)
+        fair_share = float(fair.sum() / totals.sum())
+        # A Bonferroni correction, so that a model with no bias is seldom said to have one at some position.
+        _, excess_interval = _ratio(picked - fair, totals, groups, ALPHA / width)
+        low, high = excess_interval or (0, 0)
+        bias = int(low > 0) - int(high < 0)
+        accuracy = _ratio(right, visited, groups) if visited.any() else (None, None)
+        biases.append(PositionBias(share, interval, fair_share, bias, *accuracy))
+    return biases
 
 
 def _ratio(
     counts: np.ndarray, totals: np.ndarray, groups: np.ndarray, error: float = ALPHA
 ) -> tuple[float, tuple[float, float] | None]:
-    """The sum of the rows' counts over that of their totals, with an interval if enough rows are independent."""
+    """Return sum(counts) / sum(totals) over the rows, and its interval, or None if too few rows are independent."""
     ratio = float(counts.sum() / totals.sum())
-    has_any = totals > 0
-    if effective_count(groups[has_any], totals[has_any]) < 2:
+    lowest = 0.0 if counts.min() >= 0 else -1.0
+    has_total = totals > 0
+    counts = counts[has_total]
+    totals = totals[has_total]
+    groups = groups[has_total]
+    if effective_count(groups, totals) < 2:
         return ratio, None
-    noise = RowNoise(groups[has_any], totals[has_any], 1)
-    margin = float(noise.margin(noise.variance(counts[has_any] / totals[has_any]), error))
-    return ratio, (max(ratio - margin, 0.0 if counts.min() >= 0 else -1.0), min(ratio + margin, 1.0))
-
-
-def _with_scores(
-    test: ShuffleTest, rows: list[ChosenRow], labels: np.ndarray, groups: np.ndarray, trials: Trials
-) -> ShuffleTest:
-    as_given, rotated, voted = np.zeros((3, len(rows)))
-    for column, row in enumerate(rows):
-        label = labels[row.index]
-        is_right = row.is_right(label)
-        as_given[column] = is_right[0]
-        rotated[column] = is_right.mean()
-        votes = row.by_item.sum(0) * row.copies
-        winners = np.isclose(votes, votes.max()) & (votes > 0)
-        voted[column] = winners[label] / max((winners / row.copies).sum(), 1)
-    paired = PairedTest(ACCURACY, groups)
-    interval = paired.interval(as_given[None], rotated[None])[1:] if paired.independent_groups >= 2 else None
-    drop = float((as_given - rotated).mean())
-    return replace(
-        test,
-        metric=ACCURACY.title,
-        score=float(as_given.mean()),
-        chance=float(np.mean([1 / trials.lengths[row.index] for row in rows])),
-        vote_score=float(voted.mean()),
-        reorderings=[replace(test.reorderings[0], score=float(rotated.mean()), loss=drop, interval=interval)],
-    )
-
-
-def _flip(row: ChosenRow, labels: np.ndarray | None, trials: Trials) -> Flip:
-    """The first rotation that changes the pick. Answers are items, or their indices in the row as it is."""
-    names = row.names
-    rotation = int(row.has_changed.argmax())
-    answers = [names[int(picks.argmax())] if picks.any() else None for picks in row.by_item[[0, rotation]]]
-    label = None if labels is None else names[labels[row.index]]
-    return Flip.of(trials.elements, row.index, row.orders[rotation], *answers, label=label)
+    noise = RowNoise(groups, totals, 1)
+    margin = float(noise.margin(noise.variance(counts / totals), error))
+    return ratio, (max(ratio - margin, lowest), min(ratio + margin, 1.0))

@@ -1,50 +1,179 @@
-"""What a shuffle test found."""
+"""The result of a shuffle test, and how it is put into words."""
 
 import os
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from permlab.phrases import counted, figure, with_interval
+import numpy as np
+
+from permlab.phrases import as_text, counted, figure, with_interval
 from permlab.runs.writing import OutputFile
+from permlab.scoring.intervals import PairedTest
 from permlab.scoring.stretches import Stretch, WindowLoss, stretch_lines
 from permlab.settings import user_path
-from permlab.symmetry.shuffle.flips import Flip
+from permlab.symmetry.inputs.elements import Elements
 
-_PRINTED_FLIPS, _FLIPS_ON_PAGE = 5, 200
+_PRINTED_FLIPS = 5
+_FLIPS_ON_PAGE = 200
 _SCOPE = (
-    "Relying on order is not the same as the data needing it: shuffled rows are unlike those that a model learned "
-    "from, so it may lose much where a blind model would do as well. To learn whether the data need order, run "
-    "`permlab ask FILE` or `permlab.order_matters(X, y)`."
+    "This shows what the model relies on, and not what the data need. Shuffled rows are unlike its training rows, so "
+    "its score may drop even where a model that ignores order would do as well. To learn whether the data need order, "
+    "run `permlab ask FILE` or `permlab.order_matters(X, y)`."
 )
 
 
 @dataclass(frozen=True)
 class Reordering:
-    """How the model fares under one kind of reordering. The scores need labels."""
+    """How the model does under one kind of reordering.
+
+    Attributes:
+        name: The kind, such as "shuffled", "reversed" or "moved at most 2 positions".
+        changed: The share of answers that change.
+        score: The metric on the reordered rows. This and the next two need labels.
+        loss: The drop in score. It is positive if the score gets worse.
+        interval: The 95% interval of the drop, or None if too few rows are independent.
+        similarity: For embeddings, the mean cosine between a row's vector and that of the reordered row.
+
+    Example:
+        >>> test = permlab.shuffle_test(lambda texts: [text[0] for text in texts], ["a b"], ["a"])
+        >>> reversal = test.reorderings[1]
+        >>> reversal.name, reversal.changed, reversal.loss
+        ('reversed', 1.0, 1.0)
+    """
 
     name: str
-    changed: float  # the share of answers that change
+    changed: float
     score: float | None = None
-    loss: float | None = None  # the drop in score
-    interval: tuple[float, float] | None = None  # 95%, of the drop
-    similarity: float | None = None  # for embeddings: the mean cosine to the row as it is
+    loss: float | None = None
+    interval: tuple[float, float] | None = None
+    similarity: float | None = None
+
+    def with_scores(self, paired: PairedTest, as_given: np.ndarray, reordered: np.ndarray) -> "Reordering":
+        """Return a copy with the score and its drop, from each row's score in the given order and when reordered."""
+        score = float(np.average(reordered, weights=paired.weights))
+        drop = paired.scorer.sign * float(np.average(as_given - reordered, weights=paired.weights))
+        interval = paired.interval(as_given[None], reordered[None])[1:] if paired.independent_groups >= 2 else None
+        return replace(self, score=score, loss=drop + 0.0, interval=interval)  # + 0.0 turns −0.0 into 0.0
 
 
-class Position(NamedTuple):
-    """How a model that chooses treats one position. Intervals are at 95%, and None if there are too few rows."""
+class PositionBias(NamedTuple):
+    """How a model that chooses among a row's elements treats one position.
 
-    share: float  # of all picks
+    Attributes:
+        share: The share of all picks that this position gets.
+        interval: The 95% interval of that share, or None if too few rows are independent.
+        fair_share: The share that it would get from a model that ignores positions.
+        bias: 1 if the share is clearly above the fair share, −1 if it is clearly below, and otherwise 0.
+        accuracy: The accuracy when the right element is at this position. It needs labels.
+        accuracy_interval: The 95% interval of that accuracy.
+
+    Example:
+        >>> test = permlab.shuffle_test(lambda rows: [0], [["oak", "elm"]], output="choice", progress=False)
+        >>> test.positions[0].share, test.positions[0].fair_share
+        (1.0, 0.5)
+    """
+
+    share: float
     interval: tuple[float, float] | None
-    fair_share: float  # what a model that ignores positions would give it
-    bias: int  # 1 if the share is clearly above the fair one, −1 if clearly below, and otherwise 0
-    accuracy: float | None  # when the right element is at this position
+    fair_share: float
+    bias: int
+    accuracy: float | None
     accuracy_interval: tuple[float, float] | None
+
+
+@dataclass(frozen=True)
+class Flip:
+    """A row whose answer changes when it is reordered.
+
+    Attributes:
+        row: The row's index in X.
+        permutation: Position k of `reordered` holds the element at position `permutation[k]` of `original`.
+        original: The row in its given order.
+        reordered: The row in the order that changes the answer.
+        answer: The model's answer for `original`.
+        new_answer: Its answer for `reordered`.
+        label: The right answer, if it is known.
+        items: The elements of `original`, if they can be listed.
+
+    Example:
+        >>> (flip,) = permlab.shuffle_test(lambda texts: [text[0] for text in texts], ["a b"]).flips
+        >>> flip.reordered, flip.answer, flip.new_answer
+        ('b a', 'a', 'b')
+    """
+
+    row: int
+    permutation: list[int]
+    original: Any
+    reordered: Any
+    answer: Any
+    new_answer: Any
+    label: Any = None
+    items: Any = field(default=(), repr=False, compare=False)
+
+    @classmethod
+    def of(cls, elements: Elements, row: int, order: np.ndarray, answer: Any, new_answer: Any, label: Any) -> "Flip":
+        permutation = order.tolist()
+        original = elements.arranged(row, sorted(permutation))
+        reordered = elements.arranged(row, permutation)
+        return cls(row, permutation, original, reordered, answer, new_answer, label, elements.items_of(row))
+
+    @property
+    def change(self) -> str:
+        """The reordering in words, such as "swapping positions 1 and 4"."""
+        moved = [position for position, source in enumerate(self.permutation) if position != source]
+        return "swapping positions {} and {}".format(*moved) if len(moved) == 2 else f"moving {len(moved)} elements"
+
+    def __str__(self) -> str:
+        label = "" if self.label is None else f" (its label is {self.label})"
+        before = _answer_and_row(self.answer, self.original)
+        after = _answer_and_row(self.new_answer, self.reordered)
+        return f"Row {self.row}{label}, {self.change}:\n{before}\n{after}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the flip as plain data for JSON, with its rows as texts."""
+        fields = dict(vars(self), original=as_text(self.original), reordered=as_text(self.reordered))
+        del fields["items"]
+        return fields
+
+
+def _answer_and_row(answer: Any, row: Any) -> str:
+    return f"  {as_text(answer)}: {as_text(row):.200}"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class ShuffleTest:
-    """The result of `permlab.shuffle_test`. Figures that do not apply, such as scores without labels, are None.
+    """The result of `permlab.shuffle_test`. Print it, show it in a notebook, or write a page with `save`.
+
+    A figure that does not apply, such as a score without labels, is None. The main figures are the properties
+    `shuffled_score`, `loss` (the drop in score), `interval` and `changed`, and `sentence` states the finding.
+
+    Attributes:
+        output: What the model returns: "classes", "value", "choice" or "embedding".
+        rows: The number of rows that were tested.
+        model: The model's name.
+        moved: What was reordered and what was kept in place, in words.
+        reading: How the model's outputs were interpreted, in words.
+        metric: The metric's name, such as "accuracy", "AUROC" or "MAE".
+        score: The metric on the rows in their given order.
+        chance: The score of the best constant answer, or for a choice, of guessing.
+        reorderings: A `Reordering` for the full shuffle, the reversal, and shuffles that move elements at most 1, 2,
+            4 ... positions. For a choice, there is one for all rotations.
+        bits: How far shuffling raises the log loss, in bits per row. It needs labels and probabilities.
+        bits_interval: The 95% interval of `bits`.
+        drift: For scores of classes, the mean share of probability that shuffling moves to other classes.
+        where: The windows of positions whose shuffling clearly lowers the score, as (first, last, loss), with the
+            largest drop first. The drop is in bits if `bits` is known, and otherwise in the metric.
+        loss_by_place: The drop for every window, in the same unit, as (first, last, loss, low, high).
+        positions: For a choice, a `PositionBias` for each position.
+        consistency: For a choice, the share of rows whose pick is the same item in every rotation.
+        vote_score: For a choice, the accuracy of the item that most rotations pick.
+        similarity_between_rows: For embeddings, the mean cosine between the vectors of two different rows.
+        flips: A `Flip` for each row whose answer changed in some order.
+        is_steady: False if a row got another answer when it was asked again in the same order.
+        calls: How often the model was called.
+        caution: For `permlab audit --data`, which rows were left out, or what could not be checked.
+        notes: Further sentences about how the test went.
 
     Example:
         >>> test = permlab.shuffle_test(lambda texts: ["a" in text for text in texts], ["a b", "c d"], [True, False])
@@ -52,28 +181,28 @@ class ShuffleTest:
         (1.0, 0.0, [])
     """
 
-    output: str  # "classes", "value", "choice" or "embedding"
+    output: str
     rows: int
-    model: str = ""  # its name
+    model: str = ""
     moved: str = ""
-    reading: str = ""  # how the outputs were read
-    metric: str | None = None  # as in "accuracy", "AUROC" and "MAE"
+    reading: str = ""
+    metric: str | None = None
     score: float | None = None
-    chance: float | None = None  # the score of the best constant answer, or for a choice, of guessing
-    reorderings: list[Reordering]  # the whole shuffle, the reversal, and shuffles within 1, 2, 4 ... positions
-    bits: float | None = None  # for probabilities: how far shuffling raises the log loss, in bits per row
+    chance: float | None = None
+    reorderings: list[Reordering]
+    bits: float | None = None
     bits_interval: tuple[float, float] | None = None
-    drift: float | None = None  # for scores: the mean share of probability that shuffling moves to other classes
-    where: list[Stretch] = field(default_factory=list)  # the costliest to reorder first: in bits if known
-    loss_by_place: list[WindowLoss] = field(default_factory=list)  # for every window, in the same unit
-    positions: list[Position] = field(default_factory=list)  # for a choice
-    consistency: float | None = None  # for a choice: the share of rows whose pick is one item in every rotation
-    vote_score: float | None = None  # for a choice: the accuracy of the item that most rotations pick
-    similarity_between_rows: float | None = None  # for embeddings: the mean cosine of two different rows
+    drift: float | None = None
+    where: list[Stretch] = field(default_factory=list)
+    loss_by_place: list[WindowLoss] = field(default_factory=list)
+    positions: list[PositionBias] = field(default_factory=list)
+    consistency: float | None = None
+    vote_score: float | None = None
+    similarity_between_rows: float | None = None
     flips: list[Flip] = field(default_factory=list)
-    is_steady: bool | None = None  # false if a row got another answer when asked again in the same order
+    is_steady: bool | None = None
     calls: int = 0
-    caution: str = ""  # which rows the figures leave out
+    caution: str = ""
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -83,12 +212,12 @@ class ShuffleTest:
 
     @property
     def loss(self) -> float | None:
-        """The drop from `score` to `shuffled_score`."""
+        """The drop from `score` to `shuffled_score`. It is positive if the score gets worse."""
         return self.reorderings[0].loss
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """The 95% interval of that drop."""
+        """The 95% interval of the drop in score."""
         return self.reorderings[0].interval
 
     @property
@@ -98,77 +227,74 @@ class ShuffleTest:
 
     @property
     def similarity(self) -> float | None:
-        """For embeddings, the mean cosine between a row's vector and its shuffled row's."""
+        """For embeddings, the mean cosine between a row's vector and that of the shuffled row."""
         return self.reorderings[0].similarity
 
     @property
     def by_position(self) -> list[float] | None:
         """For a choice, the share of picks that each position gets."""
-        return [each.share for each in self.positions] or None
+        return [position.share for position in self.positions] or None
 
     @property
     def accuracy_by_position(self) -> list[float | None] | None:
         """For a choice, the accuracy when the right element is at each position."""
-        return [each.accuracy for each in self.positions] or None
+        return [position.accuracy for position in self.positions] or None
 
     @property
     def sentence(self) -> str:
-        """The finding in one sentence, and then the figures that back it."""
-        sentences = {"choice": _about_choices, "embedding": _about_embeddings}.get(self.output, _about_answers)
-        return " ".join(sentences(self))
-
-    def table(self) -> list[list[str]]:
-        """A line of headings, and one for each kind of reordering, or for a choice, each position."""
+        """The finding in one sentence, followed by the figures that support it."""
         if self.output == "embedding":
-            lines = [[each.name, _figure(each.similarity)] for each in self.reorderings]
-            return [["rows", "mean cosine"], *lines, ["another row", _figure(self.similarity_between_rows)]]
-        if self.output == "choice":
-            lines = [["position", "fair share", "share of picks", "95% interval", "accuracy", "95% interval"]]
-            for position, (share, interval, fair, _, accuracy, accuracy_interval) in enumerate(self.positions):
-                lines.append(
-                    [
-                        str(position),
-                        _figure(fair),
-                        _figure(share),
-                        _range(interval),
-                        _figure(accuracy),
-                        _range(accuracy_interval),
-                    ]
-                )
-            return lines if self.metric else [line[:4] for line in lines]
-        lines = [["rows", "answers changed", self.metric or "", "drop", "95% interval of the drop"]]
-        lines.append(["as they are", "", _figure(self.score), "", ""])
-        for each in self.reorderings:
-            lines.append(
-                [each.name, f"{each.changed:.1%}", _figure(each.score), _figure(each.loss), _range(each.interval)]
-            )
-        return lines if self.metric else [line[:2] for line in (lines[0], *lines[2:])]
+            return _about_embeddings(self)
+        return " ".join(_about_choices(self) if self.positions else _about_answers(self))
 
     @property
     def scope(self) -> str:
-        return _SCOPE if self.metric and self.output != "choice" else ""
+        """A reminder of what a drop in score does not show. It is empty if there is no such drop."""
+        return _SCOPE if self.loss and not self.positions else ""
+
+    def table(self) -> list[list[str]]:
+        """Return a line of headings, and then a line for each kind of reordering, or for a choice, each position."""
+        lines: list[list[Any]]
+        if self.positions:
+            lines = [["position", "fair share", "share of picks", "95% interval", "accuracy", "95% interval"]]
+            for index, (share, interval, fair_share, _, accuracy, accuracy_interval) in enumerate(self.positions):
+                lines.append([str(index), fair_share, share, interval, accuracy, accuracy_interval])
+            lines = lines if self.metric else [line[:4] for line in lines]
+        elif self.output == "embedding":
+            lines = [[each.name, each.similarity] for each in self.reorderings]
+            lines = [["rows", "mean cosine"], *lines, ["another row", self.similarity_between_rows]]
+        else:
+            headings = ["rows", "answers changed", self.metric, "drop", "95% interval of the drop"]
+            lines = [
+                [each.name, f"{each.changed:.1%}", each.score, each.loss, each.interval] for each in self.reorderings
+            ]
+            if self.metric:
+                lines = [headings, ["as given", "", self.score, "", ""], *lines]
+            else:
+                lines = [line[:2] for line in [headings, *lines]]
+        return [list(map(_text, line)) for line in lines]
 
     def __repr__(self) -> str:
         table = self.table()
         widths = [max(map(len, column)) + 2 for column in zip(*table, strict=True)]
-        count = f"Rows that change their answer in some order: {len(self.flips):,}. Positions count from 0."
+        flips_heading = f"Rows whose answer changes in some order: {len(self.flips):,}. Positions count from 0."
         paragraphs = [
             [self.sentence, self.caution],
             [f"Model: {self.model}. Reordered: {self.moved}. {self.reading}".strip()],
             ["".join(map(str.ljust, line, widths)).rstrip() for line in table],
             stretch_lines(self.where, self.metric if self.bits is None else None),
-            [count, *map(str, self.flips[:_PRINTED_FLIPS])] if self.flips else [],
+            [flips_heading, *map(str, self.flips[:_PRINTED_FLIPS])] if self.flips else [],
             [*self.notes, self.scope],
         ]
         return "\n\n".join("\n".join(filter(None, lines)) for lines in paragraphs if any(lines))
 
     def _repr_html_(self) -> str:
-        from permlab.report.shuffle_page import shuffle_page  # only a page needs matplotlib
+        from permlab.report.shuffle_page import shuffle_page  # imports matplotlib, which only a page needs
 
         return shuffle_page(self, "shuffle_findings.html", _PRINTED_FLIPS)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write a page that stands alone, and return its path."""
+        """Write the result as a self-contained HTML page, and return its path."""
         from permlab.report.shuffle_page import shuffle_page
 
         page = OutputFile(user_path(path))
@@ -176,92 +302,99 @@ class ShuffleTest:
         return page.path
 
     def to_dict(self) -> dict[str, Any]:
-        """The result as plain data for JSON, with the rows of flips as texts."""
+        """Return the result as plain data for JSON. The rows in `flips` become texts."""
         derived = ("shuffled_score", "loss", "interval", "changed", "similarity", "by_position", "accuracy_by_position")
         return vars(self) | {
             **{name: getattr(self, name) for name in derived},
             "reorderings": list(map(asdict, self.reorderings)),
-            "positions": [each._asdict() for each in self.positions],
+            "positions": [position._asdict() for position in self.positions],
             "flips": [flip.to_dict() for flip in self.flips],
         }
 
 
+def _text(value: str | float | tuple[float, float] | None) -> str:
+    """Format a number or an interval. None becomes an empty text."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    return " to ".join(map(figure, np.ravel(value)))
+
+
 def _about_answers(test: ShuffleTest) -> list[str]:
     rows = counted(test.rows, "row")
+    metric = test.metric
+    score = _text(test.score)
     low, high = test.interval or (0, 0)
-    change = f"the {test.metric} goes from {_figure(test.score)} to {_figure(test.shuffled_score)}"
+    change = f"the {metric} goes from {score} to {_text(test.shuffled_score)}"
+    score_may_vary = metric and (test.flips or test.loss)
+
+    sentences = []
     if low > 0:
-        sentences = [f"The model relies on order: on shuffled rows, {change}."]
+        sentences.append(f"The model relies on order: on shuffled rows, {change}.")
     elif high < 0:
-        sentences = [f"The model scores better on shuffled rows: {change}."]
-    elif test.metric and (test.flips or test.loss):
-        sentences = [f"Shuffling makes no clear difference to the score: {change}."]
-    else:
-        sentences = []
-    if test.flips and not test.changed:
-        sentences.append(f"Shuffling changed no answer, but other reorderings did on {len(test.flips):,} of {rows}.")
-    elif test.flips:
+        sentences.append(f"The model scores better on shuffled rows: {change}.")
+    elif score_may_vary:
+        sentences.append(f"Shuffling makes no clear difference to the score: {change}.")
+
+    if test.changed:
         sentences.append(f"Shuffling changes {test.changed:.1%} of the answers on {rows}.")
+    elif test.flips:
+        sentences.append(f"Shuffling changed no answer, but other reorderings did on {len(test.flips):,} of {rows}.")
     else:
-        but = ", but the model's probabilities move: it does see order" if test.drift else ""
-        sentences.append(f"No reordering that was tried changed an answer on {rows}{but}.")
+        exception = ", but the model's probabilities move, so it does see order" if test.drift else ""
+        sentences.append(f"No reordering that was tried changed an answer on {rows}{exception}.")
     if test.is_steady is False:
-        sentences.append("But the model also changes its answers by itself.")
-    if test.metric and (test.flips or test.loss):
-        sentences.append(f"A constant answer gets {_figure(test.chance)}.")
-    elif test.metric:
-        sentences.append(f"The {test.metric} is {_figure(test.score)} in every order.")
+        sentences.append("But the model also changes its answers by itself, with no reordering.")
+
+    if score_may_vary:
+        sentences.append(f"A constant answer gets {_text(test.chance)}.")
+    elif metric:
+        sentences.append(f"The {metric} is {score} in every order.")
     if test.bits and test.bits_interval:
-        sentences.append(f"The log loss changes by {with_interval(test.bits, *test.bits_interval)}, in bits per row.")
+        sentences.append(f"In bits per row, the log loss changes by {with_interval(test.bits, *test.bits_interval)}.")
     return sentences
 
 
 def _about_choices(test: ShuffleTest) -> list[str]:
     rows = counted(test.rows, "row")
+    is_consistent = test.consistency == 1
     biased = [
-        (each.bias, abs(each.share - each.fair_share), index) for index, each in enumerate(test.positions) if each.bias
+        (position.bias, abs(position.share - position.fair_share), index, position)
+        for index, position in enumerate(test.positions)
+        if position.bias
     ]
     if biased:
-        bias, _, index = max(biased)
-        position = test.positions[index]
-        which = "the first position" if index == 0 else f"position {index}, counting from 0"
-        sentences = [
+        bias, _, index, position = max(biased)  # a favoured position comes before an avoided one
+        which = f"position {index}, counting from 0" if index else "the first position"
+        finding = (
             f"The model {'favours' if bias > 0 else 'avoids'} {which}: it gets {position.share:.0%} of the picks, "
             f"where {position.fair_share:.0%} would be fair."
-        ]
+        )
     elif test.flips:
-        sentences = [
-            "No position is clearly favoured, but the pick varies, with the order or because the model samples."
-        ]
-    elif test.consistency != 1:
-        sentences = ["No rotation changed the model's answer, but some rows got no pick."]
+        finding = "No position is clearly favoured, but the pick varies, with the order or because the model samples."
+    elif is_consistent:
+        finding = f"The model picks the same item in every rotation, on {rows}."
     else:
-        sentences = [f"The model picks the same item in every rotation, on {rows}."]
-    if test.consistency != 1:
+        finding = "No rotation changed the model's answer, but some rows got no pick."
+
+    sentences = [finding]
+    if not is_consistent:
         sentences.append(f"On {test.consistency:.0%} of the {rows}, it picks the same item in every rotation.")
     if test.metric:
         sentences.append(
-            f"Its accuracy is {_figure(test.score)} in the given order, {_figure(test.shuffled_score)} over all "
-            f"rotations and {_figure(test.vote_score)} by a vote over them. Guessing gets {_figure(test.chance)}."
+            f"Its accuracy is {_text(test.score)} in the given order, {_text(test.shuffled_score)} over all rotations "
+            f"and {_text(test.vote_score)} by a vote among them. Guessing gets {_text(test.chance)}."
         )
     return sentences
 
 
-def _about_embeddings(test: ShuffleTest) -> list[str]:
-    has_changed = any(each.changed for each in test.reorderings)
-    if not has_changed and not test.is_steady:
-        return ["The model's vectors vary by themselves, and no reordering changed them clearly more than that."]
-    if not has_changed:
-        return [f"The model does not see order: no reordering changed a vector on {counted(test.rows, 'row')}."]
-    finding = f"The model sees order: shuffled rows have a mean cosine of {_figure(test.similarity)} to their originals"
-    if test.similarity_between_rows is None:
-        return [f"{finding}."]
-    return [f"{finding}, where two different rows have {_figure(test.similarity_between_rows)}."]
-
-
-def _figure(value: float | None) -> str:
-    return "" if value is None else figure(value)
-
-
-def _range(interval: tuple[float, float] | None) -> str:
-    return " to ".join(map(figure, interval or ()))
+def _about_embeddings(test: ShuffleTest) -> str:
+    if any(reordering.changed for reordering in test.reorderings):
+        between_rows = _text(test.similarity_between_rows)
+        comparison = f", while two different rows have {between_rows}" if between_rows else ""
+        return (
+            f"The model sees order: shuffled rows have a mean cosine of {_text(test.similarity)} to their "
+            f"originals{comparison}."
+        )
+    if test.is_steady:
+        return f"The model does not see order: no reordering changed a vector on {counted(test.rows, 'row')}."
+    return "The model's vectors vary by themselves, and no reordering changed them clearly more than that."
