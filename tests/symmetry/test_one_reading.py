@@ -1,4 +1,4 @@
-"""The audit and the shuffle test move the same elements, among the same places, for every adapter."""
+"""The audit and the shuffle test move the same elements, among the same positions, for every adapter."""
 
 import numpy as np
 import pandas as pd
@@ -22,18 +22,18 @@ TEXTS = ["w{} w{} w{} [SEP] w{} w{} w{}".format(*row) for row in WORDS]
 WHOLE, HALVES, INNER_HALVES = [[0, 1, 2, 3, 4, 5]], [[0, 1, 2], [4, 5, 6]], [[1, 2, 3], [5, 6, 7]]
 
 
-def by_place(rows):
+def by_position(rows):
     rows = rows if torch.is_tensor(rows) else torch.as_tensor(np.array(rows))
     return ((rows * torch.arange(1, rows.shape[1] + 1).sqrt()).sin()).sum(1)
 
 
 def of_texts(texts):
-    return by_place([[sum(map(ord, word)) ** 2 for word in text.split()] for text in texts])
+    return by_position([[sum(map(ord, word)) ** 2 for word in text.split()] for text in texts])
 
 
 class Module(nn.Module):
     def forward(self, input_ids, **others):
-        return by_place(input_ids)
+        return by_position(input_ids)
 
 
 class Baskets(permlab.Adapter):
@@ -68,15 +68,15 @@ def rows_with_a_separator():
 
 PADDED = np.pad(WORDS, ((0, 0), (0, 2)))
 CASES = {
-    "function": (lambda: by_place, WORDS, {}, WHOLE),
-    "lists": (lambda: by_place, WORDS.tolist(), {}, WHOLE),
-    "frame": (lambda: by_place, pd.DataFrame(WORDS), {}, WHOLE),
-    "unmarked padding": (lambda: by_place, PADDED, {}, WHOLE),
-    "given padding": (lambda: by_place, np.where(PADDED, PADDED, 7), {"pad": 7}, WHOLE),
-    "lengths": (lambda: by_place, PADDED + 3, {"mask": np.full(12, 6)}, WHOLE),
-    "fixed": (lambda: by_place, WORDS, {"fixed": [0, -2]}, [[1, 2, 3, 5]]),
+    "function": (lambda: by_position, WORDS, {}, WHOLE),
+    "lists": (lambda: by_position, WORDS.tolist(), {}, WHOLE),
+    "frame": (lambda: by_position, pd.DataFrame(WORDS), {}, WHOLE),
+    "unmarked padding": (lambda: by_position, PADDED, {}, WHOLE),
+    "given padding": (lambda: by_position, np.where(PADDED, PADDED, 7), {"pad": 7}, WHOLE),
+    "lengths": (lambda: by_position, PADDED + 3, {"mask": np.full(12, 6)}, WHOLE),
+    "fixed": (lambda: by_position, WORDS, {"fixed": [0, -2]}, [[1, 2, 3, 5]]),
     "texts": (lambda: of_texts, TEXTS, {}, HALVES),
-    "own separator": (lambda: by_place, np.insert(WORDS, 3, 5, axis=1), {"separators": [5]}, HALVES),
+    "own separator": (lambda: by_position, np.insert(WORDS, 3, 5, axis=1), {"separators": [5]}, HALVES),
     "module": (Module, torch.tensor(WORDS), {}, WHOLE),
     "module and arrays": (Module, {"input_ids": PADDED, "attention_mask": PADDED > 0}, {}, WHOLE),
     "special tokens": (Module, {"input_ids": torch.tensor(PAIRS)}, {}, INNER_HALVES),
@@ -90,9 +90,9 @@ CASES = {
     "estimator": (estimator, TEXTS, {}, HALVES),
     "estimator's method": (lambda: estimator().decision_function, pd.Series(TEXTS), {}, HALVES),
     "run": (run, {"inputs": torch.tensor(PADDED), "valid": torch.tensor(PADDED > 0)}, {}, WHOLE),
-    "Rows": (lambda: lambda rows: by_place(rows.codes.reshape(len(rows), -1)), rows_with_a_separator(), {}, HALVES),
+    "Rows": (lambda: lambda rows: by_position(rows.codes.reshape(len(rows), -1)), rows_with_a_separator(), {}, HALVES),
     "own adapter": (
-        lambda: Baskets(by_place),
+        lambda: Baskets(by_position),
         [{"items": row, "shops": [0, 1, 0, 1, -1, 0]} for row in WORDS.tolist()],
         {},
         [[0, 2, 5], [1, 3]],
@@ -101,11 +101,11 @@ CASES = {
 
 
 def orbits(length, permutations):
-    """The sets of places that these mix."""
-    sets = [{place} for place in range(length)]
+    """The sets of positions that these mix."""
+    sets = [{position} for position in range(length)]
     for permutation in permutations:
-        for place, source in enumerate(permutation):
-            for each in (joined := sets[place] | sets[source]):
+        for position, source in enumerate(permutation):
+            for each in (joined := sets[position] | sets[source]):
                 sets[each] = joined
     return sorted(map(list, {tuple(sorted(each)) for each in sets if len(each) > 1}))
 
@@ -118,7 +118,7 @@ def assert_read_alike(model, example, options, parts):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_both_move_the_same_places(name, monkeypatch):
+def test_both_move_the_same_positions(name, monkeypatch):
     make, example, options, parts = CASES[name]
     tried, real = [], draw_orders
     monkeypatch.setattr(
@@ -249,4 +249,16 @@ def test_a_series_in_a_dict_stays_one_and_a_constant_row_is_no_fault():
     assert shuffle_test(lambda rows: rows["age"].values + 0.5, example, np.arange(12) + 0.5).score == 0
     assert shuffle_test(lambda rows: rows["name"], example, TEXTS).score == 1
     options = {"reorder": lambda row, order: [row[at] for at in order], "length": 3}
-    assert [flip.row for flip in shuffle_test(by_place, [[1, 1, 1], [1, 2, 3]], **options).flips] == [1]
+    assert [flip.row for flip in shuffle_test(by_position, [[1, 1, 1], [1, 2, 3]], **options).flips] == [1]
+
+
+@pytest.mark.parametrize("lengths", [torch.tensor(4), torch.tensor([4])])
+def test_the_length_of_a_single_row_marks_its_padding(lengths):
+    report = audit(lambda x, lengths: x[: int(lengths)].sum(), {"x": torch.randn(6), "lengths": lengths}, axes=0)
+    assert (report.group.name, report.group.length, report.faults) == ("all", 4, [])
+
+
+def test_a_mask_of_channels_stays_when_the_last_axis_moves():
+    example = {"x": torch.randn(4, 3, 8), "channel_mask": torch.tensor([[1, 0, 1]] * 4)}
+    test = shuffle_test(lambda x, channel_mask: (x.sum(2) * channel_mask).sum(1), example, axes=2)
+    assert not test.flips and "Kept in place: channel_mask" in test.moved

@@ -70,7 +70,7 @@ def test_flips_are_real_and_small():
 
 
 @pytest.mark.slow
-def test_the_interval_covers_the_true_loss():
+def test_the_interval_covers_the_true_drop():
     covered = 0
     for seed in range(100):
         source = np.random.default_rng(seed)
@@ -117,7 +117,7 @@ def test_rounding_flips_nothing_and_a_module_keeps_its_mode():
     assert not shuffle_test(lambda x: model.eval()(x)[:, 0], torch.rand(100, 20)).flips
 
 
-def test_amounts():
+def test_regression():
     rows = np.random.default_rng(0).random((400, 2))
     test = shuffle_test(lambda x: x[:, :1], rows, rows[:, 0])
     assert (test.metric, test.score) == ("MAE", 0) and test.interval[0] < 1 / 6 < test.interval[1]
@@ -271,9 +271,7 @@ def test_the_page_names_the_model_and_marks_what_moved_and_draws_no_false_zero()
     rows = np.tile(np.arange(16), (30, 1)) + 1
     test = shuffle_test(by_halves, rows, by_halves(rows))
     assert (
-        test.loss > 0.5
-        and "did not change the score" in test._repr_html_()
-        and "Loss by place" not in test._repr_html_()
+        test.loss > 0.5 and "did not change the score" in test._repr_html_() and test._repr_html_().count("<img") == 1
     )
 
 
@@ -294,12 +292,12 @@ def test_it_needs_neither_torch_nor_lightning():
     subprocess.run([sys.executable, "-c", code + "assert not {'torch', 'lightning'} & {*sys.modules}"], check=True)
 
 
-def chances(rows):
-    """Of three classes, by the first two places."""
+def probabilities(rows):
+    """Of three classes, by the first two positions."""
     return softmax(np.column_stack([rows[:, 0], rows[:, 1], rows.mean(1)]) / 2, 1)
 
 
-DRAWN = np.array([np.random.default_rng(row).choice(3, p=each) for row, each in enumerate(chances(ROWS))])
+DRAWN = np.array([np.random.default_rng(row).choice(3, p=each) for row, each in enumerate(probabilities(ROWS))])
 REFERENCES = {
     "accuracy": lambda y, found: metrics.accuracy_score(y, found.argmax(1)),
     "balanced_accuracy": lambda y, found: metrics.balanced_accuracy_score(y, found.argmax(1)),
@@ -311,17 +309,21 @@ REFERENCES = {
 
 @pytest.mark.parametrize("metric", REFERENCES)
 def test_metrics_against_scikit_learn(metric):
-    test = shuffle_test(lambda x: chances(x)[:, 0] if metric == "rmse" else chances(x), ROWS, DRAWN, metric=metric)
-    assert test.score == pytest.approx(REFERENCES[metric](DRAWN, chances(ROWS)))
-    assert test.reorderings[1].score == pytest.approx(REFERENCES[metric](DRAWN, chances(ROWS[:, ::-1])))
+    test = shuffle_test(
+        lambda x: probabilities(x)[:, 0] if metric == "rmse" else probabilities(x), ROWS, DRAWN, metric=metric
+    )
+    assert test.score == pytest.approx(REFERENCES[metric](DRAWN, probabilities(ROWS)))
+    assert test.reorderings[1].score == pytest.approx(REFERENCES[metric](DRAWN, probabilities(ROWS[:, ::-1])))
     assert test.interval[0] < test.loss < test.interval[1] and (test.bits is None) == (metric == "rmse")
 
 
 @pytest.mark.parametrize("form", [lambda found: found, np.log])
 def test_bits_and_where_shuffling_costs_them(form):
-    test = shuffle_test(lambda x: form(chances(x)), ROWS, DRAWN, shuffles=200)
+    test = shuffle_test(lambda x: form(probabilities(x)), ROWS, DRAWN, shuffles=200)
     others = [ROWS[:, [one, other, *{*range(8)} - {one, other}]] for one, other in itertools.permutations(range(8), 2)]
-    rise = np.mean([metrics.log_loss(DRAWN, chances(each)) for each in others]) - metrics.log_loss(DRAWN, chances(ROWS))
+    rise = np.mean([metrics.log_loss(DRAWN, probabilities(each)) for each in others]) - metrics.log_loss(
+        DRAWN, probabilities(ROWS)
+    )
     assert test.bits == pytest.approx(rise / np.log(2), rel=0.03) and 0 < test.bits_interval[0] < test.bits
     assert {stretch[:2] for stretch in test.where} == {(0, 0), (1, 1)}
     assert "position 1:" in str(test) and "<b>1</b>" in test._repr_html_() and json.dumps(test.to_dict())
@@ -395,3 +397,20 @@ def test_outputs_and_labels_that_do_not_say_what_they_are():
             shuffle_test(model, ROWS, RISES * 2 - 1)
     with pytest.raises(SettingError, match="pad=0"):
         shuffle_test(rises, np.sort(ROWS)[:, ::-1] * REAL, RISES)
+
+
+def test_classes_name_the_indices_that_a_model_returns_even_if_they_are_numbers():
+    test = shuffle_test(lambda x: rises(x) * 1, ROWS, RISES + 1, classes=[1, 2])
+    assert (test.score, test.shuffled_score) == (1, shuffle_test(rises, ROWS, RISES).shuffled_score)
+    assert shuffle_test(lambda x: np.full(len(x), 2), ROWS, [3] * 200, classes=[1, 2, 3]).score == 0
+
+
+def test_labels_that_differ_only_in_case_stay_apart():
+    labels = np.where(RISES, "a", "A")
+    test = shuffle_test(lambda x: np.where(rises(x), "a", "A"), ROWS, labels)
+    assert test.score == 1 and test.loss > 0.4
+
+
+def test_rounding_flips_nothing_in_a_list_of_bfloat16_outputs():
+    rows = (1 + torch.rand(50, 3, generator=torch.Generator().manual_seed(0))).bfloat16()
+    assert not shuffle_test(lambda x: [sum(row) for row in x], rows).flips

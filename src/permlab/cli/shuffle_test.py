@@ -1,4 +1,4 @@
-"""`permlab audit RUN_FOLDER --data FILE`."""
+"""`permlab audit RUN_FOLDER --data FILE`: the shuffle test of a trained run on the rows of a file."""
 
 import json
 import sys
@@ -40,16 +40,19 @@ def run(options: Namespace, trust: Trust, test_options: dict[str, Any]) -> None:
 def _shuffle_file(
     run: StoredRun, file: Path, overrides: list[str], trust: Trust, options: dict[str, Any]
 ) -> ShuffleTest:
-    """A flip's `row` is its line in the file."""
+    """Run the shuffle test on the file's rows. In the result, a flip's `row` is its line number in the file."""
     settings = reading_settings(overrides)
     model = trained_model(run, trust)
     encoding = encoding_of(run)
     if model.spec.per_element:
-        raise SettingError("--data is for a run with one answer for each row. Audit this one without it.")
+        raise SettingError(
+            "--data needs a run that gives one answer for each row, but this one "
+            "answers for each element. Audit it without --data."
+        )
     found = read_like(encoding, model.spec, file, settings, with_labels=True)
     print(*found.account.notes, sep="\n", file=sys.stderr)
     rows = found.rows
-    notes = [f"A row's number is its {rows.lines.unit} in {file.name}."]
+    notes = [f"Rows are numbered by their {rows.lines.unit} in {file.name}."]
     cautions: list[str] = []
     if found.row_ids and len(rows.targets):
         rows, cautions = _rows_to_score(run, file, rows, found.row_ids)
@@ -62,7 +65,7 @@ def _shuffle_file(
     try:
         test = shuffle_test(RunAdapter(model, encoding), rows, labels, groups=groups, **options)
     except PredictError:
-        outputs_for_rows(model, rows)  # which names the line of a row that the model cannot take
+        outputs_for_rows(model, rows)  # raises an error that names the line, if the model cannot take some row
         raise
     flips = [replace(flip, row=int(rows.lines.numbers[flip.row])) for flip in test.flips]
     return replace(
@@ -71,7 +74,10 @@ def _shuffle_file(
 
 
 def _rows_to_score(run: StoredRun, file: Path, rows: Rows, ids: RowIds) -> tuple[Rows, list[str]]:
-    """The rows that the run has not seen, or if there are none, all rows without their labels. With what to say."""
+    """Return the rows that the run has not seen, and the cautions to show with the result.
+
+    If the run has seen every row, all rows are returned without their labels, so that no score is computed.
+    """
     is_new, cautions = are_new_to(run, file, ids)
     if is_new.all():
         return rows, cautions
@@ -86,10 +92,11 @@ def _rows_to_score(run: StoredRun, file: Path, rows: Rows, ids: RowIds) -> tuple
 
 
 def _labels(rows: Rows, classes: list[str] | None) -> np.ndarray:
-    """In the spelling of the run's classes."""
+    """Return the rows' labels, spelled as the run's classes are, or their regression targets."""
     if classes is None:
         return rows.targets
     targets, unknown = targets_for_run(rows, classes)
     if unknown:
-        print(f"Labels that training lacks, and that count as missed: {', '.join(unknown[:5])}.", file=sys.stderr)
+        listed = ", ".join(unknown[:5])
+        print(f"The run was not trained on these labels, so their rows count as wrong: {listed}.", file=sys.stderr)
     return np.array(classes + unknown)[targets]

@@ -61,8 +61,8 @@ def layout_of(tensors: dict[str, Tensor], options: Options, has_decoder: bool | 
                     f"If {name} does not mark padding, it may belong to the elements: name all the inputs that move, "
                     "as in axes={'x': 1, 'flags': 1}."
                 )
-            flags_elements = name not in masks and name in batch and shape in (main_shape, main_shape[:2])
-            if flags_elements:
+            has_flag_per_element = shape in (main_shape, main_shape[:2]) and len(shape) > max(moving[main])
+            if has_flag_per_element and name in batch and name not in masks:
                 moving[name] = moving[main]
 
     layout = TensorLayout(main, width, moving, masks, batch)

@@ -224,8 +224,8 @@ def _special_ids(
 ) -> tuple[list[int], bool]:
     """Return the ids of the tokens that open, divide and close the rows, and whether some of them are a guess.
 
-    BERT's ids and those that a Hugging Face config names are known. With `may_guess`, so are the ids that all rows
-    have at the same boundary.
+    BERT's ids and those that a Hugging Face config names are known. With `may_guess`, the ids that all rows have at the
+    same boundary are added.
     """
     boundaries = {}  # of each distinct row
     for row, is_real, starts in zip(ids[:_MOST_ROWS_TO_SCAN], real, starts_segment, strict=False):

@@ -90,8 +90,8 @@ def decoder_for(
         _refuse_other_coding(classes or (outputs.tolist() if is_single else ()), labels)
     if not is_single:
         return _class_scores_decoder(outputs, labels, classes, adapter.gives)
-    are_labels = labels is not None and np.isin(outputs, labels).all() if has_fractions else True
-    if threshold is not None or not are_labels:
+    are_scores = has_fractions and (labels is None or not np.isin(outputs, labels).all())
+    if are_scores or threshold is not None:
         return _single_score_decoder(outputs, labels, two_classes, threshold)
     hint = ' If they are values, pass output="value".' if is_one_number else ""
     translation = None if labels is None else _translation_of(outputs, labels, classes)
@@ -202,13 +202,15 @@ def _labels_of_scores(scores: np.ndarray, labels: np.ndarray, classes: Sequence[
     return None
 
 
-def _translation_of(outputs: np.ndarray, labels: np.ndarray, classes: Sequence[Any] | None) -> Translation:
-    """Match the labels that a model answers to those of `y`.
+def _translation_of(outputs: np.ndarray, labels: np.ndarray, classes: Sequence[Any] | None) -> Translation | None:
+    """Match the labels that a model answers to those of `y`, or return None if they are the same numbers.
 
     They may differ in case or type. With `classes`, one side may hold class names and the other their indices.
     """
     answered = set(outputs.tolist())
     known = set(labels.tolist())
+    if answered <= known and _are_numbers(labels):
+        return None
     coverage = partial(_coverage, answered)
     translation = _translation(known, known)
     if classes:
@@ -234,7 +236,7 @@ def _translation(answers: Iterable[Any], labels: Iterable[Any]) -> Translation:
     return {str(answer).lower(): label for answer, label in exact.items()} | exact
 
 
-def _translated(translation: Translation, answer: Any, /) -> Any:
+def _translated(translation: Translation, answer: Any) -> Any:
     return translation.get(answer, translation.get(str(answer).lower(), answer))
 
 

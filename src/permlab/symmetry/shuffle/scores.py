@@ -88,10 +88,10 @@ def measure_scores(
     )
     if labels is not None:
         scoring = _Scoring(decoder, labels, groups)
-        test = _with_scores(test, runner, scoring, rows, outputs, metric)
+        scorer = scorer_for(metric, decoder.has_classes, "regression")
+        test = _with_scores(test, runner, scoring, scorer, rows, outputs, may_suggest_auroc=not metric)
         if (outputs != outputs[:, :1]).any():
-            scorer = scorer_for(metric, decoder.has_classes) if test.bits is None else LOG_LOSS
-            drops = _drops_by_window(runner, scoring, scorer, rows, without_rounding)
+            drops = _drops_by_window(runner, scoring, scorer if test.bits is None else LOG_LOSS, rows, without_rounding)
             test = replace(test, loss_by_place=drops, where=costliest(_clear_drops(drops)))
     return replace(test, flips=_small_flips(runner, dict(zip(rows, answers.tolist(), strict=True)), answers_to, labels))
 
@@ -188,7 +188,13 @@ class _Scoring:
 
 
 def _with_scores(
-    test: ShuffleTest, runner: ModelRunner, scoring: _Scoring, rows: list[int], outputs: np.ndarray, metric: str | None
+    test: ShuffleTest,
+    runner: ModelRunner,
+    scoring: _Scoring,
+    scorer: Scorer,
+    rows: list[int],
+    outputs: np.ndarray,
+    may_suggest_auroc: bool,
 ) -> ShuffleTest:
     """Add the score in the given order, and its drop under each kind of reordering."""
 
@@ -204,10 +210,9 @@ def _with_scores(
 
     decoder = scoring.decoder
     targets = scoring.targets[rows]
-    has_two_classes = np.ptp(targets.astype(float)) > 0
-    scorer = scorer_for(metric, decoder.has_classes, "regression")
+    has_two_classes = len(set(targets)) > 1
     if scorer.reads not in ("class", "value") and not decoder.scale:
-        raise SettingError(f"metric={metric} needs a score for each class, but predict returns labels.")
+        raise SettingError(f"metric={scorer.name} needs a score for each class, but predict returns labels.")
     if scorer.is_by_class and not has_two_classes:
         raise SettingError(f"{scorer.title} needs two classes, but the tested rows have only one. Give more rows.")
 
@@ -216,7 +221,7 @@ def _with_scores(
     if decoder.scale in ("probabilities", "logits"):
         _, (shuffled, *_) = scored(LOG_LOSS)
         test = replace(test, bits=shuffled.loss, bits_interval=shuffled.interval)
-    if test.drift and not test.changed and not metric and has_two_classes:
+    if may_suggest_auroc and has_two_classes and test.drift and not test.changed:  # accuracy hides such a change
         score, (shuffled, *_) = scored(AUROC)
         change = f"The AUROC goes from {figure(score)} to {figure(shuffled.score or 0)}"
         test.notes.insert(0, f'{change}. For its interval, pass metric="auroc".')
@@ -324,7 +329,7 @@ def _smaller_orders(order: np.ndarray, parts: np.ndarray, rng: Generator) -> lis
     identity = np.arange(len(order))
     movable = movable_positions(parts)
     moved = np.flatnonzero(order != identity)
-    neighbour_swaps = [movable[start : start + 2] for start in rng.integers(len(movable) - 1, size=2)]
+    neighbour_swaps: list[Any] = [movable[start : start + 2] for start in rng.integers(len(movable) - 1, size=2)]
     any_swap = rng.choice(moved, 2, replace=False)
     swaps_of_order = [[position, order[position]] for position in rng.choice(moved, 2)]
 
