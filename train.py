@@ -1,4 +1,4 @@
-"""The same as `permlab train`. One run is shown from top to bottom in src/permlab/training/recipe.py."""
+"""`python train.py` is the same as `permlab train`. To follow one run, read src/permlab/training/recipe.py."""
 
 import sys
 

@@ -4,7 +4,7 @@ import sys
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
-from lab import ForkedHost, Lab
+from lab import ForkedLauncher, Lab
 
 from permlab.sweep.composer import Composer
 
@@ -44,17 +44,17 @@ def lab(tmp_path, monkeypatch, capfd, request, composed):
         monkeypatch.setattr("permlab.training.recipe.audit_run", lambda *arguments: (None, None))
         monkeypatch.setattr("permlab.training.tensorboard.Board.show_pictures", lambda *arguments: None)
     if "slow" not in marks:
-        load = Composer._load
+        compose = Composer._compose
 
-        def load_once(composer, lines):
+        def compose_once(composer, *lines):
             if composer.config_dir:
-                return load(composer, lines)
-            if tuple(lines) not in composed:
-                composed[tuple(lines)] = load(composer, lines)
-            return composed[tuple(lines)]
+                return compose(composer, *lines)
+            if lines not in composed:
+                composed[lines] = compose(composer, *lines)
+            return composed[lines]
 
-        monkeypatch.setattr(Composer, "_load", load_once)
+        monkeypatch.setattr(Composer, "_compose", compose_once)
     monkeypatch.chdir(tmp_path)
     if sys.platform == "linux":
-        monkeypatch.setattr("permlab.sweep.launching.start_launcher_process", ForkedHost)
+        monkeypatch.setattr("permlab.sweep.launching.start_launcher_process", ForkedLauncher)
     return Lab(tmp_path, capfd)

@@ -20,7 +20,8 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from permlab.cli import main
-from permlab.sweep import launcher_process
+from permlab.runs.log import Progress
+from permlab.sweep import launching
 
 ROOT = Path(__file__).parents[2]
 PLUGINS = f"--config-dir={ROOT / 'examples' / 'plugins'}"
@@ -38,10 +39,10 @@ class Outcome(NamedTuple):
         return self.out + self.err
 
 
-class ForkedHost:
+class ForkedLauncher:
     """Stands in for the process of a sweep's launcher. A fork of this one need not import torch again."""
 
-    def __init__(self, order):
+    def __init__(self, request_file):
         for name in ("permlab.training.recipe", "torch._dynamo", "sympy.combinatorics", "torch.utils.tensorboard"):
             import_module(name)
         self._answer, self.returncode = tempfile.TemporaryFile(), None  # noqa: SIM115
@@ -51,7 +52,7 @@ class ForkedHost:
             try:
                 gc.freeze()  # or a collection would copy all of this process's pages
                 os.dup2(self._answer.fileno(), 1)
-                launcher_process.main(order)
+                launching.launcher_main(request_file)
             finally:
                 os._exit(0)
 
@@ -59,7 +60,7 @@ class ForkedHost:
         try:
             self.returncode = psutil.Process(self.pid).wait(timeout)
         except psutil.TimeoutExpired:
-            raise subprocess.TimeoutExpired("host", timeout) from None
+            raise subprocess.TimeoutExpired("launcher", timeout) from None
         self._answer.seek(0)
         return self._answer.read(), None
 
@@ -71,6 +72,11 @@ class ForkedHost:
 
     def __exit__(self, *error):
         self._answer.close()
+
+
+def finished(batch):
+    """The reply of a launcher that has trained these jobs."""
+    return launching._LaunchReply([Progress(outcome="done")] * len(batch))
 
 
 class Lab:

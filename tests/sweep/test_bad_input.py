@@ -2,12 +2,16 @@ import pytest
 from lab import PLUGINS
 
 from permlab.sweep.composer import composing
-from permlab.sweep.overrides import quoted
+from permlab.sweep.overrides import with_quotes
 
 BEFORE_LAUNCH = {
     "pe=roep": "Did you mean rope?",
     "experiment=nothing": "experiment=nothing is not an option",
     "trainer.max_step=3": "Did you mean trainer.max_steps?",
+    "task=file task.path=taken task.target=y": "Did you mean task.label?",
+    "lr=0.1": "Did you mean optimizer.lr?",
+    "trainer.batch_size=8": "Did you mean data.batch_size?",
+    "-m margin=0.1,0.2": "margin cannot be swept",
     "+trainer.max_epochs=3": "trainer.max_epochs is refused, since an epoch",
     "+trainer.fast_dev_run=true": "trainer.fast_dev_run is refused",
     "+trainer.limit_test_batches=1": "trainer.limit_test_batches is refused",
@@ -88,11 +92,11 @@ def test_a_run_fails_with_its_cause(lab, overrides):
 def test_names_are_taken_as_they_are_typed(name, text):
     with composing(None) as composer:
         config, _ = composer.job_config(["task=file"])
-        composer.apply(composer.parse(quoted(f"{name}={text}", multirun=False)), config)
+        composer.apply(composer.parse(with_quotes(f"{name}={text}", multirun=False)), config)
     assert config.task[name.removeprefix("task.")] == text
 
 
 def test_lists_of_columns():
     with composing(None) as composer:
-        columns = composer.parse(quoted("task.input=[Größe (cm), -1,'a,b',1:3]", False)).value()
+        columns = composer.parse(with_quotes("task.input=[Größe (cm), -1,'a,b',1:3]", False)).value()
     assert columns == ["Größe (cm)", -1, "a,b", "1:3"]

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 import torch
 from filelock import FileLock
-from lab import ON_CPU, SMALL, wait_for
+from lab import ON_CPU, SMALL, finished, wait_for
 
 import permlab
 from permlab.runs.machine import least_busy
@@ -86,7 +86,7 @@ def test_a_launcher_that_asks_for_no_gpu_says_so(lab, monkeypatch, launcher, set
         return real(config, *rest)
 
     monkeypatch.setattr("permlab.sweep.running.launch", launch)
-    monkeypatch.setattr(launching._Launcher, "_run_batch", lambda *arguments: [])
+    monkeypatch.setattr(launching._Launch, "_run_launcher", lambda launch, batch: finished(batch))
     out = lab.train("-m", "seed=0,1", f"trainer.accelerator={accelerator}").out
     assert ("Set hydra.launcher.gpus_per_node=1" in out) == is_said
 

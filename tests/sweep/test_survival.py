@@ -11,7 +11,7 @@ from dataclasses import astuple
 import psutil
 import pytest
 import torch
-from lab import SMALL, events, rewrite_result, wait_for
+from lab import SMALL, events, finished, rewrite_result, wait_for
 from rich.console import Console
 
 from permlab.runs.folder import RunFolder
@@ -19,7 +19,8 @@ from permlab.runs.job import Job
 from permlab.runs.plan import Plan
 from permlab.sweep import launching
 from permlab.sweep.planning import plan_sweep
-from permlab.sweep.working_folder import working_folder
+from permlab.sweep.running import _working_folder
+from permlab.sweep.watcher import Watcher
 
 pytestmark = pytest.mark.slow
 
@@ -190,25 +191,27 @@ def test_runs_are_submitted_in_batches_that_fit(lab, monkeypatch, launcher, aske
 
     def answer_to(self, batch):
         batches.append(len(batch))
-        return {"statuses": [{"outcome": "done"}] * len(batch)}
+        return finished(batch)
 
-    monkeypatch.setattr(launching._Launcher, "_run_launcher", answer_to)
+    monkeypatch.setattr(launching._Launch, "_run_launcher", answer_to)
     sweep = plan_sweep([f"hydra.sweeper.max_batch_size={asked or 'null'}"], None)
     sweep.hydra.hydra.launcher._target_ = f"plugin.{launcher}"
-    jobs = [Job(lab.folder / f"{index}.json", sweep.plans[0], RunFolder(lab.out)) for index in range(1100)]
-    assert launching.launch(sweep.hydra, jobs, Console(quiet=True)).failures == [] and batches == sizes
+    jobs = [Job(lab.folder / f"{index}.job", sweep.plans[0], RunFolder(lab.out)) for index in range(1100)]
+    watcher = Watcher(Console(quiet=True), jobs)
+    launching.launch(sweep.hydra, jobs, watcher)
+    assert [progress.outcome for progress in watcher.ended.values()] == ["done"] * 1100 and batches == sizes
 
 
 def test_the_next_sweep_clears_what_a_killed_one_left_and_not_a_live_ones(lab):
     dead = lab.write("out/.sweeps/tmpdead/rows.dataset", "rows").parent
     queued = lab.write("out/.sweeps/tmpqueued/rows.dataset", "rows").parent
-    for name in ("jobs", "0.json"):
+    for name in ("jobs", "0.job"):
         (queued / name).touch()
-    with working_folder(lab.out) as live:
+    with _working_folder(lab.out) as live:
         (live / "rows.dataset").touch()
         lab.train()
         assert list(lab.out.rglob("*.dataset")) == [live / "rows.dataset"]
-    assert not dead.exists() and not live.exists() and (queued / "0.json").exists()
+    assert not dead.exists() and not live.exists() and (queued / "0.job").exists()
 
 
 @pytest.mark.parametrize("command", [["ask", "rows.csv"], ["demo"]])

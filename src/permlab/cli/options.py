@@ -12,19 +12,21 @@ from permlab.training.trust import Trust
 
 
 def given(options: Namespace, *names: str) -> dict[str, Any]:
-    """Those of the named options that the user typed."""
-    return {name: vars(options)[name] for name in names if vars(options)[name] is not None}
+    """Return those of the named options that the user typed, with their values."""
+    values = vars(options)
+    return {name: values[name] for name in names if values[name] is not None}
 
 
 def files_among(words: list[str]) -> list[str]:
-    """The words that name a file and not a setting. A file's name may hold an equals sign."""
+    """Return the arguments that name a file and not a setting. A file's name may hold an equals sign."""
     return [word for word in words if "=" not in word or user_path(word).is_file()]
 
 
 def trust_of(options: Namespace) -> Trust:
+    """Return what `--config-dir` and `--trust` allow a stored run to import."""
     return Trust(config_folder(options.config_dir), options.trust)
 
 
 def best_run(path: Path) -> StoredRun:
-    """The run in `path`, or the best run of the sweep in `path`."""
+    """Open the run in `path`, or the best run if `path` is a sweep's folder."""
     return RunFolder(chosen_run(path)).open()

@@ -1,4 +1,4 @@
-"""Where a command's `--output` may go."""
+"""Checking that a command's `--output` would not overwrite a file that it must keep."""
 
 from pathlib import Path
 
@@ -12,7 +12,14 @@ from permlab.runs.writing import OutputFile
 def output_file(
     path: Path, run: StoredRun | None = None, file: Path | None = None, config_dir: Path | None = None
 ) -> OutputFile:
-    """Raise SettingError if `path` is the command's input `file`, a file of any run, or the data or code of `run`."""
+    """Return the file to write, or raise SettingError if it must not be overwritten.
+
+    Args:
+        path: The value of `--output`. It may never be one of the files in a run's folder.
+        run: The run that the command uses. Its data and plug-ins are protected, as are those of the runs beside it.
+        file: The command's input file.
+        config_dir: The value of `--config-dir`, whose Python and YAML files are protected.
+    """
     inputs = [file] if file else []
     if not path.is_file():
         return OutputFile(path, inputs)
@@ -23,16 +30,17 @@ def output_file(
         inputs.append(config_dir)
     if run:
         inputs += run.folder.files
-        plans = [run.plan, *filter(None, stored_plans(run.path.absolute().parent).values())]
-        inputs += [each for plan in plans for each in plan.input_files]
-        known = {*run.plan.fingerprint.data.values(), *run.plan.fingerprint.plugins.values()}
-        if file_checksum(path) in known:  # it has moved since training
+        neighbours = stored_plans(run.path.absolute().parent).values()
+        for plan in filter(None, [run.plan, *neighbours]):
+            inputs += plan.input_files
+        fingerprint = run.plan.fingerprint
+        if file_checksum(path) in (fingerprint.data | fingerprint.plugins).values():  # it was moved after training
             inputs.append(path)
     return OutputFile(path, inputs)
 
 
 def default_page(command: str) -> Path:
-    """The page that a command writes without `--output`. Since the user did not name it, it must be permlab's."""
+    """Return the page that a command writes without `--output`. It may only replace a page that permlab wrote."""
     page = Path("outputs", f"{command}.html")
     if page.is_file() and not migrate.is_page(page):
         raise SettingError(f"{page} was not written by permlab: move it, or name a page with --output.")

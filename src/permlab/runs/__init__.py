@@ -1,1 +1,1 @@
-"""A run's folder, identity and result. Free of torch."""
+"""A run's plan, its folder and its result, and the plug-ins that it imports. Nothing here imports torch."""

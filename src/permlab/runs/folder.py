@@ -1,16 +1,16 @@
-"""The files of one run, and of a sweep's folder."""
+"""The folder of one run, and the output folder that holds a sweep's runs."""
 
 import io
 import json
 import os
 import shutil
-import tempfile
-from collections.abc import Iterator, Mapping
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, final
 
 import numpy as np
 from filelock import FileLock
@@ -23,23 +23,33 @@ from permlab.runs.integrity import (
     file_checksum,
     is_intact_archive,
     read_record,
+    validated,
     with_checksum,
 )
-from permlab.runs.plan import Plan, digest, is_installed
+from permlab.runs.plan import Plan, as_yaml, digest, is_installed
 from permlab.runs.result import Result
 from permlab.runs.writing import as_json, write_file
 
 
-class Status(NamedTuple):
-    """How far a folder has come with a plan."""
+class RunStatus(NamedTuple):
+    """What a run's folder holds of a given plan.
+
+    Attributes:
+        done: Whether it holds the finished and undamaged run.
+        can_resume: Whether a checkpoint in it is from the same code and data.
+        rerun_reason: Why the run that it holds must be trained again, if so.
+    """
 
     done: bool = False
-    can_continue: bool = False  # its checkpoint is from the same code and data
-    reason: str | None = None  # why something that is there must be run again
+    can_resume: bool = False
+    rerun_reason: str | None = None
 
 
 class RunFolder:
-    """Where a run's files are, whether or not it has started."""
+    """The paths of a run's files, and the steps that write them. The folder need not exist yet.
+
+    A run calls `begin`, trains, and then calls `finish` or `fail`. Afterwards, `read` and `open` return it.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -56,30 +66,30 @@ class RunFolder:
 
     @property
     def files(self) -> list[Path]:
-        """All that a run may have written."""
+        """The paths of all files that a run may have written here."""
         named = [file for file in vars(self).values() if file != self.path]
         return [*named, *self.path.glob("*tfevents*")]
 
-    def copy_of(self, source: str, plan: Plan) -> Path:
-        """Where the run keeps its copy of a plug-in's file or folder."""
-        return self.code / os.path.relpath(source, os.path.commonpath(plan.source_folders))
-
     @property
     def has_trained(self) -> bool:
-        """Whether it holds weights or scores."""
+        """Whether the folder holds weights or scores."""
         return self.checkpoint.exists() or self.test_rows.exists()
 
-    def name_of(self, file: Path) -> str:
+    def relative_name(self, file: Path) -> str:
         return file.relative_to(self.path).as_posix()
 
+    def plugin_copy(self, source: str, plan: Plan) -> Path:
+        """Return the path of the run's own copy of a plug-in's file or folder."""
+        return self.code / os.path.relpath(source, os.path.commonpath(plan.source_folders))
+
     def read(self) -> "StoredRun":
-        """Read the result. Raise FileNotFoundError if there is none, and DamagedRunError if it cannot be used."""
+        """Read result.json. Raise FileNotFoundError if there is none, and DamagedRunError if it cannot be used."""
         stored = read_record(self.result)
-        with _as_damage(self.result):
+        with _errors_as_damage(self.result):
             return StoredRun(self, stored, Result.from_json(migrate.result(stored, self.path)))
 
     def open(self) -> "StoredRun":
-        """Open a finished run for its trained model, with all its files checked. Raise PermlabError for any other."""
+        """Read the run in order to use its weights. Raise PermlabError unless it is finished and undamaged."""
         if self.path.is_file():
             raise PermlabError(f"{self.path} is a file: name the run's folder.")
         try:
@@ -95,95 +105,89 @@ class RunFolder:
         run.check_files()
         return run
 
-    def status(self, plan: Plan) -> Status:
-        try:
-            run = self.read()
-        except FileNotFoundError:
-            if not self.plan.exists():
-                return Status()
-            changed = self._changed_since_start(plan)
-            return Status(can_continue=not changed, reason=changed)
-        except DamagedRunError:
-            return Status(reason="its result.json is damaged")
-        if changed := plan.change_since(run.plan):
-            return Status(reason=changed)
-        if run.result.error is not None:
-            return Status(can_continue=True, reason="it failed before")
-        try:
-            run.check_files()
-        except DamagedRunError as damage:
-            return Status(reason=f"its {damage.path.name} {damage.problem}")
-        return Status(done=True)
-
     def stored_plan(self) -> Plan | None:
+        """Return the plan of the run in this folder, finished or not, or None if none can be read."""
         for file in (self.plan, self.result):
-            with suppress(FileNotFoundError, DamagedRunError), _as_damage(file):
+            with suppress(FileNotFoundError, DamagedRunError), _errors_as_damage(file):
                 return Plan.from_json(migrate.plan(read_record(file)))
         return None
 
-    def run_with(self, weights: str | None) -> "StoredRun | None":
-        """The run, if it is finished and undamaged, and holds the weights of that identity."""
-        with suppress(PermlabError):
-            run = self.open()
-            if weights and run.plan.weights == weights:
-                return run
-        return None
+    def status(self, plan: Plan) -> RunStatus:
+        """Compare what the folder holds with `plan`."""
+        try:
+            run = self.read()
+            change = plan.change_since(run.plan)
+            if change:
+                return RunStatus(rerun_reason=change)
+            if run.result.error is not None:
+                return RunStatus(can_resume=True, rerun_reason="it failed before")
+            run.check_files()
+            return RunStatus(done=True)
+        except DamagedRunError as damage:
+            return RunStatus(rerun_reason=f"its {damage.path.name} {damage.problem}")
+        except FileNotFoundError:
+            if not self.plan.exists():
+                return RunStatus()
+            unfinished = self.stored_plan()
+            change = plan.change_since(unfinished) if unfinished else "its plan.json is damaged"
+            return RunStatus(can_resume=not change, rerun_reason=change)
 
-    def _changed_since_start(self, plan: Plan) -> str | None:
-        old = self.stored_plan()
-        return plan.change_since(old) if old else "its plan.json is damaged"
-
-    def begin(self, plan: Plan, status: Status) -> "RunFolder | None":
-        """Make the folder ready for training, and say where anything that it held of another attempt is kept."""
-        kept = self._set_aside() if status.reason else None
+    def begin(self, plan: Plan, status: RunStatus) -> "RunFolder | None":
+        """Prepare the folder for training. If an earlier run has to be moved out of the way, return where it went."""
+        replaced = self._move_to_replaced() if status.rerun_reason else None
         self.path.mkdir(parents=True, exist_ok=True)
-        # Training writes its curves again from the checkpoint, so old events would show twice.
+        # A resumed run writes its curves again from the checkpoint, so old events would show twice.
         for leftover in (*self.path.glob("events.out.tfevents.*"), *self.path.glob(".*.tmp")):
             leftover.unlink()
-        if not status.can_continue:
+        if not status.can_resume:
             self.checkpoint.unlink(missing_ok=True)
         write_file(self.plan, as_json(with_checksum(asdict(plan))), durable=False)
-        write_file(self.config, plan.as_yaml(), durable=False)
-        for source in plan.fingerprint.plugins:
-            if not is_installed(Path(source)) and any(
-                Path(source).is_relative_to(each) for each in plan.source_folders
-            ):
-                copy = self.copy_of(source, plan)
+        write_file(self.config, as_yaml(plan.config), durable=False)
+        for name in plan.fingerprint.plugins:
+            source = Path(name)
+            if not is_installed(source) and any(map(source.is_relative_to, plan.source_folders)):
+                copy = self.plugin_copy(name, plan)
                 copy.parent.mkdir(parents=True, exist_ok=True)
-                write_file(copy, Path(source).read_bytes(), durable=False)
-        if kept and status.can_continue and kept.checkpoint.exists():
-            shutil.move(kept.checkpoint, self.checkpoint)
-        return kept
-
-    def _set_aside(self) -> "RunFolder":
-        store = self.path.parent / ".replaced"
-        store.mkdir(exist_ok=True)
-        place = Path(tempfile.mkdtemp(prefix=f"{self.path.name}.", dir=store))
-        for events in self.path.glob("*tfevents*"):  # TensorBoard reads any file with that word in its name
-            events.rename(events.with_name(events.name.replace("tfevents", "replaced")))
-        place.rmdir()
-        return RunFolder(self.path.rename(place))
+                write_file(copy, source.read_bytes(), durable=False)
+        if replaced and status.can_resume and replaced.checkpoint.exists():
+            shutil.move(replaced.checkpoint, self.checkpoint)
+        return replaced
 
     def finish(self, result: Result) -> Result:
-        """Write result.json, which comes last and vouches for the other files."""
+        """Write result.json, with the checksums of the other files. A debug run writes none."""
         files = [self.checkpoint, self.test_rows, self.row_ids, self.encoding, *self.code.rglob("*.py")]
-        result = replace(result, checksums={self.name_of(file): file_checksum(file) for file in files if file.exists()})
+        checksums: dict[str, Any] = {self.relative_name(file): file_checksum(file) for file in files if file.exists()}
+        result = replace(result, checksums=checksums)
         if not result.plan.is_debug:
             write_file(self.result, as_json(result.to_json()))
         return result
 
     def fail(self, plan: Plan, message: str, traceback: str) -> Result:
+        """Write the result and the traceback of a run that failed."""
         self.path.mkdir(parents=True, exist_ok=True)
         write_file(self.traceback, traceback)
         return self.finish(Result(plan=plan, error=message))
 
+    def _move_to_replaced(self) -> "RunFolder":
+        target = self.path.parent / ".replaced" / f"{self.path.name}.{uuid.uuid4().hex[:8]}"
+        target.parent.mkdir(exist_ok=True)
+        for events in self.path.glob("*tfevents*"):  # TensorBoard reads any file with that word in its name
+            events.rename(events.with_name(events.name.replace("tfevents", "replaced")))
+        return RunFolder(self.path.rename(target))
+
 
 @dataclass(frozen=True)
 class StoredRun:
-    """A run that has a result. Its other files are read through this, which checks each against its checksum."""
+    """A run that has a result. Read its other files through this class, which checks them against their checksums.
+
+    Attributes:
+        folder: The paths of its files.
+        stored: The contents of result.json, in the format in which it was written.
+        result: The same contents, parsed and in the current format.
+    """
 
     folder: RunFolder
-    stored: dict[str, Any]  # result.json as it is on disk
+    stored: dict[str, Any]
     result: Result
 
     @property
@@ -196,22 +200,23 @@ class StoredRun:
 
     @property
     def copied_code_folders(self) -> list[str]:
-        """The folders from which the copies of its plug-ins are imported."""
-        return [str(self.folder.copy_of(each, self.plan).resolve()) for each in self.plan.source_folders]
+        """The folders from which the run's copies of its plug-ins can be imported."""
+        return [str(self.folder.plugin_copy(each, self.plan).resolve()) for each in self.plan.source_folders]
 
     def has(self, file: Path) -> bool:
-        """Return True if the run wrote this one of its folder's files."""
-        return self.folder.name_of(file) in self.result.checksums
+        """Return True if the run wrote this file, such as `run.folder.encoding`."""
+        return self.folder.relative_name(file) in self.result.checksums
 
     def contents(self, file: Path) -> bytes:
-        """The bytes of one of its folder's files. Raise DamagedRunError unless they are those that the run wrote."""
+        """Read one of the run's files. Raise DamagedRunError unless it is as the run wrote it."""
         try:
             contents = file.read_bytes()
         except FileNotFoundError:
             raise DamagedRunError(file, "is missing") from None
         except OSError as error:
             raise PermlabError(about_file(error)) from error
-        if expected := self.result.checksums.get(self.folder.name_of(file)):
+        expected = self.result.checksums.get(self.folder.relative_name(file))
+        if expected:
             is_intact = checksum(contents) == expected
         else:
             is_intact = file.suffix == ".json" or is_intact_archive(contents)
@@ -220,42 +225,42 @@ class StoredRun:
         return contents
 
     def arrays(self, file: Path) -> dict[str, np.ndarray]:
-        """The arrays in one of its folder's .npz files."""
-        with _as_damage(file), np.load(io.BytesIO(self.contents(file))) as archive:
-            return dict(archive)
+        """Read all arrays in one of the run's .npz files."""
+        with _errors_as_damage(file):
+            return dict(np.load(io.BytesIO(self.contents(file))))
 
     @cached_property
     def test_rows(self) -> dict[str, np.ndarray]:
         return self.arrays(self.folder.test_rows)
 
     def scores_by_row(self, name: str) -> np.ndarray | None:
-        """Each test row's group, weight and value of a score such as test/f1@20. None if the run did not store them."""
-        with _as_damage(self.folder.test_rows):
-            return migrate.scores_by_row(self._test_archive, self.stored, self.result.objective.name).get(name)
+        """Return each test row's group, weight and value of a score such as test/f1@20, or None if none is stored."""
+        with _errors_as_damage(self.folder.test_rows):
+            return migrate.scores_by_row(self._lazy_test_rows, self.stored, self.result.objective_name).get(name)
 
     @cached_property
-    def _test_archive(self) -> Mapping[str, np.ndarray]:
-        """It unpacks an array only when that is asked for."""
+    def _lazy_test_rows(self) -> Mapping[str, np.ndarray]:
+        """The arrays of `test_rows`, each unpacked only when it is asked for."""
         return np.load(io.BytesIO(self.contents(self.folder.test_rows)))
 
     @cached_property
     def encoding(self) -> dict[str, Any]:
-        """Empty, unless the run was trained on a file."""
+        """The contents of encoding.json, or an empty dict if the run was not trained on a file."""
         if not self.has(self.folder.encoding):
             return {}
-        with _as_damage(self.folder.encoding):
+        with _errors_as_damage(self.folder.encoding):
             return migrate.encoding(json.loads(self.contents(self.folder.encoding)), self.stored)
 
     def check_files(self) -> None:
         """Raise DamagedRunError if a file that the run wrote is missing or damaged."""
         for name in self.result.checksums:
             self.contents(self.path / name)
-        _ = self.encoding  # without a checksum, only reading it shows that it is whole
+        _ = self.encoding  # if it has no checksum, only parsing it shows that it is whole
 
 
 @contextmanager
-def _as_damage(file: Path) -> Iterator[None]:
-    """Within it, a missing key or a value of the wrong kind is reported as damage to `file`."""
+def _errors_as_damage(file: Path) -> Iterator[None]:
+    """Report a missing key, or a value of the wrong type, as damage to `file`."""
     try:
         yield
     except (LookupError, TypeError, ValueError, AttributeError) as error:
@@ -263,38 +268,46 @@ def _as_damage(file: Path) -> Iterator[None]:
 
 
 def write_arrays(file: Path, arrays: dict[str, Any]) -> None:
+    """Write a compressed .npz file, atomically."""
     archive = io.BytesIO()
     np.savez_compressed(archive, **arrays)
     write_file(file, archive.getvalue())
 
 
 def stored_plans(output_dir: Path) -> dict[str, Plan | None]:
-    """By the name of each entry of a sweep's folder."""
-    names = sorted(path.name for path in output_dir.iterdir() if not path.name.startswith("."))
-    return {name: RunFolder(output_dir / name).stored_plan() for name in names}
+    """Return the plan of each entry of an output folder, by its name. An entry that is not a run has None."""
+    names = sorted(os.listdir(output_dir))
+    return {name: RunFolder(output_dir / name).stored_plan() for name in names if not name.startswith(".")}
 
 
-def folders_for(output_dir: Path, plans: list[Plan], stored: dict[str, Plan | None]) -> list[RunFolder]:
-    """Each run's folder: one that holds that run, or else the same settings on files that have since changed."""
-    new_names = _agreed_names(output_dir, plans)
-    # The user may keep a copy of a run beside it. The last of two wins, so the names that permlab gave come last.
-    stored = dict(sorted(stored.items(), key=lambda entry: entry[0] in new_names.values()))
-    by_identity = {old.identity if old else name.rpartition("-")[2]: name for name, old in stored.items()}
-    found = {plan.identity: by_identity.get(plan.identity) for plan in plans}
-    taken = set(found.values())
-    by_settings = {digest(old.settings): name for name, old in stored.items() if old and name not in taken}
-    folders = []
+def assign_folders(output_dir: Path, plans: list[Plan], stored: dict[str, Plan | None]) -> dict[RunFolder, Plan]:
+    """Give each plan a folder. `stored` is what `stored_plans(output_dir)` returned.
+
+    A plan gets the folder that already holds its run. Failing that, it gets a folder whose run has the same settings
+    on data files that have since changed. Otherwise it gets a new folder.
+    """
+    new_names = _reserve_names(output_dir, plans)
+    # The user may keep a copy of a run beside it. A later entry wins below, so the names that permlab gave go last.
+    entries = sorted(stored.items(), key=lambda entry: entry[0] in new_names.values())
+    # A folder whose plan is damaged still has the run's identity at the end of its name.
+    by_identity = {plan.identity if plan else name.rpartition("-")[2]: name for name, plan in entries}
+    taken = {by_identity.get(plan.identity) for plan in plans}
+    by_settings = {digest(plan.settings): name for name, plan in entries if plan and name not in taken}
+    runs = {}
     for plan in plans:
-        unused_name = new_names[plan.identity]
-        while unused_name in stored:  # a folder keeps its name when its files change
-            unused_name = f"_{unused_name}"
-        name = found[plan.identity] or by_settings.get(digest(plan.settings), unused_name)
-        folders.append(RunFolder(output_dir / name))
-    return folders
+        new_name = new_names[plan.identity]
+        while new_name in stored:  # another run may have it, since a folder keeps its name when its data change
+            new_name = f"_{new_name}"
+        name = by_identity.get(plan.identity) or by_settings.get(digest(plan.settings), new_name)
+        runs[RunFolder(output_dir / name)] = plan
+    return runs
 
 
-def _agreed_names(output_dir: Path, plans: list[Plan]) -> dict[str, str]:
-    """Folders' names by their runs' identities. Sweeps over different grids name a run differently: the first wins."""
+def _reserve_names(output_dir: Path, plans: list[Plan]) -> dict[str, str]:
+    """Return a folder name for each run's identity.
+
+    Sweeps over different grids would name one run differently, so the first name is recorded, and later sweeps use it.
+    """
     varying = varying_settings(plans)
     names = {plan.identity: plan.folder_name(varying) for plan in plans}
     file = output_dir / ".sweeps" / "names.json"
@@ -305,32 +318,39 @@ def _agreed_names(output_dir: Path, plans: list[Plan]) -> dict[str, str]:
     return names
 
 
-def varying_settings(plans: list[Plan]) -> set[str]:
-    """Of the choices, and of the settings that commands named."""
-    words = [plan.words for plan in plans]
-    names = {name for each in words for name in each}
-    return {name for name in names if len({each.get(name) for each in words}) > 1}
+def varying_settings(plans: Iterable[Plan]) -> set[str]:
+    """Return the names of the groups and settings whose overrides differ between these plans."""
+    overrides = [plan.words for plan in plans]
+    return {name for name in set().union(*overrides) if len({each.get(name) for each in overrides}) > 1}
 
 
-class Manifest(NamedTuple):
-    """What the latest sweep in a folder asked for."""
+@final
+@dataclass
+class Manifest:
+    """What the latest sweep in an output folder asked for. It is stored as .sweeps/latest.json.
+
+    Attributes:
+        command: The sweep's command line.
+        folders: The names of its runs' folders.
+        data: The paths of its data files, by their digests.
+        tune: The settings that its report chooses on validation, or None for the default.
+        reciprocal_rank: Whether its report ranks the PEs by their mean reciprocal rank.
+        margin: The margin of its verdict, or None for the default.
+    """
 
     command: str
     folders: list[str]
-    data: dict[str, str]  # what it called its data files, by their digests
-    tune: list[str] | None  # None for the default
-    reciprocal_rank: bool  # whether its report shows that
-    margin: float | None  # of its verdict, or None for the default
+    data: dict[str, str] = field(default_factory=dict)
+    tune: list[str] | None = None
+    reciprocal_rank: bool = False
+    margin: float | None = None
 
     def write(self, output_dir: Path) -> None:
-        write_file(output_dir / ".sweeps" / "latest.json", as_json(with_checksum(self._asdict())))
+        write_file(output_dir / ".sweeps" / "latest.json", as_json(with_checksum(asdict(self))))
 
     @classmethod
     def read(cls, output_dir: Path) -> "Manifest | None":
-        with suppress(OSError, DamagedRunError, ValueError, LookupError, TypeError):
-            stored = read_record(output_dir / ".sweeps" / "latest.json")
-            folders = list(map(str, stored["folders"]))
-            data = dict(stored.get("data", {}))
-            for_the_report = stored.get("tune"), bool(stored.get("reciprocal_rank")), stored.get("margin")
-            return cls(str(stored["command"]), folders, data, *for_the_report)
+        """Return None if the folder has no manifest, or a damaged one."""
+        with suppress(FileNotFoundError, DamagedRunError, ValueError):
+            return validated(cls, read_record(output_dir / ".sweeps" / "latest.json"))
         return None

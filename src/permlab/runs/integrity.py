@@ -1,4 +1,4 @@
-"""Checking that a run's files are as they were written: their checksums, and the types of their values."""
+"""Checking that a run's files are still as they were written, by their checksums and the types of their values."""
 
 import functools
 import hashlib
@@ -11,12 +11,17 @@ from typing import Any, TypeVar
 from permlab.errors import PermlabError
 
 FORMAT = 2  # of result.json, plan.json and summary.json
-_DIGITS = 16
+_CHECKSUM_DIGITS = 16
 _Record = TypeVar("_Record")
 
 
 class DamagedRunError(PermlabError):
-    """One of a run's files is missing, is not as it was written, or has a format that this version cannot read."""
+    """One of a run's files is missing, is not as it was written, or has a format that this version cannot read.
+
+    Attributes:
+        path: The file.
+        problem: What is wrong with it, such as "is missing".
+    """
 
     def __init__(self, path: Path, problem: str) -> None:
         super().__init__(path, problem)
@@ -28,12 +33,12 @@ class DamagedRunError(PermlabError):
 
 
 def checksum(contents: bytes) -> str:
-    return hashlib.sha256(contents).hexdigest()[:_DIGITS]
+    return hashlib.sha256(contents).hexdigest()[:_CHECKSUM_DIGITS]
 
 
 def file_checksum(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:_DIGITS]
+        return hashlib.file_digest(file, "sha256").hexdigest()[:_CHECKSUM_DIGITS]
 
 
 def is_intact_archive(contents: bytes) -> bool:
@@ -45,7 +50,7 @@ def is_intact_archive(contents: bytes) -> bool:
 
 
 def with_checksum(record: dict[str, Any]) -> dict[str, Any]:
-    """A JSON record with its format, and a checksum of its values. Indenting it otherwise does not change that."""
+    """Add the format and a checksum to a JSON record. The checksum covers its values, and not its whitespace."""
     record = {"format": FORMAT} | record
     return record | {"checksum": _checksum_of_values(record)}
 
@@ -58,22 +63,23 @@ def read_record(path: Path) -> dict[str, Any]:
         raise
     except (OSError, ValueError, TypeError, RecursionError) as error:
         raise DamagedRunError(path, "is damaged") from error
-    if type(record.get("format")) is int and record["format"] > FORMAT:
-        raise DamagedRunError(path, f"has format {record['format']}, which needs a later version of permlab")
-    is_checked = record.get("format") == FORMAT or "checksum" in record
-    if is_checked and record.get("checksum") != _checksum_of_values(record):
+    stored_format = record.get("format")
+    if type(stored_format) is int and stored_format > FORMAT:
+        raise DamagedRunError(path, f"has format {stored_format}, which needs a later version of permlab")
+    has_checksum = stored_format == FORMAT or "checksum" in record
+    if has_checksum and record.get("checksum") != _checksum_of_values(record):
         raise DamagedRunError(path, "is damaged or was edited")
     return record
 
 
 def validated(kind: type[_Record], values: dict[str, Any]) -> _Record:
-    """Make the dataclass `kind` of stored values, without unknown keys. Raise ValueError if one has the wrong type."""
+    """Build the dataclass `kind` from stored values, ignoring unknown keys. Raise ValueError for a wrong type."""
     return _adapter(kind).validate_python(values)  # type: ignore[arg-type]
 
 
 @functools.cache
 def _adapter(kind: Any) -> Any:
-    from pydantic import ConfigDict, TypeAdapter
+    from pydantic import ConfigDict, TypeAdapter  # slow to import, and a new sweep reads nothing
 
     kind.__pydantic_config__ = ConfigDict(allow_inf_nan=False)
     return TypeAdapter(kind)

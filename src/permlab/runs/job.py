@@ -1,92 +1,91 @@
-"""How a sweep and its jobs talk: through small files, which works across processes and machines same_weights."""
+"""A job is one run that a sweep has yet to train.
 
-import json
+A sweep and its workers talk through small files in the sweep's working folder, which also works across machines.
+"""
+
+import pickle
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import NoneType
 
 from filelock import FileLock
 
 from permlab.runs.folder import RunFolder, varying_settings
+from permlab.runs.log import Progress
 from permlab.runs.plan import PARTS, Plan
-from permlab.runs.writing import as_json, write_file
-
-
-@dataclass
-class Progress:
-    share: float = 0.0  # from 0 to 1
-    notes: list[str] = field(default_factory=list)
-    outcome: str | None = None  # the score or the error, once the run has ended
-    failed: bool = False
-    passed_over: bool = False  # since another sweep is at it
-    traceback: str = ""  # of an error in a plug-in, from where its code starts
+from permlab.runs.writing import write_file
 
 
 @dataclass(frozen=True)
 class Job:
-    """One run's entry in the working folder of a sweep."""
+    """All that a worker needs to train one run.
+
+    Attributes:
+        path: The job's file, in the sweep's working folder under `.sweeps`.
+        plan: The run's plan.
+        folder: The run's folder.
+        same_weights: The names of the other runs in the output folder that train the same weights.
+        varying: The settings that vary in the output folder, each with True if its values are numbers.
+    """
 
     path: Path
     plan: Plan
     folder: RunFolder
-    same_weights: list[str] = field(
-        default_factory=list
-    )  # the other runs in its folder that have, or will have, the same weights
-    varying: dict[str, bool] = field(
-        default_factory=dict
-    )  # the settings that vary in its folder, and whether as numbers
-
-    @classmethod
-    def read(cls, path: Path) -> "Job":
-        data = json.loads(path.read_bytes())
-        return cls(
-            path, Plan.from_json(data["plan"]), RunFolder(Path(data["folder"])), data["same_weights"], data["varying"]
-        )
-
-    def write(self) -> None:
-        stored = {
-            "plan": asdict(self.plan),
-            "folder": str(self.folder.path),
-            "same_weights": self.same_weights,
-            "varying": self.varying,
-        }
-        write_file(self.path, as_json(stored), durable=False)
+    same_weights: list[str] = field(default_factory=list)
+    varying: dict[str, bool] = field(default_factory=dict)
 
     def lock(self, name: str | None = None) -> FileLock:
-        """The run's own, or another that the sweeps in its folder share."""
-        return FileLock(self.path.parents[1] / f"{name or self.folder.path.name.rpartition('-')[2]}.lock")
+        """Return the run's lock, or the lock of that name. All sweeps in the output folder share these."""
+        identity = self.folder.path.name.rpartition("-")[2]
+        return FileLock(self.path.parents[1] / f"{name or identity}.lock")
 
     @property
     def progress_path(self) -> Path:
         return self.path.parent / "progress" / self.path.name
 
-    def post(self, progress: Progress) -> None:
+    def write_progress(self, progress: Progress) -> None:
         with suppress(OSError):  # the outcome also comes back through the launcher
-            write_file(self.progress_path, as_json(asdict(progress)), durable=False)
+            write_file(self.progress_path, pickle.dumps(progress), durable=False)
 
-    def progress(self) -> Progress | None:
+    def read_progress(self) -> Progress | None:
+        """Return the progress that the worker last wrote, or None if there is none."""
         try:
-            return Progress(**json.loads(self.progress_path.read_bytes()))
-        except (OSError, ValueError):
+            return pickle.loads(self.progress_path.read_bytes())
+        except OSError:
             return None
 
 
-def jobs_for(runs: list[tuple[Plan, RunFolder]], runs_in_folder: dict[str, Plan], working_folder: Path) -> list[Job]:
-    """A job for each of `runs`. Those that can take over another's weights come last."""
-    plans, by_weights = list(runs_in_folder.values()), defaultdict(list)
-    values = {name: [plan.settings.get(name) for plan in plans] for name in sorted(varying_settings(plans))}
-    varying = {
-        name: all(type(value) in (int, float, NoneType) for value in each)
-        for name, each in values.items()
-        if len(set(map(repr, each)) - ({"None"} if name in PARTS else set())) > 1  # a part may just not apply
-    }
-    for name, plan in runs_in_folder.items():
-        by_weights[plan.weights].append(name)
-    jobs = []
-    for index, (plan, folder) in enumerate(runs):
-        same_weights = [name for name in by_weights[plan.weights] if name != folder.path.name and not plan.is_debug]
-        jobs.append(Job(working_folder / f"{index}.json", plan, folder, same_weights, varying))
-    first_of_its_weights = {job.plan.weights: job.path for job in reversed(jobs)}
-    return sorted(jobs, key=lambda job: job.path != first_of_its_weights[job.plan.weights])
+def jobs_for(runs: dict[RunFolder, Plan], all_plans: dict[str, Plan], working_folder: Path) -> list[Job]:
+    """Return a job for each of `runs`. The jobs that can reuse another job's weights come last.
+
+    Args:
+        runs: The plan of each run to train, by its folder.
+        all_plans: The plan of every run in the output folder, including those of `runs`, by the folder's name.
+        working_folder: The sweep's working folder.
+    """
+    varying = {}
+    for setting in sorted(varying_settings(all_plans.values())):
+        values = [plan.settings.get(setting) for plan in all_plans.values()]
+        distinct = set(map(repr, values))
+        if setting in PARTS:  # None only means that a model ignores this part
+            distinct.discard("None")
+        if len(distinct) > 1:
+            varying[setting] = all(type(value) in (int, float, NoneType) for value in values)
+
+    names_by_weights = defaultdict(list)
+    for name, plan in all_plans.items():
+        if not plan.is_debug:
+            names_by_weights[plan.weights].append(name)
+
+    training: dict[str | None, Job] = {}
+    reusing = []
+    for index, (folder, plan) in enumerate(runs.items()):
+        same_weights = [name for name in names_by_weights[plan.weights] if name != folder.path.name]
+        job = Job(working_folder / f"{index}.job", plan, folder, same_weights, varying)
+        if plan.weights in training:
+            reusing.append(job)
+        else:
+            training[plan.weights] = job
+    return [*training.values(), *reusing]

@@ -1,4 +1,4 @@
-"""Where a run's printing goes, and what is shown of its error."""
+"""What a run says while it trains: its notes, its progress and its log file."""
 
 import logging
 import sys
@@ -7,68 +7,92 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass, field
-from itertools import dropwhile
 from pathlib import Path
-from traceback import StackSummary, TracebackException
 from typing import Any, Protocol, TextIO
-
-from permlab.errors import PermlabError, causes
-from permlab.runs.fingerprint import MAIN
-from permlab.runs.plan import Plan
 
 
 class Say(Protocol):
-    """Tells the user a note. Its details go only to the run's log."""
+    """A function that shows the user a note. The details go only to the run's log."""
 
     def __call__(self, note: str, details: str = "", /) -> object: ...
 
 
 @dataclass
+class Progress:
+    """How far a run has come, as it tells its sweep.
+
+    Attributes:
+        fraction: The part of `trainer.max_steps` that is done, from 0 to 1.
+        notes: The notes for the user so far.
+        outcome: None until the run ends, and then its score or its error message.
+        failed: Whether the outcome is an error message.
+        taken: Whether the run was skipped because another sweep is training it.
+        traceback: The traceback of an error in the user's own code.
+        error: The exception, if the run failed in the caller's process.
+    """
+
+    fraction: float = 0.0
+    notes: list[str] = field(default_factory=list)
+    outcome: str | None = None
+    failed: bool = False
+    taken: bool = False
+    traceback: str = ""
+    error: BaseException | None = None
+
+
+@dataclass
 class Reporter:
-    """How a run tells the user its notes and its progress. By default it tells nobody."""
+    """Writes a run's notes and progress to its log, and passes them on to its sweep.
+
+    Attributes:
+        log: The open log file.
+        state: The record that is kept up to date.
+        send: Called with `state` after each change.
+        bar_stream: Where to draw a progress bar, or None for no bar.
+    """
 
     log: TextIO
-    on_change: Callable[[], None] = lambda: None
-    bar_stream: TextIO | None = None  # for a progress bar, if the run is in the foreground
-    notes: list[str] = field(default_factory=list)
-    share: float = 0.0  # of trainer.max_steps
+    state: Progress = field(default_factory=Progress)
+    send: Callable[[Progress], None] = lambda state: None
+    bar_stream: TextIO | None = None
 
     def say(self, note: str, details: str = "") -> None:
-        """Its details go only to the run's log."""
+        """Show the user a note. The details go only to the log."""
         print(details + note, file=self.log)
-        self.notes.append(note)
-        self.on_change()
+        self.state.notes.append(note)
+        self.send(self.state)
 
     def say_each(self, notes: Iterable[str]) -> None:
-        """Those that it has not said yet."""
+        """Show each of these notes that has not been shown yet."""
         for note in notes:
-            if note not in self.notes:
+            if note not in self.state.notes:
                 self.say(note)
 
-    def progress(self, share: float) -> None:
-        print(f"{time.strftime('%X')} {share:.0%} of trainer.max_steps", file=self.log)
-        self.share = share
-        self.on_change()
+    def progress(self, fraction: float) -> None:
+        print(f"{time.strftime('%X')} {fraction:.0%} of trainer.max_steps", file=self.log)
+        self.state.fraction = fraction
+        self.send(self.state)
 
 
-class _Both:
-    """A stream that also writes to a log. To a debugger it is still the terminal."""
+@contextmanager
+def logging_to(file: Path, in_foreground: bool) -> Iterator[TextIO]:
+    """Append all that is printed within this block to `file`. In the foreground, it also reaches the terminal."""
+    log = file.open("a", buffering=1, encoding="utf-8", errors="backslashreplace")
 
-    def __init__(self, stream: TextIO, log: TextIO) -> None:
-        self._stream, self._log = stream, log
+    def redirected(stream: TextIO | None) -> Any:
+        return _Tee(stream, log) if in_foreground and stream else log
 
-    def write(self, text: str) -> int:
-        if not self._log.closed:  # a logging handler may keep this stream
-            self._log.write(text)
-        return self._stream.write(text)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
+    try:
+        with redirect_stdout(redirected(sys.stdout)), redirect_stderr(redirected(sys.stderr)), quiet_lightning():
+            yield log
+    finally:
+        with suppress(OSError):  # a full disk must not hide the run's own error
+            log.close()
 
 
 @contextmanager
 def quiet_lightning() -> Iterator[None]:
-    """Its banners and advice are about a set-up that is not the user's."""
+    """Hide Lightning's banners and advice, which are about a Trainer that the user did not set up."""
     loggers = map(logging.getLogger, ("lightning", "lightning.pytorch", "lightning.fabric"))
     levels = {logger: logger.level for logger in loggers}
     try:
@@ -82,27 +106,17 @@ def quiet_lightning() -> Iterator[None]:
             logger.setLevel(level)
 
 
-@contextmanager
-def logging_to(file: Path, in_foreground: bool) -> Iterator[TextIO]:
-    """Send what the run and its libraries print to `file`, and in the foreground also where it would have gone."""
-    log = file.open("a", buffering=1, encoding="utf-8", errors="backslashreplace")
-    streams: list[Any] = [_Both(each, log) if in_foreground and each else log for each in (sys.stdout, sys.stderr)]
-    try:
-        with redirect_stdout(streams[0]), redirect_stderr(streams[1]), quiet_lightning():
-            yield log
-    finally:
-        with suppress(OSError):
-            log.close()
+@dataclass(eq=False)
+class _Tee:
+    """A stream that also writes to a log. It passes all else on, so that a debugger still sees the terminal."""
 
+    _stream: TextIO
+    _log: TextIO
 
-def plugin_traceback(error: BaseException, plan: Plan) -> str:
-    """From the first line of the user's own code on, or nothing if the error did not pass through any."""
-    plugins = plan.fingerprint.plugins
-    is_from_a_script = any(name.startswith(f"{MAIN}.") for name in plugins)  # whose lines may be in no file
-    for cause in causes(error):
-        found = TracebackException.from_exception(cause)
-        own = list(dropwhile(lambda frame: frame.filename not in plugins, found.stack))
-        if not isinstance(cause, PermlabError) and (own or is_from_a_script):
-            found.stack = StackSummary.from_list(own or found.stack)
-            return "".join(found.format())
-    return ""
+    def write(self, text: str) -> int:
+        if not self._log.closed:  # a logging handler may keep this stream after the run
+            self._log.write(text)
+        return self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)

@@ -1,8 +1,8 @@
-"""What releases 1.0.0 to 1.2.0 stored (format 1), turned into today's form. No other module knows about old runs.
+"""Converting what releases 1.0.0 to 1.2.0 stored (format 1) to format 2. No other module knows about old runs.
 
 Everything happens in memory, and the stored files stay as they are. The three releases are told apart by the keys that
-they wrote, since some runs have a wrong version string. A function here raises LookupError, TypeError or
-AttributeError for a damaged record.
+they wrote, since some runs have a wrong version string. For a damaged record, these functions raise LookupError,
+TypeError or AttributeError.
 """
 
 import json
@@ -27,7 +27,7 @@ _FILE_SETTINGS_OF_1_1 = dict.fromkeys(["sequence", "time", "recent"]) | {
 _FILE_SETTINGS_OF_1_2: dict[str, Any] = {"exact_labels": False, "horizon": 1} | dict.fromkeys(
     ["static", "numbers", "categories", "time_format", "label_pattern", "window", "holdout"]
 )
-_FILE_SETTINGS_OF_2_0 = {"positive": None}
+_FILE_SETTINGS_OF_2_0: dict[str, Any] = {"positive": None}
 _ADDED_ARGUMENTS: dict[str, dict[str, Any]] = {
     "permlab.nn.Transformer": {"norm_first": False, "activation": "relu", "scalable_softmax": False},
     "permlab.nn.Rope": {"share": 1.0, "keep_frequencies": False}
@@ -51,7 +51,7 @@ _ENCODING_KEYS = {
     "1.1": "next_label group is_conll sequence time dates seed selection",
     "1.2": "static event_kinds static_kinds regression time_kind remarks",
 }
-# Each objective but "classes" had a score that no other one reported.
+# Format 1 did not store the objective, but each one except "classes" had a score that no other one reported.
 _OBJECTIVE_BY_SCORE = {"mae": "regression", "bits": "language", "exact_match": "elements", "mrr": "ranking"}
 _TASK_DESCRIPTIONS_OF_1_0 = {
     "permlab.data.Sorted": "Is the row sorted, or a shuffle of a sorted row?",
@@ -62,12 +62,11 @@ _TASK_DESCRIPTIONS_OF_1_0 = {
     "permlab.data.MaxValue": "What is the largest of a set of reals from 0 to 100?",
     "permlab.data.Shapes": "Do these 3-D points lie on a sphere, a cylinder, two planes or a hyperboloid?",
 }
-
-
-# Without `min_length`, these tasks had rows of all lengths, and any other had rows of one.
+# Without `min_length`, these tasks had rows of all lengths. Any other task had rows of one length.
 _FORMAL_TASKS = """EvenPairs ModularArithmetic CycleNavigation StackManipulation BracketedArithmetic SolveEquation
     Duplicate MissingDuplicate OddsFirst BinaryAddition BinaryMultiplication SquareRoot"""
-_SCORE_OF_A_ROW = {"regression": "test/mae", "ranking": "test/ndcg"}  # for other objectives it was the accuracy
+# The one score that test_rows.npz held for each row. For the other objectives, it was the accuracy.
+_ROW_SCORE_BY_OBJECTIVE = {"regression": "test/mae", "ranking": "test/ndcg"}
 
 
 def _release_of(stored: dict[str, Any]) -> str:
@@ -77,14 +76,14 @@ def _release_of(stored: dict[str, Any]) -> str:
 
 
 def plan(stored: dict[str, Any]) -> dict[str, Any]:
-    """A plan.json of any format, or the same keys of a result.json, as format 2 has them."""
+    """Convert the contents of a plan.json to format 2. In a result.json, convert the keys of its plan."""
     if stored.get("format") == FORMAT or "trainer" not in stored["config"]:
         return stored
     old = stored["config"]
     config = _ADDED_SETTINGS | old
-    config["trainer"] = _filled(old["trainer"], _ADDED_TRAINER_SETTINGS)
+    config["trainer"] = _with_defaults(old["trainer"], _ADDED_TRAINER_SETTINGS)
     if _release_of(stored) == "1.0":  # it had no choice of optimiser or schedule
-        config["optimizer"] = _filled(old.get("optimizer", {}), {"_target_": "torch.optim.AdamW", "fused": None})
+        config["optimizer"] = _with_defaults(old.get("optimizer", {}), {"_target_": "torch.optim.AdamW", "fused": None})
         config["scheduler"] = {"_target_": "permlab.training.WarmupDecay", "patient": None}
     config = _with_added_arguments(config)
     for_testing = list(stored.get("for_testing", []))
@@ -92,18 +91,19 @@ def plan(stored: dict[str, Any]) -> dict[str, Any]:
         if isinstance(section, dict):
             for_testing += [f"{group}.{name}" for name in section.get("_test_only_", [])]
     return stored | {
-        "choices": _filled(stored["choices"], _ADDED_CHOICES),
+        "choices": _with_defaults(stored["choices"], _ADDED_CHOICES),
         "config": config,
         "for_testing": for_testing,
     }
 
 
-def _filled(stored: dict[str, Any], added: dict[str, Any]) -> dict[str, Any]:
-    return stored | {name: value for name, value in added.items() if name not in stored}
+def _with_defaults(stored: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    """Add the `defaults` that `stored` lacks, after its own keys."""
+    return stored | defaults | stored
 
 
 def _with_added_arguments(node: Any) -> Any:
-    """A config in which each packaged class has all the arguments that it has today.
+    """Return a config in which each packaged class has all the arguments that it takes today.
 
     A plug-in whose YAML inherited a packaged one was given an added argument only if its class took it. Such
     arguments are listed under `_optional_`, so that `build` drops them if the class does not accept them.
@@ -111,12 +111,13 @@ def _with_added_arguments(node: Any) -> Any:
     if not isinstance(node, dict):
         return node
     node = {name: _with_added_arguments(value) for name, value in node.items() if name != "_test_only_"}
-    if node.get("_target_") == "permlab.data.FileTask":
-        node = _filled(node, _FILE_SETTINGS_OF_2_0)
+    target = node.get("_target_")
+    if target == "permlab.data.FileTask":
+        node = _with_defaults(node, _FILE_SETTINGS_OF_2_0)
         if node.get("ties", "random") == "random":  # it was the default. encoding.json keeps what the run did
             node["ties"] = "auto"
-    if node.get("_target_") in _ADDED_ARGUMENTS:
-        return _filled(node, _ADDED_ARGUMENTS[node["_target_"]])
+    if target in _ADDED_ARGUMENTS:
+        return _with_defaults(node, _ADDED_ARGUMENTS[target])
     for added in _ADDED_ARGUMENTS.values():
         if added.keys() <= node.keys():
             node["_optional_"] = [name for name, value in added.items() if node[name] == value]
@@ -124,37 +125,38 @@ def _with_added_arguments(node: Any) -> Any:
 
 
 def result(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """The result.json of a run's folder, of any format, as format 2 has it."""
+    """Convert the contents of the result.json in a run's `folder` to format 2."""
     if stored["format"] == FORMAT:
         return stored
     current = plan(stored)
     if stored["status"] == "failed":
         return current
     run_plan = Plan.from_json(current)
-    target = run_plan.config.get("task", {}).get("_target_")
+    task = run_plan.config.get("task", {})
+    target = task.get("_target_")
     scores = [name.removeprefix("test/") for name, value in stored["metrics"].items() if value is not None]
-    objectives = [name for score, name in _OBJECTIVE_BY_SCORE.items() if score in scores]
+    objective = next((name for score, name in _OBJECTIVE_BY_SCORE.items() if score in scores), "classes")
     files = ["checkpoint.ckpt", "test_rows.npz"]
-    if target == "permlab.data.Text" or _is_of_a_table(stored) or (folder / "encoding.json").exists():
+    if target == "permlab.data.Text" or _is_file_run(stored) or (folder / "encoding.json").exists():
         files.append("encoding.json")
-    as_written = run_plan
-    if run_plan.settings.get("task.ties") == "auto":
-        task = run_plan.config["task"] | {"ties": "random"}
-        as_written = replace(run_plan, config=run_plan.config | {"task": task})
+    # The panel's name is a digest of the task as it was then. Release 1.2.0 left its new settings out of the name at
+    # their defaults, so that it could read the panels of 1.1.0.
+    new_defaults = _FILE_SETTINGS_OF_1_2 | _FILE_SETTINGS_OF_2_0
+    old_task = {name: value for name, value in task.items() if (name, value) not in new_defaults.items()}
+    if old_task.get("ties") == "auto":
+        old_task["ties"] = "random"
     return current | {
-        "objective": objectives[0] if objectives else "classes",
-        "test_length": _test_length(run_plan.config.get("task", {})),
+        "objective": objective,
+        "test_length": _test_length(task),
         "checksums": dict.fromkeys(files),  # none were stored, so only the archives' own CRCs can be checked
         "about": stored.get("about") or _TASK_DESCRIPTIONS_OF_1_0.get(target, ""),
         "training": stored.get("training", {}) | {"validation_digest": _validation_digest(stored, run_plan)},
-        # Release 1.2.0 left these settings out of the name at their defaults, so that it could read the files of 1.1.0.
-        "panel": as_written.panel_name(
-            without={f"task.{name}": value for name, value in (_FILE_SETTINGS_OF_1_2 | _FILE_SETTINGS_OF_2_0).items()}
-        ),
+        "panel": replace(run_plan, config=run_plan.config | {"task": old_task}).panel_name(),
     }
 
 
 def _test_length(task: dict[str, Any]) -> int | None:
+    """Return the length of the task's rows if they all had the same, and otherwise None."""
     is_formal = str(task.get("_target_")).removeprefix("permlab.data.") in _FORMAL_TASKS.split()
     shortest = task.get("min_length") or (1 if is_formal else task.get("length"))
     return shortest if type(shortest) is int and shortest == task.get("length") else None
@@ -163,19 +165,24 @@ def _test_length(task: dict[str, Any]) -> int | None:
 def scores_by_row(
     archive: Mapping[str, np.ndarray], stored_result: dict[str, Any], objective: str
 ) -> Mapping[str, np.ndarray]:
-    """The arrays of a test_rows.npz by their scores' names. Format 1 had one score, and none at further lengths."""
+    """Return the arrays of a test_rows.npz by their scores' names. Format 1 had one score, at the ordinary length."""
     if stored_result["format"] == FORMAT:
         return archive
     score = archive["score"]
-    return {_SCORE_OF_A_ROW.get(objective, "test/accuracy"): np.stack([archive["group"], np.ones(len(score)), score])}
+    name = _ROW_SCORE_BY_OBJECTIVE.get(objective, "test/accuracy")
+    return {name: np.stack([archive["group"], np.ones(len(score)), score])}
 
 
-def _is_of_a_table(stored: dict[str, Any]) -> bool:
+def _is_file_run(stored: dict[str, Any]) -> bool:
+    """Return True if a result is from a run on `task=file`, or on a subclass of its task."""
     return {"dropped_rows", "tokens", "lengths"} <= stored.get("data", {}).keys()
 
 
 def _validation_digest(stored: dict[str, Any], run_plan: Plan) -> str:
-    """A digest of all that chose the validation rows, since the rows are not known. Each release split files anew."""
+    """Digest all that determined the validation rows, since the rows themselves were not recorded.
+
+    For a file, that includes the release, since each release split files differently.
+    """
     settings = {
         name: value
         for name, value in run_plan.settings.items()
@@ -190,19 +197,19 @@ def _validation_digest(stored: dict[str, Any], run_plan: Plan) -> str:
 
 
 def encoding(stored: dict[str, Any], stored_result: dict[str, Any]) -> dict[str, Any]:
-    """An encoding.json of any format, as format 2 has it. The run's result.json tells which release wrote it."""
+    """Convert the contents of an encoding.json to format 2. The run's result.json tells which release wrote it."""
     if stored_result["format"] == FORMAT:
         return stored
     if stored_result["config"]["task"]["_target_"] == "permlab.data.Text":
         return {"characters": stored["characters"]}
-    if not _is_of_a_table(stored_result):
+    if not _is_file_run(stored_result):
         return stored
     release = _release_of(stored_result)
-    expected = {key for added_in, keys in _ENCODING_KEYS.items() if added_in <= release for key in keys.split()}
+    expected = set(" ".join(keys for added_in, keys in _ENCODING_KEYS.items() if added_in <= release).split())
     if release == "1.2":
         expected.remove("is_conll")
-    if missing := expected - stored.keys():
-        raise KeyError(*missing)
+    if not expected <= stored.keys():
+        raise KeyError("encoding.json lacks a key")
 
     layout = stored["layout"]
     is_log = stored.get("sequence") is not None
@@ -217,7 +224,7 @@ def encoding(stored: dict[str, Any], stored_result: dict[str, Any]) -> dict[str,
         "selection": {},
         "split_rules": 2 if release == "1.2" else 1,
     }
-    current = _filled(stored, added)
+    current = _with_defaults(stored, added)
     if current.pop("is_conll", False):
         from permlab.data.files.formats.hints import CONLL
 
@@ -241,21 +248,21 @@ def encoding(stored: dict[str, Any], stored_result: dict[str, Any]) -> dict[str,
 
 
 def _roles_by_name(stored: dict[str, Any]) -> dict[str, list[int | str]]:
-    """Format 1 gave each role as the position of one column, or of several."""
+    """Return the names of the columns that have each role. Format 1 stored the columns' indices."""
     from permlab.data.files.frames import column_labels
 
     columns = column_labels(stored["names"], stored["width"])
-    positions = {name: [stored[name]] for name in ("group", "sequence", "time")} | {
-        "input": [position for each in stored["inputs"] for position in each],
+    indices = {name: [stored[name]] for name in ("group", "sequence", "time")} | {
+        "input": [index for group in stored["inputs"] for index in group],
         "static": stored["static"],
         "label": [stored["label"], stored["next_label"]],
         "side": [],
     }
-    return {role: [columns[each] for each in own if each is not None] for role, own in positions.items()}
+    return {role: [columns[each] for each in own if each is not None] for role, own in indices.items()}
 
 
 def unrecorded_exports(folder: Path) -> list[str]:
-    """The exports of a format 1 report, which listed them without checksums."""
+    """Return the exports of a format 1 report, which listed them without checksums."""
     listing = folder / "exports" / ".written"
     return listing.read_text(errors="replace").replace("\\", "/").splitlines() if listing.is_file() else []
 
@@ -266,7 +273,7 @@ def is_page(path: Path) -> bool:
 
 
 def is_unrecorded_report(folder: Path, name: str) -> bool:
-    """Return True for a file of a report that has no record of checksums, judging by what each release wrote in it."""
+    """Return True if a file that has no recorded checksum belongs to a format 1 report, judging by its contents."""
     if name == "report.html":
         return is_page(folder / name)
     text = (folder / name).read_text(errors="replace")

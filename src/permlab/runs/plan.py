@@ -1,9 +1,9 @@
-"""Everything that determines a run, and what of it is the run's identity."""
+"""A run's plan, which holds everything that determines the run, and helpers for nested configs."""
 
 import hashlib
 import json
 import re
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePath
@@ -16,7 +16,7 @@ from permlab.scoring.metrics import CHOOSABLE
 
 PARTS = ("pe", "positions", "mask", "pool")  # the groups that a model may use or ignore
 GROUPS = ("task", "model", *PARTS, "learner", "optimizer", "scheduler", "loss", "metrics", "callbacks", "logger")
-_USUAL_CHOICES = {
+_DEFAULT_CHOICES = {
     "model": "transformer",
     "positions": "index",
     "learner": "default",
@@ -24,55 +24,78 @@ _USUAL_CHOICES = {
     "scheduler": "auto",
     "loss": "auto",
 }
-# Where a run trains and how it is watched. None of this can change its numbers.
+# These settings say where a run trains and how it is watched. They cannot change its numbers.
 _WITHOUT_EFFECT = re.compile(
     r"(logger|quick_learners|.*\._optional_|callbacks\.(.*\.)?(dirpath|save_dir|filename)"
     r"|trainer\.(devices|num_nodes|strategy|checkpoint_seconds|log_every_n_steps|num_sanity_val_steps|profiler"
     r"|detect_anomaly|enable_\w+))(\..*)?"
 )
-# What changes a run's scores and not its weights. A run makes sure that its task agrees, before it reuses weights.
+# These change a run's scores and not its weights. Before a run reuses weights, it checks that this held for its task.
 _ONLY_TESTING = re.compile(r"audit|probe|data\.(test|length)_rows|task\.test_(lengths|path)|metrics(\..*)?")
-_USUAL_NAME, _LONGEST_NAME = 48, 140
-RUN_FOLDER = "<run folder>"  # stands in a config for the folder, whose name follows from the config
+_SHORT_NAME_LENGTH = 48  # settings that do not vary are added to a folder's name only up to this length
+_MAX_NAME_BYTES = 140
+RUN_FOLDER = "<run folder>"  # a placeholder in a config, since the folder's name is derived from the config
 
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """Digests of permlab's code that trains and scores, and by path, of the plug-ins and the data files."""
+    """Digests of the code and the files that a run depends on.
+
+    Attributes:
+        package: The digest of permlab's code for training and scoring.
+        plugins: The digest of each plug-in file, by its path.
+        data: The digest of each data file, by its path.
+        start: The digest of the checkpoint that `init_from` names.
+    """
 
     package: str | None = None
     plugins: dict[str, str] = field(default_factory=dict)
     data: dict[str, str] = field(default_factory=dict)
-    start: str | None = None  # of the checkpoint that `init_from` names
+    start: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    choices: dict[str, Any]  # the option of each group, None where it is ignored, and the seed
+    """Everything that determines a run. It is stored as plan.json, and again within result.json.
+
+    Attributes:
+        choices: The seed, and the option of each config group. That is None for a group that the run ignores.
+        config: The resolved config.
+        changed: The settings that the command changed from their defaults, by their dotted names.
+        fingerprint: The digests of the run's code and data.
+        code_paths: The folders that are searched for plug-ins.
+        source_folders: The folders in which its plug-ins were found, which may also be others on Python's path.
+        commit: The git commit of `--config-dir`, or of the working directory if there is none.
+        command: The command line of the sweep.
+        for_testing: The settings whose YAML says `affects_training: false`.
+        weights: A digest that is equal for runs that train the same weights.
+    """
+
+    choices: dict[str, Any]
     config: dict[str, Any]
-    changed: dict[str, Any] = field(default_factory=dict)  # the settings that the command moved from their defaults
+    changed: dict[str, Any] = field(default_factory=dict)
     fingerprint: Fingerprint = Fingerprint()
-    code_paths: list[str] = field(default_factory=list)  # where plug-ins are imported from
-    source_folders: list[str] = field(default_factory=list)  # those, or others on Python's path, that hold its plug-ins
-    commit: str | None = None  # of the git checkout that holds the plug-ins, or else the working directory
+    code_paths: list[str] = field(default_factory=list)
+    source_folders: list[str] = field(default_factory=list)
+    commit: str | None = None
     command: str = ""
-    for_testing: list[str] = field(default_factory=list)  # settings of which its options say that only tests use them
-    weights: str | None = None  # the same for runs that train the same weights
+    for_testing: list[str] = field(default_factory=list)
+    weights: str | None = None
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Plan":
-        """From plan.json, or from result.json, which has the same keys."""
+        """Parse the contents of plan.json or of result.json."""
         return validated(cls, {**stored, "choices": stored["choices"] | stored.get("ignored", {})})
 
     @cached_property
     def settings(self) -> dict[str, Any]:
-        """The choices and settings that can change the numbers."""
+        """The choices and the dotted settings that can change the run's numbers."""
         return {name: value for name, value in (self.choices | settings_of(self.config)).items() if has_effect(name)}
 
     @cached_property
     def identity(self) -> str:
-        """The same for runs with the same settings."""
-        return digest(_by_contents(self.settings, self.fingerprint))
+        """A digest that is equal for runs with the same settings and the same data."""
+        return digest(_with_digests_for_paths(self.settings, self.fingerprint))
 
     @property
     def is_debug(self) -> bool:
@@ -80,31 +103,19 @@ class Plan:
 
     @property
     def verdict_metric(self) -> str | None:
-        """The metric that a sweep's verdict is to be in: the one that its runs are chosen by, if a verdict has it."""
-        name = str(self.config.get("trainer", {}).get("monitor")).removeprefix("val/")
+        """The metric that `trainer.monitor` names, if a verdict can be given in that metric."""
+        name = str(self.settings.get("trainer.monitor")).removeprefix("val/")
         return name if name in CHOOSABLE else None
-
-    def panel_name(self, test_digest: str | None = None, without: Mapping[str, Any] | None = None) -> str:
-        """A name that runs share if one verdict can compare them. Settings at the values `without` do not count."""
-        rows = {
-            name: value
-            for name, value in self.settings.items()
-            if name.startswith(("task", "data.seed", "data.test")) and (name, value) not in (without or {}).items()
-        }
-        further = {"metric": self.verdict_metric, "test_digest": test_digest}
-        rows |= {name: value for name, value in further.items() if value}
-        files = self.fingerprint.data
-        return digest([renamed(rows, files), [*files.values()], self.fingerprint.package])
 
     @property
     def input_files(self) -> list[Path]:
-        """The data and the plug-ins, where they were when the run was planned."""
-        return [Path(name) for name in (*self.fingerprint.data, *self.fingerprint.plugins)]
+        """The data files and the plug-ins, at the paths that they had when the run was planned."""
+        return list(map(Path, self.fingerprint.data | self.fingerprint.plugins))
 
     @property
     def words(self) -> dict[str, str]:
-        """The run's choices and the settings that it changes, as overrides, by their names."""
-        choices = {name: value for name, value in self.choices.items() if value not in (None, _USUAL_CHOICES.get(name))}
+        """The overrides that describe the run, by the names of their settings, as in {"pe": "pe=rope"}."""
+        choices = {name: each for name, each in self.choices.items() if each not in (None, _DEFAULT_CHOICES.get(name))}
         named = choices | self.changed
         return {name: f"{name}={shown(name, value)}" for name, value in named.items() if has_effect(name)}
 
@@ -112,71 +123,90 @@ class Plan:
     def label(self) -> str:
         return " ".join(self.words.values())
 
-    def as_yaml(self) -> str:
-        return yaml.safe_dump(self.config, sort_keys=False, allow_unicode=True)
+    def panel_name(self, test_digest: str | None = None) -> str:
+        """Return a digest that is equal for runs that one verdict can compare, since they have the same test rows."""
+        of_rows = ("task", "data.seed", "data.test")
+        settings = {name: value for name, value in self.settings.items() if name.startswith(of_rows)}
+        if self.verdict_metric:
+            settings["metric"] = self.verdict_metric
+        if test_digest:
+            settings["test_digest"] = test_digest
+        files = self.fingerprint.data
+        return digest([renamed(settings, files), list(files.values()), self.fingerprint.package])
 
     def folder_name(self, varying: Container[str]) -> str:
-        """What differs within the sweep comes first, since TensorBoard cuts a name short. More follows if it fits."""
-        at_default = (name for name in self.settings if name in varying and "." in name and name not in self.changed)
-        words = self.words | {name: f"{name}={shown(name, self.settings[name])}" for name in at_default}
-        first = dict.fromkeys(["task", *(name for name in words if name in varying), "pe", "seed"])
-        readable = ",".join(words[name] for name in first if name in words).removeprefix("task=")
-        others = [name for name, word in words.items() if name not in first and word not in ("mask=none", "pool=mean")]
-        for name in sorted(others, key=lambda name: not name.startswith("task.")):
-            readable += f",{words[name]}" if len(readable) + len(words[name]) < _USUAL_NAME else ""
-        readable = re.sub(r"[^\w.=,+-]+", "_", readable)
-        if self.config.get("twin"):  # a pattern such as *pe=rope* should find a model, and not its twin as well
-            readable = f"twin,{readable.replace('=', '-')}"
-        return f"{readable.encode()[:_LONGEST_NAME].decode(errors='ignore').lstrip('.')}-{self.identity}"
+        """Return a name for the run's folder, such as "sorted,pe=rope,seed=0-1f2e3d4c5b".
 
-    def change_since(self, old: "Plan") -> str | None:
-        """Why a run of the plan `old`, with these settings, cannot stand for this one."""
-        was, now = old.fingerprint, self.fingerprint
-        if was.start != now.start:
+        The settings that are `varying` within the sweep come first, since TensorBoard cuts a long name short.
+        """
+        overrides = self.words
+        for name, value in self.settings.items():
+            if name in varying and "." in name and name not in self.changed:  # it is at its default in this run
+                overrides[name] = f"{name}={shown(name, value)}"
+        leading = dict.fromkeys(["task", *(name for name in overrides if name in varying), "pe", "seed"])
+        text = ",".join(overrides.pop(name) for name in leading if name in overrides).removeprefix("task=")
+        for override in sorted(overrides.values(), key=lambda each: not each.startswith("task.")):
+            if override not in ("mask=none", "pool=mean") and len(text) + len(override) < _SHORT_NAME_LENGTH:
+                text += f",{override}"
+        text = re.sub(r"[^\w.=,+-]+", "_", text)
+        if self.config.get("twin"):  # a pattern such as *pe=rope* should find a model, and not its twin as well
+            text = f"twin,{text.replace('=', '-')}"
+        text = text.encode()[:_MAX_NAME_BYTES].decode(errors="ignore").lstrip(".")
+        return f"{text}-{self.identity}"
+
+    def change_since(self, stored: "Plan") -> str | None:
+        """Say how the code or the data differ from those of a `stored` plan with the same settings, or return None."""
+        old = stored.fingerprint
+        new = self.fingerprint
+        if old.start != new.start:
             return "the weights in init_from changed"
-        if old.identity != self.identity:
-            return f"the data file {_first_to_differ(was.data, now.data)} changed"
-        if list(was.plugins.values()) != list(now.plugins.values()):
-            return f"the plug-in code in {_first_to_differ(was.plugins, now.plugins)} changed"
-        return "permlab's code changed" if was.package != now.package else None
+        if stored.identity != self.identity:
+            return f"the data file {_first_changed_file(old.data, new.data)} changed"
+        if list(old.plugins.values()) != list(new.plugins.values()):
+            return f"the plug-in code in {_first_changed_file(old.plugins, new.plugins)} changed"
+        return "permlab's code changed" if old.package != new.package else None
 
 
 def is_only_for_testing(name: str) -> bool:
+    """Return True for a setting that can change a run's scores, but not its weights."""
     return bool(_ONLY_TESTING.fullmatch(name))
 
 
-def training_settings(settings: dict[str, Any], declared: Container[str]) -> dict[str, Any]:
-    """Those that can change the weights, whatever the options are called. An option has `declared` that others cannot.
+def weights_identity(plan: Plan, fingerprinter: Callable[[dict[str, Any]], Fingerprint]) -> str:
+    """Return a digest of all that can change a run's weights. The names of its options do not count."""
+    settings = {
+        name: value
+        for name, value in plan.settings.items()
+        if name not in (*GROUPS, *plan.for_testing) and not is_only_for_testing(name)
+    }
+    # A metric changes the weights if `trainer.monitor` or a callback watches it.
+    watched = tuple(
+        f"metrics.{value.removeprefix('val/')}." for _, value in leaves(settings) if str(value).startswith("val/")
+    )
+    settings |= {name: value for name, value in plan.settings.items() if name.startswith(watched)}
+    fingerprint = fingerprinter(settings)
+    return digest([_with_digests_for_paths(settings, fingerprint), fingerprint.package, *fingerprint.plugins.values()])
 
-    A metric can if anything watches it, as `trainer.monitor` or a callback's `monitor` does.
-    """
-    names = [name for name in settings if name not in GROUPS and name not in declared and not is_only_for_testing(name)]
-    texts = [value for _, value in leaves([settings[name] for name in names]) if isinstance(value, str)]
-    watched = tuple(f"metrics.{text.removeprefix('val/')}." for text in texts if text.startswith("val/"))
-    return {name: value for name, value in settings.items() if name in names or name.startswith(watched)}
 
-
-def weights_identity(training: dict[str, Any], fingerprint: Fingerprint) -> str:
-    """From the `training_settings`, and the fingerprint of those alone."""
-    return digest([_by_contents(training, fingerprint), fingerprint.package, *fingerprint.plugins.values()])
-
-
-def _by_contents(settings: dict[str, Any], fingerprint: Fingerprint) -> dict[str, Any]:
-    """A data file, or the run to start from, counts by its contents and not by its path."""
+def _with_digests_for_paths(settings: dict[str, Any], fingerprint: Fingerprint) -> dict[str, Any]:
+    """Replace the paths of data files and of `init_from` by their digests, so that moving a file changes nothing."""
+    replaced = renamed(settings, fingerprint.data) | {"init_from": fingerprint.start}
     paths = settings.get("task.path")
-    classes = {"file names": _short_names(paths)} if isinstance(paths, list) else {}  # they may be the labels
-    return renamed(settings, fingerprint.data) | classes | {"init_from": fingerprint.start}
+    if isinstance(paths, list):  # the names of several files may be their labels
+        replaced["file names"] = _short_names(paths)
+    return replaced
 
 
 def _short_names(paths: list[Any]) -> list[str]:
-    """Each file's name, with its folder's if the names repeat."""
+    """Return each file's name. If two files have the same name, put each file's folder in front."""
     parts = [PurePath(str(path)).parts for path in paths]
     names_repeat = len({each[-1:] for each in parts}) < len(parts)
-    return ["/".join(each[-2:] if names_repeat else each[-1:]) for each in parts]
+    first_kept = -2 if names_repeat else -1
+    return ["/".join(each[first_kept:]) for each in parts]
 
 
-def _first_to_differ(was: dict[str, str], now: dict[str, str]) -> str:
-    return next((PurePath(path).name for path in (*now, *was) if was.get(path) != now.get(path)), "its files")
+def _first_changed_file(old: dict[str, str], new: dict[str, str]) -> str:
+    return next((PurePath(path).name for path in new | old if old.get(path) != new.get(path)), "its files")
 
 
 def is_installed(path: Path) -> bool:
@@ -185,11 +215,12 @@ def is_installed(path: Path) -> bool:
 
 
 def has_effect(name: str) -> bool:
+    """Return True for a setting that can change a run's numbers."""
     return not _WITHOUT_EFFECT.fullmatch(name)
 
 
 def renamed(node: Any, names: Mapping[str, str]) -> Any:
-    """`node` with each text that is in `names` replaced, at any depth."""
+    """Return a copy of a nested config in which each string value that is a key of `names` is replaced."""
     if isinstance(node, dict):
         return {key: renamed(value, names) for key, value in node.items()}
     if isinstance(node, list):
@@ -198,7 +229,7 @@ def renamed(node: Any, names: Mapping[str, str]) -> Any:
 
 
 def leaves(node: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    """Every single value under its dotted name, also within lists."""
+    """Yield each scalar of a nested config with its dotted name. The items of a list share the list's name."""
     if isinstance(node, dict):
         for key, value in node.items():
             yield from leaves(value, f"{name}.{key}" if name else key)
@@ -210,7 +241,7 @@ def leaves(node: Any, name: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def shown(name: str, value: Any) -> str:
-    """A setting's value in short, as it would be typed."""
+    """Format a setting's value as it would be typed on the command line, but with paths cut to the file's name."""
     if isinstance(value, str):
         return PurePath(value).name if name.endswith(("path", "init_from")) else value
     if isinstance(value, list) and name.endswith("path"):
@@ -218,12 +249,17 @@ def shown(name: str, value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
+def as_yaml(config: Any) -> str:
+    return yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+
+
 def digest(data: Any) -> str:
+    """Return a short hash of any value that JSON can hold."""
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:10]
 
 
 def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """A nested config under dotted names."""
+    """Turn a nested config into one dict with dotted names. Lists stay whole."""
     flat: dict[str, Any] = {}
     for name, value in config.items():
         flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {f"{prefix}{name}": value}
@@ -231,13 +267,16 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def settings_of(config: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings, each once: the model's copies of its parts are left out."""
-    model = config["model"] if isinstance(config.get("model"), Mapping) else {}
-    own = {name: value for name, value in model.items() if name not in PARTS or value != config.get(name)}
-    sections = {name: value for name, value in config.items() if value is not None} | {"model": own}
-    return {name: _whole_if_possible(value) for name, value in flatten(sections).items()}
+    """Flatten a config, without the model's copies of its parts: `model.pe.base` only repeats `pe.base`."""
+    sections = {name: value for name, value in config.items() if value is not None}
+    model = config.get("model")
+    if isinstance(model, Mapping):
+        sections["model"] = {
+            name: each for name, each in model.items() if name not in PARTS or each != config.get(name)
+        }
+    return {name: _as_int_if_whole(value) for name, value in flatten(sections).items()}
 
 
-def _whole_if_possible(value: Any) -> Any:
-    """So that 0.0 and 0 are the same setting."""
+def _as_int_if_whole(value: Any) -> Any:
+    """Turn 2.0 into 2, so that both give a run the same identity."""
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value

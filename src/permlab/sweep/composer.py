@@ -1,18 +1,17 @@
-"""Composing configs with Hydra, and getting its launchers. No other file uses Hydra's private names.
+"""Composing configs with Hydra, and creating its launchers. No other module uses Hydra's private names.
 
-Hydra's own entry point composes anew for every job, lets packaged options hide the user's, and fails on the
-argparse of Python 3.14. So its loader is driven from here.
+`@hydra.main` composes the config anew for every job, lets packaged options hide the user's, and fails with the argparse
+of Python 3.14. So this module calls Hydra's config loader itself.
 """
 
 import copy
-import textwrap
+import functools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import yaml
 from hydra import version
 from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
@@ -31,194 +30,181 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.basecontainer import BaseContainer
 
 from permlab.errors import SettingError, describe, suggestion
-from permlab.runs.plan import GROUPS, RUN_FOLDER, flatten
-from permlab.settings import PACKAGED
+from permlab.runs.plan import GROUPS, RUN_FOLDER
+from permlab.settings import PACKAGED, read_packaged
 
-BASE = yaml.safe_load((PACKAGED / "config.yaml").read_text(encoding="utf-8"))
-_PRIMARY = "_permlab_"  # not "config", which a file in the user's folder might hide
-_EXTRAS = {"submitit_slurm": "slurm", "submitit_local": "slurm", "ray": "ray"}
-WHOLE_SWEEP_GROUPS = ("experiment", "debug")
-_OPTIONAL = (*WHOLE_SWEEP_GROUPS, "metrics", "callbacks", "logger")  # these may be null, or a list
-_GLOBALS = threading.Lock()
-NO_SWEEPERS = "is refused, since a sweep is planned whole before it starts. To search, call permlab.train in a loop."
+BASE_CONFIG = read_packaged(PACKAGED / "config.yaml")
+WHOLE_SWEEP_GROUPS = ("experiment", "debug")  # all runs of a sweep have the same option of these
+ALL_GROUPS = (*GROUPS, *WHOLE_SWEEP_GROUPS)
+NO_SWEEPERS = "is refused, since all runs of a sweep are planned at its start. To search, call permlab.train in a loop."
 
-
-def without_limits(node: Any) -> Any:
-    """`node` without the keys that only planning needs. Hydra would copy them for each cell, and a run store them."""
-    if not isinstance(node, dict):
-        return node
-    return {name: without_limits(value) for name, value in node.items() if name not in ("_limits_", "_lr_")}
-
-
-def sweep_settings(config: DictConfig) -> dict[str, Any]:
-    """Those of Hydra's settings that say which runs there are, and how they are launched."""
-    sections = {name: OmegaConf.to_container(config.hydra[name]) for name in ("sweeper", "launcher", "callbacks")}
-    return flatten(sections, "hydra.")
+_BASE_CONFIG_NAME = "_permlab_"  # not "config", which a file in the user's folder could hide
+_OPTIONAL_GROUPS = (*WHOLE_SWEEP_GROUPS, "metrics", "callbacks", "logger")  # these may be null, or a list
+_EXTRA_BY_LAUNCHER = {"submitit_slurm": "slurm", "submitit_local": "slurm", "ray": "ray"}
+_HYDRA_STATE_LOCK = threading.Lock()
 
 
 class Composer:
-    """Composes from the user's folder and the packaged groups. The user's files win."""
+    """Composes configs from the user's folder and the packaged groups. The user's files take precedence.
+
+    Get one from `composing`. Its methods cache their results, since a sweep asks the same many times.
+    """
 
     def __init__(self, config_dir: Path | None) -> None:
-        _set_globals()
-        ConfigStore.instance().store(_PRIMARY, OmegaConf.create(without_limits(BASE)))
+        _set_up_hydra()
+        OmegaConf.register_new_resolver("hydra", _resolve_hydra_key, replace=True)
+        ConfigStore.instance().store(_BASE_CONFIG_NAME, OmegaConf.create(without_planning_keys(BASE_CONFIG)))
         search_path = create_config_search_path(str(PACKAGED))
         if config_dir:
             search_path.prepend("command-line", f"file://{config_dir}")
         self.config_dir = config_dir
         self._loader = ConfigLoaderImpl(search_path)
         self._parser = OverridesParser.create(config_loader=self._loader)
-        self._options: dict[str, list[str]] = {}
-        self._parsed: dict[str, Override] = {}
-        self._composed: dict[tuple[str, ...], DictConfig] = {}
+        self.parse = functools.cache(self._parse)
+        self.options = functools.cache(self._options)
+        self.compose = functools.cache(self._compose)
 
-    def parse(self, line: str) -> Override:
-        if line not in self._parsed:
-            try:
-                (self._parsed[line],) = self._parser.parse_overrides([line])
-            except HydraException as error:
-                raise SettingError(
-                    f"Cannot read {line!r}: write name=value, and put a value with special characters in quotes, "
-                    "as in \"name='a (b)'\"."
-                ) from error
-        return self._parsed[line]
+    def _parse(self, line: str) -> Override:
+        try:
+            return self._parser.parse_overrides([line])[0]
+        except HydraException as error:
+            raise SettingError(
+                f"Cannot read {line!r}: write name=value, and put a value with special characters in quotes, "
+                "as in \"name='a (b)'\"."
+            ) from error
 
-    def options(self, group: str) -> list[str]:
-        if group not in self._options:
-            self._options[group] = self._loader.repository.get_group_options(group, ObjectType.CONFIG)
-        return self._options[group]
+    def _options(self, group: str) -> list[str]:
+        return self._loader.repository.get_group_options(group, ObjectType.CONFIG)
 
     def is_group(self, override: Override) -> bool:
+        """Return True if the override chooses a group's option, such as pe=rope, and False if it sets a value."""
         return "." not in override.key_or_group and bool(self.options(override.key_or_group))
 
-    def hidden_files(self, choices: dict[str, str | None]) -> list[Path]:
-        """The user's files among `choices` that take the place of packaged ones."""
-        folder = self.config_dir or PACKAGED
-        if folder == PACKAGED:
-            return []
-        names = [f"{group}/{option}.yaml" for group, option in choices.items()]
-        return [folder / name for name in names if (folder / name).exists() and (PACKAGED / name).exists()]
-
-    def compose(self, lines: list[str]) -> DictConfig:
-        """The whole config, with its `hydra` section. Callers share it, so they must not change it."""
-        if tuple(lines) not in self._composed:
-            self._composed[tuple(lines)] = self._load(lines)
-        return self._composed[tuple(lines)]
-
-    def _load(self, lines: list[str]) -> DictConfig:
-        none_chosen = {f"{group}=null": f"{group}=[]" for group in _OPTIONAL}  # Hydra takes only the second
-        lines = [none_chosen.get(line, line) for line in lines]
-        for override in map(self.parse, lines):
+    def _compose(self, *lines: str) -> DictConfig:
+        """Return the whole config, with Hydra's own section. It is cached, so callers must not change it."""
+        as_empty_list = {f"{group}=null": f"{group}=[]" for group in _OPTIONAL_GROUPS}  # Hydra refuses the first form
+        overrides = [as_empty_list.get(line, line) for line in lines]
+        for override in map(self.parse, overrides):
             if self.is_group(override) and not override.is_delete():
-                chosen = override.value()
-                for option in chosen if isinstance(chosen, list) and override.key_or_group in _OPTIONAL else [chosen]:
-                    self._check_option(override.key_or_group, option)
+                group = override.key_or_group
+                value = override.value()
+                for option in value if isinstance(value, list) and group in _OPTIONAL_GROUPS else [value]:
+                    self._check_option(group, option)
         try:
-            return self._loader.load_configuration(_PRIMARY, lines, RunMode.MULTIRUN)
+            return self._loader.load_configuration(_BASE_CONFIG_NAME, overrides, RunMode.MULTIRUN)
         except MissingConfigException as error:
-            raise SettingError(
-                f"{str(error).splitlines()[0]}: mend the name, or add the file to --config-dir."
-            ) from error
+            cause = str(error).splitlines()[0]
+            raise SettingError(f"{cause}: correct the name, or add the file to --config-dir.") from error
         except Exception as error:
-            words = " ".join(str(error).split()) or describe(error.__cause__ or error)
-            raise SettingError(f"The config cannot be composed: {words}") from error
+            cause = _on_one_line(error) or describe(error.__cause__ or error)
+            raise SettingError(f"The config cannot be composed: {cause}") from error
 
-    def _check_option(self, group: str, option: object) -> None:
-        options = self.options(group)
-        if option in options or (isinstance(option, str) and "/" in option):
-            return
-        if group == "hydra/launcher" and option in _EXTRAS:
-            raise SettingError(
-                f'{group}={option} is not installed: run pip install ".[{_EXTRAS[str(option)]}]" in the clone.'
-            )
-        if group == "hydra/sweeper":
-            raise SettingError(f"{group}={option} {NO_SWEEPERS}")
-        if str(option) in options:
-            raise SettingError(f"{group}={option} is read as a value: put it in quotes, as in \"{group}='{option}'\".")
-        shown = "null" if option is None else option
-        raise SettingError(
-            f"{group}={shown} is not an option.{suggestion(str(option), options)} Use one of {', '.join(options)}."
-        )
-
-    def job_config(self, lines: list[str]) -> tuple[DictConfig, dict[str, str | None]]:
-        """A copy of the config for these group choices, without Hydra's section, and the option of each group."""
-        whole = self.compose(lines)
-        choices = {
-            str(group): option
-            for group, option in whole.hydra.runtime.choices.items()
-            if not group.startswith("hydra/")
-        }
-        for override in map(self.parse, lines):  # of a list, Hydra notes the last
-            if isinstance(listed := override.value(), list):
-                choices[override.key_or_group] = "+".join(map(str, listed)) or None
+    def job_config(self, lines: Sequence[str]) -> tuple[DictConfig, dict[str, str | None]]:
+        """Compose the options that `lines` choose. Return a copy without Hydra's section, and each group's option."""
+        whole = self.compose(*lines)
+        choices = {group: each for group, each in whole.hydra.runtime.choices.items() if not group.startswith("hydra/")}
+        for override in map(self.parse, lines):
+            options = override.value()
+            if isinstance(options, list):  # Hydra records only the last of them
+                choices[override.key_or_group] = "+".join(map(str, options)) or None
         config = OmegaConf.masked_copy(whole, [str(key) for key in whole if key != "hydra"])
         OmegaConf.set_struct(config, True)
         return config, choices
 
     def apply(self, override: Override, config: DictConfig) -> None:
+        """Change a value of `config` in place."""
         try:
             ConfigLoaderImpl._apply_overrides_to_config([override], config)
         except HydraException as error:
-            raise SettingError(f"{override.input_line}: {' '.join(str(error).split())}") from error
+            raise SettingError(f"{override.input_line}: {_on_one_line(error)}") from error
+
+    def _check_option(self, group: str, option: object) -> None:
+        options = self.options(group)
+        if option in options or (isinstance(option, str) and "/" in option):
+            return
+        if group == "hydra/launcher" and option in _EXTRA_BY_LAUNCHER:
+            extra = _EXTRA_BY_LAUNCHER[str(option)]
+            raise SettingError(f'{group}={option} is not installed: run pip install ".[{extra}]" in the clone.')
+        if group == "hydra/sweeper":
+            raise SettingError(f"{group}={option} {NO_SWEEPERS}")
+        if str(option) in options:
+            raise SettingError(f"{group}={option} is not read as text: put it in quotes, as in \"{group}='{option}'\".")
+        name = "null" if option is None else str(option)
+        raise SettingError(
+            f"{group}={name} is not an option.{suggestion(name, options)} Use one of {', '.join(options)}."
+        )
 
 
 @contextmanager
 def composing(config_dir: Path | None) -> Iterator[Composer]:
-    """Hydra keeps its state in globals. Within this they are permlab's, and after it the caller's again."""
-    with _GLOBALS:
-        Plugins.instance()
+    """Yield a Composer. Hydra keeps its state in globals, so those of the caller are set aside until the block ends."""
+    with _HYDRA_STATE_LOCK:
+        Plugins.instance()  # the first call registers Hydra's own configs and sources
         store = ConfigStore.instance()
-        before = Singleton._instances, BaseContainer._resolvers, store.repo
-        Singleton._instances = {kind: before[0][kind] for kind in (Plugins, ConfigStore, SourcesRegistry)}
-        BaseContainer._resolvers = dict(BaseContainer._resolvers)
-        # Hydra would merge a stored option of the caller's into the packaged one of that name.
-        store.repo = store.repo | {
-            group: {name: node for name, node in store.repo[group].items() if not (PACKAGED / group / name).exists()}
-            for group in store.repo.keys() & {*GROUPS, *WHOLE_SWEEP_GROUPS}
-        }
+        singletons = Singleton._instances
+        resolvers = BaseContainer._resolvers
+        stored_options = store.repo
+        Singleton._instances = {kind: singletons[kind] for kind in (Plugins, ConfigStore, SourcesRegistry)}
+        BaseContainer._resolvers = dict(resolvers)
+        store.repo = dict(stored_options)
+        # Hydra would merge an option that the caller has stored into the packaged option of the same name.
+        for group in stored_options.keys() & ALL_GROUPS:
+            options = stored_options[group].items()
+            store.repo[group] = {name: node for name, node in options if not (PACKAGED / group / name).exists()}
         try:
-            composer = Composer(config_dir)
-            OmegaConf.register_new_resolver("hydra", _of_hydra, replace=True)
-            yield composer
+            yield Composer(config_dir)
         finally:
-            Singleton._instances, BaseContainer._resolvers, store.repo = before
+            Singleton._instances = singletons
+            BaseContainer._resolvers = resolvers
+            store.repo = stored_options
 
 
-def _of_hydra(name: str) -> str:
-    """`${hydra:name}` in a user's YAML."""
+def without_planning_keys(node: Any) -> Any:
+    """Return a config without `_limits_` and `_lr_`, which only planning needs, and which a run does not store."""
+    if not isinstance(node, dict):
+        return node
+    return {name: without_planning_keys(value) for name, value in node.items() if name not in ("_limits_", "_lr_")}
+
+
+def launcher_for(config: DictConfig, folder: Path, task_function: Callable[[Any], Any]) -> Any:
+    """Create the launcher that `config` names.
+
+    When it launches the override `job_file=NAME`, it calls `task_function` with a config whose `job_file` is the path
+    of that file in `folder`.
+    """
+    _set_up_hydra()
+    config.hydra.sweep.dir = str(folder).replace("${", r"\${")
+    config.hydra.sweep.subdir = ""
+    config.hydra.output_subdir = None
+    config.hydra.job.chdir = False
+    loader: Any = _JobLoader()
+    context = HydraContext(config_loader=loader, callbacks=Callbacks(config))
+    return Plugins.instance().instantiate_launcher(hydra_context=context, task_function=task_function, config=config)
+
+
+class _JobLoader:
+    """Replaces Hydra's config loader within a job. The job's file holds its config, so nothing is composed again."""
+
+    def load_sweep_config(self, master: DictConfig, overrides: list[str]) -> DictConfig:
+        config = copy.deepcopy(master)
+        path = f"{master.hydra.sweep.dir}/{overrides[0].removeprefix('job_file=')}"
+        OmegaConf.update(config, "job_file", path.replace("${", r"\${"), force_add=True)
+        return config
+
+
+def _set_up_hydra() -> None:
+    version.setbase("1.3")
+    setup_globals()
+    JobRuntime().set("name", "permlab")
+
+
+def _resolve_hydra_key(name: str) -> str:
+    """Resolve `${hydra:name}` in a user's YAML."""
     known = {"runtime.output_dir": RUN_FOLDER, "runtime.cwd": str(Path.cwd())}
     if name not in known:
         raise SettingError(f"a run is planned before Hydra starts it, so only {' and '.join(known)} are known")
     return known[name]
 
 
-def describe_groups(config_dir: Path | None) -> str:
-    with composing(config_dir) as composer:
-        lines = [f"  {group}: {', '.join(composer.options(group))}" for group in (*GROUPS, *WHOLE_SWEEP_GROUPS)]
-    return "\n".join(["groups:", *(textwrap.fill(line, 100, subsequent_indent="      ") for line in lines), ""])
-
-
-class _JobLoader:
-    """Stands in for Hydra's config loader in a job, whose config is composed already."""
-
-    def load_sweep_config(self, master: DictConfig, overrides: list[str]) -> DictConfig:
-        config = copy.deepcopy(master)
-        path = f"{master.hydra.sweep.dir}/{overrides[0].partition('=')[2]}"
-        OmegaConf.update(config, "job_file", path.replace("${", r"\${"), force_add=True)
-        return config
-
-
-def launcher_for(config: DictConfig, folder: Path, job: Callable[[Any], Any]) -> Any:
-    """The launcher that `config` names. For `job_file=NAME`, `job` gets that file in `folder` as `.job_file`."""
-    _set_globals()
-    config.hydra.sweep.dir, config.hydra.sweep.subdir = str(folder).replace("${", r"\${"), ""
-    config.hydra.output_subdir, config.hydra.job.chdir = None, False
-    loader: Any = _JobLoader()
-    context = HydraContext(config_loader=loader, callbacks=Callbacks(config))
-    return Plugins.instance().instantiate_launcher(hydra_context=context, task_function=job, config=config)
-
-
-def _set_globals() -> None:
-    version.setbase("1.3")
-    setup_globals()
-    JobRuntime().set("name", "permlab")
+def _on_one_line(error: Exception) -> str:
+    return " ".join(str(error).split())

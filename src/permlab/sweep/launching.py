@@ -1,185 +1,273 @@
-"""Seeing a sweep's runs through one of Hydra's launchers, whatever happens to them."""
+"""Training a sweep's jobs with one of Hydra's launchers: joblib, submitit or Ray.
 
-import json
+The launcher works in a process of its own, so that it leaves no threads, signal handlers or Hydra state in the caller's
+process, and so that all its workers can be ended together. `launch` starts that process, which runs `launcher_main`.
+"""
+
 import os
 import pickle
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import psutil
 from joblib import cpu_count, effective_n_jobs
 from omegaconf import DictConfig, OmegaConf
-from rich.console import Console
 
-from permlab.errors import PermlabError
-from permlab.runs.job import Job, Progress
-from permlab.runs.machine import end_children, memory_limit
+from permlab.errors import PermlabError, describe
+from permlab.runs.job import Job
+from permlab.runs.log import Progress
+from permlab.runs.machine import kill_children, memory_limit, set_up_child_process
 from permlab.runs.plan import Plan, leaves
 from permlab.runs.writing import write_file
-from permlab.sweep.launcher_process import SUBMITIT, LaunchRequest
-from permlab.sweep.watcher import Watcher
-from permlab.sweep.working_folder import JOB_LIST
+from permlab.sweep.composer import launcher_for
+from permlab.sweep.worker import run_job
 
-_LONGEST_ARRAY = 1000  # what Slurm allows unless told otherwise
-_LIBRARY_BYTES = 600 * 2**20
-_BYTES_PER_FILE_BYTE = 30
-_MOST_ON_A_GPU = 4
-_REQUESTS = ("gpus", "gpus_per_node", "gpus_per_task", "gres")
-_LAUNCHER_SCRIPT = (
+if TYPE_CHECKING:  # the launcher's process need not wait for rich
+    from permlab.sweep.watcher import Watcher
+
+CLUSTER_JOBS = "jobs"  # the file in the working folder that holds the ids of the jobs that submitit has submitted
+
+_SUBMITIT = ("LocalLauncher", "SlurmLauncher")
+_MAX_SLURM_ARRAY = 1000  # Slurm's default limit
+_MAX_RUNS_PER_GPU = 4
+_LIBRARY_BYTES = 600 * 2**20  # what a worker takes with torch and Lightning imported
+_BYTES_PER_FILE_BYTE = 30  # while a data file is parsed
+_GPU_SETTINGS = ("gpus", "gpus_per_node", "gpus_per_task", "gres")
+_WORKER_DIED = "Its process died, perhaps for lack of memory or time: lower data.batch_size, or check the plug-in."
+_LAUNCHER_SCRIPT = (  # it ignores Ctrl-C even during its imports
     "import signal, sys; signal.signal(2, signal.SIG_IGN); "
-    "from permlab.sweep.launcher_process import main; main(sys.argv[1])"
+    "from permlab.sweep.launching import launcher_main; launcher_main(sys.argv[1])"
 )
 
 
-def launch(config: DictConfig, jobs: list[Job], console: Console) -> Watcher:
-    """Train the runs. `config` holds Hydra's own section."""
+class _LaunchRequest(NamedTuple):
+    """What the launcher's process is asked to do. `config` holds only Hydra's own section."""
+
+    config: DictConfig
+    working_folder: Path
+    job_files: list[str]
+    workers: int
+    parent_pid: int
+
+
+class _LaunchReply(NamedTuple):
+    """The final progress of each job, or else the launcher's error, in one line and in full."""
+
+    progress: Sequence[Progress] = ()
+    error: str = ""
+    details: str = ""
+
+
+def launch(config: DictConfig, jobs: list[Job], watcher: "Watcher") -> None:
+    """Train the jobs with the launcher that `config` names, and return when `watcher` has seen each of them end."""
     for job in jobs:
-        job.write()
-    with Watcher(console, jobs) as watcher:
-        _Launcher(config, jobs, watcher).run()
-    return watcher
+        write_file(job.path, pickle.dumps(job), durable=False)
+    _Launch(config, jobs, watcher).run()
 
 
-class _Launcher:
-    def __init__(self, config: DictConfig, jobs: list[Job], watcher: Watcher) -> None:
+class _Launch:
+    """Hands the jobs to the launcher's process in batches, and tries again those that another job's death ended."""
+
+    def __init__(self, config: DictConfig, jobs: list[Job], watcher: "Watcher") -> None:
         self._config = config
-        self._folder = jobs[0].path.parent
         self._jobs = jobs
         self._watcher = watcher
-        self._name = config.hydra.runtime.choices["hydra/launcher"]
-        self._kind = str(config.hydra.launcher._target_).rpartition(".")[2]
-        chosen = config.hydra.launcher.get("n_jobs") if self._kind == "JoblibLauncher" else None
-        self._workers = worker_count([job.plan for job in jobs]) if chosen in (None, -1) else effective_n_jobs(chosen)
+        self._working_folder = jobs[0].path.parent
+        self._option = f"hydra/launcher={config.hydra.runtime.choices['hydra/launcher']}"
+        self._kind = _class_of_launcher(config)
+        n_jobs = config.hydra.launcher.get("n_jobs")
+        self._workers = worker_count([job.plan for job in jobs]) if n_jobs in (None, -1) else effective_n_jobs(n_jobs)
 
     def run(self) -> None:
-        count, is_local = len(self._jobs), self._kind in ("JoblibLauncher", "LocalLauncher")
+        count = len(self._jobs)
         if count > 1:
-            how = f"{self._workers} at a time" if is_local else f"with hydra/launcher={self._name}"
+            is_local = self._kind in ("JoblibLauncher", "LocalLauncher")
+            how = f"{self._workers} at a time" if is_local else f"with {self._option}"
             self._watcher.print(f"Training {count} runs, {how}.")
-        if setting := self._missing_request_for_gpus():
+        self._warn_if_no_gpu_is_requested()
+
+        # submitit's local launcher starts all the jobs that it is given at once.
+        batch_size = {"LocalLauncher": self._workers, "SlurmLauncher": _MAX_SLURM_ARRAY}.get(self._kind, count)
+        max_batch_size = self._config.hydra.sweeper.max_batch_size or -1
+        if max_batch_size > 0:
+            batch_size = min(batch_size, max_batch_size)
+        batches = [self._jobs[first : first + batch_size] for first in range(0, count, batch_size)]
+        while batches:
+            batches += self._run_batch(batches.pop(0))
+
+    def _warn_if_no_gpu_is_requested(self) -> None:
+        """submitit and Ray hide the GPUs from a job that asks for none."""
+        settings = dict.fromkeys(_SUBMITIT, "hydra.launcher.gpus_per_node")
+        settings["RayLauncher"] = "+hydra.launcher.ray.remote.num_gpus"
+        given = leaves(OmegaConf.to_container(self._config.hydra.launcher))
+        is_requested = any(
+            value and "gpu" in f"{name} {value}" for name, value in given if name.endswith(_GPU_SETTINGS)
+        )
+        if self._kind in settings and not is_requested and _may_use_gpu([job.plan for job in self._jobs]):
             self._watcher.print(
-                f"hydra/launcher={self._name} asks for no GPU, so its jobs may see none, and trainer.accelerator=auto "
-                f"then trains on the CPU. Set {setting}=1, or trainer.accelerator=cpu."
+                f"{self._option} requests no GPU, so the runs may train on the CPU. "
+                f"Set {settings[self._kind]}=1 to request one, or trainer.accelerator=cpu to hide this note."
             )
-        size = self._batch_size()
-        waiting = [self._jobs[first : first + size] for first in range(0, count, size)]
-        while waiting:
-            waiting += self._run_batch(waiting.pop(0))
-
-    def _missing_request_for_gpus(self) -> str | None:
-        """The setting that would ask for one, if the launcher hides GPUs from jobs that do not."""
-        is_for_cpu = all(job.plan.config["trainer"]["accelerator"] == "cpu" for job in self._jobs)
-        settings = leaves(OmegaConf.to_container(self._config.hydra.launcher))
-        if is_for_cpu or any(
-            value and "gpu" in f"{name} {value}" for name, value in settings if name.endswith(_REQUESTS)
-        ):
-            return None
-        if self._kind in SUBMITIT:
-            return "hydra.launcher.gpus_per_node"
-        return "+hydra.launcher.ray.remote.num_gpus" if self._kind == "RayLauncher" else None
-
-    def _batch_size(self) -> int:
-        count, asked = len(self._jobs), self._config.hydra.sweeper.max_batch_size or -1
-        most = {"LocalLauncher": self._workers, "SlurmLauncher": _LONGEST_ARRAY}  # the first starts all that it gets
-        return min(most.get(self._kind, count), asked if asked > 0 else count)
 
     def _run_batch(self, batch: list[Job]) -> list[list[Job]]:
-        """Return the batches that are to be tried again."""
-        answer = self._run_launcher(batch)
-        for job, progress in zip(batch, answer.get("statuses", []), strict=False):
-            self._watcher.take(job, Progress(**progress))
-        left = [job for job in batch if not self._watcher.has_ended(job)]
-        started = [job for job in left if job.progress()]
-        if len(left) == len(batch) and not started:
-            raise PermlabError(f"hydra/launcher={self._name} could not start the runs ({answer['error']}).")
-        if len(batch) > 1 and self._kind not in SUBMITIT:
-            # One worker's death ends them all, so the runs that were going get a second try, each alone.
-            rest = [job for job in left if job not in started]
-            alone = [[job] for job in started]
-            return [rest, *alone] if rest else alone
-        message = "Its process died, perhaps for lack of memory or time: lower data.batch_size, or check the plug-in."
-        for job in left:
+        """Run a batch of jobs, and return the batches that are to be tried again."""
+        reply = self._run_launcher(batch)
+        self._watcher.poll()
+        for job, progress in zip(batch, reply.progress, strict=False):
+            self._watcher.update(job, progress)
+        unfinished = [job for job in batch if job.path not in self._watcher.ended]
+        interrupted = list(filter(Job.read_progress, unfinished))
+        if len(unfinished) == len(batch) and not interrupted:
+            raise PermlabError(f"{self._option} could not start the runs ({reply.error}).")
+
+        if len(batch) > 1 and self._kind not in _SUBMITIT:
+            # One worker's death ends them all. Each run that was going gets a second try alone, to find the culprit.
+            not_started = [job for job in unfinished if job not in interrupted]
+            alone = [[job] for job in interrupted]
+            return [not_started, *alone] if not_started else alone
+        for job in unfinished:
             with suppress(OSError):
                 if not job.folder.result.exists():
-                    job.folder.fail(job.plan, message, answer.get("details", ""))
-                    import_module("permlab.training.tensorboard").Board(job).end(PermlabError(message))
-            self._watcher.take(job, Progress(share=1.0, outcome=message, failed=True))
+                    from permlab.training.tensorboard import Board
+
+                    job.folder.fail(job.plan, _WORKER_DIED, reply.details)
+                    Board(job).end(PermlabError(_WORKER_DIED))
+            self._watcher.update(job, Progress(outcome=_WORKER_DIED, failed=True))
         return []
 
-    def _run_launcher(self, batch: list[Job]) -> dict[str, Any]:
-        names, request = [job.path.name for job in batch], self._folder / "request"
-        write_file(
-            request,
-            pickle.dumps(LaunchRequest(self._config, self._folder, names, self._workers, os.getpid())),
-            durable=False,
-        )
-        with start_launcher_process(request) as launcher:
+    def _run_launcher(self, batch: list[Job]) -> _LaunchReply:
+        job_files = [job.path.name for job in batch]
+        request = _LaunchRequest(self._config, self._working_folder, job_files, self._workers, os.getpid())
+        request_file = self._working_folder / "request"
+        write_file(request_file, pickle.dumps(request), durable=False)
+        with start_launcher_process(request_file) as process:
             try:
-                while True:
-                    with suppress(subprocess.TimeoutExpired):
-                        answer, _ = launcher.communicate(timeout=0.25)
-                        break
-                    self._watcher.poll()
-                    if len(self._jobs) - len(self._watcher.ended) < max(2, self._workers):
-                        for name in ("permlab.report.publishing", "permlab.sweep.scoreboard"):
-                            import_module(name)  # it takes a second, and a core is idle now
+                output = self._wait_for(process)
             except BaseException:
-                self._stop(launcher.pid)
-                launcher.wait()
+                self._stop(process.pid)
+                process.wait()
                 raise
         try:
-            return json.loads(answer)
-        except ValueError:
-            return {"error": f"its process ended with status {launcher.returncode}"}
+            return pickle.loads(output)
+        except (EOFError, pickle.UnpicklingError):
+            return _LaunchReply(error=f"its process ended with status {process.returncode}")
 
-    def _stop(self, launcher: int) -> None:
-        """End every job that this sweep started, and no other. Checkpoints are atomic, so nothing needs a warning."""
+    def _wait_for(self, process: subprocess.Popen[bytes]) -> bytes:
+        """Show the progress until the launcher's process ends, and return its standard output."""
+        while True:
+            with suppress(subprocess.TimeoutExpired):
+                return process.communicate(timeout=0.25)[0]
+            self._watcher.poll()
+            if self._watcher.runs_left < max(2, self._workers):
+                # A core is idle now, and the report's imports take a second.
+                import_module("permlab.report.publishing")
+                import_module("permlab.sweep.scoreboard")
+
+    def _stop(self, launcher_pid: int) -> None:
+        """Kill every job that this sweep started. That is safe, since checkpoints are written atomically."""
         with suppress(psutil.Error):
-            process = psutil.Process(launcher)
+            process = psutil.Process(launcher_pid)
             process.suspend()  # or it would replace its workers
-            end_children(process)
+            kill_children(process)
             process.kill()
         with suppress(OSError):
-            if self._kind == "SlurmLauncher" and (jobs := (self._folder / JOB_LIST).read_text().split()):
-                for options in (["--signal=KILL", "--full"], []):  # running jobs, then queued ones
-                    subprocess.run(["scancel", *options, *jobs], check=False, capture_output=True)
+            job_ids = (self._working_folder / CLUSTER_JOBS).read_text().split()
+            if job_ids and self._kind == "SlurmLauncher":
+                for options in (["--signal=KILL", "--full"], []):  # for running jobs, and then for queued ones
+                    subprocess.run(["scancel", *options, *job_ids], capture_output=True)
 
 
-def start_launcher_process(request: Path) -> subprocess.Popen[bytes]:
-    """A new Python that can import what this one can. It does not run the caller's script again."""
-    command = [sys.executable, "-P", "-W", "ignore:resource_tracker", "-c", _LAUNCHER_SCRIPT, str(request)]
-    paths = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=os.environ | paths)
+def start_launcher_process(request_file: Path) -> subprocess.Popen[bytes]:
+    """Start a new Python that can import all that this one can. It does not run the caller's script again."""
+    command = [sys.executable, "-P", "-W", "ignore:resource_tracker", "-c", _LAUNCHER_SCRIPT, str(request_file)]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=environment)
+
+
+def launcher_main(request_file: str) -> None:
+    """Carry out a `_LaunchRequest` in the launcher's process, and write a `_LaunchReply` to standard output."""
+    with os.fdopen(os.dup(1), "wb") as output:
+        os.dup2(2, 1)  # whatever else is printed goes to standard error
+        request: _LaunchRequest = pickle.loads(Path(request_file).read_bytes())
+        set_up_child_process(request.parent_pid)
+        try:
+            reply = _LaunchReply([job.return_value for job in _call_launcher(request)])
+        except Exception as error:
+            reply = _LaunchReply(error=describe(error), details=str(error))
+        pickle.dump(reply, output)
+    if "ray" in sys.modules:
+        sys.modules["ray"].shutdown()
+
+
+def _call_launcher(request: _LaunchRequest) -> Any:
+    launcher = launcher_for(request.config, request.working_folder, run_job)
+    kind = _class_of_launcher(request.config)
+    if kind == "JoblibLauncher":
+        launcher.joblib |= {"n_jobs": request.workers, "initializer": set_up_child_process, "initargs": (os.getpid(),)}
+        if launcher.joblib["batch_size"] == "auto":
+            launcher.joblib["batch_size"] = 1
+    elif kind in _SUBMITIT:
+        _make_submitit_wait(request.working_folder / CLUSTER_JOBS)
+    return launcher.launch([[f"job_file={name}"] for name in request.job_files], initial_job_idx=0)
+
+
+def _make_submitit_wait(ids_file: Path) -> None:
+    """Make submitit record the ids of its jobs, and wait for all of them.
+
+    Hydra's plugin gives up at the first job that dies, which would leave the others in the queue with nobody waiting.
+    """
+    import submitit
+
+    submit = submitit.AutoExecutor.map_array
+
+    def submit_and_wait(*arguments: Any) -> Any:
+        jobs = submit(*arguments)
+        write_file(ids_file, " ".join({job.job_id.partition("_")[0] for job in jobs}))
+        for job in jobs:
+            job.wait()
+        return jobs
+
+    setattr(submitit.AutoExecutor, "map_array", submit_and_wait)  # noqa: B010
+
+
+def _class_of_launcher(config: DictConfig) -> str:
+    return config.hydra.launcher._target_.rpartition(".")[2]
 
 
 def worker_count(plans: list[Plan]) -> int:
-    """Workers × threads stay within the cores, and their memory within what is free."""
+    """Return how many of these runs can train at once, given the cores, the free memory and the GPUs."""
     trainers = [plan.config["trainer"] for plan in plans]
     limits = [
         len(plans),
         cpu_count() // max(trainer["threads"] for trainer in trainers),
         min(psutil.virtual_memory().available, memory_limit()) // max(map(_bytes_needed, plans)),
     ]
-    listed = {
-        device for trainer in trainers if isinstance(trainer.get("devices"), list) for device in trainer["devices"]
-    }
-    if (listed or shutil.which("nvidia-smi")) and any(trainer["accelerator"] != "cpu" for trainer in trainers):
-        limits.append(_MOST_ON_A_GPU * max(1, len(listed)))
-    return max(1, int(min(limits)))
+    gpus = set()
+    for trainer in trainers:
+        if isinstance(trainer["devices"], list):
+            gpus.update(trainer["devices"])
+    if (gpus or shutil.which("nvidia-smi")) and _may_use_gpu(plans):
+        limits.append(_MAX_RUNS_PER_GPU * max(1, len(gpus)))
+    return max(1, min(limits))
+
+
+def _may_use_gpu(plans: list[Plan]) -> bool:
+    return any(plan.config["trainer"]["accelerator"] != "cpu" for plan in plans)
 
 
 def _bytes_needed(plan: Plan) -> int:
-    """A guess from the usual names of sizes, since no model has been built yet."""
+    """Estimate a run's memory from the usual names of sizes, since no model has been built yet."""
     sizes = {name: value for name, value in plan.settings.items() if type(value) is int}
     width, layers, heads = (sizes.get(f"model.{name}", 0) for name in ("width", "layers", "heads"))
-    length = sizes.get("task.length", 100)  # a file's is not known yet
+    length = sizes.get("task.length", 100)  # the rows of a file have not been read yet
     elements = sizes["data.batch_size"] * length
-    scores = 0 if sizes.get("model.inducing_points") else heads * elements * length
-    floats = (layers + 1) * (2 * scores + 16 * width * elements + 32 * width**2)
-    files = sum(Path(file).stat().st_size for file in plan.fingerprint.data)
-    return _LIBRARY_BYTES + 4 * floats + _BYTES_PER_FILE_BYTE * files
+    attention_scores = 0 if sizes.get("model.inducing_points") else heads * elements * length
+    floats = (layers + 1) * (2 * attention_scores + 16 * width * elements + 32 * width**2)
+    file_bytes = sum(map(os.path.getsize, plan.fingerprint.data))
+    return _LIBRARY_BYTES + 4 * floats + _BYTES_PER_FILE_BYTE * file_bytes

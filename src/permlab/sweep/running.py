@@ -1,32 +1,41 @@
-"""`permlab.train`."""
+"""Running a planned sweep, and `permlab.train`, which plans one, runs it and reports on it."""
 
 import os
 import shlex
+import shutil
+import sys
+import tempfile
 import warnings
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import psutil
+from filelock import FileLock
 from rich.console import Console
 
 from permlab.errors import PermlabError, about_file
+from permlab.phrases import counted
 from permlab.report.terminal import new_console, short_path
-from permlab.runs.folder import Manifest, RunFolder, folders_for, stored_plans
+from permlab.runs.folder import Manifest, RunFolder, assign_folders, stored_plans
 from permlab.runs.job import Job, jobs_for
+from permlab.runs.log import Progress
 from permlab.runs.plan import Plan
-from permlab.runs.plugins import config_folder
+from permlab.runs.plugins import as_on_disk, config_folder
 from permlab.runs.writing import ReportFolder, make_writable
-from permlab.sweep.foreground import run_here
-from permlab.sweep.launching import launch
-from permlab.sweep.overrides import as_lines
+from permlab.sweep.launching import CLUSTER_JOBS, launch
+from permlab.sweep.overrides import check_strings
 from permlab.sweep.planning import Sweep, plan_sweep
-from permlab.sweep.watcher import Failure
-from permlab.sweep.worker import preload_libraries
-from permlab.sweep.working_folder import working_folder
+from permlab.sweep.watcher import Watcher
+from permlab.sweep.worker import JobRunner, preload_libraries
 
 if TYPE_CHECKING:  # it imports pandas, for which a sweep's start should not wait
     from permlab.report.results import Results
 
-_MOST_RUNS_THAT_TENSORBOARD_TICKS = 40
+_MAX_RUNS_THAT_TENSORBOARD_SELECTS = 40
 
 
 def train(
@@ -37,39 +46,44 @@ def train(
     progress: bool = True,
     in_process: bool = False,
 ) -> "Results":
-    """Run a sweep, write its report, and return its runs. Those that `output_dir` holds are not trained again.
+    """Train one run or a sweep, write its report, and return its results.
+
+    Runs that are already finished in `output_dir` are not trained again, and runs that were stopped are resumed.
 
     Args:
-        *overrides: Those of `permlab train`, such as "pe=none,rope".
-        data: (X, y) or a DataFrame, in place of a task's own data.
-        output_dir: The folder for the runs and the report.
+        *overrides: Settings as for `permlab train -m`, such as "pe=none,rope". Each combination is one run.
+        data: `(X, y)` or a DataFrame to train on, in place of a packaged task or a file.
+        output_dir: The folder for the runs and the report. The default is outputs/default, or outputs/NAME for
+            `experiment=NAME`.
         config_dir: The folder that holds your plug-ins.
-        progress: Whether to print progress and warnings.
-        in_process: Whether to train in this process, where `_target_=__main__.Model` and a debugger work.
+        progress: Whether to print the progress. If False, notes and failed runs are reported as Python warnings.
+        in_process: Whether to train in this process, one run after another. A debugger then works, and a `_target_`
+            may name a class of your script, such as `__main__.Model`.
 
     Returns:
-        The runs of this sweep.
+        The results of this sweep's runs, including any that failed.
 
     Raises:
-        PermlabError: If the sweep is refused, or every run fails.
+        PermlabError: If a setting is refused, or if every run fails.
 
     Example:
         >>> results = permlab.train("task=sorted", "pe=none,rope", output_dir="outputs/first")
         >>> print(results)
     """
-    lines = [*as_lines(overrides), *([] if output_dir is None else [f"output_dir={os.fspath(output_dir)}"])]
+    check_strings(overrides)
+    if output_dir is not None:
+        overrides += (f"output_dir={os.fspath(output_dir)}",)
     console = new_console(quiet=not progress)
     try:
-        sweep = plan_sweep(lines, config_folder(config_dir), data=data, in_process=in_process)
+        sweep = plan_sweep(overrides, config_folder(config_dir), data=data, in_process=in_process)
         manifest, failures = run_sweep(sweep, console, in_foreground=in_process or sweep.is_debug)
         if len(failures) == len(sweep.plans):
-            message, error = failures[0]
-            raise PermlabError(
-                message if len(failures) == 1 else f"All {len(failures)} runs failed. One: {message}"
-            ) from error
-        if not progress:  # or else the console has shown these
-            for caution in (*sweep.notes, *(f"A run failed: {each.message}" for each in failures)):
-                warnings.warn(caution, stacklevel=2)
+            summary = f"All {len(failures)} runs failed. The first error: " if len(failures) > 1 else ""
+            raise PermlabError(f"{summary}{failures[0].outcome}") from failures[0].error
+        if not progress:  # otherwise the console has shown these
+            for note in (*sweep.notes, *(f"A run failed: {failure.outcome}" for failure in failures)):
+                warnings.warn(note, stacklevel=2)
+
         from permlab.report.publishing import Report
         from permlab.report.results import Results
         from permlab.sweep.scoreboard import write_scoreboard
@@ -78,97 +92,198 @@ def train(
             return Results(sweep.output_dir, [], [], [])
         results = Results.read(sweep.output_dir, manifest)
         report = Report(results)
-        report.write()
+        page = report.write()
         write_scoreboard(results)
     except OSError as error:
         raise PermlabError(about_file(error)) from error
     for warning in report.summary["warnings"]:
         console.print(warning, style="yellow")
-    console.print(f"Report: {short_path(sweep.output_dir / 'report.html')}")
+    console.print(f"Report: {short_path(page)}")
     return results.of_latest_sweep()
 
 
 def run_sweep(
     sweep: Sweep, console: Console, in_foreground: bool, owns_process: bool = False
-) -> tuple[Manifest, list[Failure]]:
-    """Train what is still to do. Return the list of the sweep's runs, and the failures."""
-    output_dir = sweep.output_dir / ".debug" if sweep.is_debug else sweep.output_dir
-    if not sweep.is_debug:  # refuses now what the report would refuse at the end
+) -> tuple[Manifest, list[Progress]]:
+    """Train the runs of a sweep that are not finished yet.
+
+    Args:
+        sweep: The planned sweep.
+        console: Where to print.
+        in_foreground: Whether to train in this process, and not with Hydra's launcher.
+        owns_process: Whether this process is permlab's own command, whose garbage collector may be tuned.
+
+    Returns:
+        The record of the sweep's runs, and the final progress of each run that failed.
+    """
+    output_dir = sweep.output_dir
+    if sweep.is_debug:
+        output_dir /= ".debug"
+    else:  # refuse now what the report would refuse at the end
         ReportFolder(output_dir, inputs={file for plan in sweep.plans for file in plan.input_files})
-    for needed in (output_dir, output_dir / ".sweeps"):
-        make_writable(needed)
+    make_writable(output_dir)
+    make_writable(output_dir / ".sweeps")
+
     stored = stored_plans(output_dir)
-    runs = list(zip(sweep.plans, folders_for(output_dir, sweep.plans, stored), strict=True))
-    names = {digest: path for plan in sweep.plans for path, digest in plan.fingerprint.data.items()}
-    folders = [folder.path.name for _, folder in runs]
-    manifest = Manifest(sweep.plans[0].command, folders, names, sweep.tune, sweep.reciprocal_rank, sweep.margin)
-    manifest.write(output_dir)
+    runs = assign_folders(output_dir, sweep.plans, stored)
+    manifest = _write_manifest(sweep, runs, output_dir)
     for note in sweep.notes:
         console.print(note)
-    failures: list[Failure] = []
-    with working_folder(output_dir) as working:
-        if waiting := runs if sweep.is_debug else _still_to_do(runs, console):
-            opens_blank = len(runs) > _MOST_RUNS_THAT_TENSORBOARD_TICKS
-            hint = " (with this many runs, its Scalars tab opens with none ticked)" if opens_blank else ""
-            console.print(f"Watch with: tensorboard --logdir {shlex.quote(short_path(output_dir))}{hint}")
-            runs_in_folder = {name: plan for name, plan in stored.items() if plan} | {
-                each.path.name: plan for plan, each in runs
-            }
-            jobs = jobs_for(waiting, runs_in_folder, working)
+
+    failures = []
+    with _working_folder(output_dir) as working_folder:
+        unfinished = runs if sweep.is_debug else _unfinished_runs(runs, console)
+        if unfinished:
+            console.print(f"Watch with: tensorboard --logdir {shlex.quote(short_path(output_dir))}")
+            if len(runs) > _MAX_RUNS_THAT_TENSORBOARD_SELECTS:
+                console.print("With this many runs, TensorBoard shows no curves until you select some runs.")
+            all_plans = {name: plan for name, plan in stored.items() if plan}
+            all_plans |= {folder.path.name: plan for folder, plan in runs.items()}
             if in_foreground and owns_process:
                 preload_libraries()
-            while jobs:
-                watcher = run_here(jobs, console) if in_foreground else launch(sweep.hydra, jobs, console)
-                failures += watcher.failures
-                jobs = _left_undone(watcher.passed_over, console)
+            failures = _run_jobs(jobs_for(unfinished, all_plans, working_folder), sweep, console, in_foreground)
+
     if failures:
-        manifest = manifest._replace(folders=[folder.path.name for plan, folder in runs if not _is_stale(folder, plan)])
-        manifest.write(output_dir)
+        # A run that could not start leaves the earlier run in its folder, which is no result of this sweep.
+        current = {folder: plan for folder, plan in runs.items() if not _holds_outdated_run(folder, plan)}
+        manifest = _write_manifest(sweep, current, output_dir)
     _fit_quick_learners(runs, sweep, console)
     if failures and len(runs) > 1:
         console.print(f"{len(failures)} of {len(runs)} runs failed. The same command tries them again.", style="red")
     return manifest, failures
 
 
-def _fit_quick_learners(runs: list[tuple[Plan, RunFolder]], sweep: Sweep, console: Console) -> None:
-    """Once for each set of test rows, if the sweep asks for them."""
-    by_test_rows = {}
-    for plan, folder in runs:
-        if plan.config.get("quick_learners") and folder.status(plan).done:
-            run = folder.read()
-            by_test_rows[run.result.panel] = plan, run
-    for plan, run in by_test_rows.values():
-        from permlab.sweep.quick_learners import store_panel  # brings in scikit-learn
-
-        store_panel(plan, run, sweep.config_dir, console)
+def _write_manifest(sweep: Sweep, runs: dict[RunFolder, Plan], output_dir: Path) -> Manifest:
+    folders = [folder.path.name for folder in runs]
+    data = {digest: path for plan in sweep.plans for path, digest in plan.fingerprint.data.items()}
+    manifest = Manifest(sweep.plans[0].command, folders, data, sweep.tune, sweep.reciprocal_rank, sweep.margin)
+    manifest.write(output_dir)
+    return manifest
 
 
-def _is_stale(folder: RunFolder, plan: Plan) -> bool:
-    """Return True if the folder still holds the run of other code or data that `plan` was to replace."""
+def _holds_outdated_run(folder: RunFolder, plan: Plan) -> bool:
     stored = folder.stored_plan()
     return bool(stored and plan.change_since(stored))
 
 
-def _left_undone(taken: list[Job], console: Console) -> list[Job]:
-    """Wait for the sweeps that have these runs. One may have been stopped, or the run have failed."""
-    if taken:
-        console.print(f"Waiting for {len(taken)} that another sweep took.")
-    for job in taken:
-        with job.lock():
-            pass
-    return [job for job in taken if not job.folder.status(job.plan).done]
+def _unfinished_runs(runs: dict[RunFolder, Plan], console: Console) -> dict[RunFolder, Plan]:
+    """Return the runs that have to be trained, and print how many are skipped, resumed or trained again."""
+    unfinished = {}
+    skipped = []
+    rerun_reasons: Counter[str] = Counter()
+    resumed = 0
+    for folder, plan in runs.items():
+        status = folder.status(plan)
+        if status.done:
+            skipped.append(plan.config)
+        else:
+            unfinished[folder] = plan
+        if status.rerun_reason:
+            rerun_reasons[status.rerun_reason] += 1
+        resumed += status.can_resume and folder.checkpoint.exists()
+
+    if skipped:
+        console.print(f"Skipping {len(skipped)} of {len(runs)} runs: already finished.")
+    if any(config.get("logger") or "profiler" in config["trainer"] for config in skipped):
+        console.print(
+            "A logger or profiler hears only of runs that train. To log the skipped runs, choose another output_dir."
+        )
+    for reason, count in rerun_reasons.items():
+        console.print(f"Running {count} again: {reason}. The old files will be moved to .replaced.")
+    if resumed:
+        console.print(f"Continuing {resumed} from a checkpoint.")
+    return unfinished
 
 
-def _still_to_do(runs: list[tuple[Plan, RunFolder]], console: Console) -> list[tuple[Plan, RunFolder]]:
-    statuses = {folder: folder.status(plan) for plan, folder in runs}
-    if done := [plan for plan, folder in runs if statuses[folder].done]:
-        console.print(f"Skipping {len(done)} of {len(runs)} runs: already finished.")
-        if any(plan.config.get("logger") or "profiler" in plan.config["trainer"] for plan in done):
-            console.print(
-                "A logger or profiler hears only of runs that train. To log those again, choose another output_dir."
-            )
-    for reason, count in Counter(status.reason for status in statuses.values() if status.reason).items():
-        console.print(f"Running {count} again: {reason}. What was there will be kept in .replaced.")
-    if saved := sum(status.can_continue and folder.checkpoint.exists() for folder, status in statuses.items()):
-        console.print(f"Continuing {saved} from a checkpoint.")
-    return [(plan, folder) for plan, folder in runs if not statuses[folder].done]
+def _run_jobs(jobs: list[Job], sweep: Sweep, console: Console, in_foreground: bool) -> list[Progress]:
+    """Train the jobs, and return the final progress of those that failed."""
+    failures = []
+    while jobs:
+        draws_bar = console.is_terminal and not (console.quiet or in_foreground)
+        with closing(Watcher(console, jobs, draws_bar)) as watcher:
+            if in_foreground:
+                _run_in_foreground(jobs, watcher, console)
+            else:
+                launch(sweep.hydra, jobs, watcher)
+        failures += [progress for progress in watcher.ended.values() if progress.failed]
+
+        # Another sweep that took some of the runs may be stopped, or fail at them. They are then tried here.
+        taken = [job for job in jobs if watcher.ended[job.path].taken]
+        if taken:
+            console.print(f"Waiting for {counted(len(taken), 'run')} that another sweep is training.")
+        for job in taken:
+            with job.lock():
+                pass
+        jobs = [job for job in taken if not job.folder.status(job.plan).done]
+    return failures
+
+
+def _run_in_foreground(jobs: list[Job], watcher: Watcher, console: Console) -> None:
+    """Train the jobs one after another in this process, where `print`, a debugger and a profiler work as usual."""
+    from permlab.training.process import preserving_global_state
+
+    bar_stream = None if console.quiet else sys.stderr
+    process_start = psutil.Process().create_time()
+    for job in jobs:
+        folder = job.folder.path
+        if job.plan.is_debug:
+            shutil.rmtree(folder, ignore_errors=True)
+        with preserving_global_state(), as_on_disk(job.plan.fingerprint.plugins, since=process_start):
+            JobRunner(job, partial(watcher.update, job), in_foreground=True, bar_stream=bar_stream).run()
+        if job.plan.is_debug:
+            for profile in folder.glob("fit-*.txt"):
+                console.print(profile.read_text(errors="replace"))
+            console.print(f"A debug run leaves no result. Its logs are in {short_path(folder)}.")
+        else:
+            watcher.update_scoreboard()
+
+
+def _fit_quick_learners(runs: dict[RunFolder, Plan], sweep: Sweep, console: Console) -> None:
+    """With `quick_learners=true`, fit them once for each set of test rows."""
+    by_test_rows = {}
+    for folder, plan in runs.items():
+        if plan.config.get("quick_learners") and folder.status(plan).done:
+            run = folder.read()
+            by_test_rows[run.result.panel] = plan, run
+    for plan, run in by_test_rows.values():
+        from permlab.sweep.quick_learners import store_panel  # it imports scikit-learn
+
+        store_panel(plan, run, sweep.config_dir, console)
+
+
+@contextmanager
+def _working_folder(output_dir: Path) -> Iterator[Path]:
+    """Yield a temporary folder for a sweep's jobs, their progress and the parsed data that they share.
+
+    A sweep holds a lock in its folder for as long as it lives. A folder whose lock is free was left by a sweep that
+    was killed, and is removed here.
+    """
+    parent = output_dir / ".sweeps"
+    with ExitStack() as cleanup:
+        with FileLock(parent / "folders.lock"):  # so that no new folder is seen before it is locked
+            for other in parent.glob("tmp*"):
+                _remove_if_abandoned(other)
+            folder = Path(tempfile.mkdtemp(prefix="tmp", dir=parent))
+            cleanup.callback(_remove_working_folder, folder)
+            cleanup.enter_context(FileLock(folder / "alive.lock"))
+        (folder / "progress").mkdir()
+        yield folder
+
+
+def _remove_if_abandoned(folder: Path) -> None:
+    with suppress(OSError):  # which includes the Timeout of a lock that is held
+        with FileLock(folder / "alive.lock", timeout=0):
+            has_cluster_jobs = (folder / CLUSTER_JOBS).exists()
+        if has_cluster_jobs:  # they outlive their sweep and need their job files, but can parse the data again
+            for parsed_data in folder.glob("*.dataset"):
+                parsed_data.unlink()
+        else:
+            _remove_working_folder(folder)
+
+
+def _remove_working_folder(folder: Path) -> None:
+    shutil.rmtree(folder / "progress", ignore_errors=True)
+    with suppress(OSError):
+        for file in filter(Path.is_file, list(folder.iterdir())):
+            file.unlink()
+        folder.rmdir()  # it stays if it holds submitit's logs

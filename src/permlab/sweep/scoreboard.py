@@ -1,7 +1,7 @@
-"""A sweep's own cards in TensorBoard: its setups' mean scores, and its failures.
+"""The pictures that compare a sweep's runs in TensorBoard: the mean score of each setup, and the failures.
 
-They are pictures, since TensorBoard would smooth a curve of scores by length, and averages no seeds. Each has the size
-of a card in the Time Series tab, which shrinks any larger picture.
+They are pictures because TensorBoard cannot average over seeds, and would smooth a curve of scores by length. Each has
+the size of a card in the Time Series tab, which shrinks any larger picture.
 """
 
 import io
@@ -23,87 +23,92 @@ from permlab.report.setups import Setup
 from permlab.report.sweep_tables import condition, score_text
 
 _FOLDER = ".overview"
-_GROUP = "comparison"  # which sorts before the runs' own cards
-_WIDTH, _HEIGHT = 327, 215  # pixels
-_LINES, _LETTERS = 12, 44  # of text in a card
-_MOST_CURVES = 6
+_TAG_PREFIX = "comparison"  # it sorts before the tags of the runs themselves
+_WIDTH, _HEIGHT = 327, 215  # in pixels
+_FIGURE_SIZE = (_WIDTH / 100, _HEIGHT / 100)  # in inches, at 100 dpi
+_LINES, _COLUMNS = 12, 44  # of the text that fits in a card
+_BODY_LINES = _LINES - 2  # under a title
+_MARKERS = "o^sDvx"  # one for each curve, so at most six are drawn
 
 
 @styled()
 def write_scoreboard(results: Results, new_runs: set[Path] | None = None) -> None:
-    """Add cards for all test sets, or for those with a run in `new_runs`. Their step is the number of ended runs."""
+    """Write the cards of all test sets, or only of those that have a run among the folders `new_runs`.
+
+    TensorBoard shows the latest card of each tag. A card's step is the number of runs that have ended.
+    """
     cards = {}
     colours = colours_of(results.candidates)
     for test_set in results.test_sets:
         if new_runs is not None and new_runs.isdisjoint(run.folder for run in test_set.scores.run):
             continue
-        cards[f"{test_set.title}: scores"] = _scores(test_set)
+        cards[f"{test_set.title}: scores"] = _scores_card(test_set)
         if len(test_set.lengths) > 1:
-            cards[f"{test_set.title}: scores by length"] = _curves(test_set, colours)
+            cards[f"{test_set.title}: scores by length"] = _curves_card(test_set, colours)
     folder = results.folder / _FOLDER
     folder.mkdir(exist_ok=True)
-    if results.failed:
-        (folder / "had_failures").touch()
-    if (folder / "had_failures").exists():  # a card cannot be taken back
-        cards["0 failed runs"] = _failures(results)
+    # A card cannot be removed, so once there has been a failure, this one is kept up to date.
+    marker = folder / "had_failures"
+    if results.failed or marker.exists():
+        marker.touch()
+        cards["0 failed runs"] = _failures_card(results)  # the 0 sorts it first
 
-    values = [Summary.Value(tag=f"{_GROUP}/{tag}", image=_as_image(figure)) for tag, figure in cards.items()]
+    values = [Summary.Value(tag=f"{_TAG_PREFIX}/{tag}", image=_as_image(figure)) for tag, figure in cards.items()]
     event = Event(wall_time=time.time(), step=len(results.records), summary=Summary(value=values))
     with (folder / "events.out.tfevents.overview").open("ab", buffering=0) as file:
         RecordWriter(file).write(event.SerializeToString())
 
 
-def _score_lines(test_set: TestSet) -> list[tuple[str, str]]:
-    """Each setup's name and score at the greatest length, from the best mean down, or why it has no score."""
+def _scores_card(test_set: TestSet) -> Figure:
+    """List each setup's score at the greatest length, best first, and then why the other setups have none."""
     length = test_set.lengths[-1]
-    texts = {setup: score_text(test_set, setup, test_set.metric.name, length) for setup in test_set.ranked(length)}
+    metric = test_set.metric.name
+    texts = {setup: score_text(test_set, setup, metric, length) for setup in test_set.ranked(length)}
     for setup in test_set.setups:
         reasons = (run.result.why_no_score.get(str(length)) for run in setup.all_runs)
         texts.setdefault(setup, next(filter(None, reasons), "no score"))
-    return [(display_name(setup, test_set.names), text) for setup, text in texts.items()]
+    lines = [(display_name(setup, test_set.names), text) for setup, text in texts.items()]
+    if len(lines) > _BODY_LINES:  # the last lines are kept, since they name the setups without a score
+        hidden = lines[_BODY_LINES - 3 : -2]
+        lines[_BODY_LINES - 3 : -2] = [(f"({len(hidden)} more)", "")]
+    return text_card(f"Test {test_set.title_of(metric)} on {condition(test_set, length)}", lines)
 
 
-def _scores(test_set: TestSet) -> Figure:
-    title = f"Test {test_set.title_of(test_set.metric.name)} on {condition(test_set, test_set.lengths[-1])}"
-    lines = _score_lines(test_set)
-    room = _LINES - 2
-    if len(lines) > room:  # the last lines say who has no score
-        lines = [*lines[: room - 3], (f"({len(lines) - room + 1} more)", ""), *lines[-2:]]
-    return text_card(title, lines)
-
-
-def _failures(results: Results) -> Figure:
+def _failures_card(results: Results) -> Figure:
     lines = []
     for run in results.failed:
-        lines += textwrap.wrap(f"{run.folder.name}: {run.result.error}", _LETTERS, max_lines=5, placeholder="…")
+        lines += textwrap.wrap(f"{run.folder.name}: {run.result.error}", _COLUMNS, max_lines=5, placeholder="…")
     title = f"Failed runs: {len(results.failed)}. HParams lists them."
-    return text_card(title, [(line, "") for line in lines[: _LINES - 2]], "#b2182b")
+    return text_card(title, [(line, "") for line in lines[:_BODY_LINES]], "#b2182b")
 
 
 def text_card(title: str, lines: list[tuple[str, str]], colour: str = "black") -> Figure:
-    """A title of up to two lines, and under it lines with a text at the left and one at the right."""
-    figure = Figure((_WIDTH / 100, _HEIGHT / 100))
-    title = wrapped(title, _LETTERS - 4, 2)
+    """Draw a title of up to two lines. Under it, each of `lines` has one text at the left and one at the right."""
+    figure = Figure(_FIGURE_SIZE)
+    title = wrapped(title, _COLUMNS - 4, 2)
     figure.text(0.01, 0.99, title, weight="bold", va="top")
     for index, (left, right) in enumerate(lines, title.count("\n") + 2):
         height = 1 - index / _LINES + 0.01
-        room = _LETTERS - len(right)
-        figure.text(0.01, height, left if len(left) <= room else left[: room - 1] + "…", color=colour)
+        room = _COLUMNS - len(right)
+        if len(left) > room:
+            left = left[: room - 1] + "…"
+        figure.text(0.01, height, left, color=colour)
         figure.text(0.99, height, right, ha="right")
     return figure
 
 
-def _curves(test_set: TestSet, colours: dict[Setup, str]) -> Figure:
-    """The setups with the best means at the greatest length."""
+def _curves_card(test_set: TestSet, colours: dict[Setup, str]) -> Figure:
+    """Plot the mean score by test length, for the setups that do best at the greatest length."""
     by_length = test_set.by_length()
-    ranked = test_set.ranked(test_set.lengths[-1])
-    figure = Figure((_WIDTH / 100, _HEIGHT / 100), layout="constrained")
+    best_first = dict.fromkeys([*test_set.ranked(test_set.lengths[-1]), *test_set.setups])
+    figure = Figure(_FIGURE_SIZE, layout="constrained")
     axes = figure.add_subplot(xscale="log", xlabel="test length", ylabel=test_set.title_of(test_set.metric.name))
-    for setup, marker in zip(dict.fromkeys([*ranked, *test_set.setups]), "o^sDvx"[:_MOST_CURVES], strict=False):
-        means = {length: lines[setup].mean for length, lines in by_length.items() if setup in lines}
+    for setup, marker in zip(best_first, _MARKERS, strict=False):
+        means = {length: scores[setup].mean for length, scores in by_length.items() if setup in scores}
         label = wrapped(display_name(setup, test_set.names), 16, 2)
         axes.plot(list(means), list(means.values()), marker=marker, markersize=4, color=colours[setup], label=label)
-    ticks = list(by_length)[:: -(1 + len(by_length) // 5)]
+    tick_step = 1 + len(by_length) // 5
+    ticks = list(by_length)[::-tick_step]  # from the end, so that the greatest length has a tick
     axes.set(xticks=ticks, xticklabels=map(str, ticks))
     axes.xaxis.set_minor_locator(NullLocator())
     figure.legend(loc="outside right upper", handlelength=1.2, borderpad=0)

@@ -1,132 +1,131 @@
-"""Following a sweep's runs in the terminal."""
+"""Showing a sweep's progress in the terminal and in TensorBoard."""
 
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from rich.console import Console
 
 from permlab.report.terminal import short_path
-from permlab.runs.job import Job, Progress
+from permlab.runs.job import Job
+from permlab.runs.log import Progress
 from permlab.runs.progress import progress_bar
 
 _SECONDS_BETWEEN_SCOREBOARDS = 10
 
 
-class Failure(NamedTuple):
-    message: str
-    error: BaseException | None = None  # if the run was in this process
-
-
 class Watcher:
-    """Shows failures and notes at once, and a line for each run, or within `with` on a terminal, one progress bar."""
+    """Follows a sweep's jobs. It prints their notes and failures, and draws one bar or prints a line for each run.
 
-    def __init__(self, console: Console, jobs: list[Job]) -> None:
+    Args:
+        console: Where to print.
+        jobs: The jobs to follow.
+        draws_bar: Whether to draw the bar. Call `close` to remove it.
+
+    Attributes:
+        ended: The final progress of each job that has ended, by the job's path.
+    """
+
+    def __init__(self, console: Console, jobs: list[Job], draws_bar: bool = False) -> None:
         self.ended: dict[Path, Progress] = {}
-        self.errors: dict[Path, BaseException | None] = {}  # of the runs in this process
         self._console = console
-        self._jobs = {job.path.name: job for job in jobs}
+        self._jobs = {job.progress_path: job for job in jobs}
         self._progress_folder = jobs[0].progress_path.parent
-        self._said: set[str] = set()
-        self._first: tuple[float, float] | None = None  # the time and the progress once start-up was over
-        self._done = 0.0
-        self._sweep_folder = jobs[0].folder.path.parent
-        self._not_on_scoreboard: set[Path] = set()  # the folders of runs that have ended
+        self._output_dir = jobs[0].folder.path.parent
+        self._may_stop_early = any(job.plan.config["trainer"]["patience"] for job in jobs)
+        self._printed: set[str] = set()
+        self._time_left = ""
+        self._baseline: tuple[float, float] | None = None  # the time, and the runs done, when progress was first seen
+        self._not_on_scoreboard: set[Path] = set()
         self._scoreboard_due = time.monotonic() + _SECONDS_BETWEEN_SCOREBOARDS
-        self._bar = progress_bar("", None, None)
+        stream: Any = console.file if draws_bar else None
+        self._bar = progress_bar("starting", len(jobs), stream, bar_format="{bar:40} {desc}")
 
-    def __enter__(self) -> "Watcher":
-        stream: Any = self._console.file if self._console.is_terminal and not self._console.quiet else None
-        self._bar = progress_bar("starting", len(self._jobs), stream, bar_format="{bar:40} {desc}")
-        return self
-
-    def __exit__(self, *error: object) -> None:
+    def close(self) -> None:
         self._bar.close()
 
     def print(self, text: str, **options: Any) -> None:
-        """On a line of its own, in place of the bar."""
+        """Print on a line of its own. The bar is drawn again at its next update."""
         self._bar.clear()
         self._console.print(text, **options)
 
-    @property
-    def failures(self) -> list[Failure]:
-        return [Failure(str(each.outcome), self.errors.get(path)) for path, each in self.ended.items() if each.failed]
-
-    @property
-    def passed_over(self) -> list[Job]:
-        return [self._jobs[path.name] for path, progress in self.ended.items() if progress.passed_over]
-
     def poll(self) -> None:
-        going = 0.0
-        for file in self._progress_folder.glob("*.json"):
-            job = self._jobs[file.name]
-            if progress := job.progress():
-                self.take(job, progress)
-                going += 0 if progress.outcome else progress.share
-        self._done = len(self.ended) + going
-        if self._done and not self._first:
-            self._first = time.monotonic(), self._done
-        self._bar.set_description_str(f"{self._count()} runs{self._estimate()}", refresh=False)
-        self._bar.update(self._done - self._bar.n)
+        """Read what the workers have written since the last call, and show it."""
+        done = 0.0
+        for file in self._progress_folder.glob("*.job"):
+            job = self._jobs[file]
+            progress = job.read_progress()
+            if progress:
+                self.update(job, progress)
+                done += 0 if progress.outcome else progress.fraction
+        done += len(self.ended)
+        self._time_left = self._estimate_time_left(done)
+        self._bar.set_description_str(self._counter(), refresh=False)
+        self._bar.update(done - self._bar.n)
         self.update_scoreboard()
 
+    def update(self, job: Job, progress: Progress) -> None:
+        """Show a job's new notes, and its outcome if it has just ended."""
+        for note in filter(self._is_new, progress.notes):
+            self.print(note)
+        if progress.outcome is None:
+            return
+        with suppress(OSError):  # so that `poll` reads only the jobs that are running
+            job.progress_path.unlink()
+        if job.path in self.ended:
+            return
+        self.ended[job.path] = progress
+        self._not_on_scoreboard.add(job.folder.path)
+        if progress.failed:
+            self._show_failure(job, progress.outcome, progress.traceback)
+        elif self._bar.disable:
+            self.print(f"[{self._counter()}] {job.plan.label}: {progress.outcome}")
+
     def update_scoreboard(self) -> None:
-        """Show the runs that have ended in TensorBoard, at under a twentieth of the time. The report shows the last."""
+        """Add the runs that have ended to the pictures in TensorBoard, unless that was done a short while ago."""
         start = time.monotonic()
-        if self._not_on_scoreboard and len(self.ended) < len(self._jobs) and start > self._scoreboard_due:
+        if self._not_on_scoreboard and self.runs_left and start > self._scoreboard_due:
             from permlab.report.results import Results
             from permlab.sweep.scoreboard import write_scoreboard
 
             with suppress(OSError):  # the sweep matters more
-                write_scoreboard(Results.read(self._sweep_folder), self._not_on_scoreboard)
-            self._not_on_scoreboard = set()
+                write_scoreboard(Results.read(self._output_dir), self._not_on_scoreboard)
+            self._not_on_scoreboard.clear()
+            # Drawing may take at most a twentieth of the time.
             self._scoreboard_due = start + max(_SECONDS_BETWEEN_SCOREBOARDS, 20 * (time.monotonic() - start))
 
-    def has_ended(self, job: Job) -> bool:
-        if progress := job.progress():
-            self.take(job, progress)
-        return job.path in self.ended
+    @property
+    def runs_left(self) -> int:
+        return len(self._jobs) - len(self.ended)
 
-    def take(self, job: Job, progress: Progress) -> None:
-        for note in progress.notes:
-            if self._is_new(note):
-                self.print(note)
-        if progress.outcome is None:
+    def _show_failure(self, job: Job, message: str, traceback: str) -> None:
+        if not self._is_new(message):
+            self.print(f"Failed: {job.plan.label}: the same error.", style="red")
             return
-        with suppress(OSError):
-            job.progress_path.unlink()
-        if self.ended.setdefault(job.path, progress) is not progress:
-            return
-        self._not_on_scoreboard.add(job.folder.path)
-        if progress.failed:
-            self._show_failure(job, progress)
-        elif self._bar.disable:
-            self.print(f"[{self._count()}{self._estimate()}] {job.plan.label}: {progress.outcome}")
-
-    def _show_failure(self, job: Job, progress: Progress) -> None:
-        error = str(progress.outcome)
-        if (new := self._is_new(error)) and progress.traceback:
-            self.print(progress.traceback, end="")
-        self.print(f"Failed: {job.plan.label}: {error if new else 'the same error.'}", style="red")
-        if new and job.folder.traceback.exists():
+        self.print(traceback, end="")
+        self.print(f"Failed: {job.plan.label}: {message}", style="red")
+        if job.folder.traceback.exists():
             self.print(f"  Details: {short_path(job.folder.traceback)}")
 
     def _is_new(self, text: str) -> bool:
-        new = text not in self._said
-        self._said.add(text)
-        return new
+        """Return True only the first time that it is called with this text."""
+        is_new = text not in self._printed
+        self._printed.add(text)
+        return is_new
 
-    def _count(self) -> str:
-        return f"{len(self.ended)}/{len(self._jobs)}"
+    def _counter(self) -> str:
+        return f"{len(self.ended)}/{len(self._jobs)}{self._time_left if self.runs_left else ''}"
 
-    def _estimate(self) -> str:
-        if not self._first or self._done <= self._first[1] or len(self.ended) == len(self._jobs):
+    def _estimate_time_left(self, done: float) -> str:
+        """`done` counts the runs that have ended, plus the fractions of those that are running."""
+        now = time.monotonic()
+        if not done:
             return ""
-        started, done_then = self._first
-        # A run that stops early shows little progress until it ends, so only ended runs say much then.
-        if not self.ended and any(job.plan.config["trainer"]["patience"] for job in self._jobs.values()):
+        self._baseline = self._baseline or (now, done)  # this leaves out the time that workers take to start
+        started, done_at_start = self._baseline
+        # With early stopping, a run's share of max_steps says little until some run has ended.
+        if done <= done_at_start or (self._may_stop_early and not self.ended):
             return ""
-        done = max(self._done, len(self.ended))
-        seconds = (time.monotonic() - started) * (len(self._jobs) - done) / (done - done_then)
+        seconds = (now - started) * (len(self._jobs) - done) / (done - done_at_start)
         return f", about {seconds:.0f} s left" if seconds < 100 else f", about {seconds / 60:.0f} min left"

@@ -1,100 +1,115 @@
-"""Seeing one run through, for a launcher or in the foreground. A failure is recorded, since launchers hide errors."""
+"""Carrying out one job, in a launcher's worker or in the caller's process.
+
+Errors are caught and recorded here, since a launcher would hide them or stop the other runs.
+"""
 
 import functools
 import gc
 import os
+import pickle
 import sys
 import traceback
 from bdb import BdbQuit
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
-from importlib import import_module
+from itertools import dropwhile
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, TextIO
 
 from filelock import Timeout
 
 from permlab.errors import PermlabError, about_file, causes, describe
-from permlab.runs.fingerprint import changed_file, package_digest
+from permlab.runs.fingerprint import MAIN, changed_file, package_digest
 from permlab.runs.folder import RunFolder, StoredRun
-from permlab.runs.job import Job, Progress
-from permlab.runs.log import Reporter, logging_to, plugin_traceback
-from permlab.runs.machine import is_out_of_memory, leave_at_once_if_requeued
+from permlab.runs.job import Job
+from permlab.runs.log import Progress, Reporter, logging_to
+from permlab.runs.machine import exit_at_once_if_requeued, import_without_gc, is_out_of_memory
 from permlab.runs.plan import Plan, leaves
 from permlab.runs.plugins import importing_from, locate
 from permlab.runs.result import Result
 
 _NO_TERMINAL = (
-    "It reached a breakpoint, and the runs of a sweep have no terminal. Train one run alone, or add debug=default or "
-    "in_process=True."
+    "The run reached a breakpoint, but the runs of a sweep have no terminal. Train one run alone, or add debug=default "
+    "or in_process=True."
 )
 
-
-class Foreground(NamedTuple):
-    """A run in the process that asked for it."""
-
-    tell: Callable[[Progress], None]
-    bar_stream: TextIO | None
+_imported_package_digest = functools.cache(package_digest)  # of the code that this process is running
 
 
 def run_job(config: Any) -> Progress:
-    """What a launcher calls."""
-    leave_at_once_if_requeued()
-    return Attempt(Job.read(Path(config.job_file))).run()
+    """Carry out the job in the file `config.job_file`. This is the function that Hydra's launcher calls."""
+    exit_at_once_if_requeued()
+    job = pickle.loads(Path(config.job_file).read_bytes())
+    return JobRunner(job, job.write_progress).run()
+
+
+def preload_libraries() -> None:
+    """Import the training code, in a process that permlab owns."""
+    if "permlab.training.recipe" not in sys.modules:
+        _imported_package_digest()
+        import_without_gc("permlab.training.recipe")
 
 
 @dataclass
-class Attempt:
+class JobRunner:
+    """Carries out one job: takes the run's lock, prepares its folder, trains, and records the result or the failure.
+
+    Attributes:
+        job: The job.
+        send: Called with `progress` whenever that changes.
+        in_foreground: Whether this is the caller's process, where printing and a debugger reach the terminal.
+        bar_stream: Where to draw a progress bar, or None for no bar.
+        progress: How far the run has come.
+    """
+
     job: Job
-    foreground: Foreground | None = None
+    send: Callable[[Progress], None]
+    in_foreground: bool = False
+    bar_stream: TextIO | None = None
     progress: Progress = field(default_factory=Progress)
-    error: BaseException | None = None  # that it failed with
 
     def run(self) -> Progress:
-        """Do the run, unless another sweep has done it or is at it."""
-        self._post()
+        """Train the run, unless another sweep has finished it or is training it."""
+        progress = self.progress
+        self.send(progress)
         try:
-            if not self.foreground:  # even for a run that is done: joblib replaces a worker that grows much later
+            if not self.in_foreground:  # even for a finished run, since joblib replaces a worker that grows later on
                 preload_libraries()
             with self.job.lock().acquire(timeout=0):
-                result = self._load_or_train()
-            self.progress.failed = result.error is not None
-            self.progress.outcome = result.error or _outcome(result)
+                result = self._read_or_train()
+            progress.failed = result.error is not None
+            progress.outcome = result.error or _main_scores(result)
         except Timeout:
-            self.progress.passed_over, self.progress.outcome = True, "another sweep is training it"
-        except Exception as error:  # not even the failure could be written down
-            self.error = error
-            self.progress.failed = True
-            self.progress.outcome = _message(error, self.job.plan)
-        self.progress.share = 1.0
-        self._post()
-        return self.progress
+            progress.taken = True
+            progress.outcome = "another sweep is training it"
+        except Exception as error:  # the run could not start, or its failure could not be written down
+            progress.failed = True
+            progress.outcome = self._explain(error)
+        self.send(progress)
+        return progress
 
-    def _post(self) -> None:
-        (self.foreground.tell if self.foreground else self.job.post)(self.progress)
-
-    def _load_or_train(self) -> Result:
-        plan, folder = self.job.plan, self.job.folder
+    def _read_or_train(self) -> Result:
+        plan = self.job.plan
+        folder = self.job.folder
         status = folder.status(plan)
         if status.done:
             return folder.read().result
-        _check_code_and_data(plan)
-        if status.reason and not status.can_continue and folder.has_trained:
+        _check_unchanged(plan)
+        if status.rerun_reason and not status.can_resume and folder.has_trained:
             self._check_can_start()
-        kept = folder.begin(plan, status)
-        others = [*filter(None, [kept]), *(RunFolder(folder.path.with_name(name)) for name in self.job.same_weights)]
+        replaced = folder.begin(plan, status)
 
-        def finished_runs() -> list[StoredRun]:
-            return [run for other in others if (run := other.run_with(plan.weights))]
-
-        with ExitStack() as held:
-            if self.job.same_weights and not finished_runs():  # one of them trains, and the others wait for its weights
-                held.enter_context(self.job.lock(f"weights-{plan.weights}"))
-            return self._train(finished_runs())
+        donors = [replaced] if replaced else []
+        donors += [RunFolder(folder.path.with_name(name)) for name in self.job.same_weights]
+        with ExitStack() as locks:
+            # Of the runs that need the same weights, one trains them, and the others wait for it.
+            if self.job.same_weights and not _finished_runs(donors, plan):
+                locks.enter_context(self.job.lock(f"weights-{plan.weights}"))
+            return self._train(_finished_runs(donors, plan))
 
     def _check_can_start(self) -> None:
-        """What the folder holds is moved aside only for a run that can start."""
+        """Read the data and build the model, so that a trained run is never moved away for one that cannot start."""
         from permlab.training import builders, recipe
 
         plan = self.job.plan
@@ -106,80 +121,79 @@ class Attempt:
                 with builders.trainer_settings(self.job) as settings:
                     recipe.prepare(self.job, settings, Reporter(log))
         except (Exception, SystemExit) as error:
-            self.progress.traceback = plugin_traceback(error, plan)
-            raise PermlabError(f"{_message(error, plan)} The run that was there before is left as it was.") from error
+            raise PermlabError(f"{self._explain(error)} The run that was there before is left as it was.") from error
 
     def _train(self, finished_runs: list[StoredRun]) -> Result:
         from permlab.training import recipe
 
-        plan, folder, progress = self.job.plan, self.job.folder, self.progress
-
-        def post() -> None:
-            progress.share = reporter.share
-            self._post()
-
+        plan = self.job.plan
+        folder = self.job.folder
         try:
-            with logging_to(folder.log, bool(self.foreground)) as log, importing_from(plan.code_paths):
+            with logging_to(folder.log, self.in_foreground) as log, importing_from(plan.code_paths):
                 print(plan.label, file=log)
-                reporter = Reporter(log, post, self.foreground.bar_stream if self.foreground else None, progress.notes)
-                result = recipe.run(self.job, reporter, finished_runs)
+                result = recipe.run(self.job, Reporter(log, self.progress, self.send, self.bar_stream), finished_runs)
                 print(result.metrics, result.symmetry and result.symmetry.reading, sep="\n", file=log)
-            return folder.finish(replace(result, notes=progress.notes))
+            return folder.finish(replace(result, notes=self.progress.notes))
         except BaseException as error:  # a plug-in may even call sys.exit
-            # Lightning answers Ctrl-C with an exit of its own.
-            stop = next((each for each in causes(error) if isinstance(each, KeyboardInterrupt | BdbQuit)), None)
-            if stop and self.foreground:
-                raise KeyboardInterrupt(*stop.args) from None
-            self.error, progress.traceback = error, "" if stop else plugin_traceback(error, plan)
-            return folder.fail(
-                plan, _NO_TERMINAL if isinstance(stop, BdbQuit) else _message(error, plan), traceback.format_exc()
-            )
+            # Lightning turns Ctrl-C into an exit of its own, so the causes are searched too.
+            for cause in causes(error):
+                if self.in_foreground and isinstance(cause, KeyboardInterrupt | BdbQuit):
+                    raise KeyboardInterrupt(*cause.args) from None
+                if isinstance(cause, BdbQuit):
+                    return folder.fail(plan, _NO_TERMINAL, traceback.format_exc())
+            return folder.fail(plan, self._explain(error), traceback.format_exc())
         finally:
-            if not self.foreground:
-                gc.collect()  # a Trainer's cycles would keep the run's data alive into the next run
+            if not self.in_foreground:
+                gc.collect()  # a Trainer's reference cycles would keep this run's data in memory during the next
+
+    def _explain(self, error: BaseException) -> str:
+        """Return the message for an error, and keep its details in `progress`."""
+        plan = self.job.plan
+        self.progress.traceback = _plugin_traceback(error, plan)
+        if self.in_foreground:  # a worker's progress is pickled, which not every exception allows
+            self.progress.error = error
+        if is_out_of_memory(error) and not isinstance(error, PermlabError):
+            size = plan.config["data"]["batch_size"]
+            return (
+                f"The run ran out of memory: lower data.batch_size={size}, perhaps to {max(1, size // 2)}, or use "
+                "shorter rows or a smaller model."
+            )
+        return about_file(error) if isinstance(error, OSError) and error.filename else describe(error)
 
 
-def _outcome(result: Result) -> str:
-    names = [f"test/{result.leading_metric.name}"]
-    if result.plan.is_debug:
-        names = [name for name in result.metrics if name.startswith(("train/loss", "val/", "test/"))]
-    return ", ".join(f"{name} {_in_short(result.metrics[name])}" for name in names)
-
-
-def _in_short(score: float | None) -> str:
-    return "n/a" if score is None else f"{score:.4g}"
-
-
-def _message(error: BaseException, plan: Plan) -> str:
-    if is_out_of_memory(error) and not isinstance(error, PermlabError):
-        size = plan.config["data"]["batch_size"]
-        return (
-            f"The run ran out of memory: lower data.batch_size={size}, perhaps to {max(1, size // 2)}, or else the "
-            "length or the model's size."
-        )
-    return about_file(error) if isinstance(error, OSError) and error.filename else describe(error)
-
-
-def _check_code_and_data(plan: Plan) -> None:
-    """A run must not be stored under another version's fingerprint."""
+def _check_unchanged(plan: Plan) -> None:
+    """Raise PermlabError if the code or the data have changed, since the result would get a wrong fingerprint."""
     changed = changed_file(plan)
-    if changed or _package_at_import() != plan.fingerprint.package:
+    if changed or _imported_package_digest() != plan.fingerprint.package:
         raise PermlabError(f"{changed or 'permlab'} has changed since the sweep started: run the command again.")
 
 
-_package_at_import = functools.cache(package_digest)
+def _finished_runs(folders: list[RunFolder], plan: Plan) -> list[StoredRun]:
+    """Return the runs in `folders` that are finished and undamaged, and hold the weights that `plan` would train."""
+    runs = []
+    for folder in folders:
+        with suppress(PermlabError):
+            runs.append(folder.open())
+    return [run for run in runs if run.plan.weights == plan.weights]
 
 
-def preload_libraries() -> None:
-    """Import the training code with garbage collection off, and exempt it from later collections.
+def _main_scores(result: Result) -> str:
+    """Return the scores that are printed when a run ends, as in "test/accuracy 0.9531"."""
+    names = [f"test/{result.leading_metric.name}"]
+    if result.plan.is_debug:
+        names = [name for name in result.metrics if name.startswith(("train/loss", "val/", "test/"))]
+    scores = {name: result.metrics[name] for name in names}
+    return ", ".join(f"{name} {'n/a' if score is None else format(score, '.4g')}" for name, score in scores.items())
 
-    A small sweep takes a quarter longer without this.
-    """
-    if "permlab.training.recipe" not in sys.modules:
-        _package_at_import()
-        gc.disable()
-        try:
-            import_module("permlab.training.recipe")
-        finally:
-            gc.freeze()
-            gc.enable()
+
+def _plugin_traceback(error: BaseException, plan: Plan) -> str:
+    """Return an error's traceback from the first line of the user's own code, or "" if it passed through none."""
+    plugins = plan.fingerprint.plugins
+    uses_a_script = any(name.startswith(f"{MAIN}.") for name in plugins)  # its frames cannot be told by their file
+    for cause in causes(error):
+        trace = traceback.TracebackException.from_exception(cause)
+        frames = list(dropwhile(lambda frame: frame.filename not in plugins, trace.stack))
+        if not isinstance(cause, PermlabError) and (frames or uses_a_script):
+            trace.stack = traceback.StackSummary.from_list(frames or trace.stack)
+            return "".join(trace.format())
+    return ""
