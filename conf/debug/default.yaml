@@ -1,4 +1,4 @@
 # @package _global_
-# Any option of this group trains in the foreground, and leaves no result.
+# Names the line of code behind a NaN. Like every debug option, it trains in the foreground and stores no result.
 trainer:
   detect_anomaly: true

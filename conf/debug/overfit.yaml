@@ -1,5 +1,5 @@
 # @package _global_
-# One batch over and over. A model that works takes its training loss to about zero.
+# Trains on one batch over and over. A model that works takes its training loss to about zero.
 trainer:
   overfit_batches: 1
   max_steps: 200

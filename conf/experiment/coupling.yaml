@@ -1,5 +1,5 @@
 # @package _global_
-# Trained on up to 10 digits or symbols, and tested on up to 500.
+# Do coupled positions generalise to longer rows? Trained on up to 10 digits or symbols, and tested on up to 500.
 defaults:
   - override /pe: shaw
   - override /mask: causal_near
@@ -13,7 +13,7 @@ model:
   layers: 1
   feedforward: 256
 mask:
-  radius: ${oc.select:positions._radius_,null}  # with the index, a window would hide the question from its answer
+  radius: ${oc.select:positions._radius_,null}  # no limit with positions=index, where it would hide the question
 data:
   test_rows: 1000
   length_rows: 100

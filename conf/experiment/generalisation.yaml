@@ -1,7 +1,8 @@
 # @package _global_
+# Which PE generalises to longer rows? After Kazemnejad et al. (2023), at a small size.
 defaults:
   - override /mask: causal
-reciprocal_rank: true  # as Kazemnejad et al. (2023) report it
+reciprocal_rank: true  # also rank the PEs by their mean reciprocal rank, as the paper does
 task:
   answer: fed
   test_lengths: [12, 15, 20]

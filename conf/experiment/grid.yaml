@@ -1,4 +1,5 @@
 # @package _global_
+# Five PEs and three masks, on two tasks that need order and one that does not.
 hydra:
   sweeper:
     params:

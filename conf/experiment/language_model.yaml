@@ -1,5 +1,5 @@
 # @package _global_
-# nanoGPT's size for a CPU.
+# A character-level language model of the size that nanoGPT suggests for a CPU. Give it a text in task.path.
 defaults:
   - override /scheduler: linear
   - override /task: text

@@ -1,4 +1,5 @@
 # @package _global_
+# Which PEs and masks still find one swapped pair in rows that are longer than those of training?
 defaults:
   - override /task: sorted_hard
   - override /pool: max

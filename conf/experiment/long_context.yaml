@@ -1,5 +1,5 @@
 # @package _global_
-# A small language model, trained on rows of 256 characters and tested on up to 4,096.
+# A small language model, trained on rows of 256 characters and tested on up to 4,096. Give it a text in task.path.
 defaults:
   - override /scheduler: linear
   - override /task: text

@@ -1,4 +1,5 @@
 # @package _global_
+# Which pooling lets a set model find the largest number in a set?
 defaults:
   - override /task: max_value
 model:

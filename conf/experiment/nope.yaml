@@ -1,4 +1,5 @@
 # @package _global_
+# Can a Transformer without a PE learn positions from its mask? The probe reads them out of each layer.
 defaults:
   - override /task: parity
 task:

@@ -1,9 +1,10 @@
 # @package _global_
+# Does order matter in the file task.path? This is the sweep that `permlab ask --deep` runs.
 defaults:
   - override /task: file
-quick_learners: true  # those of `permlab ask` compete too, on the same test rows
-twin: false  # true gives the model its rows in a standard order, which makes it blind
-_own_twin_: {pe: none, mask: none, pool: mean}  # blind already, so trained once
+quick_learners: true  # also fit the quick learners of `permlab ask`, and score them on the same test rows
+twin: false  # true sorts each row before the model sees it, which makes the model blind to order
+_own_twin_: {pe: none, mask: none, pool: mean}  # this model is blind already, so it needs no twin
 hydra:
   sweeper:
     params:

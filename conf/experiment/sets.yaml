@@ -1,4 +1,5 @@
 # @package _global_
+# Three set models and five poolings, on clouds of 3-D points.
 defaults:
   - override /task: shapes
 hydra:

@@ -1,2 +1,2 @@
-# The LightningModule. A subclass of your own gets its YAML's other keys as arguments.
+# The LightningModule that trains the model. If you name a subclass, the YAML's other keys are its arguments.
 _target_: permlab.training.Learner

@@ -1,4 +1,4 @@
 _target_: lightning.pytorch.loggers.CSVLogger
-save_dir: null  # the run's folder
+save_dir: null  # null means the run's folder
 name: ""
 version: ""

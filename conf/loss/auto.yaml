@@ -1,1 +1,1 @@
-# Cross-entropy for classes, and the absolute error for amounts.
+# Cross-entropy for classes, and the absolute error for a regression target.

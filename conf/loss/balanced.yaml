@@ -1,2 +1,3 @@
+# Cross-entropy in which each class counts equally.
 _target_: permlab.training.BalancedCrossEntropy
-class_counts: null  # those of the training rows
+class_counts: null  # null counts the classes in the training rows

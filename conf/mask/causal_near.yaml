@@ -1,5 +1,5 @@
 _target_: permlab.nn.causal_near_mask
 _needs_: [positions]
-radius: 2  # in positions, which may be times; null is no limit
+radius: 2  # in the units of `positions`, such as time; null means no limit
 _limits_:
   radius: {number: [0, 1.0e+12], one_of: [null]}

@@ -1,4 +1,4 @@
 _target_: permlab.nn.causal_window_mask
-radius: 8
+radius: 8  # an element attends to this many earlier elements
 _limits_:
   radius: {whole: [0, 8192]}

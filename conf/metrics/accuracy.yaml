@@ -1,3 +1,3 @@
 accuracy:
   _target_: torchmetrics.classification.MulticlassAccuracy
-  average: micro  # the default would be the mean over classes
+  average: micro  # the share of all rows; torchmetrics' default is the mean over classes

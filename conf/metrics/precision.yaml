@@ -1,2 +1,2 @@
 precision:
-  _target_: torchmetrics.classification.BinaryPrecision  # of the class that task.positive names
+  _target_: torchmetrics.classification.BinaryPrecision  # of the positive class; see task.positive

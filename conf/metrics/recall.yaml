@@ -1,2 +1,2 @@
 recall:
-  _target_: torchmetrics.classification.BinaryRecall  # of the class that task.positive names
+  _target_: torchmetrics.classification.BinaryRecall  # of the positive class; see task.positive

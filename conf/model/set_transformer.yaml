@@ -2,7 +2,7 @@ _target_: permlab.nn.SetTransformer
 width: 32
 heads: 4
 layers: 2
-inducing_points: null  # a number gives ISAB in place of SAB
+inducing_points: null  # a number K attends through K trained points (ISAB), which is faster on large sets
 layer_norm: true
 _limits_:
   width: {whole: [1, 8192]}

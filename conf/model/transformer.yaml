@@ -1,12 +1,12 @@
 _target_: permlab.nn.Transformer
-width: ${oc.select:task._width_,32}  # a task may suggest this, and norm_first
+width: ${oc.select:task._width_,32}  # 32, unless the task suggests another width
 heads: 4
 layers: 2
-feedforward: null  # twice the width
+feedforward: null  # the hidden size of each block's MLP; null means twice the width
 dropout: 0.0
-norm_first: ${oc.select:task._norm_first_,false}  # true puts LayerNorm before each block, and one after the last
+norm_first: ${oc.select:task._norm_first_,false}  # true is pre-norm: LayerNorm before each block, and after the last
 activation: relu  # or gelu, silu
-scalable_softmax: false  # true multiplies a query's scores by s ln n, for n keys
+scalable_softmax: false  # true multiplies attention scores by s ln n, for n keys and a trained s
 pe: ${pe}
 positions: ${positions}
 mask: ${mask}

@@ -2,7 +2,7 @@ _target_: permlab.nn.Convolution
 _ignores_: [positions]
 kernel: 7
 groups: 4
-causal: false  # true looks only back
+causal: false  # true uses only the current and earlier elements
 _limits_:
   kernel: {whole: [2, 1024]}
   groups: {whole: [1, 8192]}

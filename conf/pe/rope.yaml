@@ -1,11 +1,11 @@
 _target_: permlab.nn.Rope
 base: 10000
-pairs: adjacent  # or halves
-share: 1.0  # of a head's columns that are turned
-keep_frequencies: false  # true turns the fastest pairs, in place of the first columns
-skip_every: null  # 4 leaves every fourth layer unturned
-stretch: null  # or linear, ntk, yarn: for rows past max_positions
-max_positions: null  # the task's longest row, or positions.bound
+pairs: adjacent  # which columns are rotated together: adjacent, or halves
+share: 1.0  # the share of each head's columns that is rotated
+keep_frequencies: false  # with share below 1, true keeps only the highest of the usual frequencies (p-RoPE)
+skip_every: null  # 4 leaves every fourth layer without rotation
+stretch: null  # or linear, ntk, yarn: how to rescale for rows longer than max_positions
+max_positions: null  # null means the task's longest row, or positions.bound
 _limits_:
   base: {number: [1, 1.0e+12]}
   pairs: {one_of: [adjacent, halves]}

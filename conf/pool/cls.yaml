@@ -1,2 +1,2 @@
 _target_: permlab.nn.ClassToken
-_extra_positions_: 1  # a learned table needs a row for the token
+_extra_positions_: 1  # the class token takes a position, so a learned PE needs one more

@@ -1,2 +1,2 @@
 _target_: permlab.nn.SetTransformerPool
-heads: null  # the model's, or else one
+heads: null  # null means the model's number of heads, or 1 if it has none

@@ -3,5 +3,5 @@ positions:
   _target_: permlab.nn.GridPositions
   grid: ${task.grid}
 task:
-  grid: ???  # [lines, columns]: a row lists them line by line
-  _for_positions_: [grid]  # it is no argument of the task
+  grid: ???  # [height, width] of the grid, which each row lists line by line
+  _for_positions_: [grid]  # task.grid is passed to the positions, and not to the task

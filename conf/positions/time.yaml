@@ -1,2 +1,2 @@
 _target_: permlab.nn.TimePositions
-_coordinates_: time  # what the task is asked for
+_coordinates_: time  # the task must supply each element's time

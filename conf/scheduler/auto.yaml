@@ -1,2 +1,2 @@
 _target_: permlab.training.WarmupDecay
-patient: null  # true with trainer.patience
+patient: null  # true halves the rate when validation stalls; null means true if trainer.patience is set

@@ -1,5 +1,5 @@
 # @package _global_
-# Sort as Delétang et al. (2023) have it.
+# Sorting, as defined by Delétang et al. (2023).
 defaults: [shared/formal, _self_]
 task:
   _target_: permlab.data.Sort

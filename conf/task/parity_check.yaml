@@ -1,5 +1,5 @@
 # @package _global_
-# Parity as Delétang et al. (2023) have it: on rows of all lengths.
+# Parity as defined by Delétang et al. (2023), on rows of all lengths.
 defaults: [shared/formal, _self_]
 task:
   _target_: permlab.data.Parity

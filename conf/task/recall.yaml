@@ -2,7 +2,7 @@
 defaults: [shared/answered, _self_]
 task:
   _target_: permlab.data.Recall
-  # The usual small model does not find the two steps of a look-up within the budget.
+  # A look-up takes two steps of attention, which the default model does not learn within max_steps.
   _width_: 64
   _norm_first_: true
   _lr_: 0.003

@@ -1,5 +1,5 @@
 # @package _global_
-# Reverse as Delétang et al. (2023) have it.
+# Reversing, as defined by Delétang et al. (2023).
 defaults: [shared/formal, _self_]
 task:
   _target_: permlab.data.Reverse

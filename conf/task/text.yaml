@@ -1,9 +1,10 @@
 # @package _global_
+# A character-level language model on the text file in task.path.
 task:
   _target_: permlab.data.Text
   _ignores_: [pool]
   path: ???
-  length: 64  # the context, in characters
+  length: 64  # the context length, in characters
   test_lengths: []
   encoding: auto
   _limits_:

@@ -1,11 +1,11 @@
 # @package _global_
-# What the tasks with places for an answer have in common.
+# Shared by the tasks whose rows end in blanks for the answer, as in `7 2 9 _ _ _`.
 defaults: [drawn, _self_]
 task:
   _ignores_: [pool]
   min_length: 1
   vocab_size: 10
-  answer: slots  # or fed
+  answer: slots  # slots leaves the blanks empty; fed fills them with the answer so far
   _limits_:
     answer: {one_of: [slots, fed]}
 trainer:

@@ -1,8 +1,8 @@
 # @package task
-# What all tasks that draw their rows have in common.
-length: 10
-min_length: null
-test_lengths: []
+# Shared by all synthetic tasks.
+length: 10  # the length of the longest training row
+min_length: null  # the length of the shortest; null means the same as `length`
+test_lengths: []  # further lengths to test at, such as [20,40]
 _limits_:
   length: {whole: [2, 8192]}
   min_length: {whole: [1, 8192], one_of: [null], at_most: length}

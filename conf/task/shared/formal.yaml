@@ -1,5 +1,5 @@
 # @package _global_
-# What the tasks of Delétang et al. (2023) have in common. A null min_length is each task's shortest.
+# Shared by the tasks of Delétang et al. (2023). Here, a null min_length means the shortest row that the task allows.
 defaults: [drawn, _self_]
 task:
   length: 20
