@@ -9,6 +9,7 @@ BEFORE_LAUNCH = {
     "experiment=nothing": "experiment=nothing is not an option",
     "trainer.max_step=3": "Did you mean trainer.max_steps?",
     "task=file task.path=taken task.target=y": "Did you mean task.label?",
+    "task.path=taken": "add task=file",
     "lr=0.1": "Did you mean optimizer.lr?",
     "trainer.batch_size=8": "Did you mean data.batch_size?",
     "-m margin=0.1,0.2": "margin cannot be swept",

@@ -234,6 +234,8 @@ class _Planner:
 
 def _advice(unknown: str, known: Iterable[str]) -> str:
     """Suggest the setting whose last part is closest to that of `unknown`, preferably from the same section."""
+    if unknown in ("task.path", "task.label"):
+        return "To train on your own data, add task=file."
     section, _, key = unknown.rpartition(".")
     public = [name for name in sorted(known) if not name.endswith("_")]  # not `_target_` and its like
     same_section_last = sorted(public, key=lambda name: name.startswith(section))
@@ -241,7 +243,7 @@ def _advice(unknown: str, known: Iterable[str]) -> str:
     closest = difflib.get_close_matches(_SYNONYMS.get(key, key), by_key, n=1, cutoff=0.7)
     if closest:
         return f"Did you mean {by_key[closest[0]]}?"
-    return f"`permlab train --cfg` lists the settings. Write +{unknown}=... to add an argument of a plug-in or Trainer."
+    return f"See `permlab train --cfg` for the settings. To add one for a plug-in or the Trainer, write +{unknown}=..."
 
 
 def _source_run(folder: str, output_dir: Path) -> str:
