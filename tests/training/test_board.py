@@ -10,7 +10,7 @@ from lab import events
 from tensorboard.plugins.hparams import metadata
 
 from permlab import Batch, Spec
-from permlab.training import pictures
+from permlab.training import tensorboard
 
 pytestmark = pytest.mark.audits
 
@@ -66,10 +66,10 @@ def test_a_run_that_goes_on_keeps_the_times_of_its_earlier_points(lab):
 
 
 def test_the_picture_of_alibi_is_its_bias(monkeypatch):
-    monkeypatch.setattr(pictures, "heat_maps", lambda values, *words: values)
+    monkeypatch.setattr(tensorboard, "heat_maps", lambda values, *words: values)
     model = model_of(Spec(outputs=2, max_length=6, vocab_size=9), pe="alibi")
     row = Batch(torch.arange(6)[None], torch.ones(1, 6, dtype=torch.bool), torch.zeros(1))
     slopes, distances = 2.0 ** -np.arange(2, 9, 2), np.abs(np.subtract.outer(range(6), range(6)))
     assert np.allclose(
-        pictures.pictures_of(model, row)["pe/effect_on_scores"], -slopes[:, None, None] * distances, atol=1e-5
+        tensorboard.pictures_of(model, row)["pe/effect_on_scores"], -slopes[:, None, None] * distances, atol=1e-5
     )

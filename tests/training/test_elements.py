@@ -16,7 +16,7 @@ import permlab
 from permlab import SettingError, Spec, data
 from permlab.symmetry.ceiling import ceiling
 from permlab.symmetry.groups import Group
-from permlab.training.look_ahead import check_look_ahead
+from permlab.training.dry_run import check_look_ahead
 
 FED = data.Copy(6, 1, answer="fed")
 ROWS = FED.sample(40, torch.Generator().manual_seed(0))

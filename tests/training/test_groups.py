@@ -64,7 +64,7 @@ def test_the_users_optimiser_keeps_its_own_rate_and_any_scheduler_works(lab):
     seen = spy_on(lab, *CHASES, "optimizer=rms", "scheduler=step")
     assert (seen["optimizer"], seen["rates"]) == ("RMSprop", [0.5, 0.5, 0.25, 0.25])
     refused = lab.train("--config-dir=.", "scheduler=step", "optimizer.warmup=0.5", status=1)
-    assert "optimizer.warmup cannot be obeyed" in refused.text
+    assert "optimizer.warmup would have no effect" in refused.text
 
 
 def test_a_scheduler_with_a_default_warmup_is_given_the_runs(lab):

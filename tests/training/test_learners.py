@@ -156,7 +156,7 @@ OWN = """
             self.rows |= set(map(tuple, batch.inputs.tolist()))
 
         def on_train_end(self):
-            print("different rows:", len(self.rows))
+            self.print("different rows:", len(self.rows))
 """
 BERT = """
     _target_: transformers.DistilBertForSequenceClassification
@@ -224,7 +224,7 @@ def test_a_subclass_that_does_the_same_by_hand_has_the_same_numbers(lab, name):
         (["learner=WithHead", "optimizer.lr=0.01"], "the learner makes its own optimizer"),
         (["learner=ByEpoch", "optimizer.warmup=0.5"], "the learner makes its own scheduler"),
         (["learner=ByEpoch"], 'Give it "interval": "step"'),
-        (["learner=OwnLoss", "loss=balanced"], "loss=balanced cannot be obeyed"),
+        (["learner=OwnLoss", "loss=balanced"], "loss=balanced would have no effect"),
         (["learner=OwnForward"], "scores come from the model alone"),
         (["learner=Direct", "task=max_value"], "standardises this task's values"),
         (["task=texts", "task.how=two"], "val_dataloader gives 2 loaders"),

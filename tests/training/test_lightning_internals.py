@@ -5,7 +5,8 @@ from lightning.pytorch.callbacks import LambdaCallback
 
 import permlab
 from permlab.training import Learner, TaskData
-from permlab.training.lightning_internals import align_logging_step, batches_trained
+from permlab.training.datamodule import batches_trained
+from permlab.training.run_callbacks import align_logging_step
 
 
 def fit(seen, path):

@@ -106,7 +106,7 @@ def test_an_argument_that_means_something_else_is_not_given_valid(lab):
 
 
 def test_the_batch_size_is_obeyed_or_refused(lab):
-    assert "cannot be obeyed" in lab.train(*OWN, "data.batch_size=8", status=1).text
+    assert "would have no effect" in lab.train(*OWN, "data.batch_size=8", status=1).text
     lab.train(*OWN, "data.batch_size=8", "+task.batch_size=${data.batch_size}", "output_dir=obeyed")
     assert lab.results("obeyed")[0]["data"]["batch_size"] == 8
 

@@ -161,7 +161,7 @@ def test_a_length_past_a_table_or_a_probe_that_does_not_apply_costs_no_scores(la
 def test_a_bug_at_a_further_length_fails_the_run_before_training(lab, bug):
     mistaken = WORKING.replace("return ", f"return {bug} if inputs.shape[1] > 10 else ")
     text = lab.train(*plug_in(lab, mistaken), "task.test_lengths=[30]", status=1, traceback=True).text
-    assert bug in text and "not applicable" not in text and "Training" not in text
+    assert bug in text and "no score at length" not in text and "Training" not in text
 
 
 def test_an_error_that_a_length_could_cause_is_named_and_logged(lab):

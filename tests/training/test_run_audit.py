@@ -17,7 +17,7 @@ def test_a_group_found_on_short_rows_is_checked_on_whole_rows(lab):
 
 
 def test_an_audit_that_stops_says_so_and_gives_no_ceiling(lab, monkeypatch):
-    monkeypatch.setattr(run_audit, "_MOST_CALLS", 5)
+    monkeypatch.setattr(run_audit, "_MAX_CALLS", 5)
     assert "stopped early" in lab.train(*LONG).out
     (result,) = lab.results()
     assert result["ceiling"] is None and not result["symmetry"]["decided"] and result["symmetry"]["untried"]
@@ -29,6 +29,6 @@ def test_a_group_that_fails_on_whole_rows_is_marked(lab):
 
 
 def test_a_model_that_is_not_known_to_be_blind_or_not_takes_no_side(lab, monkeypatch):
-    monkeypatch.setattr(run_audit, "_MOST_CALLS", 5)
+    monkeypatch.setattr(run_audit, "_MAX_CALLS", 5)
     out = lab.train("-m", *LONG, "pe=none,rope", "trainer.patience=1").out
     assert "left out of the verdict" in out and lab.summary()["comparisons"] == []

@@ -7,8 +7,8 @@ from catalogue import lively, model_of
 from permlab import Batch, Spec
 from permlab.data import DataSettings, Sorted
 from permlab.scoring.objective import objective_of
-from permlab.training.callbacks.patience import Plateau
 from permlab.training.outputs import residuals_of, shuffled, tie_broken_outputs
+from permlab.training.run_callbacks import Plateau
 from permlab.training.task_metrics import TaskMetrics
 
 

@@ -1,4 +1,4 @@
-"""`permlab evaluate`."""
+"""`permlab evaluate`: score stored weights with other settings for testing."""
 
 import json
 import sys
@@ -11,7 +11,7 @@ from permlab.sweep.evaluating import evaluate_runs
 
 
 def run(options: Namespace) -> None:
-    with redirect_stdout(sys.stderr):  # a plug-in may print
+    with redirect_stdout(sys.stderr):  # a plug-in may print, and stdout is for the result alone
         scores, notes = evaluate_runs(options.folder, options.overrides, trust_of(options))
     for note in notes:
         print(note, file=sys.stderr)

@@ -1,9 +1,9 @@
-"""`permlab predict`."""
+"""`permlab predict`: label the rows of a file with a trained run, or continue a text."""
 
 import io
+import math
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +15,6 @@ import torch
 
 from permlab.cli.options import best_run, given, trust_of
 from permlab.cli.outputs import output_file
-from permlab.cli.text_sampling import generate_text
 from permlab.data.encoding import batch_of
 from permlab.data.files.cells import text_of
 from permlab.data.files.examples import PAIR_LABELS
@@ -24,6 +23,7 @@ from permlab.data.files.frames import Column, source_of
 from permlab.data.files.lists import tagged_items
 from permlab.data.files.new_file import NewFile, read_like
 from permlab.data.rows import Rows
+from permlab.data.tasks.next_character import ids_of_text
 from permlab.errors import PermlabError, SettingError, TooLongError, describe
 from permlab.nn import Predictor
 from permlab.report.spreadsheets import write_csv
@@ -33,146 +33,199 @@ from permlab.training.loading import trained_model
 
 _COLUMN_SETTINGS = ("input", "static", "sheet", "sequence", "time")
 _FORMAT_SETTINGS = ("header", "encoding", "delimiter", "decimal", "time_format", "ties", "dates", "missing", "channels")
-_SETTINGS = [f"task.{name}" for name in (*_COLUMN_SETTINGS, *_FORMAT_SETTINGS)]
-_USUAL_SAMPLING: dict[str, Any] = {"length": 500, "temperature": 1.0, "seed": 0}
+_READING_SETTINGS = [f"task.{name}" for name in _COLUMN_SETTINGS + _FORMAT_SETTINGS]
 
 
 def run(options: Namespace) -> None:
     trust = trust_of(options)
     stored = best_run(options.folder)
-    sampling = given(options, *_USUAL_SAMPLING)
-    destination = options.output and output_file(options.output, stored, options.file, trust.config_dir)
+    file = options.file
+    sampling = given(options, "length", "temperature", "seed")
+    destination = options.output and output_file(options.output, stored, file, trust.config_dir)
     settings = reading_settings(options.overrides)
-    with redirect_stdout(sys.stderr):  # a plug-in may print
-        text = _predict(trained_model(stored, trust), encoding_of(stored), options.file, settings, sampling)
+    with redirect_stdout(sys.stderr):  # a plug-in may print, and stdout is for the result alone
+        model = trained_model(stored, trust)
+        encoding = encoding_of(stored)
+        if "characters" in encoding:
+            text = _continue_text(model, encoding["characters"], _read_prompt(file, settings), **sampling)
+        elif not file or sampling:
+            raise SettingError(
+                "Name a file to label. --length, --temperature and --seed are only for a language model."
+            )
+        else:
+            text = _label_file(model, encoding, file, settings)
+
     if destination:
         destination.write(text)
-    elif hasattr(sys.stdout, "buffer"):  # UTF-8 whatever the locale
+    elif hasattr(sys.stdout, "buffer"):  # write UTF-8 whatever the locale
         sys.stdout.flush()
         sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
     else:
         print(text, end="")
 
 
-def _predict(
-    model: Predictor, encoding: dict[str, Any], file: Path | None, settings: dict[str, Any], sampling: dict[str, Any]
-) -> str:
-    if "characters" not in encoding:
-        if sampling or not file:
-            raise SettingError("Name the file to label. --length, --temperature and --seed are for a model of text.")
-        return _labels(model, encoding, file, settings)
-    if settings.keys() - {"encoding"}:
-        raise SettingError("A model of text takes its prompt as it is: of the task.* settings, give only encoding.")
-    prompt = read_text(file, **settings)[0] if file else ""
-    return generate_text(model, encoding["characters"], prompt, **_USUAL_SAMPLING | sampling) + "\n"
-
-
 def encoding_of(run: StoredRun) -> dict[str, Any]:
+    """Return the contents of the run's encoding.json. Raise PermlabError if it has none."""
     if not run.encoding:
-        raise PermlabError(f"The run in {run.path} was not trained on a file: use permlab.load in Python for it.")
+        raise PermlabError(f"The run in {run.path} was not trained on a file. To use its model, call permlab.load.")
     return run.encoding
 
 
-def _labels(model: Predictor, encoding: dict[str, Any], file: Path, settings: dict[str, Any]) -> str:
-    found = read_like(encoding, model.spec, file, settings)
-    print(*found.account.notes, sep="\n", file=sys.stderr)
-    text = io.StringIO()
-    write_csv(text, _csv_rows(found, outputs_for_rows(model, found.rows), encoding["classes"], model.spec.ranking))
-    return text.getvalue()
-
-
 def reading_settings(overrides: list[str]) -> dict[str, Any]:
-    """The task.* settings that say how to read a new file, without their prefix."""
+    """Parse the task.* settings that say how to read a new file, and return them without their prefix."""
     settings = {}
     for override in overrides:
         name, _, text = override.partition("=")
-        if name not in _SETTINGS or not text:
-            raise SettingError(f"{override} is not allowed here: set any of {', '.join(_SETTINGS)}.")
-        from permlab.sweep.overrides import name_and_value  # Hydra is imported only if there is a setting
+        if name not in _READING_SETTINGS or not text:
+            raise SettingError(f"{override} is not allowed here: set any of {', '.join(_READING_SETTINGS)}.")
+        from permlab.sweep.overrides import name_and_value  # Hydra's parser is slow to import
 
-        settings[name.removeprefix("task.")] = name_and_value(override)[1]
+        _, settings[name.removeprefix("task.")] = name_and_value(override)
     return settings
+
+
+# Labelling a file
+
+
+def _label_file(model: Predictor, encoding: dict[str, Any], file: Path, settings: dict[str, Any]) -> str:
+    """Return a CSV text with a line for each example, or for each element if the model labels elements."""
+    new_file = read_like(encoding, model.spec, file, settings)
+    _, schema, rows, account, _ = new_file
+    print(*account.notes, sep="\n", file=sys.stderr)
+    ids = _id_columns(new_file)
+    label_headings, label_cells = _label_columns(outputs_for_rows(model, rows), encoding["classes"], model.spec.ranking)
+    header = [*ids, *label_headings]
+    columns = [*ids.values(), *label_cells]
+    if len(rows.moments):  # the times that a forecast is for
+        header.append(" ".join(map(_heading, schema.roles.time)))
+        columns.append(pd.Index(rows.moments.tolist()).astype(str))
+
+    # Lines follow the file's order, so the two examples of a pair are neighbours.
+    order = np.argsort(rows.owner if schema.layout.tagged else rows.origins, kind="stable").tolist()
+    text = io.StringIO()
+    write_csv(text, [header])
+    write_csv(text, ([column[line] for column in columns] for line in order))
+    return text.getvalue()
 
 
 @torch.no_grad()
 def outputs_for_rows(model: Predictor, rows: Rows) -> torch.Tensor:
-    """The outputs for each row or element. For a ranking: the top 10 items' ids, and then their probabilities."""
-    count = len(rows)
-    owners = rows.owner if model.spec.per_element else np.arange(count)
-    outputs = torch.empty(len(owners), 2 * TOP if model.spec.ranking else model.spec.outputs, dtype=torch.float64)
-    rows = replace(rows, targets=owners.searchsorted(range(count)))  # as each row's offset in `outputs`
-    for piece in reversed(rows.by_length(np.arange(count))):  # a row that is too long should fail at once
+    """Return a line of outputs for each row, or for each element if the model labels elements.
+
+    A ranking's line holds the ids of the top 10 items, followed by their probabilities.
+    """
+    spec = model.spec
+    indices = np.arange(len(rows))
+    row_of_line = rows.owner if spec.per_element else indices
+    outputs = torch.empty(len(row_of_line), 2 * TOP if spec.ranking else spec.outputs, dtype=torch.float64)
+    rows = replace(rows, targets=row_of_line.searchsorted(indices))  # so each row carries its first line into a batch
+    for bucket in reversed(rows.by_length(indices)):  # the longest first, so that a row that is too long fails at once
         try:
-            for part in batch_of(rows, piece).passes():
-                found = model(part.inputs, part.valid).double()
-                if model.spec.per_element:
-                    outputs[(part.target[:, None] + torch.arange(found.shape[1]))[part.valid]] = found[part.valid]
-                elif model.spec.ranking:
-                    outputs[part.target] = torch.cat(found.softmax(1).topk(TOP)[::-1], 1)
+            for inputs, valid, first_lines in batch_of(rows, bucket).passes():
+                output = model(inputs, valid).double()
+                if spec.per_element:
+                    lines = first_lines[:, None] + torch.arange(output.shape[1])
+                    outputs[lines[valid]] = output[valid]
+                elif spec.ranking:
+                    probabilities, items = output.softmax(1).topk(TOP)
+                    outputs[first_lines] = torch.cat([items, probabilities], 1)
                 else:
-                    outputs[part.target] = found
+                    outputs[first_lines] = output
         except Exception as error:
-            length = rows.lengths[piece[-1]]
-            if isinstance(error, TooLongError) or length > model.spec.max_length:
-                raise rows.lines.error(
-                    piece[-1],
-                    f"its {length} elements are more than this model takes "
-                    f"({describe(error).partition(': raise')[0]}). "
-                    "Shorten it, or train again with a larger pe.max_positions or a PE without a table.",
-                ) from error
-            raise
-    if not (is_finite := outputs.isfinite().all(1).numpy()).all():
+            longest_row = bucket[-1]
+            length = rows.lengths[longest_row]
+            if not isinstance(error, TooLongError) and length <= spec.max_length:
+                raise
+            cause, _, _ = describe(error).partition(": raise")  # without its remedy, which is for training
+            raise rows.lines.error(
+                longest_row,
+                f"its {length} elements are more than this model takes ({cause}). Shorten it, or train again with a "
+                "larger pe.max_positions or a PE without a table.",
+            ) from error
+
+    is_finite = outputs.isfinite().all(1).numpy()
+    if not is_finite.all():
         problem = "the model's output is not finite. Check that row for values far outside the training data."
-        raise rows.lines.error(owners[is_finite.argmin()], problem)
+        raise rows.lines.error(row_of_line[is_finite.argmin()], problem)
     return outputs
+
+
+def _label_columns(outputs: torch.Tensor, classes: list[str] | None, is_ranking: bool) -> tuple[list[str], list[Any]]:
+    """Return the headings and the columns of the predicted labels and their probabilities."""
+    if not classes:
+        return ["label"], outputs.T.tolist()
+    if is_ranking:
+        ranks = range(1, 1 + TOP)
+        headings = ["label", *(f"item {rank}" for rank in ranks[1:]), *(f"p({rank})" for rank in ranks)]
+        predicted, probabilities = outputs.chunk(2, dim=1)
+    else:
+        headings = ["label", *(f"p({name})" for name in classes)]
+        probabilities = outputs.softmax(1)
+        predicted = probabilities.argmax(1, keepdim=True)
+    labels = [[classes[number] for number in column.tolist()] for column in predicted.long().T]
+    rounded = [[float(f"{value:.7g}") for value in column.tolist()] for column in probabilities.T]
+    return headings, labels + rounded
+
+
+def _id_columns(new_file: NewFile) -> dict[str, Any]:
+    """Return the columns, by their headings, that say which example or element each line of the output is for."""
+    frame, schema, rows, _, _ = new_file
+    roles = schema.roles
+    columns: dict[str, Any] = {}
+    if schema.is_long:  # a sequence spans several lines of the file, and is known by its name
+        names = [name if isinstance(name, tuple) else (name,) for name in rows.names]
+        columns = dict(zip(map(_heading, roles.sequence), zip(*names, strict=True), strict=False))
+    else:
+        columns[rows.lines.unit] = rows.lines.numbers.tolist()
+        name_column = source_of(frame).row_names
+        if name_column is not None:
+            columns[_heading(name_column)] = rows.names.tolist()
+    if schema.is_pair and len(rows.targets):
+        columns["column"] = [roles.input[PAIR_LABELS.index(label)] for label in rows.targets]
+    if not schema.layout.tagged:
+        return columns
+
+    columns = {heading: [cells[row] for row in rows.owner.tolist()] for heading, cells in columns.items()}
+    columns["element"] = (rows.place + 1).tolist()
+    has_one_value_per_column = sum(rows.widths) - len(roles.static) == len(roles.input)
+    if has_one_value_per_column:
+        cells = zip(frame[roles.input[0]], rows.lengths, strict=True)
+        columns["input"] = [text_of(item) for cell, length in cells for item in tagged_items(cell)[:length]]
+    return columns
 
 
 def _heading(column: Column) -> str:
     return column if isinstance(column, str) else f"column {column}"
 
 
-def _id_columns(found: NewFile) -> dict[str, list[Any]]:
-    """The columns that say which example or element a line of the output is for."""
-    frame, roles, rows = found.frame, found.schema.roles, found.rows
-    keys: dict[str, list[Any]] = {}
-    if found.schema.is_long:
-        names = [name if isinstance(name, tuple) else (name,) for name in rows.names]
-        keys = dict(zip(map(_heading, roles.sequence), map(list, zip(*names, strict=True)), strict=False))
-    else:
-        keys[rows.lines.unit] = rows.lines.numbers.tolist()
-        if (row_names := source_of(frame).row_names) is not None:
-            keys[_heading(row_names)] = rows.names.tolist()
-    if found.schema.is_pair and len(rows.targets):
-        keys["column"] = [roles.input[PAIR_LABELS.index(label)] for label in rows.targets]
-    if not found.schema.layout.tagged:
-        return keys
-    keys = {name: [values[row] for row in rows.owner.tolist()] for name, values in keys.items()}
-    keys["element"] = (rows.place + 1).tolist()
-    if sum(rows.widths) - len(roles.static) == len(roles.input):
-        cells = zip(map(tagged_items, frame[roles.input[0]]), rows.lengths, strict=True)
-        keys["input"] = [text_of(item) for items, length in cells for item in items[:length]]
-    return keys
+# Continuing a text
 
 
-def _csv_rows(
-    found: NewFile, outputs: torch.Tensor, classes: list[str] | None, is_ranking: bool
-) -> Iterator[list[Any]]:
-    """The header, and a line for each example or element. The two of a pair follow each other."""
-    rows, keys = found.rows, _id_columns(found)
-    ranks = range(1, 1 + TOP) if is_ranking else []
-    forecast_times = [pd.Index(rows.moments.tolist()).astype(str)] if len(rows.moments) else []
-    time_heading = " ".join(map(_heading, found.schema.roles.time))
-    yield [
-        *keys,
-        "label",
-        *(f"item {rank}" for rank in ranks[1:]),
-        *(f"p({each})" for each in ranks or classes or []),
-        *[time_heading] * len(forecast_times),
-    ]
-    values = (outputs.softmax(1) if classes and not is_ranking else outputs).tolist()
-    for line in np.argsort(rows.owner if found.schema.layout.tagged else rows.origins, kind="stable").tolist():
-        cells = values[line]
-        if classes:
-            best, probabilities = (cells[:TOP], cells[TOP:]) if is_ranking else ([np.argmax(cells)], cells)
-            cells = [*(classes[int(each)] for each in best), *(float(f"{each:.7g}") for each in probabilities)]
-        yield [*(column[line] for column in keys.values()), *cells, *(times[line] for times in forecast_times)]
+def _read_prompt(file: Path | None, settings: dict[str, Any]) -> str:
+    if settings.keys() - {"encoding"}:
+        raise SettingError("A language model takes its prompt as plain text, so only task.encoding can be set.")
+    return read_text(file, **settings)[0] if file else ""
+
+
+@torch.no_grad()
+def _continue_text(
+    model: Predictor, characters: str, prompt: str, length: int = 500, temperature: float = 1.0, seed: int = 0
+) -> str:
+    """Return as much of the prompt's end as the model sees, followed by `length` sampled characters and a newline."""
+    if not (0 < length <= 10**6 and 0 <= temperature < math.inf and 0 <= seed < 2**32):
+        raise SettingError(
+            "--length must be from 1 to 1,000,000, --temperature 0 or more, and --seed from 0 to 2**32 - 1."
+        )
+    window = model.spec.max_length
+    generator = torch.Generator().manual_seed(seed)
+    if not prompt:
+        prompt = "\n" if "\n" in characters else characters[0]
+    text = prompt[-window:]
+    ids = ids_of_text(text, characters).tolist()
+    for _ in range(length):
+        logits = model(torch.tensor([ids[-window:]]))[0, -1, 1:].double()  # id 0 is for unknown characters
+        probabilities = ((logits - logits.max()) / max(temperature, 1e-30)).softmax(0)
+        index = int(torch.multinomial(probabilities, 1, generator=generator))
+        ids.append(index + 1)
+        text += characters[index]
+    return text + "\n"

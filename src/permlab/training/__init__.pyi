@@ -1,7 +1,7 @@
 from .datamodule import TaskData as TaskData
-from .losses import BalancedCrossEntropy as BalancedCrossEntropy
 from .metrics import NDCG as NDCG
 from .metrics import BalancedAccuracy as BalancedAccuracy
+from .metrics import BalancedCrossEntropy as BalancedCrossEntropy
 from .metrics import HitRate as HitRate
 from .metrics import MeanAUROC as MeanAUROC
 from .module import Learner as Learner

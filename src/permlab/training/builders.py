@@ -1,10 +1,9 @@
-"""From a run's config to its objects: the data, the model, the learner with its loss, and the Trainer."""
+"""Building a run's objects from its config: the data, the model, the learner and the Trainer."""
 
 import inspect
 import itertools
 import pickle
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -35,160 +34,166 @@ from permlab.runs.plugins import locate
 from permlab.runs.targets import build, build_each, parameters_of, takes
 from permlab.runs.writing import write_file
 from permlab.spec import UNSCORED, Spec
-from permlab.training.callbacks.own_learner import Factory, OwnLearnerChecks
-from permlab.training.callbacks.patience import Patience
-from permlab.training.callbacks.progress_bar import StepBar
-from permlab.training.callbacks.resuming import Resumable, RunCheckpointIO
 from permlab.training.datamodule import BatchLayout, TaskData
-from permlab.training.losses import Loss
-from permlab.training.metrics import is_binary, mismatch_message
 from permlab.training.model_builder import build_predictor
 from permlab.training.module import Learner
+from permlab.training.row_record import has_natural_repeats
+from permlab.training.run_callbacks import (
+    ConfiguredFactory,
+    Patience,
+    Resumable,
+    RunCheckpointIO,
+    StepProgressBar,
+    SubclassChecks,
+)
+from permlab.training.task_metrics import Loss, Metrics, is_binary, task_mismatch
 from permlab.training.tensorboard import Board
 from permlab.training.trainer_settings import TrainerSettings
 from permlab.training.users_datamodule import DataModuleTask
 
-_COORDINATE_SOURCES = {"time": "Use task=file with task.time.", "coupled": "Use task=addition, copy or reverse."}
-_BATCHES_FOR_THE_USUAL_ORDER = 500
-_MOST_ROWS_COUNTED = 100_000
+_TASKS_WITH_COORDINATES = {"time": "Use task=file with task.time.", "coupled": "Use task=addition, copy or reverse."}
+_BATCHES_FOR_TOKEN_ORDER = 500
+_MAX_ROWS_FOR_CLASS_COUNTS = 100_000
 
 # The data
 
 
-def build_data(
-    plan: Plan, settings: TrainerSettings, like: Coding | None = None, cache: Path | None = None, **data_settings: Any
-) -> TaskData:
-    """The run's DataModule, with its rows read.
+def build_data(plan: Plan, like: Coding | None = None, cache: Path | None = None, **data_settings: Any) -> TaskData:
+    """Return the run's DataModule, with its rows already read.
 
-    With `like`, tokens, classes and scaling are those of an earlier run. The runs of a sweep read a file once, into the
-    folder `cache`. `data_settings` are other fields of DataSettings.
+    Args:
+        plan: The run's plan.
+        like: The vocabulary, classes and scaling of an earlier run, if its weights are to read these rows.
+        cache: A folder that the runs of a sweep share, so that a data file is parsed only once.
+        data_settings: Other fields of DataSettings.
     """
     config = plan.config
-    task = _build_task(plan)
+    task = _build_task(config)
     if isinstance(task, FileTask) and cache:
         _read_through_cache(task, config, cache)
     coordinates = (config.get("positions") or {}).get("_coordinates_")
-    data_settings = {
-        "keeps_copies": has_natural_repeats(plan),
-        "like": like,
-        "coordinates": coordinates,
-    } | data_settings
-    batches_per_step = settings.accumulate_grad_batches
+    data_settings.setdefault("keeps_copies", has_natural_repeats(plan))
     data = TaskData(
-        task, **config["data"], steps=settings.max_steps * batches_per_step, order_seed=config["seed"], **data_settings
+        task,
+        **config["data"],
+        steps=config["trainer"]["max_steps"] * config["trainer"]["accumulate_grad_batches"],
+        order_seed=config["seed"],
+        like=like,
+        coordinates=coordinates,
+        **data_settings,
     )
-    if coordinates and data.spec.coordinates != coordinates:
-        remedy = _COORDINATE_SOURCES.get(coordinates, "")
-        raise SettingError(f"positions={coordinates} must come from the task, and this one has none. {remedy}")
-    if data.spec.per_element and (config.get("twin") or config.get("quick_learners")):
+
+    spec = data.spec
+    if coordinates and spec.coordinates != coordinates:
+        remedy = _TASKS_WITH_COORDINATES.get(coordinates, "")
+        raise SettingError(f"positions={coordinates} come from the data, and this task has none. {remedy}")
+    if spec.per_element and (config.get("twin") or config.get("quick_learners")):
         raise SettingError(ONLY_A_SWEEP)
     if like:
-        data.splits = replace(data.splits, spec=_with_scaling_of(like.spec, data.spec))
-
-    size = (
-        _datamodules_batch_size(plan, data.splits) if isinstance(task, DataModuleTask) else config["data"]["batch_size"]
-    )
-    counts = data.splits.row_counts()
-    steps_per_pass = counts["train_rows"] // (size * batches_per_step)
-    steps = settings.steps_between_validations(steps_per_pass, counts["validation_rows"] // size)
-    data.epoch_batches = steps * batches_per_step
+        data.splits = replace(data.splits, spec=_with_scaling_of(like.spec, spec))
+    if isinstance(task, DataModuleTask):
+        _check_data_settings(plan, data.splits)
     return data
 
 
-def has_natural_repeats(plan: Plan) -> bool:
-    """Return True if the task says that a test row may be a copy of a training row."""
-    return bool(plan.config["task"].get("_natural_repeats_"))
+def batches_between_validations(data: TaskData, settings: TrainerSettings) -> int:
+    splits = data.splits
+    batch_size = splits.details["batch_size"] if isinstance(data.task, DataModuleTask) else data.settings.batch_size
+    batches_per_step = settings.accumulate_grad_batches
+    steps_per_epoch = splits.train_rows // (batch_size * batches_per_step)
+    validation_batches = splits.row_counts()["validation_rows"] // batch_size
+    return settings.steps_between_validations(steps_per_epoch, validation_batches) * batches_per_step
 
 
-def about_task(plan: Plan) -> str:
-    """The start of the task's docstring. A file is described by the notes on what was read."""
-    task = locate(plan.config["task"]["_target_"], "task")
-    is_file = inspect.isclass(task) and issubclass(task, FileTask)
-    docstring = "" if is_file else inspect.cleandoc(task.__doc__ or "")
-    prose = re.split(r"\n(?:Args|Example):", docstring)[0]
-    return " ".join(" ".join(prose.split("\n\n")[:2]).split())
-
-
-def _build_task(plan: Plan) -> Any:
-    node, settings = plan.config["task"], plan.config["data"]
-    kind = locate(node["_target_"], "task")
-    is_module = inspect.isclass(kind) and issubclass(kind, LightningDataModule)
-    task = build(node, "task", settings["seed"], {"batch_size": settings["batch_size"]} if is_module else {})
+def _build_task(config: dict[str, Any]) -> Any:
+    node = config["task"]
+    target = locate(node["_target_"], "task")
+    known_arguments = {}
+    if inspect.isclass(target) and issubclass(target, LightningDataModule):
+        known_arguments["batch_size"] = config["data"]["batch_size"]
+    task = build(node, "task", config["data"]["seed"], known_arguments)
     if isinstance(task, LightningDataModule) and not callable(getattr(task, "splits", None)):
-        return DataModuleTask(task, node.get("_spec_"), BatchLayout.of(node.get("_batch_", {})))
+        return DataModuleTask(task, node.get("_spec_"), BatchLayout.from_config(node.get("_batch_", {})))
     if "_batch_" in node:
-        raise SettingError("task._batch_ is for a LightningDataModule: drop it.")
+        raise SettingError("task._batch_ applies only to a LightningDataModule: remove it.")
     return task
 
 
 def _read_through_cache(task: FileTask, config: dict[str, Any], cache: Path) -> None:
+    """Give the task its parsed file, from the cache if another run has put it there."""
     seed = config["data"]["seed"]
 
     def read_once(*key: Any) -> Dataset:
-        kept = cache / f"{digest(key)}.dataset"
-        with FileLock(kept.with_suffix(".lock")):
-            if not kept.exists():
+        cached = cache / f"{digest(key)}.dataset"
+        with FileLock(cached.with_suffix(".lock")):
+            if not cached.exists():
                 dataset = task.read(seed)
-                with suppress(OSError):  # on a full disk, each run reads for itself
-                    write_file(kept, pickle.dumps(dataset, pickle.HIGHEST_PROTOCOL), durable=False)
+                with suppress(OSError):  # on a full disk, each run parses the file itself
+                    write_file(cached, pickle.dumps(dataset, pickle.HIGHEST_PROTOCOL), durable=False)
                 return dataset
-        with kept.open("rb") as file:
+        with cached.open("rb") as file:
             return pickle.load(file)
 
-    task.dataset = read_once(config["task"])
-    if task.dataset.schema.roles.time and task.dataset.schema.seed != seed:  # it orders equal times
-        task.dataset = read_once(config["task"], seed)
+    dataset = read_once(config["task"])
+    if dataset.schema.roles.time and dataset.schema.seed != seed:  # the seed orders events with equal times
+        dataset = read_once(config["task"], seed)
+    task.dataset = dataset
 
 
-def _datamodules_batch_size(plan: Plan, splits: Splits) -> int:
-    """Refuse or note the `data.*` settings that a DataModule does not obey."""
-    asked, own = plan.config["data"]["batch_size"], splits.details["batch_size"]
-    if "data.batch_size" in plan.changed and own != min(asked, splits.train_rows):
+def _check_data_settings(plan: Plan, splits: Splits) -> None:
+    """For a user's DataModule: refuse a batch size that it ignores, and note any ignored numbers of rows."""
+    requested = plan.config["data"]["batch_size"]
+    actual = splits.details["batch_size"]
+    if "data.batch_size" in plan.changed and actual != min(requested, splits.train_rows):
         raise SettingError(
-            f"data.batch_size={asked} cannot be obeyed, as the DataModule makes batches of {own}. Set its own "
-            "argument, or write `batch_size: ${data.batch_size}` in its YAML."
+            f"data.batch_size={requested} would have no effect, since the DataModule makes batches of {actual}. Set "
+            "the DataModule's own argument, or write `batch_size: ${data.batch_size}` in its YAML."
         )
-    if unused := [name for name in plan.changed if name.startswith("data.") and name.endswith("_rows")]:
-        splits.notes.append(f"A DataModule has rows of its own, so there is no effect of {', '.join(unused)}.")
-    return int(own)
+    ignored = [name for name in plan.changed if name.startswith("data.") and name.endswith("_rows")]
+    if ignored:
+        splits.notes.append(f"A DataModule has its own rows, so these settings have no effect: {', '.join(ignored)}.")
 
 
 def _with_scaling_of(earlier: Spec, spec: Spec) -> Spec:
+    """Return `spec` with the standardisation of an earlier run, for the inputs and the target where they match."""
     has_same_features = spec.features == earlier.features
     if has_same_features:
         spec = replace(spec, input_mean=earlier.input_mean, input_scale=earlier.input_scale)
     if spec.regression and earlier.regression:
-        spec = replace(spec, target_mean=earlier.target_mean, target_scale=earlier.target_scale)
-        spec = replace(spec, level_channel=earlier.level_channel if has_same_features else None)
+        level_channel = earlier.level_channel if has_same_features else None
+        spec = replace(
+            spec, target_mean=earlier.target_mean, target_scale=earlier.target_scale, level_channel=level_channel
+        )
     return spec
 
 
 # The model
 
 
-def build_model(plan: Plan, splits: Splits, settings: TrainerSettings) -> Predictor:
-    """The model that a run starts with."""
+def build_model(plan: Plan, splits: Splits) -> Predictor:
+    """Return the untrained model of a run."""
     predictor = build_predictor(plan.config, splits.spec)
     for module in predictor.modules():
-        if isinstance(module, LightningModule) and type(module).training_step is not LightningModule.training_step:
+        kind = type(module)
+        if issubclass(kind, LightningModule) and kind.training_step is not LightningModule.training_step:
             raise SettingError(
-                f"model: {type(module).__name__} has a training_step, which would never be called, since model= gives "
-                "only `forward`. Put that step in a subclass of permlab.training.Learner, and name it with learner=."
+                f"model: the training_step of {kind.__name__} would never be called, since model= uses only `forward`. "
+                "Put that step in a subclass of permlab.training.Learner, and name it with learner=."
             )
     if isinstance(predictor.model, Twin) and splits.spec.sizes:
-        _learn_usual_order(predictor.model, splits)
-    # The Trainer would do this too, but only after trained weights have been put in.
-    return predictor.double() if settings.precision == "64-true" else predictor
+        _fit_token_order(predictor.model, splits)
+    return predictor
 
 
-def _learn_usual_order(twin: Twin, splits: Splits) -> None:
-    """Make a twin sort tokens in the order that the training rows usually have."""
-    batches = list(itertools.islice(splits.train(0), _BATCHES_FOR_THE_USUAL_ORDER))
+def _fit_token_order(twin: Twin, splits: Splits) -> None:
+    """Make a twin sort tokens in the order that they usually have in the training rows."""
+    batches = list(itertools.islice(splits.train(0), _BATCHES_FOR_TOKEN_ORDER))
     lengths = torch.cat([batch.valid.sum(1) for batch in batches]).numpy()
     elements = torch.cat([batch.inputs[batch.valid] for batch in batches]).reshape(lengths.sum(), -1).numpy()
-    for ranks, codes in zip(twin.ranks, elements.T[: len(twin.ranks)].astype(int), strict=True):
-        ranks.copy_(torch.from_numpy(usual_ranks(codes, lengths, len(ranks))))
-    words = ((splits.encoding or {}).get("vocabulary") or [[]])[0]
+    for field, ranks in enumerate(twin.ranks):
+        ranks.copy_(torch.from_numpy(usual_ranks(elements[:, field].astype(int), lengths, len(ranks))))
+    vocabularies = (splits.encoding or {}).get("vocabulary")
+    words = vocabularies[0] if vocabularies else []
     twin.separator.fill_(words.index(SEPARATOR) + 1 if SEPARATOR in words else -1)
 
 
@@ -196,101 +201,114 @@ def _learn_usual_order(twin: Twin, splits: Splits) -> None:
 
 
 def build_learner(plan: Plan, predictor: Predictor, splits: Splits, settings: TrainerSettings) -> Learner:
-    """The LightningModule that `learner=` names, with the run's optimiser, schedule, metrics and loss."""
-    node = plan.config["learner"]
-    kind = locate(node["_target_"], "learner")
-    if not (inspect.isclass(kind) and issubclass(kind, Learner)):
-        raise SettingError(f"learner: {node['_target_']} must be a subclass of permlab.training.Learner.")
-    given = {
+    """Return the LightningModule that `learner=` names, with the run's optimiser, scheduler, metrics and loss."""
+    config = plan.config
+    node = config["learner"]
+    target = node["_target_"]
+    learner_class = locate(target, "learner")
+    if not (inspect.isclass(learner_class) and issubclass(learner_class, Learner)):
+        raise SettingError(f"learner: {target} must be a subclass of permlab.training.Learner.")
+    arguments = {
         "model": predictor.model,
         "spec": splits.spec,
-        "optimizer": _optimizer_factory(plan, settings, predictor),
+        "optimizer": _optimizer_factory(config, settings, predictor),
         "scheduler": _scheduler_factory(plan, settings),
-        "metrics": build_metrics(plan.config, splits.spec),
-        "loss": _build_loss(plan.config, splits),
+        "metrics": build_metrics(config, splits.spec),
+        "loss": _build_loss(config, splits),
         "monitor": settings.monitor,
     }
-    if taken := given.keys() & node.keys():
-        raise SettingError(
-            f"learner.{min(taken)} comes from the run's other settings: give that argument another name."
-        )
-    if lacking := [name for name in given if not takes(kind, name)]:
-        raise SettingError(f"learner: {kind.__name__} must take `{lacking[0]}`. Pass **kwargs on to Learner.__init__.")
-    learner = build(node | given, "learner", plan.config["seed"], {})
+    for name in arguments:
+        if name in node:
+            raise SettingError(f"learner.{name}: permlab passes an argument of that name itself. Rename yours.")
+        if not takes(learner_class, name):
+            raise SettingError(f"learner: {target} must take `{name}`. Pass **kwargs on to Learner.__init__.")
+    learner = build(node | arguments, "learner", config["seed"], {})
     if learner.model is not predictor.model:
-        raise SettingError(f"learner: {kind.__name__} replaces its model, which could not be loaded again. Use model=.")
-    learner.predictor = predictor  # which knows how to call the model
+        raise SettingError(f"learner: {target} replaces its model, so the run could not be loaded later. Use model=.")
+    learner.predictor = predictor  # this one knows from the config whether the model takes `valid`
     return learner
 
 
 def build_metrics(config: dict[str, Any], spec: Spec) -> dict[str, torchmetrics.Metric]:
+    """Return the metrics of the `metrics` group by name."""
+    known_arguments = {"spec": spec, "num_classes": spec.outputs, "task": "multiclass"}
     metrics = {}
     for name, node in (config.get("metrics") or {}).items():
         if node is None:
             continue
         setting = f"metrics.{name}"
-        if spec.regression and {"num_classes", "task"} & parameters_of(locate(node["_target_"], setting)).keys():
-            raise SettingError(mismatch_message(setting, spec, "it counts classes"))
-        known = {"spec": spec, "num_classes": spec.outputs, "task": "multiclass"}
-        metrics[name] = build(node, setting, config["seed"], known)
-        if "_higher_is_better_" in node:  # torchmetrics forbids setting it in the usual way
-            object.__setattr__(metrics[name], "higher_is_better", node["_higher_is_better_"])
+        if spec.regression and {"num_classes", "task"} & _parameter_names(node, setting):
+            raise task_mismatch(setting, spec, "it is for classes")
+        metric = build(node, setting, config["seed"], known_arguments)
+        if "_higher_is_better_" in node:  # torchmetrics forbids a plain assignment
+            object.__setattr__(metric, "higher_is_better", node["_higher_is_better_"])
+        metrics[name] = metric
     return metrics
 
 
-def notes_on_metrics(plan: Plan, metrics: Mapping[str, torchmetrics.Metric], splits: Splits) -> list[str]:
-    """Say which class the binary metrics score. Refuse `task.positive` if there are none."""
+def positive_class_notes(plan: Plan, metrics: Metrics, splits: Splits) -> list[str]:
+    """Return a note on the class that binary metrics score. Raise SettingError if `task.positive` has no effect."""
     binary = [name for name, metric in metrics.items() if is_binary(metric)]
-    if not binary and plan.config["task"].get("positive") is not None and "tokens" in splits.details:
+    if binary:
+        classes = (splits.encoding or {}).get("classes") or range(2)
+        return [f"The positive class of {' and '.join(binary)} is {classes[splits.spec.positive]!r}."]
+    is_file = "tokens" in splits.details  # another task may have its own use for `positive`
+    if is_file and plan.config["task"].get("positive") is not None:
         raise SettingError("task.positive has no effect without a binary metric: add one, as in metrics=recall.")
-    if not binary:
-        return []
-    classes = (splits.encoding or {}).get("classes") or range(2)
-    return [f"The positive class of {' and '.join(binary)} is {classes[splits.spec.positive]!r}."]
+    return []
+
+
+def _parameter_names(node: dict[str, Any], setting: str) -> set[str]:
+    return set(parameters_of(locate(node["_target_"], setting)))
 
 
 def _build_loss(config: dict[str, Any], splits: Splits) -> Loss | None:
-    """None stands for `Objective.loss` in scoring/objective.py: cross-entropy, or the absolute error."""
+    """Return the loss that `loss=` names, or None for the task's default, which is in scoring/objective.py."""
     node = config.get("loss")
     if not node:
         return None
-    known: dict[str, Any] = {"spec": splits.spec, "num_classes": splits.spec.outputs}
-    if "class_counts" in parameters_of(locate(node["_target_"], "loss")):
-        if splits.spec.regression:
-            raise SettingError(mismatch_message("loss", splits.spec, "it weighs classes"))
-        known["class_counts"] = _class_counts(splits)
-    # A YAML has no tensors, and torch's losses take their weights as nothing else.
-    if isinstance(node.get("weight"), list):
-        node = node | {"weight": torch.tensor(node["weight"]).float()}
-    return build(node, "loss", config["seed"], known)
+    spec = splits.spec
+    known_arguments: dict[str, Any] = {"spec": spec, "num_classes": spec.outputs}
+    if "class_counts" in _parameter_names(node, "loss"):
+        if spec.regression:
+            raise task_mismatch("loss", spec, "it is for classes")
+        known_arguments["class_counts"] = _class_counts(splits)
+    weight = node.get("weight")
+    if isinstance(weight, list):  # torch's losses take class weights only as a tensor
+        node = node | {"weight": torch.tensor(weight).float()}
+    return build(node, "loss", config["seed"], known_arguments)
 
 
 def _class_counts(splits: Splits) -> list[int]:
     counts = torch.zeros(splits.spec.outputs, dtype=torch.long)
-    for batch in splits.one_pass(_MOST_ROWS_COUNTED):
+    for batch in splits.one_pass(_MAX_ROWS_FOR_CLASS_COUNTS):
         target = batch.masked().target
         counts += target[target != UNSCORED].bincount(minlength=len(counts))
     return counts.tolist()
 
 
-def _optimizer_factory(plan: Plan, settings: TrainerSettings, predictor: Predictor) -> Callable[[Any], Any]:
-    node = {name: value for name, value in plan.config["optimizer"].items() if name != "warmup"}  # the scheduler's
-    if isinstance(node.get("betas"), list):
-        node["betas"] = tuple(map(float, node["betas"]))
+def _optimizer_factory(config: dict[str, Any], settings: TrainerSettings, predictor: Predictor) -> ConfiguredFactory:
+    node = dict(config["optimizer"])
+    del node["warmup"]  # it goes to the scheduler
+    betas = node.get("betas")
+    if isinstance(betas, list):
+        node["betas"] = tuple(map(float, betas))
     # Lightning cannot clip a fused optimiser's gradients in mixed precision.
     fused = settings.precision.endswith("true") and all(map(torch.is_floating_point, predictor.parameters()))
-    return Factory(node, "optimizer", {"fused": fused})
+    return ConfiguredFactory(node, "optimizer", {"fused": fused})
 
 
-def _scheduler_factory(plan: Plan, settings: TrainerSettings) -> Callable[[Any], Any]:
+def _scheduler_factory(plan: Plan, settings: TrainerSettings) -> ConfiguredFactory:
     node = plan.config["scheduler"]
     warmup = plan.config["optimizer"]["warmup"]
-    if "warmup" in parameters_of(locate(node["_target_"], "scheduler")) and node.get("warmup") is None:
+    if "warmup" in _parameter_names(node, "scheduler") and node.get("warmup") is None:
         node = node | {"warmup": warmup}
     elif "optimizer.warmup" in plan.changed:
-        raise SettingError("optimizer.warmup cannot be obeyed, as the scheduler takes no `warmup` or has its own.")
-    known = {"steps": settings.max_steps, "warmup": warmup, "patient": bool(settings.patience)}
-    return Factory(node, "scheduler", known)
+        raise SettingError(
+            "optimizer.warmup would have no effect, since the scheduler takes no `warmup` or sets its own. Remove it."
+        )
+    known_arguments = {"steps": settings.max_steps, "warmup": warmup, "patient": bool(settings.patience)}
+    return ConfiguredFactory(node, "scheduler", known_arguments)
 
 
 # The Trainer
@@ -298,9 +316,10 @@ def _scheduler_factory(plan: Plan, settings: TrainerSettings) -> Callable[[Any],
 
 @contextmanager
 def trainer_settings(job: Job) -> Iterator[TrainerSettings]:
-    """The `trainer.*` settings. Of several GPUs, one is held for as long as the context lasts."""
-    settings = TrainerSettings.of(build(_section(job, "trainer"), "trainer", job.plan.config["seed"], {}))
-    settings.device_type()  # refuses a GPU that is not there, also where another run would meet it
+    """Yield the `trainer.*` settings. If they name several GPUs, the least busy one is reserved until exit."""
+    section = build(_config_section(job, "trainer"), "trainer", job.plan.config["seed"], {})
+    settings = TrainerSettings.from_config(section)
+    settings.device_type()  # refuses any missing GPU, even if this run would get another
     torch.set_num_threads(settings.threads)
     if isinstance(settings.devices, list):
         with least_busy(settings.devices, job.path.parents[1]) as device:
@@ -310,39 +329,44 @@ def trainer_settings(job: Job) -> Iterator[TrainerSettings]:
 
 
 def build_callbacks(job: Job, learner: Learner) -> list[Callback]:
-    """Those of the `callbacks` group."""
-    known = {"save_dir": str(job.folder.path), "spec": learner.spec}
-    callbacks = build_each(_section(job, "callbacks"), "callbacks", Callback, job.plan.config["seed"], known)
+    """Return the callbacks of the `callbacks` group, and the checks that a subclass of Learner needs."""
+    callbacks = _build_group(job, "callbacks", Callback, spec=learner.spec)
     if type(learner) is not Learner:
-        callbacks.append(OwnLearnerChecks(job.plan))
+        callbacks.append(SubclassChecks(job.plan))
     return callbacks
 
 
 def build_trainer(
     job: Job, settings: TrainerSettings, learner: Learner, board: Board, callbacks: list[Callback], reporter: Reporter
 ) -> Trainer:
-    """The Trainer, with TensorBoard as its first logger."""
+    """Return the Trainer, with TensorBoard as its first logger, and permlab's callbacks before the given ones."""
     folder = job.folder
-    known = {"save_dir": str(folder.path)}
-    loggers = build_each(_section(job, "logger"), "logger", Logger, job.plan.config["seed"], known)
-    board.put_first(learner.monitor)
-    own = [
+    loggers = [board, *_build_group(job, "logger", Logger)]
+    board.choose_overview_curves(learner.monitor)
+
+    # Lightning refuses each of these callbacks while its switch is off, and adds its own while the switch is on.
+    switched = {
+        "enable_checkpointing": Checkpoint,
+        "enable_progress_bar": ProgressBar,
+        "enable_model_summary": ModelSummary,
+    }
+    switches = {name: any(isinstance(callback, kind) for callback in callbacks) for name, kind in switched.items()}
+    arguments: dict[str, Any] = switches | {"num_sanity_val_steps": 0, "inference_mode": False} | settings.others
+    plugins = arguments.pop("plugins", None) or []
+    if not isinstance(plugins, list):
+        plugins = [plugins]
+
+    own_callbacks = [
         *learner.standard_callbacks,
         Resumable(folder.checkpoint, settings.checkpoint_seconds, board, reporter.progress),
     ]
     if settings.patience:
-        own.append(Patience(settings.patience, settings.monitor))
-    has_bar = any(isinstance(each, ProgressBar) for each in callbacks)
-    if reporter.bar_stream and not has_bar and settings.others.get("enable_progress_bar", True):
-        callbacks = [*callbacks, StepBar(reporter.bar_stream)]
+        own_callbacks.append(Patience(settings.patience, settings.monitor))
+    user_chose_bar = switches["enable_progress_bar"] or "enable_progress_bar" in settings.others
+    if reporter.bar_stream and not user_chose_bar:
+        own_callbacks.append(StepProgressBar(reporter.bar_stream))
 
-    # Lightning refuses such a callback while its switch is off, and adds one of its own while it is on.
-    kinds = {"checkpointing": Checkpoint, "progress_bar": ProgressBar, "model_summary": ModelSummary}
-    switches = {f"enable_{name}": any(isinstance(each, kind) for each in callbacks) for name, kind in kinds.items()}
-    arguments: dict[str, Any] = switches | {"num_sanity_val_steps": 0, "inference_mode": False} | settings.others
-    plugins = arguments.pop("plugins", None) or []
-    plugins = plugins if isinstance(plugins, list) else [plugins]
-    # An earlier run in this process may have set these.
+    # An earlier run in this process may have turned these on.
     if torch.are_deterministic_algorithms_enabled():
         torch.use_deterministic_algorithms(False)
     torch.backends.cudnn.benchmark = False
@@ -353,24 +377,30 @@ def build_trainer(
             precision=settings.precision,  # type: ignore[arg-type]
             accumulate_grad_batches=settings.accumulate_grad_batches,
             max_steps=settings.max_steps,
-            logger=[board, *loggers],
-            callbacks=[*own, *callbacks],
-            # The plain environment stops Lightning from taking up Slurm's ranks, signals and hpc checkpoints.
+            logger=loggers,
+            callbacks=own_callbacks + callbacks,
+            # The plain environment keeps Lightning from using Slurm's ranks, signals and hpc checkpoints.
             plugins=[RunCheckpointIO(folder.checkpoint, learner.spec), LightningEnvironment(), *plugins],
             default_root_dir=folder.path,
             **arguments,
         )
     except Exception as error:
-        given = ", ".join(f"trainer.{name}" for name in settings.others)
-        raise SettingError(f"Lightning's Trainer refused its settings ({describe(error)}). Check {given}.") from error
+        names = ", ".join(f"trainer.{name}" for name in settings.others)
+        raise SettingError(f"Lightning's Trainer refused its settings ({describe(error)}). Check {names}.") from error
     profiler = trainer.profiler  # type: ignore[attr-defined]
     if settings.others.get("profiler") and not profiler.filename:
-        profiler.filename = "profile"  # in the run's folder
+        profiler.filename = "profile"  # so that it writes its report in the run's folder
     return trainer
 
 
-def _section(job: Job, name: str) -> Any:
-    """A section of the config, with the run's folder filled in."""
+def _build_group(job: Job, name: str, kind: type, **known_arguments: Any) -> list[Any]:
+    """Build the callbacks or the loggers. Those that take `save_dir` get the run's folder."""
+    known_arguments["save_dir"] = str(job.folder.path)
+    return build_each(_config_section(job, name), name, kind, job.plan.config["seed"], known_arguments)
+
+
+def _config_section(job: Job, name: str) -> Any:
+    """Return a section of the config, with the run's folder in place of its placeholder."""
     section = job.plan.config.get(name)
-    texts = [text for _, text in leaves(section) if isinstance(text, str)]
+    texts = [value for _, value in leaves(section) if isinstance(value, str)]
     return renamed(section, {text: text.replace(RUN_FOLDER, str(job.folder.path)) for text in texts})

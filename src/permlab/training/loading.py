@@ -1,4 +1,4 @@
-"""`permlab.load`."""
+"""Rebuilding a finished run's trained model. This module must not import Lightning, which is slow to import."""
 
 import io
 import os
@@ -21,16 +21,18 @@ from permlab.spec import Spec
 from permlab.training.model_builder import build_predictor
 from permlab.training.trust import Trust, targets_in
 
+_MODEL_PREFIX = "predictor."  # of the model's weights in a Learner's state dict
+
 
 def load(
     folder: str | os.PathLike[str], *, config_dir: str | os.PathLike[str] | None = None, trust: bool = False
 ) -> Predictor:
-    """Rebuild the trained model of a run from the run's own config.
+    """Load the trained model of a run, built from the run's own config.
 
     Args:
         folder: The run's folder.
-        config_dir: The folder that holds the model's plug-ins now. Giving it also means `trust=True`.
-        trust: Allow the config to import code that is not permlab's, from where it was in training.
+        config_dir: The folder that now holds the model's plug-ins. Giving it implies `trust=True`.
+        trust: Allow the config to import code that is not permlab's, from where it was during training.
 
     Returns:
         The model, on the CPU and in evaluation mode.
@@ -47,49 +49,38 @@ def load(
     return trained_model(run, Trust(config_folder(config_dir), trust))
 
 
-def stored_weights(run: StoredRun) -> tuple[Spec, dict[str, Tensor]]:
-    """The weights are named as in a Predictor. A loss's own are left out."""
-    contents = run.contents(run.folder.checkpoint)
-    try:
-        checkpoint = torch.load(io.BytesIO(contents), map_location="cpu", weights_only=True)
-        state = checkpoint["state_dict"]
-        spec = Spec(**checkpoint["spec"])
-    except Exception as error:
-        raise DamagedRunError(run.folder.checkpoint, "is damaged, or holds more than plain data") from error
-    return spec, {
-        name.removeprefix("predictor."): each for name, each in state.items() if name.startswith("predictor.")
-    }
-
-
 def trained_model(run: StoredRun, trust: Trust, config: dict[str, Any] | None = None) -> Predictor:
-    """The run's model with its weights. A `config` may replace the run's own, to change settings for testing."""
+    """Return the run's model with its weights. `config` replaces the run's own, to change settings for testing."""
     trust.check(run.path, targets_in(run.plan.config, "model"))
     config = config or run.plan.config
     spec, weights = stored_weights(run)
-    trained_with = run.plan.fingerprint.plugins
+    trained_with = run.plan.fingerprint.plugins  # the digest of each plug-in file
     try:
         with keeping_random_state(), trust.importing(run) as folders:
             predictor = build_predictor(config, spec)
     except PluginImportError as error:
-        if in_script := [name for name in trained_with if name.startswith(f"{MAIN}.")]:
+        from_script = [name for name in trained_with if name.startswith(f"{MAIN}.")]
+        if from_script:
             raise PermlabError(
-                f"The run's {', '.join(in_script)} came from a script or a notebook: load it where that is defined."
+                f"The run's {', '.join(from_script)} came from a script or a notebook: load it where that is defined."
             ) from error
-        if gone := [file for file in trained_with if not Path(file).exists()]:
+        missing = [file for file in trained_with if not Path(file).exists()]
+        if missing:
             raise PermlabError(
-                f"The run's plug-in code is gone: it was at {', '.join(gone)}. Put it back, or name its new folder "
+                f"The run's plug-in code is gone: it was at {', '.join(missing)}. Put it back, or name its new folder "
                 "with config_dir= or --config-dir."
             ) from error
         raise
-    for file, now in Fingerprinter(folders).plugins(targets_in(config, "model")).items():
-        has_changed = now not in trained_with.values() and Path(file).is_file() and not is_installed(Path(file))
-        if has_changed and not (trust.config_dir and trust.trust_flag):
+
+    allows_changed_code = trust.config_dir and trust.trust_flag
+    for file, digest in Fingerprinter(folders).plugins(targets_in(config, "model")).items():
+        path = Path(file)
+        has_changed = digest not in trained_with.values() and path.is_file() and not is_installed(path)
+        if has_changed and not allows_changed_code:
             raise PermlabError(
                 f"{file} has changed since the run in {run.path} was trained, and the run has no copy of it. Restore "
-                "it. To use the changed code all the same, give both --config-dir and --trust."
+                "the file, or give both --config-dir and --trust to use the changed code."
             )
-    if config.get("trainer", {}).get("precision") == "64-true":
-        predictor.double()
     try:
         predictor.load_state_dict(weights)
     except RuntimeError as error:
@@ -97,3 +88,17 @@ def trained_model(run: StoredRun, trust: Trust, config: dict[str, Any] | None = 
             f"The weights in {run.folder.checkpoint} do not fit the model's code: restore that code. {error}"
         ) from error
     return predictor.eval()
+
+
+def stored_weights(run: StoredRun) -> tuple[Spec, dict[str, Tensor]]:
+    """Return the run's spec and its Predictor's state dict, without any weights of the learner or the loss."""
+    file = run.folder.checkpoint
+    contents = run.contents(file)
+    try:
+        checkpoint = torch.load(io.BytesIO(contents), map_location="cpu", weights_only=True)
+        state = checkpoint["state_dict"]
+        spec = Spec(**checkpoint["spec"])
+    except Exception as error:
+        raise DamagedRunError(file, "is damaged, or holds more than plain data") from error
+    weights = {name.removeprefix(_MODEL_PREFIX): state[name] for name in state if name.startswith(_MODEL_PREFIX)}
+    return spec, weights

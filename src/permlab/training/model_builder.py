@@ -1,4 +1,4 @@
-"""The model that a config describes. It needs no Lightning, so that loading a model does not wait for that import."""
+"""Building the model that a config describes. This is apart from builders.py so that loading needs no Lightning."""
 
 import re
 from typing import Any
@@ -15,56 +15,60 @@ from permlab.spec import Spec
 
 
 def build_predictor(config: dict[str, Any], spec: Spec) -> Predictor:
-    """The untrained model that a config describes."""
-    for part in unused_parts(spec):
-        model_override = {part: None} if part in config["model"] else {}
-        config = config | {part: None, "model": config["model"] | model_override}
-    longest = spec.max_length + (config.get("pool") or {}).get("_extra_positions_", 0)
-    known = {name: config["model"][name] for name in SHARED_SIZES if config["model"].get(name) is not None} | {
+    """Return the untrained model that a run's config describes, wrapped for a task with this spec."""
+    node = dict(config["model"])
+    target = node["_target_"]
+    pool = config.get("pool") or {}
+    if spec.per_element:  # such a task has no pooling, which for a file is known only after reading it
+        pool = {}
+        if "pool" in node:
+            node["pool"] = None
+
+    longest = spec.max_length + pool.get("_extra_positions_", 0)
+    known_arguments = {name: node[name] for name in SHARED_SIZES if node.get(name) is not None} | {
         "spec": spec,
         "max_positions": (config.get("positions") or {}).get("bound") or longest,
-        "num_labels": spec.outputs,  # these two are for Hugging Face's models
+        "num_labels": spec.outputs,  # this and the next are for Hugging Face's models
         "vocab_size": spec.vocab_size,
     }
-    takes_spec = takes(locate(config["model"]["_target_"], "model"), "spec")
-    node = config["model"] | ({"spec": spec} if takes_spec and not _is_transformers_target(config["model"]) else {})
-    model = build(node, "model", config["seed"], known)
+    takes_spec = takes(locate(target, "model"), "spec")
+    if takes_spec and not target.startswith("transformers."):  # its factories have **kwargs, yet fail on unknown ones
+        node["spec"] = spec
+    model = build(node, "model", config["seed"], known_arguments)
+
     if not isinstance(model, nn.Module):
-        raise SettingError(f"model: {config['model']['_target_']} gave a {type(model).__name__}; make it an nn.Module.")
+        raise SettingError(f"model: {target} gave a {type(model).__name__}. Make it an nn.Module.")
     if spec.coordinates and not takes(model.forward, "coordinates"):
         raise SettingError(
-            f"model: positions={spec.coordinates} come with the data, so its forward must take `coordinates`, (rows, "
-            "length), and hand them to its positions."
+            f"model: with positions={spec.coordinates}, the positions come from the data. So its forward must take "
+            "`coordinates`, of the shape (rows, length), and pass them to its `positions` module."
         )
-    takes_valid = takes_attention_mask(model) or _takes_valid(model, is_made_for_permlab=takes_spec)
+    takes_valid = takes_attention_mask(model) or _takes_valid(model, is_written_for_permlab=takes_spec)
     pad = (config.get("task", {}).get("_batch_") or {}).get("pad")
     if not takes_valid and pad not in (None, "auto"):
-        model, takes_valid = PaddedInputs(model, pad, spec.max_length), True
+        model = PaddedInputs(model, pad, spec.max_length)
+        takes_valid = True
     if config.get("twin"):
-        model, takes_valid = Twin(model, spec, takes_valid), True
-    return Predictor(model, spec, takes_valid)
+        model = Twin(model, spec, takes_valid)
+        takes_valid = True
+
+    predictor = Predictor(model, spec, takes_valid)
+    # The Trainer would convert it too, but loading float64 weights before that would round them.
+    return predictor.double() if config.get("trainer", {}).get("precision") == "64-true" else predictor
 
 
-def unused_parts(spec: Spec) -> list[str]:
-    """Tasks with an output for each element use no pooling. For a file, that is known only after reading it."""
-    return ["pool"] if spec.per_element else []
-
-
-def _is_transformers_target(node: dict[str, Any]) -> bool:
-    """Its factories take any keyword, and fail on one that they do not know."""
-    return bool(node["_target_"].startswith("transformers."))
-
-
-def _takes_valid(model: nn.Module, is_made_for_permlab: bool) -> bool:
-    """In a module that was not written for permlab, an optional second argument may mean anything."""
+def _takes_valid(model: nn.Module, is_written_for_permlab: bool) -> bool:
+    """Return True if the model's `forward` should get `valid` as its second argument."""
     second = second_argument(model)
-    if second is None or is_made_for_permlab:
-        return second is not None
-    if second.name != "valid" and second.default is not second.empty:
+    if second is None:
+        return False
+    if is_written_for_permlab:
+        return True
+    if second.name != "valid" and second.default is not second.empty:  # an optional argument could mean anything
         return False
     if re.search("pad|len", second.name):
         raise SettingError(
-            f"model: the second argument of its forward is `{second.name}`, and permlab would give it `valid`: bools "
-            "(rows, length), true for real elements. Take that, and work the other out from it."
+            f"model: the second argument of its forward is `{second.name}`, but permlab passes `valid` there: booleans "
+            f"of the shape (rows, length), true for real elements. Take `valid`, and compute `{second.name}` from it."
         )
     return True

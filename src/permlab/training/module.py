@@ -1,4 +1,4 @@
-"""The LightningModule."""
+"""The LightningModule that trains every model."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -15,11 +15,10 @@ from permlab.errors import SettingError
 from permlab.nn import Predictor
 from permlab.scoring.objective import objective_of
 from permlab.spec import Batch, Spec
-from permlab.training.callbacks.standard import standard_callbacks, validation_plateaus
+from permlab.training.callbacks import standard_callbacks, validation_plateau_configs
 from permlab.training.datamodule import as_batch
-from permlab.training.losses import Loss, check_loss
 from permlab.training.outputs import outputs_for
-from permlab.training.task_metrics import TaskMetrics, check_metrics, monitored_metric
+from permlab.training.task_metrics import Loss, TaskMetrics, check_loss, check_metric, monitored_metric
 
 _ADAMW = partial(AdamW, lr=3e-3, betas=(0.8, 0.98), weight_decay=0.0)
 
@@ -27,16 +26,25 @@ _ADAMW = partial(AdamW, lr=3e-3, betas=(0.8, 0.98), weight_decay=0.0)
 class Learner(LightningModule):
     """Train a model on a task. Subclass it to change the loss, the optimiser or any hook but `forward`.
 
-    It brings its own callbacks, which log the scores, keep `history`, and stop a run whose scores would be wrong.
+    A Learner adds its own callbacks to the Trainer. They log the scores, and stop training whose scores would be wrong.
 
     Args:
         model: A module that maps `inputs` and `valid` to logits, or to a standardised regression target.
         spec: The task's shape, as `TaskData.spec` gives it.
-        optimizer: It is called with the parameters. By default it is AdamW at a constant rate of 0.003.
-        scheduler: It is called with the optimiser. It is stepped after each step, or for a plateau each validation.
-        metrics: torchmetrics metrics by name, which are logged as val/NAME and test/NAME beside the task's own.
-        loss: It is called with logits and classes, or with standardised predictions and targets.
-        monitor: The validation score that a plateau scheduler with `mode="max"` watches, such as "val/f1".
+        optimizer: A function from the parameters to an optimiser. The default is AdamW with a learning rate of 0.003.
+        scheduler: A function from the optimiser to a scheduler. The scheduler is stepped after each optimiser step,
+            or after each validation if it is a ReduceLROnPlateau.
+        metrics: torchmetrics metrics by name. They are logged as val/NAME and test/NAME, beside the task's own scores.
+        loss: A function of logits and classes, or of standardised predictions and targets. The default is
+            cross-entropy, or the absolute error for regression.
+        monitor: The validation score that a ReduceLROnPlateau with `mode="max"` follows, such as "val/f1".
+
+    Attributes:
+        model: The model that was given.
+        spec: The task's shape.
+        make_optimizer: The `optimizer` function, for a subclass's `configure_optimizers`.
+        make_scheduler: The `scheduler` function.
+        history: For each validation so far, a dict of its step and its scores.
 
     Example:
         >>> class WithPenalty(Learner):
@@ -59,24 +67,27 @@ class Learner(LightningModule):
         super().__init__()
         if type(self).forward is not Learner.forward:
             raise SettingError(
-                f"{type(self).__name__} overrides `forward`, and scores come from the model alone. Put those layers in "
+                f"{type(self).__name__} overrides `forward`, but scores come from the model alone. Put those layers in "
                 "the model, or use them only for an auxiliary loss in `training_step`."
             )
-        given = model if isinstance(model, Predictor) else Predictor(model, spec)
-        self.predictor = Predictor(given.model, spec, given.takes_valid)
+        if isinstance(model, Predictor):  # as `permlab.load` returns it
+            self.predictor = Predictor(model.model, spec, model.takes_valid)
+        else:
+            self.predictor = Predictor(model, spec)
         self.spec = spec
         self.objective = objective_of(spec)
         self.make_optimizer = optimizer
         self.make_scheduler = scheduler
         self.loss = loss
         self.metrics = dict((metrics or {}).items())
-        check_metrics(self.metrics, spec)
+        for name, metric in self.metrics.items():
+            check_metric(name, metric, spec)
         if loss is not None:
             check_loss(loss, spec)
         self.monitor = monitor or f"val/{self.objective.metric}"
         self._monitored = monitored_metric(self.monitor, self.objective, self.metrics)
-        self.task_metrics = TaskMetrics(spec, self.metrics, loss)  # each validation and test starts new ones
-        self.history: list[dict[str, float]] = []  # a row of scores for each validation
+        self.task_metrics = TaskMetrics(spec, self.metrics, loss)  # replaced at the start of each validation and test
+        self.history: list[dict[str, float]] = []
         self.standard_callbacks = standard_callbacks()
 
     @property
@@ -85,11 +96,11 @@ class Learner(LightningModule):
         return self.predictor.model
 
     def forward(self, inputs: Tensor, valid: Tensor | None = None) -> Tensor:
-        """The model's outputs for raw inputs: logits, or a prediction in the target's units."""
+        """Return the model's outputs for raw inputs: logits, or a prediction in the target's units."""
         return self.predictor(inputs, valid)
 
     def compute_loss(self, outputs: Tensor, batch: Batch) -> Tensor:
-        """The configured loss of a batch's outputs, as a mean over its scored targets."""
+        """Return the configured loss of a batch's outputs, as a mean over its scored targets."""
         target = batch.masked().target.to(outputs.device)
         if outputs.ndim == 1:  # a regression's one output may have been squeezed
             outputs = outputs[:, None]
@@ -98,18 +109,17 @@ class Learner(LightningModule):
         return self.objective.loss(outputs, target)
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int) -> Batch:
-        """Every step gets a Batch, whichever form the loader gives."""
+        """Convert whatever the loader gives to a Batch."""
         return as_batch(batch)
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        batch = as_batch(batch).masked()
-        pieces = batch.by_length()
-        losses = [self.compute_loss(self(piece.inputs, piece.valid), piece) for piece in pieces]
-        if len(pieces) == 1:
+        buckets = as_batch(batch).masked().by_length()  # so that one long row does not pad all the others
+        losses = [self.compute_loss(self(bucket.inputs, bucket.valid), bucket) for bucket in buckets]
+        if len(buckets) == 1:
             return losses[0]
-        counts = [self.objective.count(piece.target) for piece in pieces]
-        weighted = [loss * (count / max(1, sum(counts))) for loss, count in zip(losses, counts, strict=True)]
-        return sum(weighted[1:], weighted[0])
+        counts = [self.objective.count(bucket.target) for bucket in buckets]
+        total = max(1, sum(counts))
+        return sum(loss * (count / total) for loss, count in zip(losses, counts, strict=True))  # type: ignore[return-value]
 
     def validation_step(self, batch: Batch, batch_idx: int) -> dict[str, Tensor] | None:
         return self.task_metrics.step(self.predictor, as_batch(batch))
@@ -124,13 +134,17 @@ class Learner(LightningModule):
         optimizer = self.make_optimizer(self.parameters())
         if self.make_scheduler is None:
             return optimizer
-        schedule = {"scheduler": self.make_scheduler(optimizer), "interval": "step"}
-        if isinstance(schedule["scheduler"], ReduceLROnPlateau):
-            schedule |= {"interval": "epoch", "monitor": "val/loss", "strict": False}
-        return {"optimizer": optimizer, "lr_scheduler": schedule}
+        scheduler = self.make_scheduler(optimizer)
+        config = {"scheduler": scheduler, "interval": "step"}
+        if isinstance(scheduler, ReduceLROnPlateau):
+            config |= {"interval": "epoch", "monitor": "val/loss", "strict": False}
+        return {"optimizer": optimizer, "lr_scheduler": config}
 
     def lr_scheduler_step(self, scheduler: Any, metric: Any) -> None:
-        if not any(config.scheduler is scheduler for config in validation_plateaus(self.trainer)):
+        is_stepped_by_callback = any(
+            config.scheduler is scheduler for config in validation_plateau_configs(self.trainer)
+        )
+        if not is_stepped_by_callback:
             super().lr_scheduler_step(scheduler, metric)
 
     def configure_callbacks(self) -> list[Callback]:
@@ -138,7 +152,7 @@ class Learner(LightningModule):
         return [callback for callback in self.standard_callbacks if callback not in attached]
 
     def validation_score(self) -> float:
-        """The last validation's `monitor`, with the sign at which higher is better."""
+        """Return the monitored score of the last validation, negated if lower is better."""
         score = self.history[-1].get(self.monitor)
         if score is None:
             return -math.inf

@@ -1,4 +1,4 @@
-"""Working in a process that belongs to the caller."""
+"""Training or testing in the caller's process, without changing its global state."""
 
 import signal
 import threading
@@ -12,12 +12,15 @@ from permlab.seeds import keeping_random_state
 
 @contextmanager
 def preserving_global_state() -> Iterator[None]:
-    """Start with torch's defaults. On exit, restore its settings, the random state and the signal handlers."""
-    threads, dtype, benchmark = torch.get_num_threads(), torch.get_default_dtype(), torch.backends.cudnn.benchmark
+    """Use float32 with gradients enabled. On exit, restore torch's settings, the random state and signal handlers."""
+    threads = torch.get_num_threads()
+    dtype = torch.get_default_dtype()
+    benchmark = torch.backends.cudnn.benchmark
     deterministic = torch.are_deterministic_algorithms_enabled()
-    only_warns = torch.is_deterministic_algorithms_warn_only_enabled()
-    stops = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    handlers = {number: handler for number in stops if (handler := signal.getsignal(number)) is not None}
+    warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
+    handlers = {}
+    if threading.current_thread() is threading.main_thread():  # no other may set a handler
+        handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
     torch.set_default_dtype(torch.float32)
     try:
         with keeping_random_state(), torch.inference_mode(False), torch.enable_grad():
@@ -26,7 +29,8 @@ def preserving_global_state() -> Iterator[None]:
         torch.set_num_threads(threads)
         torch.set_default_dtype(dtype)
         torch.backends.cudnn.benchmark = benchmark
-        if deterministic or torch.are_deterministic_algorithms_enabled():  # the call imports torch's compiler
-            torch.use_deterministic_algorithms(deterministic, warn_only=only_warns)
+        if deterministic or torch.are_deterministic_algorithms_enabled():  # the setter is slow to import
+            torch.use_deterministic_algorithms(deterministic, warn_only=warn_only)
         for number, handler in handlers.items():
-            signal.signal(number, handler)
+            if handler is not None:  # None stands for a handler that was set outside Python
+                signal.signal(number, handler)

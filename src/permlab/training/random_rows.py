@@ -1,4 +1,4 @@
-"""Random inputs of a run's kind, for when its data are not needed or not at hand."""
+"""Random inputs for a run's model, for when the run's data are not needed or not available."""
 
 import torch
 from torch import Tensor
@@ -10,8 +10,9 @@ _ROWS = 8
 
 
 def random_inputs(spec: Spec, result: Result, length: int) -> Tensor:
-    """(rows, length, ...), without coordinates."""
-    parts, generator = [], torch.Generator().manual_seed(0)
+    """Return a few random rows (rows, length, ...) with the ids and the scale of the task, and no coordinates."""
+    parts = []
+    generator = torch.Generator().manual_seed(0)
     if spec.sizes:
         sizes = torch.tensor(spec.fields or spec.vocab_size)
         parts.append((torch.rand(_ROWS, length, *sizes.shape, generator=generator) * sizes).long())

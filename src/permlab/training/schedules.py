@@ -1,4 +1,4 @@
-"""Learning rates that rise in a line over the share `warmup` of `steps`. Each is stepped after every optimiser step."""
+"""Learning rate schedules that start with a linear warm-up. Step them after every optimiser step."""
 
 import math
 
@@ -8,12 +8,12 @@ from torch.optim.lr_scheduler import LRScheduler
 
 
 class WarmupConstant(LRScheduler):
-    """After the warm-up the rate stays level.
+    """A linear warm-up, and then a constant learning rate.
 
     Args:
-        optimizer: The optimiser, whose rates are the peak rates.
-        steps: The number of optimiser steps in all.
-        warmup: The share of the steps over which the rate rises.
+        optimizer: The optimiser. Its learning rates are the peak rates.
+        steps: The total number of optimiser steps.
+        warmup: The share of the steps that the warm-up takes.
 
     Example:
         >>> optimizer = torch.optim.SGD([torch.zeros(1)], lr=1.0)
@@ -22,26 +22,29 @@ class WarmupConstant(LRScheduler):
     """
 
     def __init__(self, optimizer: Optimizer, steps: int, warmup: float) -> None:
-        self.steps, self.warmup_steps = steps, max(1.0, warmup * steps)
+        self.steps = steps
+        self.warmup_steps = max(1.0, warmup * steps)
         super().__init__(optimizer)
 
     def get_lr(self) -> list[float | Tensor]:
-        left = max(0, self.steps - self.last_epoch) / max(1, self.steps - self.warmup_steps)
-        factor = min(1.0, (self.last_epoch + 1) / self.warmup_steps) * self.decay(min(1.0, left))
+        step = self.last_epoch
+        warmed_up = min(1.0, (step + 1) / self.warmup_steps)
+        left = max(0, self.steps - step) / max(1, self.steps - self.warmup_steps)
+        factor = warmed_up * self.decay(min(1.0, left))
         return [rate * factor for rate in self.base_lrs]
 
     def decay(self, left: float) -> float:
-        """The share of the peak rate when this share of the steps after the warm-up is left."""
+        """Return the factor on the peak rate. `left` falls from 1 at the end of the warm-up to 0 at the last step."""
         return 1.0
 
 
 class WarmupLinear(WarmupConstant):
-    """After the warm-up the rate falls to zero in a line.
+    """A linear warm-up, and then a linear decay to zero.
 
     Args:
-        optimizer: The optimiser, whose rates are the peak rates.
-        steps: The number of optimiser steps in all.
-        warmup: The share of the steps over which the rate rises.
+        optimizer: The optimiser. Its learning rates are the peak rates.
+        steps: The total number of optimiser steps.
+        warmup: The share of the steps that the warm-up takes.
 
     Example:
         >>> optimizer = torch.optim.SGD([torch.zeros(1)], lr=1.0)
@@ -54,12 +57,12 @@ class WarmupLinear(WarmupConstant):
 
 
 class WarmupCosine(WarmupConstant):
-    """After the warm-up the rate falls to zero along half a cosine.
+    """A linear warm-up, and then a cosine decay to zero.
 
     Args:
-        optimizer: The optimiser, whose rates are the peak rates.
-        steps: The number of optimiser steps in all.
-        warmup: The share of the steps over which the rate rises.
+        optimizer: The optimiser. Its learning rates are the peak rates.
+        steps: The total number of optimiser steps.
+        warmup: The share of the steps that the warm-up takes.
 
     Example:
         >>> optimizer = torch.optim.SGD([torch.zeros(1)], lr=1.0)
@@ -72,13 +75,13 @@ class WarmupCosine(WarmupConstant):
 
 
 class WarmupDecay(WarmupConstant):
-    """After the warm-up the rate falls quadratically to zero, or if `patient`, stays level until `halve` is called.
+    """A linear warm-up, and then a quadratic decay to zero, or a learning rate that is halved on request.
 
     Args:
-        optimizer: The optimiser, whose rates are the peak rates.
-        steps: The number of optimiser steps in all.
-        warmup: The share of the steps over which the rate rises.
-        patient: Whether the rate waits for `halve`.
+        optimizer: The optimiser. Its learning rates are the peak rates.
+        steps: The total number of optimiser steps.
+        warmup: The share of the steps that the warm-up takes.
+        patient: If true, the rate does not decay, and falls only when `halve` is called.
 
     Example:
         >>> optimizer = torch.optim.SGD([torch.zeros(1)], lr=1.0)
@@ -87,13 +90,15 @@ class WarmupDecay(WarmupConstant):
     """
 
     def __init__(self, optimizer: Optimizer, steps: int, warmup: float, patient: bool = False) -> None:
-        self.patient, self.halvings = patient, 0
+        self.patient = patient
+        self.halvings = 0
         super().__init__(optimizer, steps, warmup)
 
     def decay(self, left: float) -> float:
         return 0.5**self.halvings if self.patient else left**2
 
     def halve(self) -> None:
+        """Halve the learning rate at once, if the schedule is `patient`."""
         self.halvings += 1
         for group, rate in zip(self.optimizer.param_groups, self.get_lr(), strict=True):
             group["lr"] = rate

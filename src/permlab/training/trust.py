@@ -1,4 +1,4 @@
-"""Which of the classes and functions that a stored config names may be imported.
+"""Deciding which code a stored run's config may import.
 
 A run's folder may come from anyone, and a `_target_` can name any code.
 """
@@ -24,7 +24,12 @@ class UntrustedRunError(SettingError):
 
 @dataclass(frozen=True)
 class Trust:
-    """What the user said of a stored run's code, by `config_dir` and `trust`."""
+    """The user's permission to import a stored run's plug-ins.
+
+    Attributes:
+        config_dir: The folder given by `config_dir=` or `--config-dir`, which is searched first.
+        trust_flag: Whether `trust=True` or `--trust` was given.
+    """
 
     config_dir: Path | None = None
     trust_flag: bool = False
@@ -35,21 +40,24 @@ class Trust:
 
     @contextmanager
     def importing(self, run: StoredRun) -> Iterator[list[str]]:
-        """Within it, the run's plug-ins are imported as they were in training. It gives the folders that are searched.
+        """Make the run's plug-ins importable as they were in training, and yield the folders that are searched.
 
-        Without trust there are none, since a file there could take the place of a library.
+        If the plug-ins have changed or are gone, the run's own copies are used. Without trust no folder is searched,
+        since a file there could shadow a library.
         """
         folders = code_folders(self.config_dir, run.plan.code_paths) if self.allows_any_code else []
-        replaced: list[str] = []
+        shadowed_files: list[str] = []
         if folders and run.copied_code_folders and not _has_same_code(run, folders):
             folders = [*run.copied_code_folders, *folders]
-            replaced = list(run.plan.fingerprint.plugins)
-        with as_on_disk(replaced, since=0), importing_from(folders):
+            shadowed_files = list(run.plan.fingerprint.plugins)
+        with as_on_disk(shadowed_files, since=0), importing_from(folders):
             yield folders
 
     def check(self, folder: Path, targets: Iterable[str]) -> None:
         """Raise UntrustedRunError unless all `targets` of the run in `folder` may be built."""
-        foreign = [] if self.allows_any_code else sorted(set(targets) - _own_targets())
+        if self.allows_any_code:
+            return
+        foreign = sorted(set(targets) - _packaged_targets())
         if foreign:
             raise UntrustedRunError(
                 f"The run in {folder} would import {', '.join(foreign)}, which is not part of permlab. If you trust "
@@ -58,20 +66,22 @@ class Trust:
 
 
 def _has_same_code(run: StoredRun, folders: list[str]) -> bool:
-    found = Fingerprinter(folders).plugins(targets_in(run.plan.config, *run.plan.config))
+    """Return True if importing from `folders` gives the plug-ins that the run was trained with."""
+    config = run.plan.config
+    found = Fingerprinter(folders).plugins(targets_in(config, *config))
     return set(run.plan.fingerprint.plugins.values()) <= set(found.values())
 
 
 def targets_in(config: dict[str, Any], *sections: str) -> set[str]:
-    """The `_target_` entries of some sections of a config, at any depth."""
+    """Return the `_target_` entries of some sections of a config, at any depth."""
     entries = leaves({name: config.get(name) for name in sections})
     return {str(value) for name, value in entries if "_target_" in name.split(".")}
 
 
 @functools.cache
-def _own_targets() -> set[str]:
-    """The public models, parts and tasks, and what the packaged options name."""
-    from permlab import data, nn
+def _packaged_targets() -> set[str]:
+    """Return the targets that need no trust: public models, parts and tasks, and those of the packaged options."""
+    from permlab import data, nn  # not at the top, since every command imports this module
 
     targets = {f"{module.__name__}.{name}" for module in (data, nn) for name in module.__all__}
     return targets | targets_in({group: packaged_options(group) for group in GROUPS}, *GROUPS)

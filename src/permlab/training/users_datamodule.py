@@ -1,16 +1,16 @@
-"""A LightningDataModule of the user's, as a task.
+"""Wrapping a user's LightningDataModule as a task.
 
-Lightning cannot resume within an epoch, and a run validates by steps. So the module's training loader is read here as
-one stream of batches that can be replayed from any step.
+A run validates and saves by steps, and Lightning cannot resume within an epoch. So the module's training loader is
+read here as one stream of batches, which can be replayed from any step.
 """
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
-from lightning.pytorch import LightningDataModule, Trainer
+from lightning.pytorch import Trainer
 from lightning.pytorch.trainer.states import RunningStage
 from lightning.pytorch.utilities.data import sized_len
 from lightning.pytorch.utilities.model_helpers import is_overridden
@@ -27,147 +27,168 @@ from permlab.symmetry.inputs.padding import padding_in
 from permlab.training.datamodule import BatchLayout, as_batch
 
 _STAGES = {"train": RunningStage.TRAINING, "val": RunningStage.VALIDATING, "test": RunningStage.TESTING}
-_FEWEST_BATCHES_SURVEYED = 1000  # of a loader that has no length, and may have no end
-_MOST_PASSES_SURVEYED = 30  # of a loader whose sampler draws other rows each time
+_MIN_BATCHES_SCANNED = 1000  # of a loader that has no length, and may never end
+_MAX_EPOCHS_SCANNED = 30  # of a loader whose sampler draws other rows in each epoch
 _NO_CEILING = (
     "There is no ceiling, since a DataModule does not say which axis holds a row's elements. The audit and the "
-    "shuffled score take it to be the second. To confirm that, write `_spec_: {}` in its YAML."
+    "shuffled score assume the second axis. To confirm that, write `_spec_: {}` in the task's YAML."
 )
 _UNMARKED_PADDING = (
-    "There is no audit and no shuffled score, since the rows seem to be padded and nothing marks the padding. Write "
-    "`_batch_: {pad: 0}`, with its value, in the task's YAML. If they have none, write `_batch_: {pad: null}`."
+    "There is no audit and no shuffled score, since the rows look padded and no mask marks the padding. Give the "
+    "padding value in the task's YAML, as in `_batch_: {pad: 0}`, or write `_batch_: {pad: null}` if there is none."
 )
 
 
-@dataclass
 class DataModuleTask:
-    """`stated` holds fields of the Spec. The others are read off the module's `spec`, or else off its batches."""
+    """A task whose rows come from a LightningDataModule.
 
-    module: LightningDataModule
-    stated: dict[str, Any] | None = None
-    layout: BatchLayout = field(default_factory=BatchLayout)
-    _loaders: dict[str, Any] = field(default_factory=dict)
-    _unused_keys: set[str] = field(default_factory=set)
+    Args:
+        module: The user's DataModule.
+        spec_overrides: The `_spec_` entry of the task's YAML. The Spec's other fields come from the module's `spec`
+            attribute if it has one, and are otherwise inferred from its batches.
+        layout: The `_batch_` entry of the task's YAML.
+    """
+
+    def __init__(self, module: Any, spec_overrides: dict[str, Any] | None, layout: BatchLayout) -> None:
+        self.module = module
+        self._spec_overrides = spec_overrides
+        self._layout = layout
+        self._loaders: dict[str, Any] = {}
+        self._unused_keys: set[str] = set()
 
     def splits(self, settings: DataSettings) -> Splits:
         self._set_up(settings)
         validation = list(self._batches("val", self._loaders["val"]))
         test = list(self._batches("test", self._loaders["test"]))
-        surveys = [list(map(_Survey.of, each)) for each in (self._surveyed_batches(settings), validation, test)]
-        spec, is_confirmed = self._spec(test[0], list(itertools.chain(*surveys)))
-        has_unmarked_padding = self.layout.pad == "auto" and _seem_padded(test)
+        training = self._training_sample(settings)
+        summaries = [list(map(_summarise, batches)) for batches in (training, validation, test)]
+        spec, is_confirmed = self._spec(test[0], list(itertools.chain(*summaries)))
+
         notes = [_describe(type(self.module).__name__, spec)]
         if self._unused_keys:
             notes.append(f"The model does not get these keys of a batch: {', '.join(sorted(self._unused_keys))}.")
+        has_unmarked_padding = self._layout.pad == "auto" and _looks_padded(test)
         if has_unmarked_padding:
             notes.append(_UNMARKED_PADDING)
-        first_pass = surveys[0][: sized_len(self._loaders["train"])]
+
+        batch_sizes = [len(summary.row_ids) for summary in summaries[0][: sized_len(self._loaders["train"])]]
         return Splits(
             spec=spec,
-            train=lambda step: self._stream(settings, step),
-            train_rows=sum(len(each.rows) for each in first_pass),
+            train=lambda step: self._training_stream(settings, step),
+            train_rows=sum(batch_sizes),
             validation=validation,
             test=test,
-            details={"batch_size": len(first_pass[0].rows), "element_shape": list(test[0].inputs.shape[2:])},
-            row_ids=[RowIds.joined([each.rows for each in side]) for side in surveys],
+            details={"batch_size": batch_sizes[0], "element_shape": list(test[0].inputs.shape[2:])},
+            row_ids=[RowIds.joined([summary.row_ids for summary in split]) for split in summaries],
             notes=notes,
             no_ceiling=None if is_confirmed else _NO_CEILING,
             has_unmarked_padding=has_unmarked_padding,
         )
 
     def _set_up(self, settings: DataSettings) -> None:
-        if lacking := [stage for stage in _STAGES if not is_overridden(f"{stage}_dataloader", self.module)]:
-            raise SettingError(f"task: {type(self.module).__name__} needs a {lacking[0]}_dataloader.")
-        # The run's own Trainer needs the spec. This one is for hooks that ask which stage it is.
-        self.module.trainer = Trainer(accelerator="cpu", devices=1, max_steps=settings.steps, barebones=True)
-        self.module.prepare_data()
-        for name, stages in (("fit", ("train", "val")), ("test", ("test",))):
-            seed_all(derive_seed(settings.seed, "setup"))  # so that a random split is the same each time
-            self.module.setup(name)
-            self._loaders |= {stage: self._new_loader(stage) for stage in stages}
+        module = self.module
+        for split in _STAGES:
+            if not is_overridden(f"{split}_dataloader", module):
+                raise SettingError(f"task: {type(module).__name__} needs a {split}_dataloader.")
+        # The run's Trainer cannot be built before the spec is known. This one serves hooks that ask for the stage.
+        module.trainer = Trainer(accelerator="cpu", devices=1, max_steps=settings.steps, barebones=True)
+        module.prepare_data()
+        for stage, splits in {"fit": ("train", "val"), "test": ("test",)}.items():
+            seed_all(derive_seed(settings.seed, "setup"))  # so that a random split is the same in both stages
+            module.setup(stage)
+            for split in splits:
+                self._loaders[split] = self._new_loader(split)
 
-    def _new_loader(self, stage: str) -> Any:
-        loader = getattr(self.module, f"{stage}_dataloader")()
+    def _new_loader(self, split: str) -> Any:
+        """Return the module's loader for a split, unwrapped if it comes in a list or a dict of one."""
+        loader = getattr(self.module, f"{split}_dataloader")()
         members = list(loader.values()) if isinstance(loader, Mapping) else loader
-        if not (isinstance(members, list | tuple) and any(isinstance(each, DataLoader) for each in members)):
+        is_collection = isinstance(members, list | tuple) and any(isinstance(item, DataLoader) for item in members)
+        if not is_collection:
             return loader
         if len(members) > 1:
             raise SettingError(
-                f"task: its {stage}_dataloader gives {len(members)} loaders, and a run has one score for each split. "
+                f"task: its {split}_dataloader gives {len(members)} loaders, but a run takes one for each split. "
                 "Return one of them, or join their datasets with ConcatDataset."
             )
         return members[0]
 
-    def _batches(self, stage: str, loader: Iterable[Any]) -> Iterator[Batch]:
-        """The loader's batches, after the module's hooks for moving them."""
-        module: Any = self.module
-        parts = None
-        for parts in loader:
-            module.trainer.state.stage = _STAGES[stage]
-            moved = module.transfer_batch_to_device(module.on_before_batch_transfer(parts, 0), torch.device("cpu"), 0)
-            batch = module.on_after_batch_transfer(moved, 0)
+    def _batches(self, split: str, loader: Iterable[Any]) -> Iterator[Batch]:
+        """Yield a loader's batches, after passing them through the module's batch transfer hooks."""
+        module = self.module
+        batch = None
+        for batch in loader:
+            module.trainer.state.stage = _STAGES[split]
+            batch = module.on_before_batch_transfer(batch, 0)
+            batch = module.transfer_batch_to_device(batch, torch.device("cpu"), 0)
+            batch = module.on_after_batch_transfer(batch, 0)
             if isinstance(batch, Mapping):
-                self._unused_keys |= set(map(str, batch)) - {self.layout.inputs, self.layout.valid, self.layout.target}
-            yield as_batch(batch, self.layout)
-        if parts is None:
-            raise SettingError(f"task: its {stage}_dataloader gives no batches, or none when it is read again.")
+                inputs_key, valid_key, target_key, _ = self._layout
+                self._unused_keys |= set(map(str, batch)) - {inputs_key, valid_key, target_key}
+            yield as_batch(batch, self._layout)
+        if batch is None:
+            raise SettingError(f"task: its {split}_dataloader gives no batches, or none when it is read again.")
 
-    def _training_pass(self, seed: int, epoch: int) -> Iterator[Batch]:
-        """Each batch is drawn with a seed of its own, so that it does not depend on what the model has drawn."""
-        batches = self._batches("train", self._start_pass(epoch))
-        for index in itertools.count():
-            with keeping_random_state():
-                seed_all(derive_seed(seed, "order", epoch, *([index] if index else [])))
-                batch = next(batches, None)
-            if batch is None:
-                return
-            yield batch
-
-    def _start_pass(self, epoch: int) -> Iterator[Any]:
+    def _raw_epoch(self, epoch: int) -> Iterator[Any]:
         loader = self._loaders["train"]
-        if isinstance(loader, Iterator):  # a generator gives one pass only
+        if isinstance(loader, Iterator):  # a generator can be read only once
             loader = self._new_loader("train")
         for sampler in _samplers_of(loader):
             if hasattr(sampler, "set_epoch"):
                 sampler.set_epoch(epoch)
         yield from loader
 
-    def _stream(self, settings: DataSettings, step: int) -> Iterator[Batch]:
-        """Pass after pass over the training loader, from the batch of that `step` on."""
-        per_pass = sized_len(self._loaders["train"])
-        first, to_skip = divmod(step, per_pass) if per_pass else (0, step)
-        passes = (self._training_pass(settings.order_seed, epoch) for epoch in itertools.count(first))
-        return itertools.islice(itertools.chain.from_iterable(passes), to_skip, None)
+    def _epoch(self, seed: int, epoch: int) -> Iterator[Batch]:
+        """Yield one epoch. Each batch has its own seed, so it does not depend on the random numbers the model drew."""
+        batches = self._batches("train", self._raw_epoch(epoch))
+        for index in itertools.count():
+            with keeping_random_state():
+                stream_name = (epoch, index) if index else (epoch,)
+                seed_all(derive_seed(seed, "order", *stream_name))
+                batch = next(batches, None)
+            if batch is None:
+                return
+            yield batch
 
-    def _surveyed_batches(self, settings: DataSettings) -> Iterator[Batch]:
-        """Enough training batches to learn the spec, and which rows are trained on."""
+    def _training_stream(self, settings: DataSettings, step: int) -> Iterator[Batch]:
+        """Return the training batches from `step` on, epoch after epoch."""
+        epoch_length = sized_len(self._loaders["train"])
+        first_epoch, batches_to_skip = divmod(step, epoch_length) if epoch_length else (0, step)
+        epochs = (self._epoch(settings.order_seed, epoch) for epoch in itertools.count(first_epoch))
+        return itertools.islice(itertools.chain.from_iterable(epochs), batches_to_skip, None)
+
+    def _training_sample(self, settings: DataSettings) -> Iterator[Batch]:
+        """Return enough training batches to infer the spec, and to know which rows are trained on."""
         loader = self._loaders["train"]
-        per_pass = sized_len(loader)
-        if not per_pass:
-            most = max(settings.steps, _FEWEST_BATCHES_SURVEYED)
-            return itertools.islice(self._training_pass(settings.order_seed, 0), most)
-        is_whole = any(_draws_each_row_once(sampler) for sampler in _samplers_of(loader))
-        most = per_pass if is_whole else max(per_pass, min(settings.steps, _MOST_PASSES_SURVEYED * per_pass))
-        return itertools.islice(self._stream(settings, 0), most)
+        count = sized_len(loader)
+        if not count:
+            return itertools.islice(self._epoch(settings.order_seed, 0), max(settings.steps, _MIN_BATCHES_SCANNED))
+        if not any(map(_draws_each_row_once, _samplers_of(loader))):
+            count = max(count, min(settings.steps, _MAX_EPOCHS_SCANNED * count))
+        return itertools.islice(self._training_stream(settings, 0), count)
 
-    def _spec(self, batch: Batch, surveys: list["_Survey"]) -> tuple[Spec, bool]:
-        """The spec, and whether the user has confirmed it."""
-        own = getattr(self.module, "spec", None)
-        has_own = isinstance(own, Spec)
+    def _spec(self, example: Batch, summaries: list["_BatchSummary"]) -> tuple[Spec, bool]:
+        """Return the spec, and whether the user has confirmed it."""
+        overrides = self._spec_overrides or {}
+        modules_spec: Any = getattr(self.module, "spec", None)
+        has_spec = isinstance(modules_spec, Spec)
+        spec = modules_spec if has_spec else _infer_spec(example, summaries)
         try:
-            spec = replace(own if isinstance(own, Spec) else _spec_of(batch, surveys), **self.stated or {})
+            spec = replace(spec, **overrides)
         except TypeError as error:
             raise SettingError(f"task._spec_ must map fields of permlab.Spec to their values ({error}).") from error
-        _check_targets(spec, surveys, is_stated=has_own or "regression" in (self.stated or {}))
-        return spec, has_own or self.stated is not None
+        _check_targets(spec, summaries, is_kind_stated=has_spec or "regression" in overrides)
+        return spec, has_spec or self._spec_overrides is not None
 
 
 def _samplers_of(loader: Any) -> list[Any]:
-    """The loader's samplers, any of which may need `set_epoch`."""
+    """Return the samplers that a loader uses. Some entries may be None."""
     batch_sampler = getattr(loader, "batch_sampler", None)
     samplers = [getattr(batch_sampler, "sampler", None), batch_sampler]
-    has_own_batch_sampler = batch_sampler is not None and loader.batch_size is None  # the other sampler is unused then
-    return samplers if has_own_batch_sampler else [*samplers, getattr(loader, "sampler", None)]
+    has_custom_batch_sampler = batch_sampler is not None and loader.batch_size is None
+    if not has_custom_batch_sampler:  # with one, the loader has a default sampler that it never uses
+        samplers.append(getattr(loader, "sampler", None))
+    return samplers
 
 
 def _draws_each_row_once(sampler: Any) -> bool:
@@ -176,82 +197,94 @@ def _draws_each_row_once(sampler: Any) -> bool:
     return type(sampler) is SequentialSampler
 
 
-def _seem_padded(batches: list[Batch]) -> bool:
-    """Return True if no row is marked as padded, and yet one value gathers at the ends of many."""
+def _looks_padded(batches: list[Batch]) -> bool:
+    """Return True if no mask marks any padding, and yet rows seem padded in at least half of the batches."""
     if not all(batch.valid.all() for batch in batches):
         return False
-    found = [padding_in(batch.inputs.numpy(), Options()) for batch in batches]
-    looks_padded = [bool(each.held or each.question) for each in found]  # plainly, or perhaps
-    return 2 * sum(looks_padded) >= len(found)
+    paddings = [padding_in(batch.inputs.numpy(), Options()) for batch in batches]
+    padded_batches = sum(bool(padding.held or padding.question) for padding in paddings)  # surely or perhaps
+    return 2 * padded_batches >= len(batches)
 
 
 @dataclass(frozen=True)
-class _Survey:
-    """What the Spec needs to know of a batch."""
+class _BatchSummary:
+    """What is kept of a batch to infer the spec, since the training batches may not fit in memory."""
 
-    rows: RowIds
+    row_ids: RowIds
     length: int
-    highest_ids: Tensor  # in each field, padding included, since a model may look that up too
+    highest_ids: Tensor  # in each field, including the padding, which a model may look up too
     classes: int
     has_float_targets: bool
-    has_only_zeros_and_ones: bool  # as its targets
+    has_binary_targets: bool
 
-    @classmethod
-    def of(cls, batch: Batch) -> "_Survey":
-        if not batch.valid.any(1).all():
-            raise SettingError("task: `valid` is false for a whole row. Make it true for real elements.")
-        has_float_targets = batch.target.is_floating_point()
-        classes = torch.zeros(1) if has_float_targets else batch.masked().target
-        if (classes[classes != UNSCORED] < 0).any():
-            raise SettingError(
-                "task: a target is negative. Number classes from 0, mark unscored elements with -100, or give floats."
-            )
-        return cls(
-            rows=ids_of_batches([batch]),
-            length=batch.valid.shape[1],
-            highest_ids=batch.inputs.flatten(0, 1).amax(0),
-            classes=int(classes.max()) + 1,
-            has_float_targets=has_float_targets,
-            has_only_zeros_and_ones=bool((batch.target * (batch.target - 1) == 0).all()),
+
+def _summarise(batch: Batch) -> _BatchSummary:
+    inputs, valid, target = batch
+    if not valid.any(1).all():
+        raise SettingError("task: `valid` is false for a whole row. Make it true for real elements.")
+    has_float_targets = target.is_floating_point()
+    labels = torch.zeros(1) if has_float_targets else batch.masked().target
+    if (labels[labels != UNSCORED] < 0).any():
+        raise SettingError(
+            "task: a target is negative. Number classes from 0, mark unscored elements with -100, or give floats."
         )
-
-
-def _spec_of(batch: Batch, surveys: list[_Survey]) -> Spec:
-    """Nothing is standardised: the model gets what the loader gives."""
-    shape: dict[str, Any]
-    if batch.inputs.is_floating_point():
-        shape = {"features": batch.inputs[0, 0].numel()}
-    else:
-        sizes = (1 + torch.stack([each.highest_ids for each in surveys]).amax(0)).flatten().tolist()
-        shape = {"fields": tuple(sizes)} if batch.inputs.ndim > 2 else {"vocab_size": sizes[0]}
-    is_regression = batch.target.is_floating_point()
-    if is_regression and batch.target.ndim > 1:
-        raise SettingError("task: a row has several floats as its target. Give one number, or classes as integers.")
-    return Spec(
-        outputs=max(each.classes for each in surveys),
-        max_length=max(each.length for each in surveys),
-        regression=is_regression,
-        per_element=batch.target.ndim > 1,
-        **shape,
+    return _BatchSummary(
+        row_ids=ids_of_batches([batch]),
+        length=valid.shape[1],
+        highest_ids=inputs.flatten(0, 1).amax(0),
+        classes=int(labels.max()) + 1,
+        has_float_targets=has_float_targets,
+        has_binary_targets=bool(((target == 0) | (target == 1)).all()),
     )
 
 
-def _check_targets(spec: Spec, surveys: list[_Survey], is_stated: bool) -> None:
-    as_classes = "Give classes as integers, with .long(), and the model an output for each."
-    if not is_stated and spec.regression and all(each.has_only_zeros_and_ones for each in surveys):
-        raise SettingError(
-            f"task: its targets are the floats 0 and 1. {as_classes} Or write `_spec_: {{regression: true}}`."
-        )
-    if not spec.regression and surveys[0].has_float_targets:
-        raise SettingError(f"task: its targets are floats. {as_classes}")
-    classes = max(each.classes for each in surveys)
-    if not spec.regression and classes > spec.outputs:
+def _infer_spec(example: Batch, summaries: list[_BatchSummary]) -> Spec:
+    """Return a spec that standardises nothing, so that the model gets what the loader gives."""
+    inputs, _, target = example
+    is_regression = target.is_floating_point()
+    is_per_element = target.ndim > 1
+    if is_regression and is_per_element:
+        raise SettingError("task: a row has several floats as its target. Give one number, or classes as integers.")
+    elements: dict[str, Any]
+    if inputs.is_floating_point():
+        elements = {"features": inputs[0, 0].numel()}
+    else:
+        highest_ids = torch.stack([summary.highest_ids for summary in summaries]).amax(0)
+        sizes = (highest_ids + 1).flatten().tolist()
+        elements = {"fields": tuple(sizes)} if inputs.ndim > 2 else {"vocab_size": sizes[0]}
+    return Spec(
+        outputs=max(summary.classes for summary in summaries),
+        max_length=max(summary.length for summary in summaries),
+        regression=is_regression,
+        per_element=is_per_element,
+        **elements,
+    )
+
+
+def _check_targets(spec: Spec, summaries: list[_BatchSummary], is_kind_stated: bool) -> None:
+    """Raise SettingError if the targets contradict the spec. `is_kind_stated`: the user chose regression or classes."""
+    remedy = "Give classes as integers, with .long(), and let the model have an output for each class."
+    if spec.regression:
+        if not is_kind_stated and all(summary.has_binary_targets for summary in summaries):
+            raise SettingError(
+                f"task: its targets are the floats 0 and 1. {remedy} For regression, write "
+                "`_spec_: {regression: true}` in the task's YAML."
+            )
+        return
+    if summaries[0].has_float_targets:
+        raise SettingError(f"task: its targets are floats, but its spec is for classes. {remedy}")
+    classes = max(summary.classes for summary in summaries)
+    if classes > spec.outputs:
         raise SettingError(f"task: its targets go up to {classes - 1}, so its spec needs {classes} outputs or more.")
 
 
 def _describe(name: str, spec: Spec) -> str:
-    elements = f"ids below {spec.vocab_size:,}" if spec.vocab_size else f"{spec.features or len(spec.fields or ())} "
-    elements += "floats each" if spec.features else "ids each" if spec.fields else ""
-    targets = "a number" if spec.regression else f"one of {spec.outputs:,} classes"
-    each = "element" if spec.per_element else "row"
-    return f"{name} gives rows of up to {spec.max_length:,} elements ({elements}), and {targets} for each {each}."
+    if spec.features:
+        elements = f"{spec.features} floats each"
+    elif spec.vocab_size:
+        elements = f"ids below {spec.vocab_size:,}"
+    else:
+        elements = f"{len(spec.sizes)} ids each"
+    target = "a number" if spec.regression else f"one of {spec.outputs:,} classes"
+    unit = "element" if spec.per_element else "row"
+    return f"{name} gives rows of up to {spec.max_length:,} elements ({elements}), and {target} for each {unit}."

@@ -1,1 +1,0 @@
-"""Lightning callbacks: those that each Learner brings along, and those that a run adds."""
