@@ -243,6 +243,7 @@ def test_weights_that_do_not_fit_are_refused(lab, settings, message):
 def test_a_source_with_another_pe_is_said(lab):
     lab.train("pe=rope", "output_dir=source")
     assert "trained with pe=rope" in lab.train("init_from=source").out
+    assert "trained with pe=none. This run" in lab.train("init_from=out", "pe=rope", "output_dir=back").out
 
 
 def test_a_tagger_with_unscored_elements_is_evaluated(lab):

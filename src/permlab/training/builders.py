@@ -225,7 +225,7 @@ def build_learner(plan: Plan, predictor: Predictor, splits: Splits, settings: Tr
     learner = build(node | arguments, "learner", config["seed"], {})
     if learner.model is not predictor.model:
         raise SettingError(f"learner: {target} replaces its model, so the run could not be loaded later. Use model=.")
-    learner.predictor = predictor  # this one knows from the config whether the model takes `valid`
+    learner.predictor = predictor  # unlike the learner's own, it knows whether this model takes `valid`
     return learner
 
 

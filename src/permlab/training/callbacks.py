@@ -123,7 +123,7 @@ def validation_plateau_configs(trainer: Trainer) -> list[Any]:
 def _step_plateau_schedulers(trainer: Trainer, learner: Any, scores: dict[str, float]) -> None:
     for config in validation_plateau_configs(trainer):
         scheduler = config.scheduler
-        if config.monitor == "val/loss" and scheduler.mode == "max":  # nobody maximises a loss, so use `monitor`
+        if config.monitor == "val/loss" and scheduler.mode == "max":  # it means the learner's `monitor`
             scheduler.step(learner.validation_score())
         else:
             scheduler.step((trainer.callback_metrics | scores)[config.monitor])
@@ -139,7 +139,7 @@ class SanityChecks(Callback):
     def __init__(self) -> None:
         self._first_gradient_is_finite = True
         self._repeat_training_step: Any = None
-        self._unfired_hook: Any = None  # on the predictor; it removes itself when the predictor is first called
+        self._unfired_hook: Any = None  # a forward hook that removes itself when the predictor is first called
 
     def setup(self, trainer: Trainer, learner: Any, stage: str) -> None:
         spec = learner.spec

@@ -69,7 +69,7 @@ def _check_memory(predictor: Predictor, batch: Batch, longest_row: Tensor) -> No
     """Raise SettingError if a training step would not fit in memory, where the system would kill it with no message."""
     available = memory_left()
     length = longest_row.shape[1]
-    # Attention needs memory in the square of the length, so a usual row needs this share of what the longest does.
+    # Attention's memory grows with the square of the length, so a usual row needs this share of the longest's.
     usual_share = float((batch.valid.sum(1) / length).square().mean())
     further_rows = (batch.rows - 1) * usual_share
     first_row_bytes = _step_bytes(predictor, longest_row, available)
@@ -148,7 +148,7 @@ def length_error(predictor: Predictor, batch: Batch) -> Exception | None:
     return None
 
 
-# Seeing ahead
+# Look-ahead
 
 
 def check_look_ahead(predictor: Predictor, batch: Batch, untrained: bool = False) -> None:
@@ -218,7 +218,7 @@ def _compare_before_cuts(sandbox: Sandbox, rows: Batch, other_values: Tensor) ->
 
 
 def _other_values(inputs: Tensor, spec: Spec, generator: Generator) -> Tensor:
-    """Return inputs in which every id and every numeric value is another. Coordinates stay the same."""
+    """Return inputs in which every id and every numeric value is changed. Coordinates stay the same."""
     elements, coordinates = split_coordinates(inputs, spec)
     if coordinates is not None:
         return with_coordinates(_other_values(elements, replace(spec, coordinates=None), generator), coordinates)

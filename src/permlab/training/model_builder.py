@@ -1,4 +1,4 @@
-"""Building the model that a config describes. This is apart from builders.py so that loading needs no Lightning."""
+"""Building the model that a config describes. It is not in builders.py, so that loading needs no Lightning."""
 
 import re
 from typing import Any

@@ -19,7 +19,7 @@ def preserving_global_state() -> Iterator[None]:
     deterministic = torch.are_deterministic_algorithms_enabled()
     warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
     handlers = {}
-    if threading.current_thread() is threading.main_thread():  # no other may set a handler
+    if threading.current_thread() is threading.main_thread():  # only the main thread may set a handler
         handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
     torch.set_default_dtype(torch.float32)
     try:
@@ -29,7 +29,8 @@ def preserving_global_state() -> Iterator[None]:
         torch.set_num_threads(threads)
         torch.set_default_dtype(dtype)
         torch.backends.cudnn.benchmark = benchmark
-        if deterministic or torch.are_deterministic_algorithms_enabled():  # the setter is slow to import
+        # The setter imports torch's compiler, which is slow, so it is called only if needed.
+        if deterministic or torch.are_deterministic_algorithms_enabled():
             torch.use_deterministic_algorithms(deterministic, warn_only=warn_only)
         for number, handler in handlers.items():
             if handler is not None:  # None stands for a handler that was set outside Python

@@ -45,7 +45,7 @@ def rescore(run: StoredRun, plan: Plan, trust: Trust, say: Say) -> dict[str, flo
         test_path != stored_config["task"].get("test_path") or _has_changed(run, plan, "test_path")
     )
     has_new_row_count = config["data"]["test_rows"] != stored_config["data"]["test_rows"]
-    can_read_test_file_alone = config["task"]["_target_"] == "permlab.data.FileTask"  # a subclass may read otherwise
+    can_read_test_file_alone = config["task"]["_target_"] == "permlab.data.FileTask"  # and not a subclass
     if not (has_new_file and can_read_test_file_alone):
         alternative = " Or name a new file in task.test_path." if can_read_test_file_alone else ""
         _check_data_unchanged(run, plan, f" If it has moved, name it in task.path.{alternative}")
@@ -81,7 +81,7 @@ def rescore(run: StoredRun, plan: Plan, trust: Trust, say: Say) -> dict[str, flo
 
 
 def _drop_untested_lengths(data: TaskData, run: StoredRun, task_config: dict[str, Any]) -> None:
-    """Keep only the lengths that are asked for or that the run was tested at. The task may now add others."""
+    """Keep only the lengths that are asked for or that the run was tested at, since the task may offer more."""
     tested_lengths = run.result.chance_by_length
     offered = data.splits.lengths
     if tested_lengths:

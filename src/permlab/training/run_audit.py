@@ -1,4 +1,4 @@
-"""What a run finds out about its trained model: which reorderings it is blind to, and where it holds position."""
+"""Examining a run's trained model: which reorderings it is blind to, and which layers know position."""
 
 from collections import Counter
 from dataclasses import fields, replace

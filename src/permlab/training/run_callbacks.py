@@ -1,4 +1,4 @@
-"""The callbacks that a run adds to the Learner's own: for resuming, early stopping, checking a subclass, and a bar."""
+"""The callbacks that a run adds to the Learner's own: resuming, early stopping, subclass checks and progress."""
 
 import io
 import math

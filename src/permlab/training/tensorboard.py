@@ -42,7 +42,7 @@ _QUERY_AND_KEY_AXES = "down: query 0 to {}; across: key"
 
 
 class Board(TensorBoardLogger):
-    """The TensorBoard logger of a run. It writes straight into the run's folder, which so gives the run its name.
+    """The TensorBoard logger of a run. It writes into the run's folder, so TensorBoard shows that folder's name.
 
     Use it as a context manager: on exit, the run is listed in the HParams tab with its score or as failed.
 

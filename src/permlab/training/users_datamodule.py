@@ -177,7 +177,7 @@ class DataModuleTask:
             spec = replace(spec, **overrides)
         except TypeError as error:
             raise SettingError(f"task._spec_ must map fields of permlab.Spec to their values ({error}).") from error
-        _check_targets(spec, summaries, is_kind_stated=has_spec or "regression" in overrides)
+        _check_targets(spec, summaries, is_regression_stated=has_spec or "regression" in overrides)
         return spec, has_spec or self._spec_overrides is not None
 
 
@@ -202,7 +202,7 @@ def _looks_padded(batches: list[Batch]) -> bool:
     if not all(batch.valid.all() for batch in batches):
         return False
     paddings = [padding_in(batch.inputs.numpy(), Options()) for batch in batches]
-    padded_batches = sum(bool(padding.held or padding.question) for padding in paddings)  # surely or perhaps
+    padded_batches = sum(bool(padding.held or padding.question) for padding in paddings)  # surely or perhaps padded
     return 2 * padded_batches >= len(batches)
 
 
@@ -261,11 +261,11 @@ def _infer_spec(example: Batch, summaries: list[_BatchSummary]) -> Spec:
     )
 
 
-def _check_targets(spec: Spec, summaries: list[_BatchSummary], is_kind_stated: bool) -> None:
-    """Raise SettingError if the targets contradict the spec. `is_kind_stated`: the user chose regression or classes."""
+def _check_targets(spec: Spec, summaries: list[_BatchSummary], is_regression_stated: bool) -> None:
+    """Raise SettingError if the targets contradict the spec, or look like classes that were given as floats."""
     remedy = "Give classes as integers, with .long(), and let the model have an output for each class."
     if spec.regression:
-        if not is_kind_stated and all(summary.has_binary_targets for summary in summaries):
+        if not is_regression_stated and all(summary.has_binary_targets for summary in summaries):
             raise SettingError(
                 f"task: its targets are the floats 0 and 1. {remedy} For regression, write "
                 "`_spec_: {regression: true}` in the task's YAML."

@@ -104,7 +104,8 @@ class WarmStart:
             section, dot, _ = name.partition(".")
             if section in sections and dot and section in differing:
                 continue  # another option is chosen, such as another PE, and its own settings come with it
-            if (name in sections or section in sections) and not is_only_for_testing(name):
+            was_ignored = name in PARTS and theirs.get(name) is None  # as `positions` is without a PE
+            if (name in sections or section in sections) and not (was_ignored or is_only_for_testing(name)):
                 overrides.append(f"{name}={shown(name, theirs.get(name))}")
         return " ".join(overrides)
 
