@@ -190,8 +190,8 @@ def _fit_token_order(twin: Twin, splits: Splits) -> None:
     batches = list(itertools.islice(splits.train(0), _BATCHES_FOR_TOKEN_ORDER))
     lengths = torch.cat([batch.valid.sum(1) for batch in batches]).numpy()
     elements = torch.cat([batch.inputs[batch.valid] for batch in batches]).reshape(lengths.sum(), -1).numpy()
-    for field, ranks in enumerate(twin.ranks):
-        ranks.copy_(torch.from_numpy(usual_ranks(elements[:, field].astype(int), lengths, len(ranks))))
+    for column, ranks in enumerate(twin.ranks):
+        ranks.copy_(torch.from_numpy(usual_ranks(elements[:, column].astype(int), lengths, len(ranks))))
     vocabularies = (splits.encoding or {}).get("vocabulary")
     words = vocabularies[0] if vocabularies else []
     twin.separator.fill_(words.index(SEPARATOR) + 1 if SEPARATOR in words else -1)
