@@ -5,7 +5,7 @@ features:
   - permlab.verdict.series.distribution
   - permlab.verdict.series.shapes
 most_columns: null
-min_length: 9  # that of its kernels
+min_length: 9  # the length of a MiniRocket kernel
 favoured: true
 estimators:
   - {_target_: sklearn.linear_model.LogisticRegression, C: 0.3, tol: 0.001, max_iter: 40}

@@ -1,4 +1,4 @@
-# Every learner gets the static values. Here they stand alone, so that nothing else can drown them.
+# Every learner gets the static values. These get nothing else, so that other features cannot drown them out.
 name: the static values alone
 input: static
 sees: bag

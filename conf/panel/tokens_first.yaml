@@ -1,4 +1,4 @@
-# Among the many columns of the other learners, a rare first token is lost.
+# The effect of a rare first token gets lost among the many columns of the other learners.
 name: a table of the first element
 input: tokens
 sees: ends

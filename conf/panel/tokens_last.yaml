@@ -1,4 +1,4 @@
-# Among the many columns of the other learners, a rare last token is lost.
+# The effect of a rare last token gets lost among the many columns of the other learners.
 name: a table of the last element
 input: tokens
 sees: ends

@@ -15,7 +15,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import permlab
 from permlab.verdict import Entrant, Rows, tokens
-from permlab.verdict.panel import panel_for
+from permlab.verdict.panel import load_panel
 
 CHASES = [ROOT / "examples/data/chases.csv", "task.label=chaser"]
 
@@ -164,7 +164,7 @@ def test_a_learner_that_cannot_do_its_part_is_named(source, few):
 
 def test_a_learners_yaml_is_read_as_hydra_reads_it(lab):
     lab.write("mine/panel/own.yaml", "_target_: sklearn.linear_model.LogisticRegression\nC: 1e-1")
-    panel = panel_for(Rows(np.array([2]), np.array([[0], [1]])), True, lab.folder / "mine", None)
+    panel = load_panel(Rows(np.array([2]), np.array([[0], [1]])), True, lab.folder / "mine", None)
     assert {each.estimator.C for each in panel if each.name.startswith("own")} == {0.1}
 
 
@@ -204,7 +204,7 @@ def test_the_learners_warnings_stay_out_of_the_output_and_the_callers_still_show
 
 
 def test_a_large_file_is_sampled_and_says_so(source, few, monkeypatch):
-    monkeypatch.setattr("permlab.verdict.quick_learners.MOST_ROWS", 100)
+    monkeypatch.setattr("permlab.verdict.quick_learners._MAX_ROWS", 100)
     answer = permlab.order_matters(source.normal(size=(300, 4)), np.arange(300) % 2, **few)
     assert answer.examples == 300 and "a random 100 of 300" in str(answer)
 

@@ -42,7 +42,7 @@ def test_a_margin_in_points_is_refused():
 
 
 def test_rows_beyond_the_sample_are_not_asked_for(monkeypatch):
-    monkeypatch.setattr("permlab.verdict.quick_learners.MOST_ROWS", 100)
+    monkeypatch.setattr("permlab.verdict.quick_learners._MAX_ROWS", 100)
     answer = permlab.order_matters(*noise(400), **QUIET)
     assert (answer.verdict, answer.rows_needed) == ("inconclusive", None) and "would not settle" in answer.sentence
 

@@ -10,8 +10,8 @@ from reports import report
 from reports import result as made_up_result
 
 import permlab
-from permlab.verdict.comparison import Scores
-from permlab.verdict.stored_panel import StoredPanel
+from permlab.verdict.comparison import RoleScores
+from permlab.verdict.trained_runs import StoredPanel
 
 pytestmark = pytest.mark.slow
 
@@ -122,7 +122,8 @@ def test_a_model_must_clearly_beat_the_quick_learners(lab, validation, scores):
     stored_run(lab, "blind", 0.61, 0.8, blind=True)
     stored_run(lab, "aware", validation, 0.9, pe="rope")
     sides = {
-        name: Scores(name, right_in(score), right_in(0.6), score) for name, score in (("blind", 0.6), ("aware", 0.7))
+        name: RoleScores(name, right_in(score), right_in(0.6), score)
+        for name, score in (("blind", 0.6), ("aware", 0.7))
     }
     StoredPanel(sides, {}).write(StoredPanel.path(lab.out, permlab.read_results("out").records[0].result))
     lab.command("report", "out")

@@ -15,8 +15,8 @@ import permlab
 from permlab.data.usual_order import usual_ranks
 from permlab.nn.twin import Twin
 from permlab.verdict import Rows, Screening, series, tokens
-from permlab.verdict.fitting import _fit_distinct
-from permlab.verdict.standard_orders import by_channel, by_usual_order, by_value
+from permlab.verdict.fitting import _fit_on_distinct_rows
+from permlab.verdict.learner_rows import sort_by_channel, sort_by_usual_order, sort_by_value
 
 SOURCE = np.random.default_rng(0)
 LISTS = [SOURCE.integers(5, size=SOURCE.integers(1, 9)).tolist() for _ in range(40)]
@@ -46,10 +46,10 @@ def test_counts_of_tokens(feature, keys):
     assert (matrix @ matrix.T).tolist() == products  # the same, whatever the order of the columns
 
 
-@pytest.mark.parametrize("order", [by_usual_order, by_value, by_channel])
+@pytest.mark.parametrize("order", [sort_by_usual_order, sort_by_value, sort_by_channel])
 def test_a_standard_order_hides_a_test_rows_own(order):
     kept, shuffled = (order(rows, 30) for rows in (ROWS, ROWS.shuffled(SOURCE, first=30)))
-    part = "codes" if order is by_usual_order else "values"
+    part = "codes" if order is sort_by_usual_order else "values"
     assert np.array_equal(getattr(kept, part), getattr(shuffled, part))
     assert not np.array_equal(getattr(ROWS, part), getattr(ROWS.shuffled(SOURCE, first=30), part))
 
@@ -77,7 +77,7 @@ def test_rows_that_are_sorted_by_one_field_stay_so():
         [SOURCE.integers(12, size=(100, 5)), 12 + np.sort(SOURCE.random((100, 40)).argsort()[:, :5])], -1
     ).reshape(-1, 2)
     rows = Rows(np.full(100, 5), np.column_stack([fields, 52 + 52 * fields[:, 0] + fields[:, 1]]), None)
-    assert np.array_equal(by_usual_order(rows.shuffled(SOURCE, first=80), 80).codes[:400], rows.codes[:400])
+    assert np.array_equal(sort_by_usual_order(rows.shuffled(SOURCE, first=80), 80).codes[:400], rows.codes[:400])
 
 
 @pytest.mark.parametrize("shape", [{"vocab_size": 5}, {"fields": (3, 5)}, {"features": 2}])
@@ -106,5 +106,5 @@ def test_fitting_equal_rows_once_is_fitting_them_all(is_screened):
     matrix = sparse.csr_array(source.integers(2, size=(400, 4)).astype(float))
     classes = (matrix.toarray()[:, :2].sum(1) + (source.random(400) < 0.3)).astype(int)
     once, whole = (make_pipeline(*[Screening()] * is_screened, LogisticRegression(tol=1e-9)) for _ in range(2))
-    _fit_distinct(once if is_screened else once[0], matrix, classes)
+    _fit_on_distinct_rows(once if is_screened else once[0], matrix, classes)
     np.testing.assert_allclose(once.predict_proba(matrix), whole.fit(matrix, classes).predict_proba(matrix), atol=1e-5)

@@ -62,9 +62,9 @@ def test_answers_are_labels_as_the_user_wrote_them(source, few, names):
     rows = source.integers(6, size=(260, 5))
     labels = [names[int(each)] for each in rows[:, 0] < 3]
     answer = permlab.order_matters(texts_of(rows[:200]), labels[:200], **few)
-    found, chances = answer.predict(texts_of(rows[200:])).tolist(), answer.predict_proba(texts_of(rows[200:]))
-    assert found == labels[200:] == [answer.classes[each] for each in chances.argmax(1)]
-    assert type(found[0]) is type(labels[200]) and chances.sum(1) == pytest.approx(1)
+    found, probabilities = answer.predict(texts_of(rows[200:])).tolist(), answer.predict_proba(texts_of(rows[200:]))
+    assert found == labels[200:] == [answer.classes[each] for each in probabilities.argmax(1)]
+    assert type(found[0]) is type(labels[200]) and probabilities.sum(1) == pytest.approx(1)
 
 
 def test_answers_for_a_numeric_target_do_not_depend_on_each_other(source, few):

@@ -13,7 +13,7 @@ import permlab
 from permlab.scoring.intervals import PairedTest
 from permlab.scoring.metrics import CHOOSABLE, LOG_LOSS
 from permlab.settings import PACKAGED
-from permlab.verdict.calibration import Predictions, best_calibration, calibrated, validation_scores
+from permlab.verdict.calibration import RawPredictions, best_calibration, calibrated, validation_scores
 
 OF_LABELS = [name for name in CHOOSABLE if name != "ndcg"]
 
@@ -40,11 +40,11 @@ def test_a_scorer_counts_what_training_does(source, name, classes):
 
 
 def test_auroc_ranks_rows_within_their_folds(source):
-    chances, targets = drawn(source, CHOOSABLE["auroc"], 200, classes=2)
+    probabilities, targets = drawn(source, CHOOSABLE["auroc"], 200, classes=2)
     folds = np.where(source.random(200) < 0.5, targets, source.integers(3, size=200))
     pairs = [(i, j) for i in np.flatnonzero(targets) for j in np.flatnonzero(1 - targets) if folds[i] == folds[j]]
-    area = np.mean([(1 + np.sign(chances[i, 1] - chances[j, 1])) / 2 for i, j in pairs])
-    assert CHOOSABLE["auroc"].score(chances + folds[:, None], targets, folds) == pytest.approx(area)
+    area = np.mean([(1 + np.sign(probabilities[i, 1] - probabilities[j, 1])) / 2 for i, j in pairs])
+    assert CHOOSABLE["auroc"].score(probabilities + folds[:, None], targets, folds) == pytest.approx(area)
 
 
 def test_a_class_of_one_row_gives_no_auroc(source, few):
@@ -53,9 +53,9 @@ def test_a_class_of_one_row_gives_no_auroc(source, few):
 
 
 def test_the_log_loss_is_in_bits(source):
-    chances, targets = drawn(source, CHOOSABLE["auroc"], 100)
-    assert LOG_LOSS.score(chances[np.arange(100), targets], targets) == pytest.approx(
-        log_loss(targets, chances) / np.log(2)
+    probabilities, targets = drawn(source, CHOOSABLE["auroc"], 100)
+    assert LOG_LOSS.score(probabilities[np.arange(100), targets], targets) == pytest.approx(
+        log_loss(targets, probabilities) / np.log(2)
     )
 
 
@@ -118,16 +118,16 @@ def test_a_side_does_not_win_by_calibration(source, power):
     rows = source.integers(5, size=(1500, 6))
     risks = 1 / (1 + np.exp((rows == 0).sum(1) - (rows == 1).sum(1)))
     labels, odds = 1 * (source.random(1500) < risks), np.column_stack([1 - risks, risks]) ** power
-    given = Predictions(odds / odds.sum(1, keepdims=True), np.bincount(labels))
+    given = RawPredictions(odds / odds.sum(1, keepdims=True), np.bincount(labels))
     calibration = best_calibration(
         LOG_LOSS, {LOG_LOSS: validation_scores(LOG_LOSS, given.take(slice(500)), labels[:500])}
     )
     truth, before, after = (
-        log_loss(labels[500:], each[500:]) for each in (risks, given.values, calibrated(given, calibration.sharpness))
+        log_loss(labels[500:], each[500:]) for each in (risks, given.values, calibrated(given, calibration))
     )
     assert after - truth < (before - truth) / 4 and before - truth > 0.05
 
 
 def test_the_balanced_accuracy_beside_an_accuracy_is_that_of_the_same_answers(risky, few):
     answer = permlab.order_matters(**risky, **few)  # the likeliest class is always the common one
-    assert "balanced accuracy of 0.500 blind and 0.500 with order" in " ".join(answer.cautions)
+    assert "balanced accuracy of 0.500 without order and 0.500 with it" in " ".join(answer.cautions)

@@ -9,7 +9,7 @@ from lab import ROOT, texts_of
 
 import permlab
 from permlab.data.rows import Rows
-from permlab.verdict.pattern_kinds import candidates_in, places_of
+from permlab.verdict.patterns import _all_patterns, locate_pattern
 
 
 def ask(lab, frame, *settings):
@@ -20,9 +20,9 @@ def ask(lab, frame, *settings):
 
 def test_a_pattern_is_marked_in_just_the_rows_that_count_for_it(source):
     codes = source.integers(4, size=(30, 6))
-    for kind, has, elements, places in candidates_in(Rows(np.full(30, 6), codes.reshape(-1, 1))):
+    for kind, has, elements, places in _all_patterns(Rows(np.full(30, 6), codes.reshape(-1, 1))):
         for (row, own), column in itertools.product(enumerate(codes), range(has.shape[1])):
-            marked = places_of(kind, elements[column].tolist(), places[column], own)
+            marked = locate_pattern(kind, elements[column].tolist(), places[column], own)
             assert own[marked].tolist() == (elements[column].tolist() if has[row, column] else [])
 
 
@@ -90,4 +90,4 @@ def test_a_shops_page_names_popularity(lab):
     reading = ["task.sequence=reader", "task.input=book", "task.next=true"]
     outcome = lab.command("ask", ROOT / "examples/data/purchases.csv", *reading, "output_dir=out")
     assert "popularity" in (lab.out / "exports/verdict-ladder.svg").read_text()
-    assert len(outcome.out.split("\n\n")[0].splitlines()) == 4
+    assert outcome.out.split("\n\n")[0].splitlines() == lab.summary()["notes"]

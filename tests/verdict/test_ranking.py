@@ -16,8 +16,8 @@ from permlab.data.files.in_memory import dataset_in_memory
 from permlab.errors import SettingError
 from permlab.scoring.metrics import HIT_RATE, NDCG
 from permlab.scoring.objective import ranks_of
-from permlab.verdict import item_tables
-from permlab.verdict.rankers import RANKERS, Counts, Histories
+from permlab.verdict import rankers
+from permlab.verdict.rankers import RANKERS, Histories, ItemStatistics
 
 PURCHASES = ROOT / "examples" / "data" / "purchases.csv"
 READING = {"sequence": "reader", "input": "book", "next": True}
@@ -48,7 +48,7 @@ def small_log(source):
 
 def test_sparse_ranks_are_those_of_a_full_sort(source):
     log = small_log(source)
-    counts, histories = Counts.of(log, np.arange(300), seed=0), Histories.of(log, np.arange(300, 400))
+    statistics, histories = ItemStatistics(log, np.arange(300), seed=0), Histories.from_log(log, np.arange(300, 400))
     targets = log.codes[log.lasts[300:] + 1, 0]
     ranker = next(each for each in RANKERS if each.name == "decayed counts of ordered pairs")
     items, follows = log.codes[:, 0], np.zeros((30, 30))
@@ -59,21 +59,23 @@ def test_sparse_ranks_are_those_of_a_full_sort(source):
     for start, last, target in zip(log.starts[300:], log.lasts[300:], targets, strict=True):
         had = items[start : last + 1]
         decay = 0.6 ** np.arange(len(had))[::-1]
-        scores = 0.3 * counts.popularity + decay @ np.log1p(follows[had]) / decay.sum() ** 0.5 + counts.tie_breakers
+        scores = (
+            0.3 * statistics.popularity + decay @ np.log1p(follows[had]) / decay.sum() ** 0.5 + statistics.tie_breakers
+        )
         scores[had] = -np.inf
         expected.append(1 + (scores > scores[target]).sum())
     ranker = ranker._replace(weights=(0.3, 1.0))
-    assert counts.ranks(ranker, histories, targets).tolist() == expected
-    best = counts.best(ranker, histories, 5)
+    assert statistics.target_ranks(ranker, histories, targets).tolist() == expected
+    best = statistics.top_items(ranker, histories, 5)
     assert (best == targets[:, None]).any(1).tolist() == [rank <= 5 for rank in expected]
 
 
 @pytest.mark.parametrize("most_dense", [30, 29])
 def test_the_linear_model_is_a_ridge_regression_of_each_item_on_the_others(source, monkeypatch, most_dense):
-    monkeypatch.setattr(item_tables, "_MOST_DENSE", most_dense)
+    monkeypatch.setattr(rankers, "_MAX_DENSE_ITEMS", most_dense)
     log = small_log(source)
     sets = np.eye(30)[log.codes[:, 0].reshape(-1, 6)].sum(1)
-    found = item_tables.item_tables(log, np.arange(len(log)))["linear"].toarray()[:, 0]
+    found = ItemStatistics(log, np.arange(len(log)), seed=0).matrices["ease"].toarray()[:, 0]
     others = np.flatnonzero(np.arange(30) if most_dense == 30 else (sets.T @ sets[:, 0]) * np.arange(30))
     weights = np.linalg.solve(
         sets[:, others].T @ sets[:, others] + 100 * np.eye(len(others)), sets[:, others].T @ sets[:, 0]

@@ -4,7 +4,7 @@ from scipy import stats
 
 from permlab.scoring.intervals import PairedTest
 from permlab.scoring.metrics import ACCURACY, MAE
-from permlab.verdict.comparison import Comparison, Evidence, NoVerdictError, Scores, check_test_rows
+from permlab.verdict.comparison import Comparison, Evidence, NoVerdictError, RoleScores, check_test_rows
 from permlab.verdict.decision import decide
 from permlab.verdict.summary import summarise
 
@@ -34,10 +34,10 @@ def test_with_no_gain_the_interval_seldom_excludes_zero(groups, seeds, uneven):
 
 def test_too_few_groups_give_no_verdict():
     with pytest.raises(NoVerdictError, match="5 independent groups"):
-        check_test_rows(np.arange(50) % 5)
+        check_test_rows(np.arange(50) % 5, ACCURACY)
     with pytest.raises(NoVerdictError, match="so uneven"):
-        check_test_rows(np.array([0] * 500 + [*range(1, 20)]))
-    check_test_rows(np.arange(60) % 6)
+        check_test_rows(np.array([0] * 500 + [*range(1, 20)]), ACCURACY)
+    check_test_rows(np.arange(60) % 6, ACCURACY)
 
 
 def evidence_of(scorer, *sides):
@@ -62,8 +62,8 @@ def right_in(share, rows):
     ],
 )
 def test_verdicts_and_their_words(rows, aware, shuffled, verdict, words):
-    blind = Scores("b", *[right_in(0.7, rows)] * 2)
-    evidence = evidence_of(ACCURACY, (blind, Scores("a", right_in(aware, rows), right_in(shuffled, rows))))
+    blind = RoleScores("b", *[right_in(0.7, rows)] * 2)
+    evidence = evidence_of(ACCURACY, (blind, RoleScores("a", right_in(aware, rows), right_in(shuffled, rows))))
     found = summarise(evidence, decide(evidence))
     assert (found["verdict"], found["gain"]) == (verdict, pytest.approx(aware - 0.7)) and words in found["sentence"]
 
@@ -71,7 +71,9 @@ def test_verdicts_and_their_words(rows, aware, shuffled, verdict, words):
 def sides_with(lead, is_blind=False):
     """The aware side's error is lower by `lead` standard errors, and shuffling costs it much."""
     errors = np.resize([3.0, 5.0], (1, 10_000))
-    return Scores("b", *[np.full_like(errors, 4 + lead / 100)] * 2), Scores("a", errors, errors + 1, 0, is_blind)
+    return RoleScores("b", *[np.full_like(errors, 4 + lead / 100)] * 2), RoleScores(
+        "a", errors, errors + 1, 0, is_blind
+    )
 
 
 def helps(*sides):
@@ -91,6 +93,6 @@ def test_a_blind_winner_never_shows_that_order_helps():
 def test_an_unclear_loss_does_not_rule_out_a_gain():
     rows = np.arange(400)
     blind, aware = (rows < 200)[None] * 1.0, ((rows >= 35) & (rows < 223))[None] * 1.0  # 35 lost, and 23 won
-    sides = Scores("b", blind, blind), Scores("a", aware, aware)
+    sides = RoleScores("b", blind, blind), RoleScores("a", aware, aware)
     assert stats.ttest_rel(aware[0], blind[0]).confidence_interval().high < 0.03
     assert decide(evidence_of(ACCURACY, sides)).verdict == "inconclusive"

@@ -1,4 +1,4 @@
-"""`permlab ask`."""
+"""`permlab ask`: test whether order matters in a file."""
 
 from argparse import Namespace
 from pathlib import Path
@@ -6,53 +6,63 @@ from pathlib import Path
 from permlab.cli.options import files_among
 from permlab.cli.train import train_and_report
 from permlab.errors import SettingError
-from permlab.report.answer_page import write_answer
 from permlab.report.terminal import short_path
+from permlab.report.verdict_figures import write_answer
 from permlab.runs.plugins import config_folder
 from permlab.scoring.metrics import scorer_named
 from permlab.sweep.overrides import quote
 from permlab.sweep.planning import plan_sweep
-from permlab.sweep.quick_learners import ask_about_file, with_metric
-
-_FIRST_WORDS = ("Read ", "Input:", "Label:", "Held out:", "Warning:")
+from permlab.sweep.quick_learners import ask_about_file
 
 
 def run(options: Namespace) -> int:
     config_dir = config_folder(options.config_dir)
     files = files_among(options.words)
-    settings = [word for word in options.words if word not in files]
-    if not files or _setting(settings, "task.path"):
-        raise SettingError("Name a file or several, without task.path=. A file of test rows goes in task.test_path.")
-    if _setting(settings, "task.metric"):
-        raise SettingError("Write metric=, without task.")
+    words = [word for word in options.words if word not in files]
+    names = [word.lstrip("+").partition("=")[0] for word in words]
+    if not files or "task.path" in names:
+        raise SettingError(
+            "Name the data file directly, as in `permlab ask data.csv`, and not with task.path. For a file of test "
+            "rows, use task.test_path."
+        )
+    if "task.metric" in names:
+        raise SettingError("Write metric= instead of task.metric=.")
 
-    metric_words = _setting(settings, "metric")
-    metric = scorer_named(metric_words[-1].partition("=")[2]).name if metric_words else None
     path = files[0] if len(files) == 1 else f"[{','.join(map(quote, files))}]"
-    overrides = [f"task.path={path}", *(word for word in settings if word not in metric_words)]
+    overrides = [f"task.path={path}"]
+    metric = None
+    for name, word in zip(names, words, strict=True):
+        if name == "metric":
+            metric = scorer_named(word.partition("=")[2]).name
+        else:
+            overrides.append(word)
 
     if options.deep:
         if metric:
-            overrides = with_metric(overrides, metric)
+            overrides += _select_runs_by(metric, names)
         sweep = plan_sweep(["experiment=order_matters", *overrides], config_dir, command=options.command_line)
         return train_and_report(sweep)
 
+    for name in names:
+        if not name.startswith("task.") and name not in ("metric", "margin", "seed", "data.seed", "output_dir"):
+            raise SettingError(
+                f"{name} has no effect on the quick learners, which take only task.*, metric, margin, seed and "
+                "output_dir. Drop it, or add --deep to train models too."
+            )
     answer, folder = ask_about_file(overrides, metric, config_dir)
-    print(_in_paragraphs(answer.notes), answer, sep="\n\n")
-    names = ", ".join(Path(file).name for file in files)
-    page = write_answer(answer, names, options.command_line, folder)
+    print(*answer.notes, "", answer, sep="\n")
+    title = ", ".join(Path(file).name for file in files)
+    page = write_answer(answer, title, options.command_line, folder)
     print(f"Report: {short_path(page)}")
     return 0
 
 
-def _in_paragraphs(notes: list[str]) -> str:
-    """A line each for the file, the input, the label and the split, with the notes that belong to it."""
-    text = ""
-    for note in notes:
-        text += ("\n" if note.startswith(_FIRST_WORDS) else " ") + note
-    return text.strip()
-
-
-def _setting(words: list[str], name: str) -> list[str]:
-    """The words that set `name`."""
-    return [word for word in words if word.lstrip("+").startswith(f"{name}=")]
+def _select_runs_by(metric: str, names: list[str]) -> list[str]:
+    """Return the overrides that make a sweep select and judge its runs by `metric`. `names` are the user's settings."""
+    for name in ("metrics", "trainer.monitor"):
+        if name in names:
+            raise SettingError(
+                f"metric= sets {name} itself, so you cannot give both. To log more metrics, drop metric= and write "
+                f"metrics=[{metric},...] trainer.monitor=val/{metric}."
+            )
+    return [f"metrics=[{metric}]", f"trainer.monitor=val/{metric}"]

@@ -1,9 +1,8 @@
-"""The panel of quick learners on a file, as a command's settings describe it: alone, or beside a sweep's runs."""
+"""Run the quick learners on a file that a command's settings describe: for `permlab ask`, or beside a sweep."""
 
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
 from rich.console import Console
 
 from permlab.data.files.settings import USUAL_SHARES
@@ -19,89 +18,83 @@ from permlab.runs.targets import build
 from permlab.runs.writing import PAGE, SUMMARY, ReportFolder, make_writable
 from permlab.sweep.planning import plan_sweep
 from permlab.verdict.answer import Answer
-from permlab.verdict.asking import LESS_MEMORY, ask
-from permlab.verdict.panel import has_learner_files
+from permlab.verdict.asking import MEMORY_ADVICE, ask
+from permlab.verdict.panel import learner_files
 from permlab.verdict.selection import Question
-from permlab.verdict.stored_panel import StoredPanel
+from permlab.verdict.trained_runs import StoredPanel
 
-_OTHER_SPLIT = (
-    "There is no verdict, since these runs were tested on other rows than the quick learners would be, as happens when "
+_DIFFERENT_TEST_ROWS = (
+    "There is no verdict, since these runs and the quick learners have different test rows. That happens when "
     "init_from moves rows to training."
 )
 
 
-@too_little_memory(LESS_MEMORY)
+@too_little_memory(MEMORY_ADVICE)
 def ask_about_file(overrides: list[str], metric: str | None, config_dir: Path | None) -> tuple[Answer, ReportFolder]:
-    """The answer, and the folder that is to hold its report, which is made before the work starts."""
-    for name in (line.lstrip("+").partition("=")[0] for line in overrides):
-        if not name.startswith("task.") and name not in ("output_dir", "seed", "data.seed", "margin"):
-            raise SettingError(
-                f"{name} has no effect on the quick learners: set task.*, metric, margin, seed or output_dir, or add "
-                "--deep."
-            )
+    """Return the answer, and the folder for its report. An unusable folder is refused before any learner is fitted."""
     sweep = plan_sweep(["task=file", "output_dir=outputs/ask", *overrides], config_dir, multirun=False)
-    config = sweep.plans[0].config
-    if config["seed"] and config["data"]["seed"]:
-        raise SettingError("seed and data.seed mean the same to the quick learners: give one.")
-    seed, task = config["seed"] or config["data"]["seed"], _task_of(sweep.plans[0])
+    plan = sweep.plans[0]
+    config = plan.config
+    data_seed = config["data"]["seed"]
+    if config["seed"] and data_seed:
+        raise SettingError("seed and data.seed mean the same to the quick learners. Give only one of them.")
+    seed = config["seed"] or data_seed
+    task = _file_task(plan)
     if task is None:
-        raise SettingError(f"The quick learners need a file, and not {config['task']['_target_']}.")
-    has_runs = sweep.output_dir.is_dir() and any(stored_plans(sweep.output_dir).values())
-    if has_runs or (sweep.output_dir / ".sweeps").is_dir():
+        raise SettingError(f"The quick learners need a task that reads a file, and not {config['task']['_target_']}.")
+
+    output_dir = sweep.output_dir
+    has_runs = output_dir.is_dir() and any(stored_plans(output_dir).values())
+    if has_runs or (output_dir / ".sweeps").is_dir():
         raise SettingError(
-            f"output_dir={sweep.output_dir} holds a sweep, whose report this would replace: choose another folder."
+            f"output_dir={output_dir} holds a sweep, whose report would be overwritten. Choose another folder."
         )
-    folder = ReportFolder(sweep.output_dir, (PAGE, SUMMARY), sweep.plans[0].input_files)
+    folder = ReportFolder(output_dir, (PAGE, SUMMARY), plan.input_files)
     dataset = task.read(seed)
     make_writable(folder.path)
-    has_own_shares = (
-        any(line.lstrip("+").startswith("task.split=[") for line in overrides) or task.shares != USUAL_SHARES
-    )
-    question = Question(seed, metric, sweep.margin, config_dir, shares=task.shares if has_own_shares else None)
-    return ask(dataset, question), folder
+
+    # A user who sets the shares gets that one split in place of folds, even if they are the default shares.
+    sets_shares = any(override.lstrip("+").startswith("task.split=[") for override in overrides)
+    shares = task.shares if sets_shares or task.shares != USUAL_SHARES else None
+    return ask(dataset, Question(seed, metric, sweep.margin, config_dir, shares=shares)), folder
 
 
-def with_metric(overrides: list[str], metric: str) -> list[str]:
-    """Those of a sweep whose runs are chosen and judged by `metric`."""
-    if taken := {line.lstrip("+").partition("=")[0] for line in overrides} & {"metrics", "trainer.monitor"}:
-        raise SettingError(
-            f"metric= sets {min(taken)} itself. Drop one, as in metrics=[{metric},...] trainer.monitor=val/{metric}."
-        )
-    return [*overrides, f"metrics=[{metric}]", f"trainer.monitor=val/{metric}"]
-
-
-@too_little_memory(LESS_MEMORY)
+@too_little_memory(MEMORY_ADVICE)
 def store_panel(plan: Plan, run: StoredRun, config_dir: Path | None, console: Console) -> None:
     """Fit the quick learners, and store their scores on the test rows of `run`, which is the finished run of `plan`."""
-    task, seed = _task_of(plan), plan.config["data"]["seed"]
+    task = _file_task(plan)
     if task is None:
         console.print(f"The quick learners need task=file, so they are left out of task={plan.choices['task']}.")
         return
     path = StoredPanel.path(run.path.parent, run.result)
-    # The name covers the data and permlab's code, but not the user's learners.
-    has_own_learners = has_learner_files(config_dir)
-    with suppress(OSError, PermlabError):  # it is missing or damaged
+    # The file's name changes with the data and with permlab's code, but not with the user's learners.
+    has_own_learners = bool(learner_files(config_dir))
+    with suppress(OSError, PermlabError):  # a missing or damaged file is written again
         if not (has_own_learners or StoredPanel.read(path).details.get("has_own_learners")):
             return
+
+    seed = plan.config["data"]["seed"]
     dataset = task.read(seed)
-    tested = np.flatnonzero(holdout_of(dataset, dataset.has_many_items).sides(task.shares, seed) == TEST)
-    positions = {line: at for at, line in enumerate(task.row_ids(dataset).source[tested])}
-    run_lines = SeenRows.from_arrays(run.arrays(run.folder.row_ids)).runs[-1][TEST].source
-    if not positions.keys() >= set(run_lines):
-        StoredPanel({}, {"objection": _OTHER_SPLIT}).write(path)
+    is_test = holdout_of(dataset, dataset.has_many_items).sides(task.shares, seed) == TEST
+    index_of_id = {row_id: index for index, row_id in enumerate(task.row_ids(dataset).source[is_test])}
+    run_ids = SeenRows.from_arrays(run.arrays(run.folder.row_ids)).runs[-1][TEST].source
+    if not index_of_id.keys() >= set(run_ids):
+        StoredPanel({}, {"objection": _DIFFERENT_TEST_ROWS}).write(path)
         return
-    question = Question(seed, plan.verdict_metric, None, config_dir, shares=task.shares, is_beside_runs=True)
+
+    question = Question(seed, plan.verdict_metric, None, config_dir, shares=task.shares, for_sweep=True)
     answer = ask(dataset, question, progress=not console.quiet)
     details = answer.findings | {"has_own_learners": has_own_learners}
     if not answer.evidence:
         StoredPanel({}, details | {"objection": answer.sentence}).write(path)
         return
-    if answer.verdict != "helps":  # a Transformer may yet show a gain, for which nothing was searched
-        details |= {"where": None, "patterns": None}
-    StoredPanel.of(answer.evidence, details, [positions[line] for line in run_lines]).write(path)
+    if answer.verdict != "helps":  # a Transformer may still show a gain, so record that nothing was looked for
+        details.update(where=None, patterns=None)
+    StoredPanel.from_evidence(answer.evidence, details, [index_of_id[row_id] for row_id in run_ids]).write(path)
 
 
-def _task_of(plan: Plan) -> FileTask | None:
+def _file_task(plan: Plan) -> FileTask | None:
+    """Build the plan's task if it is a FileTask."""
     node = plan.config["task"]
     with importing_from(plan.code_paths):
         kind = locate(node["_target_"], "task")

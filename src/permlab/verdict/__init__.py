@@ -1,4 +1,7 @@
-"""Does order matter in these data? The best blind learner against the best aware one, with no torch."""
+"""Test whether order matters in a dataset, by comparing learners that are blind to order with learners that use it.
+
+Start reading at `asking.ask`. Nothing in this package needs torch.
+"""
 
 import lazy_loader
 

@@ -1,3 +1,3 @@
 from .learner_rows import Rows as Rows
 from .panel import Entrant as Entrant
-from .screening import Screening as Screening
+from .panel import Screening as Screening

@@ -1,4 +1,4 @@
-"""`permlab.order_matters`, and the path from a dataset to its answer."""
+"""`permlab.order_matters`, and the steps from a dataset to its answer."""
 
 import os
 import shlex
@@ -14,19 +14,18 @@ from permlab.errors import SettingError, too_little_memory
 from permlab.phrases import ONLY_A_SWEEP
 from permlab.runs.plugins import code_folders, config_folder, importing_from
 from permlab.runs.progress import progress_bar
-from permlab.scoring.metrics import LOG_LOSS, NDCG, RMSE, Scorer, scorer_for, scorer_named
+from permlab.scoring.metrics import NDCG, Scorer, scorer_for, scorer_named
 from permlab.settings import MARGINS, Limit
 from permlab.verdict.answer import Answer
-from permlab.verdict.comparison import AWARE, NoVerdictError
+from permlab.verdict.comparison import AWARE, NoVerdictError, with_second_metric
 from permlab.verdict.decision import check_margin, decide
-from permlab.verdict.panel import has_learner_files
+from permlab.verdict.panel import learner_files
 from permlab.verdict.quick_learners import QuickLearners
-from permlab.verdict.ranking import Rankers, has_hopeless_accuracy, objection_to_ranking
-from permlab.verdict.selection import Learners, Question, cross_validate
-from permlab.verdict.summary import summarise
-from permlab.verdict.timing import timing_of
+from permlab.verdict.ranking import RankerFamily, is_better_ranked, why_not_rankable
+from permlab.verdict.selection import CandidateFamily, Question, cross_validate
+from permlab.verdict.summary import summarise, summarise_timing
 
-LESS_MEMORY = "Ask about a sample of the rows, keep the end of each with task.recent, or free some memory."
+MEMORY_ADVICE = "Use a sample of the rows, keep only the end of each row with task.recent, or free some memory."
 
 
 def order_matters(
@@ -43,20 +42,23 @@ def order_matters(
     progress: bool = True,
     **reading: Any,
 ) -> Answer:
-    """Find out whether the order of a row's elements tells something about its label that their bag does not.
+    """Test whether the order of a row's elements helps to predict its label.
+
+    This cross-validates linear models and trees, and compares the best one that ignores order with the best one that
+    may use it.
 
     Args:
-        X: Texts, lists, an array, a series or a DataFrame, as for `permlab.train`.
-        y: A class or a number for each row, unless `reading` says what the label is.
-        groups: A value for each row. Rows that share one stay on one side of every split.
-        test: Test rows, as `(X, y)`. Without them, rows are tested in five folds, or held out by time.
-        seed: For the splits and the learners.
-        metric: One metric that decides alone, such as "auroc". By default accuracy and the log loss both count, or
-            for a numeric target the MAE and the RMSE.
-        margin: The smallest gain in the metric that matters. The verdict is "no_gain" only if it is ruled out.
-            Three points of accuracy are 0.03.
-        learners: Further scikit-learn estimators or `Entrant`s, as a list or by name.
-        config_dir: A folder whose `panel/` adds or replaces quick learners.
+        X: Texts, lists, an array, a Series or a DataFrame, as for `permlab.train`.
+        y: A class or a number for each row. Leave it out if `reading` says where the label is.
+        groups: A value for each row. Rows with the same value are never split between training and testing.
+        test: Your own test rows, as `(X, y)`. By default the rows are tested in five folds, or held out by time.
+        seed: The seed of the splits and the learners.
+        metric: A single metric to decide by, such as "auroc". By default both accuracy and the log loss count, or for
+            a numeric target both the MAE and the RMSE.
+        margin: The smallest gain that matters, in the metric. The verdict is "no_gain" only if a gain this large is
+            ruled out. For three points of accuracy, pass 0.03.
+        learners: More scikit-learn estimators or `Entrant`s to compete, as a list or as a dict by name.
+        config_dir: A folder whose `panel/` subfolder adds or replaces quick learners.
         progress: Whether to show a progress bar.
         **reading: `task.*` settings without the prefix, such as `label`, `sequence` and `time` for a DataFrame.
 
@@ -70,76 +72,85 @@ def order_matters(
     """
     Limit(whole=(0, 2**32 - 1)).check("seed", seed)
     MARGINS.check("margin", margin)
-    with too_little_memory(LESS_MEMORY):
+    with too_little_memory(MEMORY_ADVICE):
         dataset = dataset_in_memory((X, y), test, groups, reading, int(seed))
         dataset.account.warn(stacklevel=3)
-        question = Question(int(seed), metric, margin, config_folder(config_dir), learners, reading=reading)
+        question = Question(int(seed), metric, margin, config_folder(config_dir), learners, reading)
         return ask(dataset, question, progress)
 
 
 def ask(dataset: Dataset, question: Question, progress: bool = True) -> Answer:
-    """Split the rows, select the best candidate for each role, and decide."""
-    scorers = _scorers(dataset, question)
-    check_margin(question.margin, scorers[0])
-    must_rank = dataset.has_many_items or (scorers == [NDCG] and not question.is_beside_runs)
-    holdout = holdout_of(dataset, ranks=must_rank)
+    """Split the rows, select the best candidate for each role, and decide whether order helps."""
+    _check_dataset(dataset, question)
+    scorer = _first_metric(dataset, question)
+    check_margin(question.margin, scorer)
+    scorers = with_second_metric(scorer, is_named=question.metric is not None)
+    # A sweep's runs are split as a ranking only if the items are many, whatever the metric.
+    holdout = holdout_of(dataset, ranks=dataset.has_many_items or (scorer == NDCG and not question.for_sweep))
+    notes = dataset.account.notes
+
     bar = progress_bar("Comparing learners", 1, sys.stderr if progress else None, bar_format="{l_bar}{bar}| {elapsed}")
     with bar, importing_from(code_folders(question.config_dir)):
         try:
-            learners = _learners(dataset, holdout, scorers[0], question)
-            selection = cross_validate(learners, scorers, lambda share: bar.update(share - bar.n))
-            evidence = learners.evidence(selection)
+            family = _candidates(dataset, holdout, scorer, question)
+            selection = cross_validate(family, scorers, lambda share: bar.update(share - bar.n))
+            evidence = family.evidence(selection)
             decision = decide(evidence, question.margin)
-            findings = learners.findings(selection, decision)
+            findings = family.findings(selection, evidence, decision)
         except NoVerdictError as reason:
-            return Answer(sentence=str(reason), examples=len(dataset.rows), notes=dataset.account.notes)
+            return Answer(sentence=str(reason), examples=len(dataset.rows), notes=notes)
+
     if dataset.rows.times is not None:
-        findings["timing"] = timing_of(selection.comparisons)
-    winner = selection.usual_winner((decision.shown_by or selection.comparisons[0]).scorer, AWARE)
-    return Answer.of(
+        findings["timing"] = summarise_timing(evidence)._asdict()
+    deciding = decision.shown_by or evidence.first
+    return Answer.from_summary(
         summarise(evidence, decision) | findings,
-        notes=[*dataset.account.notes, *learners.notes],
+        notes=notes + family.notes,
         evidence=evidence,
         findings=findings,
-        winner=learners.estimator(winner),
+        unfitted=family.estimator(selection.most_often_best(deciding.scorer, AWARE)),
         dataset=dataset,
     )
 
 
-def _learners(dataset: Dataset, holdout: Holdout, scorer: Scorer, question: Question) -> Learners:
-    if holdout.unavoidable_leak:
-        raise NoVerdictError(holdout.unavoidable_leak)
-    split = holdout.test_split(question.shares, question.seed)
-    if scorer == NDCG:
-        split = split or holdout.test_split(USUAL_SHARES, question.seed)
-        assert split
-        return Rankers(dataset, holdout, split, question)
-    return QuickLearners(dataset, holdout, split, scorer, question)
-
-
-def _scorers(dataset: Dataset, question: Question) -> list[Scorer]:
-    """The user's metric or the usual one, and then the one that stands beside it. Refuse what the data cannot take."""
-    metric, source = question.metric, dataset.rows.lines.source
+def _check_dataset(dataset: Dataset, question: Question) -> None:
     if dataset.rows.per_element:
+        source = dataset.rows.lines.source
         raise SettingError(ONLY_A_SWEEP.replace("FILE", shlex.quote(source) if Path(source).is_file() else "FILE"))
-    if dataset.schema.settings.positive is not None and not question.is_beside_runs:
-        raise SettingError("task.positive has no effect on a verdict, whose metrics weigh the classes alike: drop it.")
-    has_own_learners = question.learners is not None or has_learner_files(question.config_dir)
-    if metric is None:
-        may_rank = not (question.is_beside_runs or has_own_learners)
-        ranks = dataset.has_many_items or (may_rank and has_hopeless_accuracy(dataset))
-    else:
-        ranks = scorer_named(metric) == NDCG
+    if dataset.schema.settings.positive is not None and not question.for_sweep:
+        raise SettingError("task.positive has no effect on a verdict, whose metrics treat all classes alike. Drop it.")
 
-    if ranks:
-        objection = "its rankers are its own. Drop your learners" if has_own_learners else objection_to_ranking(dataset)
-        if objection:
-            start = "metric=ndcg cannot be used, since" if metric else "So many items need metric=ndcg, and"
-            raise SettingError(f"{start} {objection}.")
-        return [NDCG]
+
+def _first_metric(dataset: Dataset, question: Question) -> Scorer:
+    """Return the user's metric or the default one. Refuse a metric that does not suit the data."""
+    metric = question.metric
+    has_own_learners = question.learners is not None or learner_files(question.config_dir)
+    if metric is not None:
+        wants_ranking = scorer_named(metric) == NDCG
+    elif question.for_sweep or has_own_learners:
+        wants_ranking = dataset.has_many_items
+    else:
+        wants_ranking = dataset.has_many_items or is_better_ranked(dataset)
+
+    if wants_ranking:
+        problem = why_not_rankable(dataset)
+        if has_own_learners:
+            problem = "Ranking uses only permlab's own rankers. Drop your learners."
+        if problem:
+            context = "metric=ndcg cannot be used here." if metric else "So many items must be ranked (metric=ndcg)."
+            raise SettingError(f"{context} {problem}")
+        return NDCG
     if dataset.has_many_items:
-        raise SettingError(f"metric={metric} cannot judge {len(dataset.labels):,} items: drop it, or use metric=ndcg.")
-    scorer = scorer_for(metric, bool(dataset.labels))
-    if dataset.labels:
-        return [scorer, LOG_LOSS]
-    return [scorer] if metric else [scorer, RMSE]
+        raise SettingError(f"metric={metric} cannot score {len(dataset.labels):,} items. Drop it, or use metric=ndcg.")
+    return scorer_for(metric, bool(dataset.labels))
+
+
+def _candidates(dataset: Dataset, holdout: Holdout, scorer: Scorer, question: Question) -> CandidateFamily:
+    if holdout.unavoidable_leak:
+        raise NoVerdictError(f"There is no verdict, since {holdout.unavoidable_leak}")
+    split = holdout.test_split(question.shares, question.seed)
+    if scorer != NDCG:
+        return QuickLearners(dataset, holdout, split, scorer, question)
+    split = split or holdout.test_split(USUAL_SHARES, question.seed)  # rankers need a fixed test set
+    assert split
+    return RankerFamily(dataset, holdout, split, question)

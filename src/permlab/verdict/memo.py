@@ -1,4 +1,4 @@
-"""A verdict's summary as text to paste: its sentence, its table, its cautions and its findings."""
+"""Format a verdict's summary as plain text. The HTML page shows the same tables and sentences."""
 
 from typing import Any
 
@@ -6,45 +6,58 @@ from permlab.phrases import figure
 
 
 def memo(summary: dict[str, Any]) -> str:
+    """Return the verdict's sentence, tables, cautions and findings as text."""
     lines = [summary["sentence"], ""]
     for table in tables_of(summary):
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines += ["  ".join(map(str.ljust, line, widths)).rstrip() for line in table]
+        lines += ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in table]
         lines.append("")
     lines += [summary["gains"], *summary["caveats"]]
-    if (timing := summary.get("timing")) and any(timing["interval"]):
+    timing = summary.get("timing")
+    if timing and any(timing["interval"]):  # evenly spaced events have the interval (0, 0)
         lines.append(timing["sentence"])
     if summary["verdict"] == "helps" and summary["where"] is not None:
-        lines += ["", where_in_words(summary), *(f"  {pattern['text']}" for pattern in summary["patterns"])]
+        lines += ["", where_in_words(summary)]
+        lines += [f"  {pattern['text']}" for pattern in summary["patterns"]]
     return "\n".join(lines)
 
 
 def tables_of(summary: dict[str, Any]) -> list[list[list[str]]]:
-    """The views in the user's metric, and in the one that showed the gain. A table's first line has its headings."""
+    """Return the table of views in the first metric, and also in the second if only that showed a gain.
+
+    Each table is a list of lines of cells, and its first line holds the headings.
+    """
     tables: list[list[list[str]]] = []
-    for metric, table in summary["views"].items():
-        if not tables or metric == summary["shown_by"]:
-            lines = [["view", table["title"], "gain", "95% interval", "best learner"]]
-            for line in table["lines"]:
-                gain, low, high = (
-                    figure(line[key], signed=True) if key in line else "" for key in ("gain", "low", "high")
-                )
-                lines.append([line["view"], figure(line["score"]), gain, low and f"{low} to {high}", line["learner"]])
-            tables.append(lines)
+    for metric, views in summary["views"].items():
+        if tables and metric != summary["shown_by"]:
+            continue
+        table = [["view", views["title"], "gain", "95% interval", "best learner"]]
+        for line in views["lines"]:
+            gain = interval = ""
+            if "gain" in line:
+                gain, low, high = (figure(line[key], signed=True) for key in ("gain", "low", "high"))
+                interval = f"{low} to {high}"
+            table.append([line["view"], figure(line["score"]), gain, interval, line["learner"]])
+        tables.append(table)
     return tables
 
 
 def where_in_words(summary: dict[str, Any]) -> str:
+    """Return a sentence that names the positions at which order matters most."""
     if not summary["where"]:
         return "No position clearly matters more than the others."
-    stretches = [
-        f"{first} ({figure(loss)})" if first == last else f"{first} to {last} ({figure(loss)})"
-        for first, last, loss in summary["where"]
-    ]
-    return f"Reordering costs most at these positions, from 0, in {unit_of_where(summary)}: {', '.join(stretches)}."
+    stretches = []
+    for first, last, cost in summary["where"]:
+        positions = first if first == last else f"{first} to {last}"
+        stretches.append(f"{positions} (by {figure(cost)})")
+    return (
+        f"Reordering hurts most at positions {', '.join(stretches)}. Positions count from 0, and the drop in score is "
+        f"in {unit_of_where(summary)}."
+    )
 
 
 def unit_of_where(summary: dict[str, Any]) -> str:
+    """Return the unit in which the cost of reordering a position is measured."""
     if summary["has_classes"]:
-        return "bits a row"
+        return "bits per row"
     return summary.get("where_unit", summary["metric_title"])

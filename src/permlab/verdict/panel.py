@@ -1,13 +1,14 @@
-"""The quick learners. Each is a YAML in conf/panel, or an estimator of the user's."""
+"""The panel of quick learners. Each comes from a YAML file in conf/panel, or is an estimator that the user passes."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from omegaconf import OmegaConf
-from sklearn.base import clone, is_classifier, is_regressor
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier, is_regressor
 
 from permlab.data.rows import Rows
 from permlab.errors import PermlabError, SettingError, describe
@@ -16,16 +17,12 @@ from permlab.runs.targets import build
 from permlab.settings import PACKAGED, Limit, read_packaged
 from permlab.verdict import series, tokens
 from permlab.verdict.comparison import VIEWS
-from permlab.verdict.learner_rows import MixedRows
-from permlab.verdict.levels import LEVELS
-from permlab.verdict.standard_orders import Order, by_channel, by_usual_order, by_value
+from permlab.verdict.learner_rows import LEVELS, MixedRows, Sorter, sort_by_channel, sort_by_usual_order, sort_by_value
 
-_FEW_CLASSES = 20
-_MOST_ROWS_TIMES_CLASSES = 100_000
-_COLUMNS_FOR_MANY_CLASSES = 1000
+_MAX_COLUMNS_FOR_MANY_CLASSES = 1000
 Feature = Callable[[Rows, int], Any]
-# Each with the least that a learner must see to get it.
-_USUAL_FEATURES: dict[str, dict[Feature, str]] = {
+# For each kind of input: the default features, and the view that each one needs.
+_DEFAULT_FEATURES: dict[str, dict[Feature, str]] = {
     "tokens": {
         tokens.counts: "bag",
         tokens.repeats: "bag",
@@ -44,11 +41,23 @@ _USUAL_FEATURES: dict[str, dict[Feature, str]] = {
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Entrant:
-    """A quick learner: a scikit-learn estimator on features of a row.
+    """A quick learner that competes in a verdict: a scikit-learn estimator, and the features that it is fitted on.
 
-    Each of `features` is a function `f(rows, known)` that gives a matrix with a line for each row. The first `known`
-    rows are the training rows. `sees` is the most that the features can tell of a row: "nothing", "bag", "ends",
-    "neighbours", "everything" or "timing".
+    Attributes:
+        name: The name that the answer shows.
+        estimator: An instance with `fit` and `predict`. It is cloned for each fit.
+        input: What it reads of a row: "tokens", "numbers", or "static" for the static values alone. The first two
+            also get the static values.
+        features: Functions `f(rows, n_train)` that return a matrix with one row for each of `rows`. The first
+            `n_train` rows are the training rows. The default is the standard features that `sees` allows.
+        sees: The most that the features reveal of a row: "nothing", "bag", "ends", "neighbours", "everything" or
+            "timing". With "nothing" or "bag", the learner competes on the blind side.
+        most_columns: Sparse features are cut to this many of the most common columns, and made dense. With None they
+            stay sparse.
+        relative_to: "last" or "mean", for regression. That value of each row is subtracted from the row and from its
+            target, so that the learner predicts a change.
+        min_length: The learner competes only if at least a quarter of the rows have this many elements.
+        favoured: Whether it gets a small head start in model selection, because it usually does best.
 
     Example:
         >>> from permlab.verdict import Entrant, tokens
@@ -58,115 +67,160 @@ class Entrant:
 
     name: str
     estimator: Any
-    input: str = "tokens"  # or "numbers"; or "static", for the static values, which all others get too
-    features: list[Feature] = field(default_factory=list)  # by default those that `sees` allows
+    input: str = "tokens"
+    features: list[Feature] = field(default_factory=list)
     sees: str = "everything"
-    most_columns: int | None = 2000  # it gets a dense array of the commonest; with None, a sparse one of all
-    relative_to: str | None = None  # "last" or "mean": it learns a numeric target, and reads its row, less that value
-    min_length: int = 0  # it competes only if a quarter of the rows are so long
-    favoured: bool = False  # it usually does best, so it gets a head start of a few rows
-    # permlab sets the others.
-    level_channel: int = 0  # the channel of `relative_to`
+    most_columns: int | None = 2000
+    relative_to: str | None = None
+    min_length: int = 0
+    favoured: bool = False
+    # permlab sets the remaining fields.
+    level_channel: int = 0  # the channel that `relative_to` refers to
     steps_back: int = 0  # from a row's end to the value that counts as "last"
-    order: Order | None = None  # for a twin: the standard order that its rows are put in
-    is_packaged: bool = False  # its options need no check at each fit
+    order: Sorter | None = None  # for a blind twin: the function that sorts its rows
+    is_packaged: bool = False  # whether it ships with permlab, so that its fits can skip safety checks
 
     def __post_init__(self) -> None:
-        Limit(one_of=[*_USUAL_FEATURES, "static"]).check(f"{self.name}.input", self.input)
-        Limit(one_of=VIEWS).check(f"{self.name}.sees", self.sees)
-        Limit(whole=(1, 10**6), one_of=[None]).check(f"{self.name}.most_columns", self.most_columns)
-        Limit(whole=(0, 10**6)).check(f"{self.name}.min_length", self.min_length)
-        Limit(one_of=[True, False]).check(f"{self.name}.favoured", self.favoured)
-        Limit(one_of=[None, *LEVELS]).check(f"{self.name}.relative_to", self.relative_to)
-        has_methods = hasattr(self.estimator, "fit") and hasattr(self.estimator, "predict")
-        if not has_methods or isinstance(self.estimator, type):
-            raise SettingError(f"{self.name}: give an instance of an estimator, which has `fit` and `predict`.")
+        limits = {
+            "input": Limit(one_of=[*_DEFAULT_FEATURES, "static"]),
+            "sees": Limit(one_of=VIEWS),
+            "most_columns": Limit(whole=(1, 1_000_000), one_of=[None]),
+            "min_length": Limit(whole=(0, 1_000_000)),
+            "favoured": Limit(one_of=[True, False]),
+            "relative_to": Limit(one_of=[None, *LEVELS]),
+        }
+        for name, limit in limits.items():
+            limit.check(f"{self.name}.{name}", getattr(self, name))
+        estimator = self.estimator
+        if isinstance(estimator, type) or not (hasattr(estimator, "fit") and hasattr(estimator, "predict")):
+            raise SettingError(f"{self.name}: give an instance of an estimator, with `fit` and `predict` methods.")
 
     def suits(self, rows: Rows, has_classes: bool) -> bool:
+        """Return True if the learner can be fitted on these rows, with this kind of label."""
         is_for_other_labels = is_regressor if has_classes else is_classifier
-        mismatch = hasattr(self.estimator, "__sklearn_tags__") and is_for_other_labels(self.estimator)
-        read = {"tokens": rows.codes, "numbers": rows.values, "static": rows.static}[self.input]
+        if hasattr(self.estimator, "__sklearn_tags__") and is_for_other_labels(self.estimator):
+            return False
         if self.relative_to and (has_classes or rows.values is None):
             return False
-        return read is not None and not mismatch and np.quantile(rows.lengths, 0.75) >= self.min_length
+        inputs = {"tokens": rows.codes, "numbers": rows.values, "static": rows.static}[self.input]
+        return inputs is not None and np.quantile(rows.lengths, 0.75) >= self.min_length
 
     def twins(self, rows: Rows) -> list["Entrant"]:
-        """The same learner, made blind by sorting its rows."""
-        orders: dict[str, Order] = {"on sorted rows": by_usual_order if self.input == "tokens" else by_value}
+        """Return copies of the learner that are blind to order, because their rows are sorted first."""
+        sorters: dict[str, Sorter] = {
+            "on sorted rows": sort_by_usual_order if self.input == "tokens" else sort_by_value
+        }
         if self.input == "numbers" and (rows.widths[1] > 1 or isinstance(rows, MixedRows)):
-            orders["with each channel sorted"] = by_channel
-        return [replace(self, name=f"{self.name}, {how}", sees="bag", order=order) for how, order in orders.items()]
+            sorters["with each channel sorted"] = sort_by_channel
+        return [replace(self, name=f"{self.name}, {how}", sees="bag", order=sort) for how, sort in sorters.items()]
 
 
-def has_many_classes(rows: int, classes: int) -> bool:
-    """Whether a fit that iterates over a weight for each class and column would take too long."""
-    return classes > _FEW_CLASSES and rows * classes > _MOST_ROWS_TIMES_CLASSES
+class Screening(TransformerMixin, BaseEstimator):
+    """A scikit-learn feature selector that keeps one informative column from being lost among hundreds of others.
+
+    It keeps the columns whose correlation with the label exceeds the largest that as many random columns would be
+    expected to reach. If no column does, it keeps the best one.
+
+    Attributes:
+        kept_: After `fit`, the indices of the selected columns.
+
+    Example:
+        >>> matrix = np.array([[0.0, 1.0], [1.0, 1.0], [0.0, 0.0], [1.0, 0.0]])
+        >>> permlab.verdict.Screening().fit(matrix, np.array([0, 1, 0, 1])).kept_.tolist()
+        [0]
+    """
+
+    def fit(self, matrix: Any, targets: np.ndarray) -> Self:
+        """Select columns of a dense or sparse matrix. Float targets mean regression, and all others are classes."""
+        labels = targets[:, None]
+        if targets.dtype.kind != "f":
+            labels = labels == np.unique(targets)
+        labels = (labels - labels.mean(0)) / labels.std(0)
+        squares = matrix.power(2) if sparse.issparse(matrix) else matrix**2
+        deviations = np.sqrt(np.maximum(squares.mean(0) - matrix.mean(0) ** 2, 1e-6))
+        z_scores = np.abs(matrix.T @ labels).max(1) / (deviations * len(targets) ** 0.5)
+        largest_by_chance = np.sqrt(2 * np.log(len(z_scores) + 1))
+        self.kept_ = np.flatnonzero(z_scores >= min(z_scores.max(), largest_by_chance))
+        return self
+
+    def transform(self, matrix: Any) -> Any:
+        return matrix[:, self.kept_]
 
 
-def has_learner_files(config_dir: Path | None) -> bool:
-    """Whether the user's config folder adds quick learners, or replaces some."""
-    return bool(config_dir and any(config_dir.glob("panel/*.yaml")))
+def learner_files(config_dir: Path | None) -> dict[str, Path]:
+    """Return the YAML files in a config folder's panel/, by name."""
+    return {file.stem: file for file in sorted(config_dir.glob("panel/*.yaml"))} if config_dir else {}
 
 
-def panel_for(
+def load_panel(
     rows: Rows, has_classes: bool, config_dir: Path | None, learners: Any, many_classes: bool = False
 ) -> list[Entrant]:
-    """The packaged learners and the user's, as far as they suit the data."""
-    files = {file.stem: file for file in sorted((PACKAGED / "panel").glob("*.yaml"))}
-    own = {file.stem: file for file in sorted((config_dir / "panel").glob("*.yaml"))} if config_dir else {}
-    offers = {name: _from_file(file, many_classes) for name, file in (files | own).items()}
-    given = _from_argument(learners)
-    for name, entrants in ({name: offers[name] for name in own} | given).items():
-        if entrants and not any(each.suits(rows, has_classes) for each in entrants):
+    """Return the packaged learners that suit the data, and the user's. Refuse one of the user's that does not suit."""
+    packaged = learner_files(PACKAGED)
+    own = learner_files(config_dir)
+    sources = [(name, _from_file(file, many_classes), name in own) for name, file in (packaged | own).items()]
+    sources += [(name, entrants, True) for name, entrants in _from_argument(learners).items()]
+    panel: list[Entrant] = []
+    for name, entrants, is_own in sources:
+        suited = [entrant for entrant in entrants if entrant.suits(rows, has_classes)]
+        if is_own and entrants and not suited:
             kind = "classes" if has_classes else "numbers"
-            raise SettingError(f"The learner {name} does not suit these data, whose labels are {kind}: drop it.")
-    suited = [each for offer in (*offers.values(), *given.values()) for each in offer if each.suits(rows, has_classes)]
-    return [_completed(each) for each in suited]
+            raise SettingError(
+                f"The learner {name} does not suit these data, whose labels are {kind}. Check its estimator, `input`, "
+                "`relative_to` and `min_length`, or remove it."
+            )
+        panel += map(_with_defaults, suited)
+    return panel
 
 
-def _completed(learner: Entrant) -> Entrant:
-    """With features that tell no more than it is said to see, if it names none."""
+def _with_defaults(learner: Entrant) -> Entrant:
+    """Give a learner without features the default ones that its view allows. Static values are always blind."""
     if learner.input == "static":
         return replace(learner, sees="bag")
-    usual = _USUAL_FEATURES[learner.input]
-    allowed = [feature for feature, view in usual.items() if VIEWS.index(view) <= VIEWS.index(learner.sees)]
+    defaults = _DEFAULT_FEATURES[learner.input]
+    allowed = [feature for feature, view in defaults.items() if VIEWS.index(view) <= VIEWS.index(learner.sees)]
     return replace(learner, features=learner.features or allowed)
 
 
 def _from_argument(learners: Any) -> dict[str, list[Entrant]]:
-    if hasattr(learners, "fit") or not isinstance(learners, Iterable) or isinstance(learners, str):
-        learners = [] if learners is None else [learners]
+    """Read the `learners` argument of `order_matters`. A bare estimator competes on tokens and on numbers."""
+    if learners is None:
+        return {}
+    if hasattr(learners, "fit") or isinstance(learners, str) or not isinstance(learners, Iterable):
+        learners = [learners]
     if not isinstance(learners, Mapping):
-        learners = {f"{type(each).__name__} {number}": each for number, each in enumerate(learners, 1)}
-    return {
-        name: [each]
-        if isinstance(each, Entrant)
-        else [Entrant(name=name, estimator=each, input=kind) for kind in _USUAL_FEATURES]
-        for name, each in learners.items()
-    }
+        learners = {f"{type(learner).__name__} {number}": learner for number, learner in enumerate(learners, 1)}
+    entrants = {}
+    for name, learner in learners.items():
+        if isinstance(learner, Entrant):
+            entrants[name] = [learner]
+        else:
+            entrants[name] = [Entrant(name=name, estimator=learner, input=kind) for kind in _DEFAULT_FEATURES]
+    return entrants
 
 
 def _from_file(file: Path, many_classes: bool) -> list[Entrant]:
-    """A file names one estimator by `_target_`, or holds an Entrant's fields with a list of `estimators`."""
+    """Read a YAML file that names one estimator by `_target_`, or holds an Entrant's fields and `estimators`."""
     is_packaged = file.parent == PACKAGED / "panel"
+    name = file.stem
     try:
-        # The packaged ones have no interpolations, and OmegaConf is fifty times slower.
+        # The packaged files have no interpolations, and OmegaConf is fifty times slower.
         node: Any = read_packaged(file) if is_packaged else OmegaConf.to_container(OmegaConf.load(file), resolve=True)
         if not node:  # an empty file switches a packaged learner off
             return []
         fields: dict[str, Any] = {"estimators": [node]} if "_target_" in node else dict(node)
-        quicker = fields.pop("many_classes", None)
-        if many_classes and quicker:
-            most_columns = min(fields.get("most_columns") or _COLUMNS_FOR_MANY_CLASSES, _COLUMNS_FOR_MANY_CLASSES)
-            fields |= {"estimators": quicker, "most_columns": most_columns}
-        estimators = build(fields.pop("estimators"), file.stem, None, {})
-        fields["features"] = [locate(target, file.stem) for target in fields.get("features", [])]
-        kinds = [fields.pop("input")] if "input" in fields else _USUAL_FEATURES
-        fields = {"name": file.stem, **fields, "is_packaged": is_packaged}
+        faster = fields.pop("many_classes", None)
+        if many_classes and faster:
+            columns = fields.get("most_columns") or _MAX_COLUMNS_FOR_MANY_CLASSES
+            fields.update(estimators=faster, most_columns=min(columns, _MAX_COLUMNS_FOR_MANY_CLASSES))
+        estimators = build(fields.pop("estimators"), name, None, {})
+        kinds = [fields.pop("input")] if "input" in fields else _DEFAULT_FEATURES
+        features = [locate(target, name) for target in fields.get("features", [])]
+        fields = {"name": name, **fields, "features": features, "is_packaged": is_packaged}
         return [
             Entrant(**fields, estimator=clone(each, safe=False), input=kind) for each in estimators for kind in kinds
         ]
     except PermlabError:
         raise
     except Exception as error:
-        raise SettingError(f"{file} does not describe a learner ({describe(error)}): see docs/verdict.md.") from error
+        raise SettingError(f"{file} does not describe a learner ({describe(error)}). See docs/verdict.md.") from error

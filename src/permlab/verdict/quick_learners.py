@@ -1,4 +1,4 @@
-"""The quick learners as candidates for model selection: their rows, their folds and their fits."""
+"""The quick learners as candidates for model selection: their sample of rows, their folds and their fits."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,103 +8,137 @@ import numpy as np
 from sklearn.dummy import DummyRegressor
 
 from permlab.data.files.dataset import Dataset
-from permlab.data.rows import Rows
+from permlab.data.rows import Rows, numbered
+from permlab.data.splits.grouping import FEWEST_GROUPS
 from permlab.data.splits.holdouts import Holdout, LatestRows, Split
-from permlab.data.splits.stratified import TRAINING
+from permlab.data.splits.stratified import TRAINING, copied_test_rows
 from permlab.errors import SettingError
 from permlab.phrases import NAMES_AS_LABELS
+from permlab.scoring.intervals import PairedTest, effective_count
 from permlab.scoring.metrics import Scorer
 from permlab.seeds import derive_seed
 from permlab.verdict import timing
-from permlab.verdict.calibration import Predictions
-from permlab.verdict.comparison import LAST_VALUE, SEASONAL, Evidence, NoVerdictError, check_test_rows
-from permlab.verdict.copied_rows import cautions_about_copies, check_gain_on_new_rows
+from permlab.verdict.calibration import RawPredictions
+from permlab.verdict.comparison import (
+    AWARE,
+    BASELINE,
+    BLIND,
+    LAST_VALUE,
+    SEASONAL,
+    Comparison,
+    Evidence,
+    NoVerdictError,
+    check_test_rows,
+)
 from permlab.verdict.decision import Decision
 from permlab.verdict.estimators import QuickClassifier, QuickRegressor
-from permlab.verdict.findings import findings_of
-from permlab.verdict.fitting import Features, FittedLearner, form_of
-from permlab.verdict.folds import FOLDS, TOO_FEW_ROWS_LEFT, folds_of
-from permlab.verdict.learner_rows import for_learners, values_a_row
-from permlab.verdict.levels import follows_a_level, nearest_channel, steps_to_last_season
-from permlab.verdict.panel import Entrant, has_many_classes, panel_for
-from permlab.verdict.periods import start_times
-from permlab.verdict.selection import Learners, Question, Selection, Winner, is_blind
+from permlab.verdict.findings import collect_findings
+from permlab.verdict.fitting import FittedLearner, feature_matrices
+from permlab.verdict.learner_rows import LEVELS, encode, subtract_level, values_per_row
+from permlab.verdict.panel import Entrant, load_panel
+from permlab.verdict.selection import FOLDS, BestCandidate, Question, Selection, is_blind, make_folds
 
-# These limits apply to the training rows and to the test rows separately.
-MOST_ROWS = 40_000
-_MOST_VALUES = 1_500_000
-_MOST_PREPARED_VALUES = 4_000_000  # mixed elements get many further channels
-# A validation fit is trained on no more than this, and again scored on no more.
-_MOST_VALIDATION_ROWS = 3000
-_MOST_VALIDATION_VALUES = 1_500_000
-_COST_OF_REGRESSION = 3  # against classes, since its trees grow deeper and try more columns
-_FEWEST_ROWS = 500  # that any sample has
-_FEWEST_TRAINING_ROWS = 2 * FOLDS
-_MANY_TESTED = 1000  # rows, over which the luck of one shuffle evens out
+# Limits on the sample. They apply to the training rows and to the test rows separately.
+_MAX_ROWS = 40_000
+_MAX_VALUES = 1_500_000
+_MAX_EXPANDED_VALUES = 4_000_000  # elements that mix tokens and numbers get many extra channels
+_MIN_SAMPLE = 500
+# Limits on one validation fit. They apply to its training rows and to its held-out rows separately.
+_MAX_VALIDATION_ROWS = 3000
+_MAX_VALIDATION_VALUES = 1_500_000
+_REGRESSION_COST = 3  # relative to classification, since regression trees grow deeper and try more columns
+# Above both limits, the learners use their faster `many_classes` estimators.
+_MANY_CLASSES = 20
+_MANY_ROWS_TIMES_CLASSES = 100_000
+_MIN_TRAINING_ROWS = 2 * FOLDS
+_ROWS_FOR_ONE_SHUFFLE = 1000  # with this many test rows, the luck of a single shuffle averages out
+_MIN_SHARE_OF_NEW_ROWS = 0.2  # fewer new test rows may be just the near-duplicates that the search missed
 
 
-class QuickLearners(Learners):
-    """With no `split`, every row is tested once. Raise NoVerdictError if the rows are too few."""
+class QuickLearners:
+    """The `CandidateFamily` for classification and regression. If `split` is None, every row is tested once.
+
+    Attributes:
+        sample: The dataset, cut to a random sample if it is too large. All row indices refer to this sample.
+        rows: The sample's rows as the learners get them.
+        n_classes: The number of classes, or 0 for regression.
+
+    Raises:
+        NoVerdictError: If there are too few training rows or test rows.
+    """
 
     def __init__(
         self, dataset: Dataset, holdout: Holdout, split: Split | None, scorer: Scorer, question: Question
     ) -> None:
-        self.seed = question.seed
         self._question = question
-        self._examples = len(dataset.rows)
-        row_size = values_a_row(dataset.rows)
-        used = _sample(dataset.rows, holdout.groups, split, question, row_size)
-        self.sample = dataset._replace(rows=dataset.rows.take(used))
-        self.holdout = holdout.take(used)
-        self.targets = self.sample.rows.targets
-        self.classes = len(dataset.labels)
+        self.seed = question.seed
+        self.n_classes = len(dataset.labels)
+        all_rows = dataset.rows
+        self._examples = examples = len(all_rows)
+        row_size = values_per_row(all_rows)
+        used = _sample(all_rows, holdout.groups, split, question, row_size)
+        n_used = len(used)
+        rows = all_rows.take(used)
+        self.sample = dataset._replace(rows=rows)
+        self.targets = targets = rows.targets
+        self.fit_size = int(row_size * n_used)
+        self._holdout = holdout.take(used)
 
-        is_test = None if split is None else np.isin(used, split.held_out)
-        tested = np.arange(len(used)) if is_test is None else np.flatnonzero(is_test)
-        self.groups = self.holdout.units(tested)
-        check_test_rows(self.groups, scorer, self.targets[tested])
-        if split:
-            _check_rows_left(split, self._examples)
-        _check_training_rows(self.targets, is_test)
-        for_choosing = self.holdout.for_choosing(self.sample.rows.groups)
-        rolls = isinstance(holdout, LatestRows) and question.shares is None and holdout.given.max() == TRAINING
-        folds = folds_of(self.targets, for_choosing, is_test, rolls, self.seed)
-        self.folds = folds._replace(validation=[self._thinned(each, row_size) for each in folds.validation])
-        self.shuffles = 3 if len(tested) < _MANY_TESTED else 1
-        self.fit_size = int(row_size * len(used))
+        if split is None:
+            is_test = None
+            test_rows = np.arange(n_used)
+            all_test_rows = np.arange(examples)
+            available = examples
+        else:
+            is_test = np.isin(used, split.held_out)
+            test_rows = np.flatnonzero(is_test)
+            all_test_rows = split.held_out
+            available = sum(map(len, split))
+        self.groups = self._holdout.units(test_rows)
+        check_test_rows(self.groups, scorer, targets[test_rows])
+        _check_training_rows(targets, is_test)
+        self.shuffles = 3 if len(test_rows) < _ROWS_FOR_ONE_SHUFFLE else 1
+        self._is_sampled = len(test_rows) < len(all_test_rows)
 
-        self.rows = for_learners(self.sample.rows, len(used))
-        many_classes = has_many_classes(len(used), self.classes)
+        rolling = isinstance(holdout, LatestRows) and question.shares is None and holdout.given.max() == TRAINING
+        folds = make_folds(targets, self._holdout.for_choosing(rows.groups), is_test, rolling, self.seed)
+        self.folds = folds._replace(validation=[self._subsampled(each, row_size) for each in folds.validation])
+
+        self.rows = encode(rows, n_used)
         self._has_gaps = timing.gaps_vary(self.rows)
-        panel = panel_for(self.rows, bool(self.classes), question.config_dir, question.learners, many_classes)
-        self.baselines = {}
-        self.candidates = self._with_levels([each for each in panel if self._has_gaps or each.sees != "timing"])
+        many_classes = self.n_classes > _MANY_CLASSES and n_used * self.n_classes > _MANY_ROWS_TIMES_CLASSES
+        panel = load_panel(self.rows, bool(self.n_classes), question.config_dir, question.learners, many_classes)
+        self.candidates = [learner for learner in panel if self._has_gaps or learner.sees != "timing"]
+        self.baselines: dict[str, Entrant] = {}
+        if not self.n_classes and self.rows.values is not None:
+            self._adapt_to_levels()
 
-        could_test = np.arange(self._examples) if split is None else split.held_out
-        self._is_sampled = len(tested) < len(could_test)
-        held_out = holdout.describe(could_test)
-        origins = f" They are predicted from {len(folds.test)} rolling origins." if rolls else ""
-        self.notes = [" ".join([held_out + origins, *holdout.notes(dataset.rows, split)])]
+        held_out = holdout.describe(all_test_rows)
+        if rolling:
+            held_out += f" They are predicted from {len(folds.test)} rolling origins."
+        self.notes = [" ".join([held_out, *holdout.notes(all_rows, split)])]
         if many_classes:
-            self.notes.append("With so many classes, the linear models are fitted by least squares.")
-        offered = self._examples if split is None else sum(map(len, split))
-        sampled = f"To save time, the quick learners took a random {len(used):,} of {offered:,} examples."
-        self._cautions = [sampled] if len(used) < offered else []
+            self.notes.append("With so many classes, the linear models are fitted by least squares to save time.")
+        self._cautions = []
+        if n_used < available:
+            self._cautions.append(f"To save time, the quick learners used a random {n_used:,} of {available:,} rows.")
 
-    def _thinned(self, split: Split, row_size: float) -> Split:
-        cost = row_size * (1 if self.classes else _COST_OF_REGRESSION)
-        most = int(np.clip(_MOST_VALIDATION_VALUES / cost, _FEWEST_ROWS, _MOST_VALIDATION_ROWS))
-        source = np.random.default_rng(derive_seed(self.seed, "choosing"))
-        return Split(*(np.sort(source.permutation(part)[:most]) for part in split))
+    def _subsampled(self, split: Split, row_size: float) -> Split:
+        """Cut a validation split to a size that is fast to fit."""
+        cost = row_size if self.n_classes else row_size * _REGRESSION_COST
+        limit = int(np.clip(_MAX_VALIDATION_VALUES / cost, _MIN_SAMPLE, _MAX_VALIDATION_ROWS))
+        rng = np.random.default_rng(derive_seed(self.seed, "choosing"))
+        return Split(*(np.sort(rng.permutation(part)[:limit]) for part in split))
 
-    def _with_levels(self, panel: list[Entrant]) -> list[Entrant]:
-        """The panel with the learners that follow a level, if there is one. For a forecast, also set `baselines`."""
-        if self.classes or self.rows.values is None:
-            return panel
+    def _adapt_to_levels(self) -> None:
+        """Set up the learners that predict a change from a row's level, and add a forecast's naive baselines."""
         training = self.folds.test[0].training
-        rows, targets = self.rows.take(training).filled(len(training)), self.targets[training]
-        if (channel := self.sample.schema.forecast_channel) is None:
-            channel = nearest_channel(rows, targets)
+        rows = self.rows.take(training).filled(len(training))
+        targets = self.targets[training]
+        schema = self.sample.schema
+        channel = schema.forecast_channel
+        if channel is None:
+            channel = _channel_nearest_target(rows, targets)
         else:
             last_value = Entrant(
                 name="the last value",
@@ -112,109 +146,190 @@ class QuickLearners(Learners):
                 input="numbers",
                 sees="ends",
                 relative_to="last",
+                level_channel=channel,
             )
-            steps_back = steps_to_last_season(rows, targets, channel)
-            name = f"the value {steps_back + self.sample.schema.settings.horizon} steps before"
-            self.baselines[LAST_VALUE] = replace(last_value, level_channel=channel)
-            self.baselines[SEASONAL] = replace(
-                last_value, level_channel=channel, name=name, sees="everything", steps_back=steps_back
-            )
-        plain = [each for each in panel if not each.relative_to]
-        relative = [replace(each, level_channel=channel) for each in panel if each.relative_to]
-        if not follows_a_level(rows, targets, channel):
-            return [*self.baselines.values(), *plain, *(each for each in relative if not each.is_packaged)]
-        # The others can win on validation by luck, and then fail badly once the level leaves the range that they saw.
-        plain = [replace(each, favoured=False) if each.is_packaged else each for each in plain]
-        return [*self.baselines.values(), *plain, *(replace(each, favoured=True) for each in relative)]
+            steps_back = _seasonal_lag(rows, targets, channel)
+            name = f"the value {steps_back + schema.settings.horizon} steps before"
+            seasonal = replace(last_value, name=name, sees="everything", steps_back=steps_back)
+            self.baselines = {LAST_VALUE: last_value, SEASONAL: seasonal}
+
+        absolute = [learner for learner in self.candidates if not learner.relative_to]
+        relative = [replace(learner, level_channel=channel) for learner in self.candidates if learner.relative_to]
+        residuals = (targets - subtract_level(rows, level, channel)[1] for level in LEVELS)
+        if any(residual.std() < targets.std() for residual in residuals):
+            # The target follows a level. Other learners can win validation by luck, and then fail badly once the
+            # level leaves the range that they were trained on.
+            absolute = [replace(learner, favoured=False) if learner.is_packaged else learner for learner in absolute]
+            relative = [replace(learner, favoured=True) for learner in relative]
+        else:
+            relative = [learner for learner in relative if not learner.is_packaged]
+        self.candidates = [*self.baselines.values(), *absolute, *relative]
 
     def variants_of(self, candidate: Entrant) -> list[Entrant]:
-        """The same learner on sorted rows (its blind twins), and with the gaps in time.
+        """Return the learner's blind twins, and a version of it that also sees the gaps in time.
 
-        The twins keep it from winning just by being the stronger learner.
+        The twins keep the aware side from winning just because it has the stronger learner.
         """
         variants = candidate.twins(self.rows)
         if self._has_gaps:
             variants.append(replace(candidate, features=[*candidate.features, timing.gaps], sees="timing"))
         return variants
 
-    def predict(self, candidates: list[Entrant], split: Split, shuffles: int = 0) -> Iterator[tuple[Any, Predictions]]:
+    def predict(
+        self, candidates: list[Entrant], split: Split, shuffles: int = 0
+    ) -> Iterator[tuple[Any, RawPredictions]]:
         training, held_out = split
         rows = self.rows.take(np.concatenate([training, np.tile(held_out, 1 + shuffles)]))
         if shuffles:
-            source = np.random.default_rng(derive_seed(self.seed, "shuffling", int(held_out[0])))
-            rows = rows.shuffled(source, first=len(training) + len(held_out))
+            rng = np.random.default_rng(derive_seed(self.seed, "shuffling", int(held_out[0])))
+            rows = rows.shuffled(rng, first=len(training) + len(held_out))
         for candidate, predictions in self.fit_and_predict(candidates, training, rows):
             if shuffles and is_blind(candidate):
-                self._check_blind(candidate, *np.split(predictions.values, 1 + shuffles)[:2])
+                original, shuffled, *_ = np.split(predictions.values, 1 + shuffles)
+                self._check_blind(candidate, original, shuffled)
             yield candidate, predictions
 
     def fit_and_predict(
         self, candidates: list[Entrant], training: np.ndarray, rows: Rows
-    ) -> Iterator[tuple[Entrant, Predictions]]:
-        """`rows` start with those of `training`. The predictions are for the others."""
-        features = Features(rows, len(training), self.classes)
-        for candidate in sorted(candidates, key=form_of):
-            matrices = features.of(candidate)
-            fitted = FittedLearner(candidate, matrices, self.targets[training], self.classes, self.seed)
+    ) -> Iterator[tuple[Entrant, RawPredictions]]:
+        """Fit each candidate on the start of `rows`, which holds the rows `training`, and predict the rest."""
+        for candidate, matrices in feature_matrices(candidates, rows, len(training), self.n_classes):
+            fitted = FittedLearner(candidate, matrices, self.targets[training], self.n_classes, self.seed)
             yield candidate, fitted.predict(matrices)
 
+    def _check_blind(self, candidate: Entrant, original: np.ndarray, shuffled: np.ndarray) -> None:
+        """Refuse a learner that claims to be blind, but predicts differently for shuffled rows."""
+        tolerance = 1e-3 if self.n_classes else 1e-3 * self.targets.std()
+        changed = np.abs(original - shuffled).reshape(len(original), -1).max(1) > tolerance
+        # A few may change, since a matrix product's rounding depends on a row's position and can flip a tie.
+        if changed.sum() > 1 + len(original) / 200:
+            raise SettingError(
+                f"The learner {candidate.name} should be blind to order, but {changed.mean():.0%} of its predictions "
+                "change when rows are shuffled. Correct its `sees`, and make sure that it predicts deterministically."
+            )
+
     def evidence(self, selection: Selection) -> Evidence:
-        main, tested = selection.comparisons[0], self.folds.tested
+        first = selection.comparisons[0]
+        test_rows = self.folds.test_rows
+        targets = self.targets[test_rows]
         is_forecast = self.sample.schema.forecast_channel is not None
         return Evidence(
             comparisons=selection.comparisons,
             is_metric_named=self._question.metric is not None,
             examples=self._examples,
             is_sampled=self._is_sampled,
-            chance=main.scorer.chance(self.targets[tested]),
-            targets=self.targets[tested],
-            start_times=None if is_forecast else start_times(self.rows.take(tested)),
-            cautions=[*self._cautions, *cautions_about_copies(main, self.sample.rows, tested)],
+            chance=first.scorer.chance(targets),
+            targets=targets,
+            start_times=None if is_forecast else _start_times(self.rows, test_rows),
+            cautions=[*self._cautions, *_cautions_about_duplicates(first, self.sample.rows, test_rows)],
         )
 
-    def findings(self, selection: Selection, decision: Decision) -> dict[str, Any]:
+    def findings(self, selection: Selection, evidence: Evidence, decision: Decision) -> dict[str, Any]:
         if decision.shown_by:
-            check_gain_on_new_rows(decision.shown_by, self.holdout, self.folds.tested)
-        return findings_of(self, selection, decision)
+            _check_gain_on_new_rows(decision.shown_by, self._holdout, self.folds.test_rows)
+        return collect_findings(self, selection, evidence, decision)
 
-    def estimator(self, winner: Winner) -> Any:
-        kind = QuickClassifier if self.classes else QuickRegressor
-        return kind(winner.candidate, winner.calibration, self._question.reading, self.seed)
-
-    def _check_blind(self, candidate: Entrant, kept: np.ndarray, shuffled: np.ndarray) -> None:
-        """A matrix product may round by a row's position in it, which can flip a tie."""
-        tolerance = 1e-3 * (1 if self.classes else self.targets.std())
-        changed = np.abs(kept - shuffled).reshape(len(kept), -1).max(1) > tolerance
-        if changed.sum() > 1 + len(kept) / 200:
-            raise SettingError(
-                f"The learner {candidate.name} should be blind to order, yet {changed.mean():.0%} of its answers "
-                "change when rows are shuffled. Mend its `sees`, and let it give equal rows equal answers."
-            )
+    def estimator(self, best: BestCandidate) -> Any:
+        kind = QuickClassifier if self.n_classes else QuickRegressor
+        return kind(best.candidate, best.calibration, self._question.reading, self.seed)
 
 
 def _sample(rows: Rows, groups: np.ndarray, split: Split | None, question: Question, row_size: float) -> np.ndarray:
-    """All rows, or as many as keep the time and memory bounded. Small groups are taken whole."""
-    source = np.random.default_rng(derive_seed(question.seed, "sample"))
-    units = groups if groups.max() > MOST_ROWS / 10 else np.arange(len(groups))
-    order = source.permutation(units.max() + 1)[units].argsort(kind="stable")
-    affordable = min(_MOST_VALUES / (rows.lengths.mean() * sum(rows.widths)), _MOST_PREPARED_VALUES / row_size)
-    most = min(MOST_ROWS, max(_FEWEST_ROWS, int(affordable)))
+    """Return the indices of all rows, or of a random sample that bounds time and memory. Small groups stay whole."""
+    rng = np.random.default_rng(derive_seed(question.seed, "sample"))
+    units = groups if groups.max() > _MAX_ROWS / 10 else np.arange(len(groups))
+    order = rng.permutation(units.max() + 1)[units].argsort(kind="stable")
+    affordable = min(_MAX_VALUES / (rows.lengths.mean() * sum(rows.widths)), _MAX_EXPANDED_VALUES / row_size)
+    limit = min(_MAX_ROWS, max(_MIN_SAMPLE, int(affordable)))
     if split is None:
-        return np.sort(order[:most])
+        return np.sort(order[:limit])
     training, test = (order[np.isin(order, part)] for part in split)
-    return np.sort(np.concatenate([training[:most], test if question.is_beside_runs else test[:most]]))
-
-
-def _check_rows_left(split: Split, examples: int) -> None:
-    """Blame the overlap where there would be enough training rows without it."""
-    with_overlapping = examples - len(split.held_out)
-    if len(split.training) < _FEWEST_TRAINING_ROWS < with_overlapping:
-        raise NoVerdictError(TOO_FEW_ROWS_LEFT)
+    return np.union1d(training[:limit], test if question.for_sweep else test[:limit])
 
 
 def _check_training_rows(targets: np.ndarray, is_test: np.ndarray | None) -> None:
     if targets.dtype.kind != "f" and (np.bincount(targets) == 1).sum() > len(targets) / 2:
-        raise NoVerdictError(NAMES_AS_LABELS)
+        raise NoVerdictError(f"There is no verdict, since {NAMES_AS_LABELS}")
     training = targets if is_test is None else targets[~is_test]
-    if len(training) < _FEWEST_TRAINING_ROWS or not np.ptp(training):
-        raise NoVerdictError(f"it takes {_FEWEST_TRAINING_ROWS} training rows that differ in their labels: add rows.")
+    if len(training) < _MIN_TRAINING_ROWS or not np.ptp(training):
+        raise NoVerdictError(
+            f"There is no verdict, since it needs {_MIN_TRAINING_ROWS} training rows that do not overlap the test rows "
+            "and do not all have the same label. Add rows, or make any windows shorter."
+        )
+
+
+def _channel_nearest_target(rows: Rows, targets: np.ndarray) -> int:
+    """Return the channel whose mean over a row is usually closest to the row's target."""
+    means = np.add.reduceat(np.asarray(rows.values), rows.starts) / rows.lengths[:, None]
+    return int(np.abs(means - targets[:, None]).mean(0).argmin())
+
+
+def _seasonal_lag(rows: Rows, targets: np.ndarray, channel: int) -> int:
+    """Return how many steps before a window's last value lies the value that best predicts the target.
+
+    A value counts only if it beats the one after it, since a smooth series would always favour the latest. If no value
+    does, the window is taken to be one season long.
+    """
+    windows = np.asarray(rows.values)[:, channel].reshape(len(rows), -1)
+    errors = np.abs(windows - targets[:, None]).mean(0)
+    errors = np.where(errors[:-1] < errors[1:], errors[:-1], np.inf)
+    return len(errors) - int(errors.argmin())
+
+
+def _start_times(rows: Rows, test_rows: np.ndarray) -> np.ndarray | None:
+    """Return when each test row starts, if the starts vary by more than a typical row lasts."""
+    if rows.times is None:
+        return None
+    starts, ends = (rows.times[elements[test_rows]] for elements in (rows.starts, rows.lasts))
+    return starts if starts.std() > np.median(ends - starts) else None
+
+
+def _check_gain_on_new_rows(comparison: Comparison, holdout: Holdout, test_rows: np.ndarray) -> None:
+    """Raise NoVerdictError if the gain comes from test rows that overlap or nearly duplicate training rows.
+
+    That can happen in the user's own split, which is kept as it is. On the other test rows, the gain must be
+    significant or keep half its size. It must also hold over the baseline, since a blind learner that memorised
+    near-duplicates is overconfident on new rows.
+    """
+    training = np.delete(np.arange(len(holdout.groups)), test_rows)
+    if not (holdout.found_relatives and len(training)):
+        return
+    is_new = ~holdout.found_relatives.among(test_rows, training)
+    if is_new.all():
+        return
+    groups = comparison.paired_test.groups[is_new]
+    weights = comparison.paired_test.weights
+    if is_new.mean() >= _MIN_SHARE_OF_NEW_ROWS and effective_count(groups) >= FEWEST_GROUPS:
+        on_new_rows = Comparison(
+            PairedTest(comparison.scorer, groups, None if weights is None else weights[is_new]),
+            {role: replace(scores, test=scores.test[:, is_new]) for role, scores in comparison.best.items()},
+        )
+        gains = (on_new_rows.gain(over=role) for role in (BLIND, BASELINE))
+        if all(gain.low > 0 or gain.mean >= comparison.gain().mean / 2 for gain in gains):
+            return
+    raise NoVerdictError(
+        "There is no verdict, since the gain comes from test rows that overlap or nearly copy training rows. Instead "
+        "of your own split, use task.group or task.holdout=latest."
+    )
+
+
+def _cautions_about_duplicates(comparison: Comparison, rows: Rows, test_rows: np.ndarray) -> Iterator[str]:
+    contents = rows.copies()  # the same number for identical rows
+    in_several_groups = numbered(zip(contents, rows.groups, strict=True)).max() - contents.max()
+    if in_several_groups > len(rows) / 10:
+        yield (
+            "Many rows have copies on both sides of the split, so the scores apply only to new data that repeat the "
+            "training rows as often."
+        )
+    if rows.sides.max() == TRAINING:  # the user gave no test rows
+        return
+    is_new = ~copied_test_rows(rows, np.isin(np.arange(len(rows)), test_rows))[test_rows]
+    if is_new.any() and not is_new.all():
+        targets = rows.targets[test_rows][is_new]
+        predictions = (np.asarray(comparison.best[role].predictions)[is_new] for role in (BLIND, AWARE))
+        blind, aware = (comparison.scorer.score(each, targets) for each in predictions)
+        if np.isfinite(blind):
+            yield (
+                f"On the {len(targets):,} test rows that have no copy in training, the scores are {blind:.3f} "
+                f"without order and {aware:.3f} with it."
+            )

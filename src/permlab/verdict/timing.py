@@ -1,81 +1,62 @@
-"""What the gaps between events add beyond their order. The learners that see them take no side in the verdict."""
+"""Features of the gaps in time between events. Learners that use them are reported apart from the verdict."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from permlab.data.rows import Rows
-from permlab.phrases import with_interval
-from permlab.scoring.intervals import Interval
-from permlab.scoring.metrics import LOG_LOSS, NDCG
-from permlab.verdict.comparison import AWARE, TIMED, TIMED_RIVAL, Comparison
-from permlab.verdict.tokens import occurrences_in
+from permlab.verdict.tokens import find_occurrences
 
-_TRACKED = 16  # of the commonest tokens
-_PAIRED = 8  # of those
-
-
-class Timing(NamedTuple):
-    """The gain of seeing the gaps between events, over seeing only their order."""
-
-    gain: float  # in the answer's metric
-    interval: tuple[float, float]
-    sentence: str
-    bits: float | None = None  # for classes
-    bits_interval: tuple[float, float] | None = None
-
-
-def timing_of(comparisons: list[Comparison]) -> dict[str, Any]:
-    """The fields of Timing, for rows that have times."""
-    main, last = comparisons[0], comparisons[-1]
-    if TIMED_RIVAL in main.best:
-        gain, bits = (each.gain(TIMED, over=AWARE, rival=TIMED_RIVAL) for each in (main, last))
-        sentence = f"Beyond the events' order, their timing gains {with_interval(*gain)}, in {main.scorer.title}."
-        if last.scorer == LOG_LOSS:
-            sentence += f" In bits it gains {with_interval(*bits)}."
-        if main.scorer == NDCG:
-            sentence += " The rankers use it only to count recent items more, and can miss other kinds."
-    else:
-        gain = bits = Interval(0.0, 0.0, 0.0)
-        sentence = "The events are evenly spaced, so their timing adds nothing to their order."
-    in_bits = (bits.mean, bits[1:]) if last.scorer == LOG_LOSS else ()
-    return Timing(gain.mean, gain[1:], sentence, *in_bits)._asdict()
+_TRACKED_TOKENS = 16
+_PAIRED_TOKENS = 8
 
 
 def gaps_vary(rows: Rows) -> bool:
-    """Else the times tell nothing that the order does not."""
+    """Return True if the rows have times that are unevenly spaced. Evenly spaced times add nothing to order."""
     if rows.times is None:
         return False
-    between = np.diff(rows.times)[rows.place[1:] > 0]
-    return not np.allclose(between, between[:1], rtol=1e-6, atol=0)
+    intervals = np.diff(rows.times)[rows.place[1:] > 0]
+    return not np.allclose(intervals, intervals[:1], rtol=1e-6, atol=0)
 
 
-def gaps(rows: Rows, known: int) -> np.ndarray:
-    """On a log scale: how a row's gaps are spread, those around each common token, and those between two."""
+def gaps(rows: Rows, n_train: int) -> np.ndarray:
+    """Statistics of each row's gaps in time, on a log scale.
+
+    Rows of tokens also get the gaps before and after each common token, and the time between each two of them.
+    """
     times = np.asarray(rows.times)
-    elapsed = (times - times[rows.starts][rows.owner]).astype(np.float64)
-    before = np.where(rows.place > 0, np.diff(elapsed, prepend=0), 0)
-    usual = np.median(before[seen]) if (seen := (before > 0) & (rows.owner < known)).any() else 1.0
+    starts = rows.starts
+    lasts = rows.lasts
+    owner = rows.owner
+    has_gap = rows.place > 0
+    elapsed = (times - times[starts][owner]).astype(np.float64)
+    gap_before = np.where(has_gap, np.diff(elapsed, prepend=0), 0)
+    training_gaps = gap_before[(gap_before > 0) & (owner < n_train)]
+    median_gap = np.median(training_gaps) if len(training_gaps) else 1.0
 
-    def scaled(durations: np.ndarray) -> np.ndarray:
-        return np.log1p(np.abs(durations) * 100 / usual)
+    def log_scaled(durations: np.ndarray) -> np.ndarray:
+        return np.log1p(np.abs(durations) * 100 / median_gap)
 
-    logs, count = scaled(before), np.maximum(rows.lengths - 1, 1)
-    mean, second = np.add.reduceat(logs, rows.starts) / count, np.minimum(rows.starts + 1, rows.lasts)
-    spread = np.sqrt(np.abs(np.add.reduceat(logs**2, rows.starts) / count - mean**2))
-    least = np.minimum.reduceat(np.where(rows.place > 0, logs, logs[rows.lasts][rows.owner]), rows.starts)
-    extremes = [least, np.maximum.reduceat(logs, rows.starts), logs[second], logs[rows.lasts]]
-    summary = np.column_stack([mean, spread, *extremes, scaled(elapsed[rows.lasts])])
-    quartiles = np.quantile(summary[:known], [0.25, 0.5, 0.75], axis=0)
-    columns = [summary, (summary[:, None] > quartiles).reshape(len(rows), -1)]
+    logs = log_scaled(gap_before)
+    n_gaps = np.maximum(rows.lengths - 1, 1)
+    mean = np.add.reduceat(logs, starts) / n_gaps
+    deviation = np.sqrt(np.abs(np.add.reduceat(logs**2, starts) / n_gaps - mean**2))
+    first_gap = logs[np.minimum(starts + 1, lasts)]
+    last_gap = logs[lasts]
+    shortest = np.minimum.reduceat(np.where(has_gap, logs, last_gap[owner]), starts)
+    longest = np.maximum.reduceat(logs, starts)
+    statistics = np.column_stack([mean, deviation, shortest, longest, first_gap, last_gap, log_scaled(elapsed[lasts])])
+    quartiles = np.quantile(statistics[:n_train], [0.25, 0.5, 0.75], axis=0)
+    blocks = [statistics, (statistics[:, None] > quartiles).reshape(len(rows), -1)]
+
     if rows.codes is not None:
-        owner, rank, first, last = occurrences_in(replace(rows, codes=rows.codes[:, :1]), known)
-        first, last = rows.starts[owner] + first, rows.starts[owner] + last
-        table, tracked = np.full((3, len(rows), _TRACKED), np.nan), rank < _TRACKED
-        table[:, owner[tracked], rank[tracked]] = np.stack([logs[last], np.roll(logs, -1)[last], elapsed[first]])[
-            :, tracked
-        ]
-        one, other = np.triu_indices(_PAIRED, 1)
-        columns += map(np.nan_to_num, (*table[:2], scaled(table[2][:, one] - table[2][:, other])))
-    return np.hstack(columns)
+        occurrences = find_occurrences(replace(rows, codes=rows.codes[:, :1]), n_train)
+        row, rank, first, last = (column[occurrences.rank < _TRACKED_TOKENS] for column in occurrences)
+        before_last, after_last, time_of_first = np.full((3, len(rows), _TRACKED_TOKENS), np.nan)
+        before_last[row, rank] = logs[starts[row] + last]
+        after_last[row, rank] = np.roll(logs, -1)[starts[row] + last]
+        time_of_first[row, rank] = elapsed[starts[row] + first]
+        one, other = np.triu_indices(_PAIRED_TOKENS, 1)
+        between = log_scaled(time_of_first[:, one] - time_of_first[:, other])
+        blocks += map(np.nan_to_num, (before_last, after_last, between))
+    return np.hstack(blocks)

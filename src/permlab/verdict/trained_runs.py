@@ -1,124 +1,230 @@
-"""A sweep's trained runs as candidates, beside the quick learners that were scored on the same test rows."""
+"""The verdict of a sweep, in which trained runs compete with the quick learners on the same test rows."""
 
+import io
+import json
 import math
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from permlab.errors import PermlabError, SettingError
 from permlab.phrases import those_that_apply
-from permlab.runs.result import Symmetry
+from permlab.runs.folder import write_arrays
+from permlab.runs.integrity import is_intact_archive
+from permlab.runs.result import Result, Symmetry
 from permlab.scoring.intervals import PairedTest
-from permlab.scoring.metrics import BUILT_IN, LOG_LOSS, NDCG, RMSE, Scorer, scorer_for
-from permlab.verdict.calibration import Predictions, answers_for, best_calibration, calibrated, validation_scores
-from permlab.verdict.comparison import AWARE, BLIND, Comparison, Evidence, NoVerdictError, Scores, check_test_rows
+from permlab.scoring.metrics import BUILT_IN, LOG_LOSS, RMSE, Scorer, scorer_for
+from permlab.verdict.calibration import RawPredictions, best_calibration, calibrated, metric_inputs, validation_scores
+from permlab.verdict.comparison import (
+    AWARE,
+    BLIND,
+    Comparison,
+    Evidence,
+    NoVerdictError,
+    RoleScores,
+    check_test_rows,
+    with_second_metric,
+)
 from permlab.verdict.decision import check_margin, decide
-from permlab.verdict.stored_panel import StoredPanel
 from permlab.verdict.summary import summarise
 
 if TYPE_CHECKING:
     from permlab.report.runs import Run
     from permlab.report.setups import Setup
 
-_NO_SIDE = (
-    "Some models are left out of the verdict, since their audit did not reach far enough to say if they are blind."
-)
-_READS_TIMES = "Models that read times are left out of the verdict, since what they gain may be timing and not order."
-_WEAK = (
-    "The blind side was weak: it had no quick learners, and a blind model's failures count as gain. "
-    "Check this with permlab ask."
+_UNDECIDED_AUDIT = "Some models are left out of the verdict, since their audit could not tell whether they are blind."
+_READS_TIMES = "Models that read times are left out of the verdict, since their gain may come from timing, not order."
+_NO_QUICK_LEARNERS = (
+    "The blind side was weak, since it had no quick learners. A blind model that trained badly can look like a gain "
+    "from order, so check this with permlab ask."
 )
 _UNDERTRAINED = (
-    "Some runs reached trainer.max_steps while validation was still improving: raise it before you rely on this."
+    "Some runs reached trainer.max_steps while validation was still improving. Raise that limit before you rely on "
+    "this verdict."
 )
-_ONE_SEED = "There is only one seed, so the interval leaves out how much training varies."
-_LONG_ENOUGH = 1024  # no audit of a run goes further
-_NOT_FINDINGS = ("remarks", "start_times", "has_own_learners", "examples")
+_ONE_SEED = "There is only one seed, so the interval does not cover how much training varies."
+_MAX_AUDITED_LENGTH = 1024  # no audit of a run tries longer rows
+_NOT_FINDINGS = ("remarks", "start_times", "has_own_learners", "examples")  # keys of StoredPanel.details
+_PREDICTIONS_PREFIX = "predictions of "
+
+
+@dataclass(frozen=True)
+class StoredPanel:
+    """The quick learners' results on a sweep's test rows, stored beside the runs so that a report needs no new fits.
+
+    Attributes:
+        scores: The scores of each role, with the rows in the runs' order. For the second metric, the key starts with
+            the metric's name, as in "bits_blind".
+        details: The findings, and the cautions under "remarks". If there is no verdict, "objection" says why.
+    """
+
+    scores: dict[str, RoleScores]
+    details: dict[str, Any]
+
+    @staticmethod
+    def path(output_dir: Path, result: Result) -> Path:
+        return output_dir / ".panels" / f"{result.panel}.npz"
+
+    @classmethod
+    def from_evidence(cls, evidence: Evidence, details: dict[str, Any], order: list[int]) -> Self:
+        """Reorder the evidence to match the runs. `order` holds the index in `evidence` of each run's test row."""
+        start_times = evidence.start_times
+        by_name = {}
+        for comparison in evidence.comparisons:
+            prefix = "" if comparison is evidence.first else f"{comparison.scorer.name}_"
+            for role, scores in comparison.best.items():
+                predictions = None
+                if start_times is not None and scores.predictions is not None:  # only the test by period needs them
+                    predictions = scores.predictions[order]
+                by_name[prefix + role] = replace(
+                    scores, test=scores.test[:, order], shuffled=scores.shuffled[:, order], predictions=predictions
+                )
+        stored_times = None if start_times is None else start_times[order].tolist()
+        return cls(by_name, details | {"start_times": stored_times, "remarks": evidence.cautions})
+
+    def by_role(self, second_metric: str = "") -> dict[str, RoleScores]:
+        """Return the scores in the first metric, or in the second metric if its name is given."""
+        by_role = {}
+        for name, scores in self.scores.items():
+            metric, _, role = name.rpartition("_")
+            if metric == second_metric:
+                by_role[role] = scores
+        return by_role
+
+    def write(self, path: Path) -> None:
+        path.parent.mkdir(exist_ok=True)
+        arrays: dict[str, Any] = {}
+        scalars = {}
+        for name, scores in self.scores.items():
+            scalars[name] = [scores.name, scores.validation, scores.is_blind]
+            arrays[name] = np.stack([scores.test, scores.shuffled])
+            if scores.predictions is not None:
+                arrays[_PREDICTIONS_PREFIX + name] = scores.predictions
+        write_arrays(path, arrays | {"rest": json.dumps([scalars, self.details])})
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        contents = path.read_bytes()
+        if not is_intact_archive(contents):
+            raise PermlabError(f"{path} cannot be read. Run the sweep's command again to rewrite it.")
+        scores = {}
+        with np.load(io.BytesIO(contents)) as file:
+            scalars, details = json.loads(file["rest"].item())
+            for name, (learner, *others) in scalars.items():
+                predictions = file.get(_PREDICTIONS_PREFIX + name)
+                scores[name] = RoleScores(learner, *file[name], *others, predictions=predictions)  # type: ignore[misc]
+        return cls(scores, details)
 
 
 def verdict_on(names: dict["Setup", str], margin: float | None) -> tuple[dict[str, Any] | None, list[str]]:
-    """Return the summary of the verdict on some named setups that share their test rows, if there is one, and warnings.
+    """Decide whether order helps, from setups that share their test rows.
 
-    Only setups that trained until validation stopped improving compete.
+    Only setups that were trained with early stopping and then audited compete.
+
+    Args:
+        names: The setups, each with the name to show for it.
+        margin: The smallest gain that matters, or None for the default.
+
+    Returns:
+        The verdict's summary, or None if there is no verdict, and a list of warnings.
     """
-    candidates, warnings = {}, []
+    candidates = {}
+    warnings = []
     for setup, name in names.items():
-        if not setup.settings.get("trainer.patience") or setup.objective.symmetry != "invariant":
+        settings = setup.settings
+        if not settings.get("trainer.patience") or setup.objective.symmetry != "invariant":
             continue
-        if setup.settings.get("positions._coordinates_"):
+        if settings.get("positions._coordinates_"):
             warnings.append(_READS_TIMES)
-        elif _has_a_side(setup):
+        elif not setup.is_audited:  # this drops twins too, or only the blind side would have models
+            continue
+        elif settings.get("twin") or not any(_is_undecided(run.symmetry) for run in setup.runs):
             candidates[setup] = name
-        elif setup.is_audited:
-            warnings.append(_NO_SIDE)
+        else:
+            warnings.append(_UNDECIDED_AUDIT)
+
+    summary = None
     try:
-        return _summary(candidates, margin) if candidates else None, warnings
+        if candidates:
+            summary = _summary(candidates, margin)
     except NoVerdictError as reason:
-        return None, [*warnings, str(reason)]
+        warnings.append(str(reason))
     except SettingError as error:
-        return None, [*warnings, f"There is no verdict. {error}"]
+        warnings.append(f"There is no verdict. {error}")
     except PermlabError as error:
-        return None, [*warnings, f"There is no verdict, since a file of scores is damaged. {error}"]
+        warnings.append(f"There is no verdict, since a file of scores is damaged. {error}")
+    return summary, warnings
 
 
 def _summary(candidates: dict["Setup", str], margin: float | None) -> dict[str, Any] | None:
+    """Return the verdict's summary, or None if the sweep does not compare a blind side with an aware one."""
     runs = [run for setup in candidates for run in setup.runs]
-    result, test_rows = runs[0].result, runs[0].on_disk.test_rows
+    result = runs[0].result
+    test_rows = runs[0].on_disk.test_rows
+    objective = result.objective
     for run in runs:
-        if run.validation_score(BUILT_IN[result.objective.metric])[0] == -math.inf:
-            raise NoVerdictError(f"{run.folder.name} has no validation score.")
+        if run.validation_score(BUILT_IN[objective.metric])[0] == -math.inf:
+            raise NoVerdictError(f"There is no verdict, since {run.folder.name} has no validation score.")
     path = StoredPanel.path(runs[0].folder.parent, result)
     panel = StoredPanel.read(path) if path.exists() else StoredPanel({}, {})
-    if objection := panel.details.get("objection"):
-        raise NoVerdictError(objection.removeprefix(str(NoVerdictError(""))))
+    details = panel.details
+    if "objection" in details:
+        raise NoVerdictError(details["objection"])
 
-    metric, groups, targets = result.plan.verdict_metric, test_rows["group"], test_rows.get("target")
-    scorers = [scorer_for(metric or result.objective.metric, result.objective.has_classes)]
-    if not panel.scores and len(_finalists(candidates, scorers[0])) < 2:
+    named_metric = result.plan.verdict_metric
+    first = scorer_for(named_metric or objective.metric, objective.has_classes)
+    if not panel.scores and len(_finalists(candidates, first)) < 2:
         if len(candidates) > 1 and not any(map(_is_blind, candidates)):
-            raise NoVerdictError("no model was blind to all order: use experiment=order_matters.")
+            raise NoVerdictError(
+                "There is no verdict, since no model was blind to all order. Use experiment=order_matters."
+            )
         return None
-    check_margin(margin, scorers[0])
-    check_test_rows(groups, scorers[0], targets)
-    if targets is not None and scorers[0].has_classes and scorers != [NDCG]:
-        scorers.append(LOG_LOSS)
-    elif targets is not None and panel.by_role(RMSE.name):
-        scorers.append(RMSE)
+    groups = test_rows["group"]
+    targets = test_rows.get("target")
+    check_margin(margin, first)
+    check_test_rows(groups, first, targets)
+    scorers = with_second_metric(first, is_named=bool(named_metric))
+    # A second metric needs the runs' stored targets, and the RMSE also needs the quick learners' scores in it.
+    if targets is None or not (first.has_classes or panel.by_role(RMSE.name)):
+        scorers = [first]
 
-    comparisons: list[Comparison] = []
-    winning_runs = []
+    comparisons = []
+    best_runs = {}  # by metric and role, where trained runs fill the role
     for scorer in scorers:
-        quick = panel.by_role(scorer.name if comparisons else None)
+        quick = panel.by_role("" if scorer == first else scorer.name)
         finalists = _finalists(candidates, scorer)
-        trained = {role: _scores(name, own, scorer) for role, (name, own) in finalists.items()}
+        trained = {role: _mean_over_seeds(name, seeds, scorer) for role, (name, seeds) in finalists.items()}
         if quick:
-            trained = _those_that_beat(quick, trained, result.data["validation_rows"], scorer)
+            trained = _better_than_quick_learners(trained, quick, result.data["validation_rows"], scorer)
         weights = None if targets is None else scorer.weights(targets)
         comparisons.append(Comparison(PairedTest(scorer, groups, weights), quick | trained))
-        winning_runs.append({role: finalists[role][1] for role in trained})
+        best_runs.update({(scorer, role): finalists[role][1] for role in trained})
 
-    winning_seeds = {run.seed for by_role in winning_runs for own in by_role.values() for run in own}
+    best_seeds = {run.seed for seeds in best_runs.values() for run in seeds}
     converged = all(run.result.training.converged for run in runs)
-    cautions = {_WEAK: not panel.scores, _UNDERTRAINED: not converged, _ONE_SEED: len(winning_seeds) == 1}
-    start_times = panel.details.get("start_times")
+    cautions = {_NO_QUICK_LEARNERS: not panel.scores, _UNDERTRAINED: not converged, _ONE_SEED: len(best_seeds) == 1}
+    start_times = details.get("start_times")
     evidence = Evidence(
         comparisons=comparisons,
-        is_metric_named=metric is not None,
+        is_metric_named=bool(named_metric),
         examples=result.data.get("rows") or len(groups),
-        chance=(result.chance or 0) if targets is None or not metric else scorers[0].chance(targets),
+        chance=first.chance(targets) if named_metric and targets is not None else result.chance or 0,
         targets=targets,
-        start_times=None if start_times is None else np.array(start_times),
-        cautions=[*panel.details.get("remarks", []), *those_that_apply(cautions)],
+        start_times=start_times and np.array(start_times),
+        cautions=details.get("remarks", []) + those_that_apply(cautions),
     )
-    summary = summarise(evidence, decide(evidence, margin))
-    summary |= {key: value for key, value in panel.details.items() if key not in _NOT_FINDINGS}
-    if summary["verdict"] != "helps":
-        summary |= {"where": [], "patterns": [], "loss_by_place": [], "pattern_rows": []}
-    for role, own in winning_runs[0].items():
-        summary[role]["runs"] = [run.folder.name for run in own]
+    decision = decide(evidence, margin)
+    summary = summarise(evidence, decision)
+    summary.update((key, value) for key, value in details.items() if key not in _NOT_FINDINGS)
+    if not decision.shown_by:
+        summary.update(where=[], patterns=[], loss_by_place=[], pattern_rows=[])
+    for role in (BLIND, AWARE):
+        summary[role]["runs"] = [run.folder.name for run in best_runs.get((first, role), [])]
     return summary | {
-        "seeds": sorted(winning_seeds or {run.seed for run in runs}),
+        "seeds": sorted(best_seeds or {run.seed for run in runs}),
         "converged": converged,
         "candidates": sum(not _is_blind(setup) for setup in candidates),
         "runs": [run.folder.name for run in runs],
@@ -126,11 +232,13 @@ def _summary(candidates: dict["Setup", str], margin: float | None) -> dict[str, 
 
 
 def _finalists(candidates: dict["Setup", str], scorer: Scorer) -> dict[str, tuple[str, list["Run"]]]:
-    """The best blind setup and the best aware one on validation: each one's name, and its runs of the shared seeds."""
-    on_validation = partial(_validation_score, scorer=scorer)
-    blind = max(filter(_is_blind, candidates), key=on_validation, default=None)
-    others = [setup for setup in candidates if not _is_blind(setup) and (not blind or _seeds(setup) & _seeds(blind))]
-    aware = max(others, key=on_validation, default=None)
+    """Select the best blind setup and the best aware one. Return each one's name, and its runs of the shared seeds."""
+    criterion = partial(_validation_score, scorer=scorer)
+    blind = max(filter(_is_blind, candidates), key=criterion, default=None)
+    aware_setups = [setup for setup in candidates if not _is_blind(setup)]
+    if blind:
+        aware_setups = [setup for setup in aware_setups if _seeds(setup) & _seeds(blind)]
+    aware = max(aware_setups, key=criterion, default=None)
     setups = {role: setup for role, setup in ((BLIND, blind), (AWARE, aware)) if setup}
     shared = set.intersection(*map(_seeds, setups.values()))
     return {
@@ -139,51 +247,56 @@ def _finalists(candidates: dict["Setup", str], scorer: Scorer) -> dict[str, tupl
 
 
 def _validation_score(setup: "Setup", scorer: Scorer) -> tuple[float, float]:
-    """Higher is better, and the loss breaks a tie."""
-    score, loss = setup.validation_score(scorer.metric)
+    """Return a key by which higher is better, and the validation loss breaks ties."""
+    score, tie_breaker = setup.validation_score(scorer.metric)
     if scorer.name != setup.objective.metric:
-        score = _scores("", setup.runs, scorer).validation
-    return score, loss
+        score = _mean_over_seeds("", setup.runs, scorer).validation
+    return score, tie_breaker
 
 
-def _scores(name: str, runs: list["Run"], scorer: Scorer) -> Scores:
-    """A setup's results, with a line for each seed, and the mean of its seeds' predictions."""
-    test, shuffled, validation, predictions = zip(*(_scores_of_run(run, scorer) for run in runs), strict=True)
+def _mean_over_seeds(name: str, runs: list["Run"], scorer: Scorer) -> RoleScores:
+    """Stack the test scores of a setup's runs, and average their validation scores and their predictions."""
+    test, shuffled, validation, predictions = zip(*(_score_run(run, scorer) for run in runs), strict=True)
     mean_validation = float(np.nan_to_num(np.mean(validation)))
-    return Scores(name, np.stack(test), np.stack(shuffled), mean_validation, predictions=np.mean(predictions, 0))
+    return RoleScores(name, np.stack(test), np.stack(shuffled), mean_validation, predictions=np.mean(predictions, 0))
 
 
-def _scores_of_run(run: "Run", scorer: Scorer) -> tuple[np.ndarray, np.ndarray, float, Any]:
-    """The fields of Scores. A run is calibrated on its validation rows, as a quick learner is."""
+def _score_run(run: "Run", scorer: Scorer) -> tuple[np.ndarray, np.ndarray, float, Any]:
+    """Return a run's test scores, shuffled test scores, validation score and predictions.
+
+    The scores in the task's own metric are stored. For any other metric, the run's outputs are first calibrated on its
+    validation rows, as a quick learner's are.
+    """
     stored = run.on_disk.test_rows
     if scorer.name == run.result.objective.metric:
         test, shuffled = (stored[name].astype(np.float64) for name in ("score", "shuffled"))
         return test, shuffled, run.validation_score(scorer.metric)[0], stored.get("outputs", np.nan)
-    targets, validation_targets = stored["target"], stored["validation_target"]
+    targets = stored["target"]
+    validation_targets = stored["validation_target"]
 
-    def predictions(name: str) -> Predictions:
+    def load(name: str) -> RawPredictions:
         values = stored[name].astype(np.float64)
         if scorer.has_classes:
-            return Predictions(values, np.bincount(validation_targets, minlength=values.shape[1]))
-        return Predictions(values)
+            return RawPredictions(values, np.bincount(validation_targets, minlength=values.shape[1]))
+        return RawPredictions(values)
 
-    needed = {scorer, LOG_LOSS} if scorer.has_classes else {scorer}
-    scores = {each: validation_scores(each, predictions("validation_outputs"), validation_targets) for each in needed}
+    on_validation, on_test, on_shuffled = map(load, ("validation_outputs", "outputs", "shuffled_outputs"))
+    tuned = {scorer, LOG_LOSS} if scorer.has_classes else {scorer}
+    scores = {each: validation_scores(each, on_validation, validation_targets) for each in tuned}
     calibration = best_calibration(scorer, scores)
-    kept, reordered = predictions("outputs"), predictions("shuffled_outputs")
     test, shuffled = (
-        scorer.by_row(answers_for(scorer, each, calibration, targets), targets) for each in (kept, reordered)
+        scorer.by_row(metric_inputs(scorer, each, calibration, targets), targets) for each in (on_test, on_shuffled)
     )
-    whole = calibrated(kept, calibration.sharpness) if scorer.has_classes else kept.values
-    return test, shuffled, scores[scorer].max(), whole
+    return test, shuffled, scores[scorer].max(), calibrated(on_test, calibration)
 
 
-def _those_that_beat(
-    quick: dict[str, Scores], trained: dict[str, Scores], validation_rows: int, scorer: Scorer
-) -> dict[str, Scores]:
-    """A model's weights were chosen on the validation rows, which may be few, so there it must lead clearly.
+def _better_than_quick_learners(
+    trained: dict[str, RoleScores], quick: dict[str, RoleScores], validation_rows: int, scorer: Scorer
+) -> dict[str, RoleScores]:
+    """Keep the trained models that clearly beat the quick learner in their role on validation.
 
-    If that lets an aware model in, a blind one need only lead, or the difference in rules would count as gain.
+    A clear lead is needed because early stopping on the same rows flatters a model's score. Once an aware model is in,
+    a blind one needs only to lead. Otherwise the stricter rule for the blind side would count as a gain from order.
     """
     unit = 1 if scorer.has_classes else abs(quick[BLIND].validation)
     lead_needed = unit / validation_rows**0.5
@@ -195,24 +308,18 @@ def _those_that_beat(
     return kept
 
 
-def _has_a_side(setup: "Setup") -> bool:
-    """Whether it is known to be blind, or known not to be."""
-    if not setup.is_audited:  # then a twin takes no side either, or only the blind side would have models
-        return False
-    return bool(setup.settings.get("twin")) or not any(_is_open(run.symmetry) for run in setup.runs)
-
-
-def _is_open(symmetry: Symmetry) -> bool:
-    """Whether an audit stopped, or tried only short rows, before it could tell if the model is blind."""
+def _is_undecided(symmetry: Symmetry) -> bool:
+    """Return True if an audit stopped early, or tried only short rows, and so cannot tell whether a model is blind."""
     if symmetry.stopped_early and not symmetry.decided:
         return True
-    is_short = (symmetry.only_up_to or _LONG_ENOUGH) < _LONG_ENOUGH and not symmetry.fails_at
-    return symmetry.group == "all" and (is_short or (symmetry.stopped_early and not symmetry.architectural))
+    only_short_rows = (symmetry.only_up_to or _MAX_AUDITED_LENGTH) < _MAX_AUDITED_LENGTH and not symmetry.fails_at
+    return symmetry.group == "all" and (only_short_rows or (symmetry.stopped_early and not symmetry.architectural))
 
 
 def _is_blind(setup: "Setup") -> bool:
-    is_shown = set(setup.groups) == {"all"} and not any(run.symmetry.fails_at for run in setup.runs)
-    return bool(setup.settings.get("twin")) or (is_shown and setup.all_have("architectural"))
+    """Return True for a twin, and for a model that its architecture makes invariant to all reorderings."""
+    passed_audit = set(setup.groups) == {"all"} and not any(run.symmetry.fails_at for run in setup.runs)
+    return bool(setup.settings.get("twin")) or (passed_audit and setup.all_have("architectural"))
 
 
 def _seeds(setup: "Setup") -> set[int]:
