@@ -131,6 +131,15 @@ def test_a_model_must_clearly_beat_the_quick_learners(lab, validation, scores):
     assert (found["blind"]["score"], found["aware"]["score"]) == scores
 
 
+def test_the_quick_learners_reason_for_no_verdict_is_shown_as_it_was_stored(lab):
+    stored_run(lab, "blind", 0.6, 0.6, blind=True)
+    stored_run(lab, "aware", 0.9, 0.9, pe="rope")
+    path = StoredPanel.path(lab.out, permlab.read_results("out").records[0].result)
+    StoredPanel({}, {"objection": "The rows are too few for a verdict."}).write(path)
+    lab.command("report", "out")
+    assert "The rows are too few for a verdict." in lab.summary()["warnings"] and not lab.summary()["comparisons"]
+
+
 def test_an_undertrained_comparison_says_so(lab):
     assert (
         "still improving" in lab.train(*QUICK, f"task.path={ROOT / 'examples/data/baskets.csv'}", "task.label=meal").out

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any
@@ -52,22 +51,17 @@ def rows_for_pattern(dataset: Dataset, pattern: Pattern) -> list[dict[str, Any]]
 def minimal_pairs(dataset: Dataset) -> dict[str, Any]:
     """Count the bags of elements that occur in two orders with different labels, and return some such pairs of rows."""
     rows = dataset.rows
-    orders = rows.copies()
-    bags = rows.copies(in_any_order=True)
-    variants: dict[int, dict[tuple[int, Any], int]] = defaultdict(dict)  # for each bag, one row by order and label
-    for row in np.flatnonzero(np.bincount(bags)[bags] > 1).tolist():
-        variants[bags[row]].setdefault((orders[row], rows.targets[row]), row)
-
+    table = pd.DataFrame({"bag": rows.copies(in_any_order=True), "order": rows.copies(), "label": rows.targets})
+    table = table.drop_duplicates()
+    has_several_orders_and_labels = table.groupby("bag").transform("nunique").min(axis=1) > 1
+    bags = table.bag[has_several_orders_and_labels].unique()
     pairs = []
-    for by_variant in variants.values():
-        # Skip bags with one order or one label. Trying all their pairs would take quadratic time.
-        if min(len(set(column)) for column in zip(*by_variant, strict=True)) == 1:
-            continue
-        for one, other in itertools.combinations(by_variant.values(), 2):
-            if orders[one] != orders[other] and rows.targets[one] != rows.targets[other]:
-                pairs.append((one, other))
+    for bag in bags[:_MAX_PAIRS]:
+        for one, other in itertools.combinations(table[table.bag == bag].itertuples(), 2):
+            if one.order != other.order and one.label != other.label:
+                pairs.append([_example(dataset, one.Index), _example(dataset, other.Index)])
                 break
-    return {"count": len(pairs), "pairs": [[_example(dataset, row) for row in pair] for pair in pairs[:_MAX_PAIRS]]}
+    return {"count": len(bags), "pairs": pairs}
 
 
 def _example(dataset: Dataset, row: int, marked: Sequence[int] = ()) -> dict[str, Any]:

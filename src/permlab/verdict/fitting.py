@@ -78,7 +78,7 @@ def feature_matrices(
                 if previous_recipe is None:
                     transformed, levels = _transformed(learner, rows, n_train)
                 if recipe != previous_recipe:
-                    matrices = _split(matrix_of(learner, transformed, blocks), n_train, levels)
+                    matrices = _split_rows(matrix_of(learner, transformed, blocks), n_train, levels)
             previous_recipe = recipe
             # A user's estimator may change its input in place.
             yield learner, matrices if learner.is_packaged else FeatureMatrices(*(part.copy() for part in matrices))
@@ -87,7 +87,8 @@ def feature_matrices(
 def _transform_key(learner: Entrant) -> tuple[Any, ...]:
     """Return a key that is equal for learners whose features are computed from the same transformed rows.
 
-    Candidates are validated in the order of this key, so it also breaks ties between them.
+    Candidates are validated in the order of this key, and the first wins a tie. So renaming a sorting function can
+    change a result.
     """
     return learner.input, getattr(learner.order, "__name__", ""), learner.relative_to or "", learner.steps_back
 
@@ -101,7 +102,7 @@ def _transformed(learner: Entrant, rows: Rows, n_train: int) -> tuple[Rows, np.n
     return rows, np.zeros(len(rows))
 
 
-def _split(matrix: Any, n_train: int, levels: np.ndarray) -> FeatureMatrices:
+def _split_rows(matrix: Any, n_train: int, levels: np.ndarray) -> FeatureMatrices:
     return FeatureMatrices(matrix[:n_train], matrix[n_train:], levels)
 
 

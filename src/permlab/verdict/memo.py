@@ -48,11 +48,11 @@ def where_in_words(summary: dict[str, Any]) -> str:
         return "No position clearly matters more than the others."
     stretches = []
     for first, last, cost in summary["where"]:
-        positions = first if first == last else f"{first} to {last}"
-        stretches.append(f"{positions} (by {figure(cost)})")
+        positions = f"position {first}" if first == last else f"positions {first} to {last}"
+        stretches.append(f"{positions} ({figure(cost)})")
     return (
-        f"Reordering hurts most at positions {', '.join(stretches)}. Positions count from 0, and the drop in score is "
-        f"in {unit_of_where(summary)}."
+        f"Reordering hurts most at {', '.join(stretches)}. Positions count from 0, and each figure is the drop in "
+        f"score, in {unit_of_where(summary)}."
     )
 
 

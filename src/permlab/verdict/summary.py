@@ -108,9 +108,9 @@ def summarise_timing(evidence: Evidence) -> Timing:
     scorer = evidence.first.scorer
     if STRICTLY_TIMED in evidence.first.best:
         gain, bits = (each.gain(TIMED, AWARE, STRICTLY_TIMED) for each in (evidence.first, evidence.last))
-        sentence = f"Beyond the events' order, their timing improves {scorer.title} by {with_interval(*gain)}."
+        sentence = f"The gain in {scorer.title} from the events' timing, beyond their order, is {with_interval(*gain)}."
         if evidence.last.scorer == LOG_LOSS:
-            sentence += f" In bits per row, it gains {with_interval(*bits)}."
+            sentence += f" In bits per row, it is {with_interval(*bits)}."
         if scorer == NDCG:
             sentence += " The rankers use timing only to give recent items more weight, so they may miss other effects."
     else:
