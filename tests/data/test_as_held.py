@@ -58,7 +58,7 @@ def test_several_tables(tmp_path):
     assert examples_of([first, saved(tmp_path, "label;y;x\nb;4.5;3.5\n")]) == [((1.5, 2.5), "a"), ((3.5, 4.5), "b")]
     bare = [saved(tmp_path, "1.5,2.5\n3.5,4.5\n", "up.csv"), saved(tmp_path, "9.5,8.5,7.5\n", "down.csv")]
     assert examples_of(bare) == [((1.5, 2.5), "up"), ((3.5, 4.5), "up"), ((9.5, 8.5, 7.5), "down")]
-    for other, message in [("x,y\n1,2\n", "match them"), ("x,y,label\n1,2,a\n,2,b\n", "file, line 3: a value")]:
+    for other, message in [("x,y\n1,2\n", "the same columns"), ("x,y,label\n1,2,a\n,2,b\n", "file, line 3: a value")]:
         with pytest.raises(SettingError, match=message):
             examples_of([first, saved(tmp_path, other)])
 
@@ -247,8 +247,8 @@ EDITS = st.tuples(st.floats(0, 1), st.integers(0, 9), st.text("\"',;:>/\n\t#_ []
 )
 def test_fuzzed_files_are_read_or_refused(tmp_path, case, edits, missing, packed):
     data = gzip.compress(case[0].encode(), mtime=0) if packed else case[0].encode()
-    for place, cut, new in edits:
-        start = int(place * len(data))
+    for position, cut, new in edits:
+        start = int(position * len(data))
         data = data[:start] + new.encode() + data[start + cut :]
     path = saved(tmp_path, data)
     try:

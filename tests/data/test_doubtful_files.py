@@ -21,8 +21,8 @@ LOG = {"sequence": "case", "time": "time", "input": "event"}
 
 
 def order_of(folder, times, **settings):
-    """The events are named for their places in `times`, and stand in the file the other way round."""
-    lines = [[case, time, f"e{place}", case] for case in "ab" for place, time in enumerate(times)]
+    """The events are named for their positions in `times`, and stand in the file the other way round."""
+    lines = [[case, time, f"e{position}", case] for case in "ab" for position, time in enumerate(times)]
     path = saved(folder, as_csv([["case", "time", "event", "label"], *lines[::-1]]))
     return [int(event[1:]) for event in examples_of(path, **LOG, **settings)[0][0]]
 
@@ -246,7 +246,7 @@ def test_compact_dates_are_read_and_doubtful_ones_are_not_passed_off(tmp_path):
     assert order_of(tmp_path, ["301223", "020124"], time_format="%d%m%y") == [0, 1]
 
 
-def test_amounts_with_a_currency_are_no_categories(tmp_path):
+def test_numbers_with_a_currency_are_no_categories(tmp_path):
     lines = [[n // 3, n, f"${1000 + 7 * n:,}.50", n // 3 % 2] for n in range(24)]
     path = saved(tmp_path, as_csv([["case", "time", "event", "label"], *lines]))
     assert examples_of(path, **LOG)[0] == ((1000.5, 1007.5, 1014.5), "0")

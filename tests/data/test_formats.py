@@ -4,7 +4,6 @@ import csv
 import io
 import itertools
 import json
-import re
 
 import numpy as np
 import openpyxl
@@ -32,7 +31,7 @@ CLEAN = as_csv([["text", "label"], *TEXTS])
 AS_SAVED = {
     "clean": CLEAN,
     "mark and quotes": as_csv([["text", "label"], *TEXTS], quoting=csv.QUOTE_ALL).encode("utf-8-sig"),
-    **{encoding: CLEAN.encode(encoding) for encoding in ("utf-16", "utf-16-be", "utf-32", "cp1252")},
+    **{encoding: CLEAN.encode(encoding) for encoding in ("utf-16", "utf-16-be", "utf-32")},
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     **{f"delimiter {mark!r}": CLEAN.replace(",", mark) for mark in ("\t", ";", "|", " ,  ")},
@@ -63,11 +62,13 @@ def test_a_header_is_recognised_without_its_names(tmp_path, header):
     assert len(rows_of(saved(tmp_path, as_csv(header + TEXTS)), label=-1)) == 24
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "shift_jis", "euc_jp", "utf-16"])
-def test_japanese(tmp_path, encoding):
+@pytest.mark.parametrize(
+    ("encoding", "setting"), [("utf-8", "auto"), ("utf-16", "auto"), ("shift_jis", "cp932"), ("euc_jp", "euc_jp")]
+)
+def test_japanese(tmp_path, encoding, setting):
     rows = [["".join(order), "はい" if order[0] == "犬" else "いいえ"] for order in itertools.permutations("犬は私を")]
     path = saved(tmp_path, as_csv([["文", "答え"], *rows]).encode(encoding))
-    assert rows_of(path, label="答え") == sorted((tuple(text), label) for text, label in rows)
+    assert rows_of(path, label="答え", encoding=setting) == sorted((tuple(text), label) for text, label in rows)
 
 
 def test_literal_quotes_in_a_tsv(tmp_path):
@@ -219,16 +220,33 @@ def test_broken_files_are_named_with_their_line(tmp_path, contents, message):
     assert path.read_bytes() == before
 
 
-def test_a_damaged_byte_is_named_and_a_guessed_encoding_is_shown(tmp_path):
-    lines = CLEAN.encode().split(b"\n")
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_a_damaged_byte_is_named(tmp_path, mark):
+    lines = (mark + CLEAN).encode().split(b"\n")
     path = saved(tmp_path, b"\n".join([*lines[:6], b"\xff" + lines[6], *lines[7:]]))
     for encoding in ("auto", "utf-8"):
         with pytest.raises(SettingError, match="line 7: it is not utf-8"):
             splits_of(path, encoding=encoding)
-    assert re.search(
-        r"Warning: it is not UTF-8.* 'gr.* set task.encoding", notes_of(saved(tmp_path, AS_SAVED["cp1252"]))
-    )
     assert "Warning" not in notes_of(saved(tmp_path, CLEAN.encode("utf-16")))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1252", "café thé crème eau"),
+        ("shift_jis", "犬 は 私 を"),
+        ("mac_roman", "café thé crème eau"),
+        ("cp1254", "ödeme sipariş ığ x"),
+    ],
+)
+def test_an_encoding_that_is_not_unicode_is_asked_for_and_never_guessed(tmp_path, encoding, words):
+    """A detector takes the last three for other encodings, and would garble their words."""
+    rows = [(order, order[0]) for order in itertools.permutations(words.split())]
+    text = as_csv([["text", "label"], *([" ".join(order), label] for order, label in rows)])
+    path = saved(tmp_path, text.encode(encoding))
+    with pytest.raises(SettingError, match=r"line 2: it is not utf-8.*set task\.encoding"):
+        splits_of(path)
+    assert rows_of(path, encoding=encoding, tokens="words") == sorted(rows)
 
 
 SEEDS = [
@@ -252,8 +270,8 @@ EDITS = st.tuples(
     label=st.sampled_from([None, -1, 0, "label"]),
 )
 def test_fuzzed_files_are_read_or_refused(tmp_path, text, edits, label):
-    for place, cut, new in edits:
-        start = int(place * len(text))
+    for position, cut, new in edits:
+        start = int(position * len(text))
         text = text[:start] + new + text[start + cut :]
     path = saved(tmp_path, text)
     try:

@@ -118,12 +118,12 @@ def test_ties_carry_no_order_and_do_not_depend_on_the_lines(tmp_path):
     path = log_file(tmp_path, events, seed=None, name="sorted.csv")
     with pytest.raises(SettingError, match=r"100% of its events .* task\.ties=file .* task\.ties=random"):
         examples_of(path, **LOG)
-    by_lot = LOG | {"ties": "random"}
-    drawn = examples_of(path, **by_lot)
-    assert drawn == examples_of(log_file(tmp_path, events), **by_lot) != examples_of(path, seed=1, **by_lot)
+    at_random = LOG | {"ties": "random"}
+    drawn = examples_of(path, **at_random)
+    assert drawn == examples_of(log_file(tmp_path, events), **at_random) != examples_of(path, seed=1, **at_random)
     assert list(Counter(order for order, _ in drawn).values()) == pytest.approx([100] * 6, abs=30)
     assert {order for order, _ in examples_of(path, **LOG, ties="file")} == {("a", "b", "c")}
-    assert "1,800 events (100.0%) are tied" in notes_of(path, **by_lot)
+    assert "1,800 events (100.0%) are tied" in notes_of(path, **at_random)
 
 
 def test_gaps_in_a_log(tmp_path):
@@ -260,8 +260,8 @@ def test_what_has_no_name_time_or_label_is_dropped(tmp_path):
     events = [(1, 1, 5, "x"), (1, "NA", 6, "x"), (1, 2, "NA", "x"), (1, 3, 7, "x"), (1, 4, 6, "x"), ("NULL", 1, 5, "y")]
     events += [(2, 1, 7, "y"), (2, 2, 5, "y"), (3, 1, 5, ""), (3, 2, 6, "")]
     assert examples_of(log_file(tmp_path, events), **LOG, missing="drop") == [(tuple("576"), "x"), (tuple("75"), "y")]
-    placed = log_file(tmp_path, [events[0], *events[2:5]])
-    assert [label for _, label in examples_of(placed, **LOG, next=True, missing="fill")] == ["7", "6"]
+    with_times = log_file(tmp_path, [events[0], *events[2:5]])
+    assert [label for _, label in examples_of(with_times, **LOG, next=True, missing="fill")] == ["7", "6"]
 
 
 def test_tables_that_only_resemble_a_log_are_read(tmp_path):

@@ -121,7 +121,7 @@ def test_a_static_column_is_never_taken_for_order():
 
 @pytest.mark.slow
 def test_what_an_amount_was_for_is_never_taken_for_order():
-    """The kinds stand in one order, so a learner of bare amounts would tell by its place what each was for."""
+    """The kinds stand in one order, so a learner of bare amounts would tell by its position what each was for."""
 
     def label_of(kinds, amounts, age, sex):
         return amounts[kinds == "buy"].sum() > amounts[kinds == "view"].sum()

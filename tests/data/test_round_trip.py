@@ -16,7 +16,7 @@ from permlab.data import FileTask
 from permlab.data.files.in_memory import dataset_in_memory
 
 NAMES = some.sampled_from(["pay", "größe", "注文", "a,b", 'say "x"', "NA", "007", "<&>", "x y"])
-AMOUNTS = some.integers(-(10**6), 10**6).map(lambda number: number / 8 + 1 / 16)
+VALUES = some.integers(-(10**6), 10**6).map(lambda number: number / 8 + 1 / 16)
 
 
 def rows_of(elements):
@@ -47,7 +47,7 @@ def as_text(value):
 
 @pytest.mark.slow
 @settings(max_examples=15)
-@given(rows_of(NAMES) | rows_of(AMOUNTS) | rows_of(some.tuples(AMOUNTS, AMOUNTS)))
+@given(rows_of(NAMES) | rows_of(VALUES) | rows_of(some.tuples(VALUES, VALUES)))
 def test_a_sequence_on_each_line(tmp_path, rows):
     expected, options = labelled(rows), {"channels": "last"}
     frame = pd.DataFrame({"x": json.loads(json.dumps(rows)), "label": [label for _, label in expected]})
@@ -57,11 +57,11 @@ def test_a_sequence_on_each_line(tmp_path, rows):
 
 
 @settings(max_examples=15)
-@given(rows_of(some.tuples(AMOUNTS, AMOUNTS)))
+@given(rows_of(some.tuples(VALUES, VALUES)))
 def test_series(tmp_path, rows):
     expected, padded = labelled(rows), np.full((len(rows), 5, 2), np.nan)
-    for place, row in enumerate(rows):
-        padded[place, : len(row)] = row
+    for position, row in enumerate(rows):
+        padded[position, : len(row)] = row
     np.savez(tmp_path / "a.npz", x=padded, label=[label for _, label in expected])
     cases = [[*(",".join(map(str, channel)) for channel in zip(*row, strict=True)), label] for row, label in expected]
     aeon = "@classLabel true kind0 kind1\n@data\n" + "\n".join(map(":".join, cases))
@@ -73,7 +73,7 @@ def test_series(tmp_path, rows):
 def test_fasta_and_conll(tmp_path, letters, words):
     fasta = "".join(f">{number}|{label}\n{''.join(row)}\n" for number, (row, label) in enumerate(labelled(letters)))
     assert examples_of(saved(tmp_path, fasta), label_pattern=r"\|(.+)") == labelled(letters)
-    conll = "\n".join("".join(f"{word}\t{'XY'[place % 2]}\n" for place, word in enumerate(row)) for row in words)
+    conll = "\n".join("".join(f"{word}\t{'XY'[position % 2]}\n" for position, word in enumerate(row)) for row in words)
     rows = FileTask(saved(tmp_path, conll, "a.conll")).read().rows
     assert elements_of(rows) == words and rows.targets.tolist() == [n % 2 for row in words for n in range(len(row))]
 
@@ -89,7 +89,7 @@ PERIODS = {
 @pytest.mark.slow
 @settings(max_examples=25)
 @given(
-    some.lists(AMOUNTS, min_size=5, max_size=20),
+    some.lists(VALUES, min_size=5, max_size=20),
     some.sampled_from([(unit, form) for unit, forms in PERIODS.items() for form in forms]),
     some.dates(date(1950, 1, 1), date(2030, 1, 1)),
     some.randoms(use_true_random=False),
@@ -122,7 +122,7 @@ def as_xes(frame):
 
 @pytest.mark.slow
 @settings(max_examples=15)
-@given(rows_of(some.tuples(NAMES, AMOUNTS)), some.randoms(use_true_random=False))
+@given(rows_of(some.tuples(NAMES, VALUES)), some.randoms(use_true_random=False))
 def test_logs(tmp_path, rows, source):
     lines = [
         [f"c{case}", f"2024-01-0{step + 1}T00:00:00Z", *event, case + 0.5, label]

@@ -94,7 +94,7 @@ def test_times_in_several_columns_that_need_help(tmp_path):
 
 def test_times_of_day_that_pass_midnight_are_refused(tmp_path):
     clock = pd.date_range("2024-01-01 22:00", periods=60, freq="5min").strftime("%H:%M")
-    with pytest.raises(SettingError, match="line 26: its times of day seem to pass midnight"):
+    with pytest.raises(SettingError, match="line 26: the times of day seem to pass midnight"):
         examples_of(saved(tmp_path, as_csv([["t", "value"], *zip(clock, VALUES, strict=True)])), time="t", **FORECAST)
 
 
@@ -125,7 +125,7 @@ def test_series_are_named_by_several_columns(tmp_path):
     path = saved(tmp_path, as_csv([["day", "store", "item", "value"], *lines]))
     expected = [each for number in range(4) for each in windows([100 * number + day + 0.5 for day in range(6)])]
     assert examples_of(path, sequence=["store", "item"], time="day", **FORECAST) == expected
-    with pytest.raises(SettingError, match=r"stands twice .* task\.sequence"):
+    with pytest.raises(SettingError, match=r"occurs twice .* task\.sequence"):
         examples_of(path, sequence="store", time="day", input="value", **FORECAST)
 
 

@@ -58,7 +58,7 @@ def test_a_run_on_xes_predicts_from_pm4py(lab):
     ("old", "new", "message"),
     [
         ("<log ", '<!DOCTYPE log [<!ENTITY a "b">]>\n<log ', "line 2: it has a DOCTYPE"),
-        ("</log>", "", "not whole XML"),
+        ("</log>", "", "not valid XML"),
         ('"c1"', '"c0"', "the name of an earlier one"),
         ("</log>", "<event/></log>", "outside any trace"),
     ],

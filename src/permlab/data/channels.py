@@ -1,13 +1,8 @@
-"""Whether the axis that should hold a row's elements holds its channels, as with aeon and Conv1d."""
+"""Recognising rows that are laid out as (channels, length), as aeon and Conv1d have them."""
 
-_FEW = 4
-
-
-def may_be_channels(elements: int, values: int) -> bool:
-    """Enough for a warning: each element would have more `values` than the row has `elements`."""
-    return values > elements
+_MAX_CHANNELS = 4
 
 
 def seem_channels(elements: int, values: int) -> bool:
-    """Enough for a question."""
-    return elements <= _FEW and values >= 2 * elements
+    """Return True if a row of shape (elements, values) is more likely a few channels of a longer series."""
+    return elements <= _MAX_CHANNELS and values >= 2 * elements

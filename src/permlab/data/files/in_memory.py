@@ -1,4 +1,4 @@
-"""From the arguments of `permlab.order_matters` to a Dataset, and from those of its `predict` to rows."""
+"""Turning the arguments of `permlab.order_matters` into a Dataset, and those of its answer's `predict` into rows."""
 
 from dataclasses import fields, replace
 from typing import Any
@@ -6,118 +6,143 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from permlab.data.files.account import Account
-from permlab.data.files.dataset import Dataset, dataset_of
-from permlab.data.files.formats.memory import Columns, for_each_line, plain_column
-from permlab.data.files.frames import named, own_columns, source_of
-from permlab.data.files.labels import keys_in, label_texts, one_key
-from permlab.data.files.matching import roles_in
+from permlab.data.files.dataset import Dataset, build_dataset
+from permlab.data.files.examples import build_examples
+from permlab.data.files.formats.memory import Columns, repeat_per_case, to_plain_column
+from permlab.data.files.frames import columns_named, data_columns, source_of
+from permlab.data.files.labels import combine_keys, label_texts, read_keys
+from permlab.data.files.schema import match_roles
 from permlab.data.files.settings import FileSettings
-from permlab.data.lines import FileError
+from permlab.data.lines import FileError, ReadLog
 from permlab.data.rows import Rows
 from permlab.errors import SettingError, suggestion
 
 _ONLY_FOR_FILES = ("split", "header", "encoding", "delimiter", "decimal", "sheet")
-_SETTINGS = [field.name for field in fields(FileSettings) if field.name not in _ONLY_FOR_FILES]
-_NAME_COLUMNS = ("label", "input", "static", "pair", "group", "sequence")
+_ALLOWED_SETTINGS = [field.name for field in fields(FileSettings) if field.name not in _ONLY_FOR_FILES]
+_ROLE_SETTINGS = ("label", "input", "static", "pair", "group", "sequence")
 
 
 def dataset_in_memory(data: Any, test: Any, groups: Any, given: dict[str, Any], seed: int) -> Dataset:
-    if unknown := sorted(given.keys() - _SETTINGS):
-        raise SettingError(f"order_matters has no argument {unknown[0]}.{suggestion(unknown[0], _SETTINGS)}")
+    """Build a Dataset from data in memory, by the same rules as from a file.
+
+    Args:
+        data: (X, y), where y may be None, or a DataFrame.
+        test: Test rows in the same form, or None.
+        groups: A group for each row of X, or None.
+        given: The user's other arguments, which are named as the `task.*` settings are.
+        seed: Fixes the random order of events with equal times.
+    """
+    unknown = sorted(given.keys() - _ALLOWED_SETTINGS)
+    if unknown:
+        raise SettingError(f"order_matters has no argument {unknown[0]}.{suggestion(unknown[0], _ALLOWED_SETTINGS)}")
     settings = FileSettings(**given)
-    columns = _columns_of(data, settings)
-    width = len(columns.names) - columns.levels
+    columns = _to_columns(data, settings)
     if columns.has_label and (settings.next or settings.label is not None or settings.pair is not None):
-        raise SettingError("y does not go with label=, pair= or next=True, which say what the label is: drop either.")
-    if not columns.has_label and width == 1 and not settings.cuts:
-        raise SettingError("y is missing: give a label or a value for each row, or next=True.")
-    frames = [columns.frame()]
+        raise SettingError("y does not go with label=, pair= or next=True, since each gives the label. Keep only one.")
+    if not columns.has_label and columns.width == 1 and not settings.cuts:
+        raise SettingError("y is missing. Give a label or a value for each row, or set next=True.")
+
+    frame = columns.frame()
+    frames = [frame]
     if test is not None:
-        frames.append(_like(columns, _columns_of(test, settings)).frame("test"))
-    names_columns = settings.window or any(given.get(name) is not None for name in _NAME_COLUMNS)
-    if not names_columns and (columns.has_label or width == 1):  # all of X is the input
-        source_of(frames[0]).defaults["input"] = frames[0].columns[: width - columns.has_label].tolist()
+        frames.append(_rename_like(_to_columns(test, settings), columns).frame("test"))
+    assigns_roles = settings.window or any(given.get(name) is not None for name in _ROLE_SETTINGS)
+    if not assigns_roles and (columns.has_label or columns.width == 1):  # all of X is the input
+        source_of(frame).defaults["input"] = frame.columns[: columns.width - columns.has_label].tolist()
     if groups is not None:
         if settings.group is not None:
-            raise SettingError("groups and group= mean the same: give one.")
-        settings = replace(settings, group=_add_groups(frames[0], groups, columns))
-    dataset = dataset_of(frames, settings, seed)
-    return dataset._replace(labels=_labels_as_written(frames, dataset))
+            raise SettingError("groups and group= mean the same. Give only one.")
+        settings = replace(settings, group=_add_group_column(frame, groups, columns))
+    dataset = build_dataset(frames, settings, seed)
+    return dataset._replace(labels=_original_labels(frames, dataset))
 
 
-def _columns_of(data: Any, settings: FileSettings) -> Columns:
-    """For a series, an array of (steps, channels) gives a column for each channel."""
-    X, y = data if isinstance(data, tuple) and len(data) == 2 else (None, None)
-    is_series = settings.window and isinstance(X, np.ndarray) and X.ndim == 2
-    return Columns.of((pd.DataFrame(X), y) if is_series else data)
+def _to_columns(data: Any, settings: FileSettings) -> Columns:
+    """Convert the user's data. For a series, an array of (steps, channels) gives a column for each channel."""
+    match data:
+        case (np.ndarray(ndim=2) as X, y) if settings.window:
+            data = (pd.DataFrame(X), y)
+    return Columns.of(data)
 
 
-def _like(training: Columns, test: Columns) -> Columns:
-    """The test columns under training's names, unless they have those in some order."""
-    width = len(training.names) - training.levels
-    if len(test.names) - test.levels != width:
-        raise SettingError("test: its X must have the columns that X has.")
+def _rename_like(test: Columns, training: Columns) -> Columns:
+    """Give the test columns the training columns' names, unless they already have those names in some order."""
+    width = training.width
+    if test.width != width:
+        raise SettingError("test: its X must have the same columns as the training X.")
     if sorted(test.names[:width]) == sorted(training.names[:width]):
         return test
     return test._replace(names=training.names[:width] + test.names[width:])
 
 
-def _add_groups(frame: pd.DataFrame, groups: Any, columns: Columns) -> str:
-    """Add the groups to the frame as a further level of its index, and return that column's name."""
-    cells = plain_column(groups, "groups")
-    if columns.is_panel and len(cells) == len(set(cases := columns.cells[-2])):
-        cells = for_each_line(cells, groups, cases, "groups")
-    if len(cells) != len(frame) or np.any([np.any(pd.isna(each)) for each in cells]):
-        raise FileError(f"groups has {len(cells):,} values for {len(frame):,} rows. Give each one, with none missing.")
-    name = "groups" + "_" * max(map(len, columns.names)) * ("groups" in columns.names)
+def _add_group_column(frame: pd.DataFrame, groups: Any, columns: Columns) -> str:
+    """Add the groups to the frame as a further level of its index, and return the new column's name."""
+    cells = to_plain_column(groups, "groups")
+    if columns.is_panel:
+        cases = columns.cells[-2]
+        if len(cells) == len(set(cases)):
+            cells = repeat_per_case(cells, groups, cases, "groups")
+    if len(cells) != len(frame) or any(np.any(pd.isna(cell)) for cell in cells):
+        raise FileError(
+            f"groups has {len(cells):,} values for {len(frame):,} rows. Give one for each row, with none missing."
+        )
+    name = "groups"
+    while name in columns.names:
+        name += "_"
     frame[name] = list(map(repr, cells.tolist() if isinstance(cells, np.ndarray) else cells))
-    source = source_of(frame)
-    source.names = [*columns.names, name]
-    source.levels = [*source.levels, name]
+    info = source_of(frame)
+    info.names = [*columns.names, name]
+    info.index_columns = [*info.index_columns, name]
     return name
 
 
-def _labels_as_written(frames: list[pd.DataFrame], dataset: Dataset) -> list[Any]:
+def _original_labels(frames: list[pd.DataFrame], dataset: Dataset) -> list[Any]:
+    """Return the classes as the user gave them, such as True or 1, and not as text."""
     schema = dataset.schema
     if not schema.roles.label or schema.settings.label_pattern or dataset.rows.per_element or not dataset.labels:
         return dataset.labels
-    written: dict[str, Any] = {}
-    for frame in reversed(frames):
-        (column,) = roles_in(frame, schema, "training").label
-        labels = label_texts(frame, column, schema.settings).drop_duplicates()
-        written |= zip(labels, frame[column][labels.index].tolist(), strict=True)
-    return [written.get(name, name) for name in dataset.labels]
+    originals: dict[str, Any] = {}
+    for frame in reversed(frames):  # so that the training data win
+        (column,) = match_roles(frame, schema, "training").label
+        texts = label_texts(frame, column, schema.settings).drop_duplicates()
+        originals |= zip(texts, frame[column][texts.index].tolist(), strict=True)
+    return [originals.get(name, name) for name in dataset.labels]
 
 
 def new_rows_in_memory(X: Any, like: Dataset) -> tuple[Rows, pd.Index | None]:
-    """A row for each of X, or for each sequence of a table of events, and an index for the answers if they need one.
+    """Read new data in the way that a Dataset was read, in order to predict for it.
 
-    That holds the sequences' names, and the times that forecasts are for.
+    Returns:
+        A row for each row of X, or for each sequence of a long table in the order of first appearance. Also an index
+        for the predictions, with the sequences' names and the times that forecasts are for, or None if it has neither.
     """
-    schema, account = like.schema, Account()
-    frame = _columns_of((X, None), schema.settings).frame()
-    if len(own_columns(frame)) > 1 and "input" in schema.roles.input and not named(frame, "input"):
+    frame = _to_columns((X, None), like.schema.settings).frame()
+    if len(data_columns(frame)) > 1 and "input" in like.schema.roles.input and not columns_named(frame, "input"):
         raise SettingError("Give X in the form that was asked about: as an array or a list, and not with columns.")
-    rows = schema.rows(frame, account, "predicting")
-    account.warn(stacklevel=6)
+    log = ReadLog()
+    rows, schema = build_examples(frame, like.schema, log, "predicting")
+    log.warn(stacklevel=6)
     if schema.is_pair and len(rows.targets):
-        raise SettingError("X has both columns of a pair, and each has its own answer: give one at a time.")
+        raise SettingError("X has both columns of a pair, and each gets its own prediction. Give one at a time.")
     if rows.lengths.max() == 1 < min(len(rows), like.rows.lengths.min()):
-        raise SettingError("Every row of X has one element, as no training row had. For one row, give [row].")
+        raise SettingError("Every row of X has one element, but no training row had so few. For one row, give [row].")
     if rows.widths != like.rows.widths:
-        found, expected = sum(rows.widths), sum(like.rows.widths)
-        raise SettingError(f"X's elements have {found} values, and those that were asked about had {expected}.")
+        raise SettingError(
+            f"X's elements have {sum(rows.widths)} values, and those of the training rows had {sum(like.rows.widths)}."
+        )
 
     levels: list[Any] = []
     order = np.arange(1 if schema.is_long else len(frame))
-    if sequence := roles_in(frame, schema, "predicting").sequence:  # in the order in which they first occur
-        keys = keys_in(frame, sequence).drop_duplicates()
-        levels.append(one_key(frame.loc[keys.index, sequence]).tolist())
-        positions = {name: position for position, name in enumerate(rows.names)}
-        order = np.array(list(map(positions.get, one_key(keys))))
+    sequence = schema.roles.sequence
+    if sequence:
+        keys = read_keys(frame, sequence).drop_duplicates()
+        levels.append(combine_keys(frame.loc[keys.index, sequence]).tolist())
+        position_of = {name: position for position, name in enumerate(rows.names)}
+        order = np.array(list(map(position_of.get, combine_keys(keys))))
     if len(rows) < len(order):
-        raise SettingError(f"missing='drop' leaves {len(rows):,} of X's {len(order):,} rows. Take out those with gaps.")
+        raise SettingError(
+            f"missing='drop' leaves {len(rows):,} of X's {len(order):,} rows. Remove the rows with missing values."
+        )
     if len(rows.moments):
         levels.append(pd.Index(rows.moments[order].tolist(), name="time"))
     if len(levels) > 1:

@@ -1,4 +1,7 @@
-"""Which column has which role, where the user has not said."""
+"""Inferring which column has which role, where the user has not said. docs/files.md lists the rules.
+
+The last part recognises a long table, with a line for each event, that was given without task.sequence.
+"""
 
 import re
 from collections import Counter
@@ -7,44 +10,75 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from permlab.data.files.cells import NOT_AVAILABLE, is_list, sample, sample_texts, text_of
+from permlab.data.files.cells import (
+    NOT_AVAILABLE,
+    are_measurements,
+    have_units,
+    is_list,
+    mostly_numeric,
+    sample,
+    sample_texts,
+    text_of,
+)
 from permlab.data.files.frames import (
     Column,
     check_readable,
     find_columns,
-    folded,
+    format_columns,
     likely_labels,
-    listing,
+    name_stem,
+    normalise_name,
     source_of,
 )
-from permlab.data.files.lists import is_written_list
-from permlab.data.files.numbers import are_measurements, have_units, mostly_numeric
-from permlab.data.files.schema import Roles
+from permlab.data.files.labels import label_texts
+from permlab.data.files.lists import is_list_literal
+from permlab.data.files.schema import Roles, Schema
 from permlab.data.files.settings import FileSettings
 from permlab.data.files.times import calendar_columns, is_date
 from permlab.data.files.tokens import is_unspaced_script
 from permlab.data.lines import ContentError
+from permlab.data.splits.grouping import FEWEST_GROUPS
 
-_ID_NAME = re.compile(r"(.*[ _])?u?id|index|idx|unnamed: 0|subject|patient|participant|session|user|group|fold|split|")
-_KEY_NAME = re.compile(
+# Names of columns that identify a row or a group of rows, and so are never steps. The empty name is pandas' index.
+_IDENTIFIER_NAME = re.compile(
+    r"(.*[ _])?u?id|index|idx|unnamed: 0|subject|patient|participant|session|user|group|fold|split|"
+)
+# Names of things that many rows may belong to.
+_ENTITY_NAME = re.compile(
     r"case\b.*|(case|user|session|customer|patient|subject|ticket|order|trace|visit)_?(no|nr|number)?"
 )
-_INDEX_NAME = re.compile(r"__index_level_\d+__|unnamed: 0\.\d+")  # as pandas writes its index
-_TIME_NAME = re.compile(r"(.*[ _:])?(time_?stamp|time_?points?|date_?time|time|date)|.*_at|ts|t|step")
 _ENDS_IN_ID = re.compile(r"(?i:(^|[ _:])(u?id|code)|(case|user|item|movie|product|page)id)$|[a-z](I[dD]|Code)$")
+_PANDAS_INDEX_NAME = re.compile(r"__index_level_\d+__|unnamed: 0\.\d+")
+_TIME_NAME = re.compile(r"(.*[ _:])?(time_?stamp|time_?points?|date_?time|time|date)|.*_at|ts|t|step")
 _CALENDAR_NAME = re.compile(r"(year|quarter|month|week|day|hour|minute|second|weekday)(_?of_?(year|month|week|day))?")
-_FEWEST_COUNTED = 10
+_MIN_COUNTER_ROWS = 10
+
+# A column that fixes the label is a group if it has this many values. With fewer, and unless it is named as an id, it
+# is more likely a rating or a finer class.
+_MIN_GROUP_VALUES = 20
+_MIN_MINORITY_ROWS = 10  # rows outside the commonest class, whose labels such a column must fix
+_GROUP_TOLERANCE = 0.05
+
+_LONG_TABLE_SAMPLE_ROWS = 20_000
+_LONG_TABLE_MAX_COLUMNS = 60
 
 
-def roles_of(frame: pd.DataFrame, settings: FileSettings) -> Roles:
-    names = ("input", "static", "label", "group", "split", "sequence", "time")
+def infer_roles(frame: pd.DataFrame, settings: FileSettings) -> Roles:
+    """Return the columns that the settings name, and infer the label, the input and the time where they name none."""
     roles = Roles(
-        *(find_columns(frame, getattr(settings, own), name) for own, name in zip(Roles._fields, names, strict=True))
+        input=find_columns(frame, settings.input, "input"),
+        static=find_columns(frame, settings.static, "static"),
+        label=find_columns(frame, settings.label, "label"),
+        group=find_columns(frame, settings.group, "group"),
+        side=find_columns(frame, settings.split_column, "split"),
+        sequence=find_columns(frame, settings.sequence, "sequence"),
+        time=find_columns(frame, settings.time, "time"),
     )
-    if settings.time is None and (roles.sequence or settings.window):
-        roles = _with_implied_time(frame, roles, settings)
-    settings.check_together(bool(roles.sequence or settings.window), bool(roles.time))
-    if roles.label[1:]:
+    is_long = bool(roles.sequence or settings.window)
+    if is_long and settings.time is None:
+        roles = _infer_time(frame, roles, settings)
+    settings.check_conflicts(is_long, bool(roles.time))
+    if len(roles.label) > 1:
         raise ContentError(f"task.label={settings.label} is not allowed: give one column's name or index.")
     if set(roles.sequence) & set(roles.time):
         raise ContentError("task.sequence and task.time name the same column. Change one.")
@@ -54,218 +88,112 @@ def roles_of(frame: pd.DataFrame, settings: FileSettings) -> Roles:
             raise ContentError("task.pair takes two columns, as in [good,bad], and neither task.label nor task.input.")
         return roles._replace(input=pair)
 
-    check_readable(frame, roles.used if roles.input else frame.columns)  # before a guess takes it for text
-    roles = _of_series(frame, settings, roles) if settings.window else _of_sequences(frame, settings, roles)
-    if clashing := set(roles.static) & {*roles.input, *roles.label}:
-        raise ContentError(f"task.static names column {listing(clashing)}, which is an input or the label.")
+    check_readable(frame, roles.used if roles.input else frame.columns)  # or a formula would be taken for text
+    if settings.window:
+        roles = _infer_series_roles(frame, roles, settings)
+    else:
+        roles = _infer_sequence_roles(frame, roles, settings)
+    overlap = set(roles.static) & {*roles.input, *roles.label}
+    if overlap:
+        raise ContentError(f"task.static names column {format_columns(overlap)}, which is an input or the label.")
     return roles
 
 
-def _with_implied_time(frame: pd.DataFrame, roles: Roles, settings: FileSettings) -> Roles:
-    """A long table's time is a pandas index of times. A series' may also be in columns such as Year and Month."""
-    levels = [level for level in source_of(frame).levels if level not in roles.used]
-    if time := [level for level in levels if is_time_column(frame[level])][:1]:
-        levels.remove(time[0])
-        return roles._replace(time=time, sequence=roles.sequence or levels)
+def describe_unused_columns(frame: pd.DataFrame, roles: Roles, settings: FileSettings) -> list[str]:
+    """Return sentences on which columns were left out, and why."""
+    if settings.input is not None or settings.pair or "input" in source_of(frame).defaults:
+        reason = "which task.input does not name"
+    elif settings.window:
+        reason = "which only tells when a step came, or never changes"
+    else:
+        reason = "which only names the rows, or never changes"
+    index = [column for column in _pandas_index_columns(frame) if column not in roles.used]
+    by_reason = {reason: _unassigned_columns(frame, roles), "which is pandas' index": index}
+    return [f"Left out: column {format_columns(columns)}, {why}." for why, columns in by_reason.items() if columns]
+
+
+def _infer_time(frame: pd.DataFrame, roles: Roles, settings: FileSettings) -> Roles:
+    """Take a long table's time from a pandas index of times, or a series' time from columns such as Year and Month."""
+    levels = [level for level in source_of(frame).index_columns if level not in roles.used]
+    for level in levels:
+        if is_time_column(frame[level]):
+            levels.remove(level)
+            return roles._replace(time=[level], sequence=roles.sequence or levels)
     calendar = calendar_columns([column for column in frame if column not in roles.sequence + roles.label])
     if settings.window and calendar and not frame.duplicated(roles.sequence + calendar).any():
         return roles._replace(time=calendar)
     return roles
 
 
-def _of_sequences(frame: pd.DataFrame, settings: FileSettings, roles: Roles) -> Roles:
-    label = roles.label or ([] if settings.next else _label(frame, settings))
-    inputs = roles.input or source_of(frame).defaults.get("input")
-    if not inputs:
-        free = _free_columns(frame, roles._replace(label=[] if settings.next else label))
-        free = [column for column in free if not _is_remark(frame[column])] or free
-        inputs = _event_columns(frame, free) if roles.sequence else _steps(frame, free, settings)
-    if not inputs or (set(label) & set(inputs) and not settings.next):
-        raise ContentError("no column but the label is left for the input. Check task.delimiter, or set task.input.")
-    if not roles.input and not roles.sequence:
-        _check_are_steps(frame, inputs)
-        inputs = _in_order_of_numbers(inputs)
-    if roles.sequence and not label:  # the next event
-        label = inputs[:1]
-    return roles._replace(input=inputs, label=label)
-
-
-def _is_remark(column: pd.Series) -> bool:
-    """Whether it has the same word on every line, and is not numbered as a step may be."""
-    is_named = str(column.name).replace("_", "").replace(" ", "").isalpha()
-    return is_named and text_of(column.iloc[0])[1:2].isalpha() and not _varies(column)
-
-
-def _in_order_of_numbers(steps: list[Column]) -> list[Column]:
-    """Steps such as t1, t10, t2 were sorted as text. Those that only fall, as lags do, stay as they are."""
-    found = [re.fullmatch(r"(\D*)(\d+)", str(step)) for step in steps]
-    numbers = {
-        step: int(each[2])
-        for step, each in zip(steps, found, strict=True)
-        if each and found[0] and each[1] == found[0][1]
-    }
-    ordered = sorted(numbers, key=numbers.__getitem__)
-    return ordered if len(ordered) == len(steps) and ordered != steps[::-1] else steps
-
-
-def _of_series(frame: pd.DataFrame, settings: FileSettings, roles: Roles) -> Roles:
-    """By default all columns are inputs, but those that tell when a step came: they would give a bag its order."""
-    free = _free_columns(frame, roles._replace(label=[]))
-    measured = [column for column in free if not (is_calendar_name(column) or _counts_rows(frame[column]))]
-    is_alone = len(roles.input or measured) == 1 and not likely_labels(frame)
-    label = roles.label or ((roles.input or measured) if is_alone else _label(frame, settings))
-    inputs = roles.input
-    if not inputs:
-        if not roles.time:
-            _ask_for_time(frame, measured)
-        others = [column for column in measured if [column] != label and not is_time_column(frame[column])]
-        if not roles.sequence and (keys := list(filter(is_named_as_id, others))):
-            raise ContentError(f"column {keys[0]!r} seems to name series. Set task.sequence to it, or task.input.")
-        inputs = [column for column in others if _varies(frame[column])]
-        for column in inputs:  # such as months in another language
-            if (
-                kind_of(sample(frame[column], 200)) in ("name", "text")
-                and not frame.duplicated([*roles.sequence, column]).any()
-            ):
-                raise ContentError(f"column {column!r} names each step. Set task.time to it, or task.input.")
-        inputs = label + inputs if settings.horizon else inputs
-    if not inputs or (label[0] in inputs and not settings.horizon):
-        raise ContentError("with task.horizon=0 the label cannot be an input. Name other columns in task.input.")
-    return roles._replace(input=inputs, label=label)
-
-
-def _varies(column: pd.Series) -> bool:
-    return len(set(sample_texts(column))) > 1 or len(set(map(text_of, column))) > 1
-
-
-def _ask_for_time(frame: pd.DataFrame, columns: list[Column]) -> None:
-    for column in columns:
-        if is_time_column(frame[column]):
-            raise ContentError(f"column {column!r} seems to hold times. Set task.time to it, or task.input.")
-
-
-def remarks_on(frame: pd.DataFrame, roles: Roles, settings: FileSettings) -> list[str]:
-    """What was left out, and why."""
-    reason = (
-        "which only tells when a step came, or never changes"
-        if settings.window
-        else "which only names the rows, or never changes"
-    )
-    if settings.input is not None or settings.pair or "input" in source_of(frame).defaults:
-        reason = "which task.input does not name"
-    index = [column for column in _pandas_index(frame) if column not in roles.used]
-    reasons = {reason: _free_columns(frame, roles), "which is pandas' index": index}
-    return [f"Left out: column {listing(columns)}, {why}." for why, columns in reasons.items() if columns]
-
-
-def _label(frame: pd.DataFrame, settings: FileSettings) -> list[Column]:
-    likely, source = likely_labels(frame), source_of(frame)
-    if not likely and source.row_names is not None and "input" in source.defaults:
+def _infer_label(frame: pd.DataFrame, settings: FileSettings) -> list[Column]:
+    likely = likely_labels(frame)
+    info = source_of(frame)
+    if not likely and info.row_names is not None and "input" in info.defaults:  # FASTA
         if settings.label_pattern:
-            return [source.row_names]
-        raise ContentError("it holds no labels. Give a file for each class, task.label_pattern or task.next=true.")
+            return [info.row_names]
+        raise ContentError(
+            "the file has no labels. Give a file for each class, or set task.label_pattern or task.next=true."
+        )
     if len(likely) != 1:
-        raise ContentError(f"set task.label to the column that holds the label, one of {listing(frame)}.")
+        raise ContentError(f"set task.label to the column that holds the label, one of {format_columns(frame)}.")
     return likely
 
 
-def kind_of(cells: list[Any]) -> str:
-    """One of list, text, number and name."""
-    if any(map(is_list, cells)) or all(map(is_written_list, cells[:20])):
-        return "list"
-    texts = list(filter(None, map(text_of, cells)))
-    if mostly_numeric(texts) or NOT_AVAILABLE.issuperset(map(str.lower, texts)) or have_units(texts):
-        return "number"
-    varied = len(set(texts)) >= min(20, len(texts) / 2)
-    long = sum(" " in text or len(text) >= (5 if is_unspaced_script(text) else 12) for text in texts)
-    return "text" if varied and long >= 0.3 * len(texts) else "name"
+def _infer_sequence_roles(frame: pd.DataFrame, roles: Roles, settings: FileSettings) -> Roles:
+    """Infer the label and the input of an event log, or of a table with a sequence on each line."""
+    label = roles.label
+    if not label and not settings.next:
+        label = _infer_label(frame, settings)
+    inputs = roles.input or source_of(frame).defaults.get("input")
+    if not inputs:
+        candidates = _unassigned_columns(frame, roles._replace(label=[] if settings.next else label))
+        candidates = [column for column in candidates if not _is_constant_word(frame[column])] or candidates
+        inputs = _event_columns(frame, candidates) if roles.sequence else _step_columns(frame, candidates, settings)
+    if not inputs or (set(label) & set(inputs) and not settings.next):
+        raise ContentError("no column but the label is left for the input. Check task.delimiter, or set task.input.")
+
+    if roles.sequence:
+        label = label or inputs[:1]  # the next event
+    elif not roles.input:
+        _check_all_are_steps(frame, inputs)
+        inputs = _sort_by_number(inputs)
+    return roles._replace(input=inputs, label=label)
 
 
-def whole_numbers(column: pd.Series, rows: int) -> np.ndarray:
-    """A column's first rows as integers. It is empty unless there are enough of them, and all are digits alone."""
-    texts = list(map(text_of, column.array[:rows]))
-    are_whole = len(texts) >= _FEWEST_COUNTED and all(text.isdecimal() and len(text) < 19 for text in texts)
-    return np.array(list(map(int, texts)) if are_whole else [])
-
-
-def _counts_rows(column: pd.Series) -> bool:
-    return set(np.diff(whole_numbers(column, 50))) in ({1}, {-1})
-
-
-def is_monotonic(column: pd.Series) -> bool:
-    """Whether it holds whole numbers that only rise, or only fall, down the file."""
-    return set(np.sign(np.diff(whole_numbers(column, 2000)))) in ({1}, {-1})
-
-
-def is_calendar_name(name: Column) -> bool:
-    return bool(_CALENDAR_NAME.fullmatch(folded(name)))
-
-
-def is_named_as_id(name: Any) -> bool:
-    """As user_id and CaseID are, and acid is not."""
-    return bool(_ENDS_IN_ID.search(str(name)))
-
-
-def names_things(name: Any) -> bool:
-    """Whether a column is named as an id, or as what many rows may belong to, such as a user or a patient."""
-    return is_named_as_id(name) or bool(_KEY_NAME.fullmatch(folded(name)))
-
-
-def is_time_column(column: pd.Series) -> bool:
-    texts = list(filter(None, sample_texts(column, 20)))
-    has_dates = column.dtype.kind in "Mm" or (texts and all(map(is_date, texts)))
-    return bool(has_dates or (_TIME_NAME.fullmatch(folded(column.name)) and mostly_numeric(texts)))
-
-
-def _pandas_index(frame: pd.DataFrame) -> list[Column]:
-    return [column for column in frame if _INDEX_NAME.fullmatch(folded(column)) or column in source_of(frame).levels]
-
-
-def _header_name(frame: pd.DataFrame, column: Column) -> str | None:
-    """A column's name in lower case, which may be empty. None without a header."""
-    names = source_of(frame).names
-    return folded(names[frame.columns.get_loc(column)]) if names else None
-
-
-def _free_columns(frame: pd.DataFrame, roles: Roles) -> list[Column]:
-    """Those that have no role, and are not pandas' index or wholly blank."""
-    others = frame.columns.drop(roles.used + _pandas_index(frame)).tolist()
-    return [column for column in others if _header_name(frame, column) or any(map(text_of, frame[column]))]
-
-
-def _event_columns(frame: pd.DataFrame, free: list[Column]) -> list[Column]:
-    """In a long table: the one column that is left, or several if they all hold measurements."""
-    inputs = free
-    if len(free) > 1:
+def _event_columns(frame: pd.DataFrame, candidates: list[Column]) -> list[Column]:
+    """Return an event log's input: the one column that is left, or several if they all hold measurements."""
+    inputs = candidates
+    if len(candidates) > 1:
         index = [column for column in frame.columns[:1] if _header_name(frame, column) in ("", "unnamed: 0")]
-        inputs = [column for column in free if column not in index and not _counts_rows(frame[column])]
-    _ask_for_time(frame, inputs)
+        inputs = [column for column in candidates if column not in index and not _is_row_counter(frame[column])]
+    _refuse_time_columns(frame, inputs)
     if len(inputs) > 1 and not all(are_measurements(sample_texts(frame[column])) for column in inputs):
-        raise _in_doubt(inputs)
+        raise _ambiguous_input(inputs)
     return inputs
 
 
-def _steps(frame: pd.DataFrame, free: list[Column], settings: FileSettings) -> list[Column]:
-    """All the other columns, if they can only be meant as one sequence."""
-    identifiers = _identifiers(frame, free) if len(free) > 1 else []
-    inputs = [column for column in free if column not in identifiers]
-    kinds = [kind_of(sample(frame[column], 200)) for column in inputs]
-    is_mixed = any(len(set(kinds[field :: settings.per_step])) > 1 for field in range(settings.per_step))
-    if len(inputs) > 1 and ((is_mixed and settings.tokens != "categories") or {"list", "text"} & set(kinds)):
-        raise _in_doubt(inputs)
+def _step_columns(frame: pd.DataFrame, candidates: list[Column], settings: FileSettings) -> list[Column]:
+    """Return all candidates that are not ids, provided that they can only be meant as one sequence."""
+    identifiers = _identifier_columns(frame, candidates) if len(candidates) > 1 else []
+    inputs = [column for column in candidates if column not in identifiers]
+    kinds = [cell_kind(sample(frame[column], 200)) for column in inputs]
+    kinds_differ = any(len(set(kinds[field :: settings.per_step])) > 1 for field in range(settings.per_step))
+    if len(inputs) > 1 and ((kinds_differ and settings.tokens != "categories") or {"list", "text"} & set(kinds)):
+        raise _ambiguous_input(inputs)
     return inputs
 
 
-def _in_doubt(inputs: list[Column]) -> ContentError:
-    return ContentError(f"the input could be any of {listing(inputs)}. Set task.input to one, or to a [list].")
+def _ambiguous_input(inputs: list[Column]) -> ContentError:
+    return ContentError(f"the input could be any of {format_columns(inputs)}. Set task.input to one, or to a [list].")
 
 
-def _identifiers(frame: pd.DataFrame, free: list[Column]) -> list[Column]:
-    """The columns that name the rows. One that names groups of rows would give the label away, so it asks."""
-    names = {column: _header_name(frame, column) for column in free}
-    named = [column for column in free if names[column] is not None and _ID_NAME.fullmatch(str(names[column]))]
-    named = [column for column in named if 2 * len(named) <= len(free) + 1 and not is_list(frame[column].iloc[0])]
-    counters = [column for column in (free[0], free[-1]) if _counts_rows(frame[column])]
+def _identifier_columns(frame: pd.DataFrame, candidates: list[Column]) -> list[Column]:
+    """Return the columns that identify rows. Refuse one that names groups of rows, since it could leak the label."""
+    counters = [column for column in (candidates[0], candidates[-1]) if _is_row_counter(frame[column])]
+    named = [column for column in candidates if _IDENTIFIER_NAME.fullmatch(str(_header_name(frame, column)))]
+    if 2 * len(named) > len(candidates) + 1:  # where most columns have such a name, they are the steps
+        return counters
+    named = [column for column in named if not is_list(frame[column].iloc[0])]
     for column in named:
         texts = sample_texts(frame[column], 2000)
         if len(set(texts)) < len(texts) and column not in counters:
@@ -276,24 +204,293 @@ def _identifiers(frame: pd.DataFrame, free: list[Column]) -> list[Column]:
     return counters + named
 
 
-def stem_of(name: Column) -> str:
-    """A column's name without its numbers, so that t0, t1 and t-2 have the same."""
-    return re.sub(r"[\W\d_]+", "", folded(name))
-
-
-def _check_are_steps(frame: pd.DataFrame, inputs: list[Column]) -> None:
+def _check_all_are_steps(frame: pd.DataFrame, inputs: list[Column]) -> None:
     """Refuse a column that would pass for a step: one that is not numbered as most are, or one that counts the rows."""
-    stems = Counter(map(stem_of, inputs))
-    odd = [column for column in inputs if stems[stem_of(column)] == 1]
-    if 2 * len(odd) >= len(inputs) or len(inputs) - len(odd) < 3:
-        odd = []
-    for column in inputs[:1] + inputs[-1:] if len(inputs) > 1 else []:
-        is_numbered = isinstance(column, str) and stems[stem_of(column)] > 1
-        numbers = whole_numbers(frame[column], 2000)
-        if not is_numbered and (is_monotonic(frame[column]) or set(np.diff(np.sort(numbers))) == {1}):
-            odd.append(column)
+    if len(inputs) == 1:
+        return
+    stem_counts = Counter(map(name_stem, inputs))
+    unnumbered = [column for column in inputs if stem_counts[name_stem(column)] == 1]
+    numbered_count = len(inputs) - len(unnumbered)
+    odd = list(unnumbered) if numbered_count > max(2, len(unnumbered)) else []
+    for column in (inputs[0], inputs[-1]):
+        if column in unnumbered or not isinstance(column, str):
+            is_shuffled_counter = set(np.diff(np.sort(_whole_numbers(frame[column])))) == {1}
+            if is_shuffled_counter or is_monotonic(frame[column]):
+                odd.append(column)
     if odd:
         raise ContentError(
-            f"column {listing(dict.fromkeys(odd))} is unlike the others, and may be no step of the sequence. Give it a "
-            "role, such as task.static or task.group, or name the steps in task.input."
+            f"column {format_columns(dict.fromkeys(odd))} is unlike the others, and may not be a step of the sequence. "
+            "Give it a role, such as task.static or task.group, or name the steps in task.input."
         )
+
+
+def _sort_by_number(steps: list[Column]) -> list[Column]:
+    """Sort steps such as t1, t10, t2 by their numbers. If the numbers only fall, as lags do, the order stays."""
+    prefixes = set()
+    numbers = {}
+    for step in steps:
+        found = re.fullmatch(r"(\D*)(\d+)", str(step))
+        if not found:
+            return steps
+        prefixes.add(found[1])
+        numbers[step] = int(found[2])
+    ordered = sorted(steps, key=numbers.__getitem__)
+    return ordered if len(prefixes) == 1 and ordered != steps[::-1] else steps
+
+
+def _infer_series_roles(frame: pd.DataFrame, roles: Roles, settings: FileSettings) -> Roles:
+    """Infer the label and the input of a series that is cut into windows.
+
+    Columns that only tell when a step came are not inputs, since they would reveal the order to a blind model.
+    """
+    candidates = _unassigned_columns(frame, roles._replace(label=[]))
+    candidates = [column for column in candidates if not (is_calendar_name(column) or _is_row_counter(frame[column]))]
+    label = roles.label
+    if not label:
+        series = roles.input or candidates
+        label = series if len(series) == 1 and not likely_labels(frame) else _infer_label(frame, settings)
+
+    inputs = roles.input
+    if not inputs:
+        if not roles.time:
+            _refuse_time_columns(frame, candidates)
+        others = [column for column in candidates if column not in label and not is_time_column(frame[column])]
+        for column in others:
+            if is_named_as_id(column) and not roles.sequence:
+                raise ContentError(
+                    f"column {column!r} seems to name several series. Set task.sequence to it, or choose the columns "
+                    "with task.input."
+                )
+        inputs = [column for column in others if _varies(frame[column])]
+        for column in inputs:
+            has_words = cell_kind(sample(frame[column], 200)) in ("name", "text")
+            if has_words and not frame.duplicated([*roles.sequence, column]).any():  # such as months in French
+                raise ContentError(
+                    f"column {column!r} has a different name for each step. Set task.time to it, or choose the "
+                    "columns with task.input."
+                )
+        if settings.horizon:
+            inputs = label + inputs
+    if not inputs or (label[0] in inputs and not settings.horizon):
+        raise ContentError("with task.horizon=0, the label cannot be an input. Name other columns in task.input.")
+    return roles._replace(input=inputs, label=label)
+
+
+def _refuse_time_columns(frame: pd.DataFrame, columns: list[Column]) -> None:
+    for column in columns:
+        if is_time_column(frame[column]):
+            raise ContentError(
+                f"column {column!r} seems to hold times. Set task.time to it, or choose the columns with task.input."
+            )
+
+
+def infer_group(frame: pd.DataFrame, schema: Schema) -> tuple[list[Column], str]:
+    """Return the columns whose rows must stay in one split although task.group names none, and the reason.
+
+    That is the outer level of a pandas index, or a column that fixes the label. Without either, the list is empty.
+    """
+    roles = schema.roles
+    settings = schema.settings
+    if settings.group is False or settings.next or settings.holdout not in (None, "random"):
+        return [], ""
+    for level in source_of(frame).index_columns[:1]:
+        count = frame[level].nunique()
+        if level not in roles.used and count < len(frame) and (count >= FEWEST_GROUPS or _names_entities(level)):
+            return [level], "is the outer level of the index"
+    return _columns_that_fix_label(frame, schema), "fixes the label"
+
+
+def _columns_that_fix_label(frame: pd.DataFrame, schema: Schema) -> list[Column]:
+    roles = schema.roles
+    if not roles.label or schema.layout.tagged or (schema.is_long and not roles.sequence):
+        return []
+    labels = label_texts(frame, roles.label[0], schema.settings)
+    rows = frame[labels != ""]
+    if schema.is_long:
+        by_sequence = labels[rows.index].groupby([rows[column] for column in roles.sequence])
+        if by_sequence.nunique().max() != 1:
+            return []
+        rows = rows.drop_duplicates(roles.sequence)
+
+    unused = rows.drop(columns=roles.used)
+    group_counts = {name: _count_label_groups(column, labels, schema.regression) for name, column in unused.items()}
+    fixing = list(filter(group_counts.get, group_counts))
+    if fixing:
+        return [min(fixing, key=group_counts.__getitem__)]
+    return roles.sequence if schema.settings.window else []  # each series has only one label
+
+
+def _count_label_groups(column: pd.Series, labels: pd.Series, is_regression: bool) -> int:
+    """Count a column's repeated values, if rows that share a value nearly always share a label. Otherwise return 0."""
+    if column.dtype == object and not column.map(pd.api.types.is_hashable).all():
+        return 0
+    repeated = column[column.duplicated(keep=False) & column.notna() & (column != "")]
+    if len(repeated) <= _GROUP_TOLERANCE * len(column):
+        return 0
+    labels = labels[repeated.index]
+    majority_sizes = labels.groupby([repeated, labels], sort=False).size().groupby(level=0, sort=False).max()
+    # A column with one value for each class is just the label again.
+    min_groups = FEWEST_GROUPS if is_regression else 2 * labels.nunique()
+    if not _names_entities(column.name):
+        min_groups = max(min_groups, _MIN_GROUP_VALUES)
+    minority_rows = len(repeated) - labels.value_counts().max()
+    exceptions = len(repeated) - majority_sizes.sum()
+    fixes_label = minority_rows >= _MIN_MINORITY_ROWS and exceptions <= _GROUP_TOLERANCE * minority_rows
+    return len(majority_sizes) if fixes_label and len(majority_sizes) >= min_groups else 0
+
+
+def cell_kind(cells: list[Any]) -> str:
+    """Return what a sample of a column's cells holds: "list", "text", "number" or "name"."""
+    if any(map(is_list, cells)) or all(map(is_list_literal, cells[:20])):
+        return "list"
+    texts = list(filter(None, map(text_of, cells)))
+    if mostly_numeric(texts) or NOT_AVAILABLE.issuperset(map(str.lower, texts)) or have_units(texts):
+        return "number"
+    is_varied = len(set(texts)) >= min(20, len(texts) / 2)
+    long_count = sum(" " in text or len(text) >= (5 if is_unspaced_script(text) else 12) for text in texts)
+    return "text" if is_varied and long_count >= 0.3 * len(texts) else "name"
+
+
+def is_time_column(column: pd.Series) -> bool:
+    """Return True for a column of dates or durations, or of numbers under a name such as timestamp."""
+    texts = list(filter(None, sample_texts(column, 20)))
+    has_dates = column.dtype.kind in "Mm" or (texts and all(map(is_date, texts)))
+    return bool(has_dates or (_TIME_NAME.fullmatch(normalise_name(column.name)) and mostly_numeric(texts)))
+
+
+def is_monotonic(column: pd.Series) -> bool:
+    """Return True for whole numbers that only rise, or only fall, down the file."""
+    return set(np.sign(np.diff(_whole_numbers(column)))) in ({1}, {-1})
+
+
+def is_calendar_name(name: Column) -> bool:
+    return bool(_CALENDAR_NAME.fullmatch(normalise_name(name)))
+
+
+def is_named_as_id(name: Any) -> bool:
+    """Return True for names such as user_id and CaseID, but not for acid."""
+    return bool(_ENDS_IN_ID.search(str(name)))
+
+
+def _names_entities(name: Any) -> bool:
+    """Return True for the name of an id, or of something that many rows may belong to, such as a user or a patient."""
+    return is_named_as_id(name) or bool(_ENTITY_NAME.fullmatch(normalise_name(name)))
+
+
+def _first_texts(column: pd.Series, count: int = _LONG_TABLE_SAMPLE_ROWS) -> list[str]:
+    return list(map(text_of, column.array[:count].tolist()))
+
+
+def _whole_numbers(column: pd.Series, count: int = 2000) -> np.ndarray:
+    """Return a column's first cells as integers. The array is empty unless there are enough, and all are digits."""
+    texts = _first_texts(column, count)
+    are_whole = len(texts) >= _MIN_COUNTER_ROWS and all(text.isdecimal() and len(text) < 19 for text in texts)
+    return np.array(list(map(int, texts)) if are_whole else [])
+
+
+def _is_row_counter(column: pd.Series) -> bool:
+    return set(np.diff(_whole_numbers(column, 50))) in ({1}, {-1})
+
+
+def _varies(column: pd.Series) -> bool:
+    return len(set(sample_texts(column))) > 1 or len(set(map(text_of, column))) > 1  # the sample is a quick first test
+
+
+def _is_constant_word(column: pd.Series) -> bool:
+    """Return True if a column has the same word on every line, and its name has no number as a step's might."""
+    name_is_words = str(column.name).replace("_", "").replace(" ", "").isalpha()
+    return name_is_words and text_of(column.iloc[0])[1:2].isalpha() and not _varies(column)
+
+
+def _pandas_index_columns(frame: pd.DataFrame) -> list[Column]:
+    levels = source_of(frame).index_columns
+    return [column for column in frame if column in levels or _PANDAS_INDEX_NAME.fullmatch(normalise_name(column))]
+
+
+def _header_name(frame: pd.DataFrame, column: Column) -> str | None:
+    """Return a column's normalised name in the header, which may be empty, or None if there is no header."""
+    names = source_of(frame).names
+    return normalise_name(names[frame.columns.get_loc(column)]) if names else None
+
+
+def _unassigned_columns(frame: pd.DataFrame, roles: Roles) -> list[Column]:
+    """Return the columns that have no role, except for pandas' index and those with neither a name nor a value."""
+    others = frame.columns.drop(roles.used + _pandas_index_columns(frame)).tolist()
+    return [column for column in others if _header_name(frame, column) or any(map(text_of, frame[column]))]
+
+
+def long_table_advice(frame: pd.DataFrame) -> str:
+    """Return a sentence to append to an error, with the settings for a long table, or "" if the file is unlike one."""
+    key, time = _guess_key_and_time(frame)
+    if key is None:
+        return ""
+    settings = f"task.sequence={key} task.time={'COLUMN' if time is None else time} task.input=COLUMN"
+    return f" If each {source_of(frame).unit} is one event, set {settings}, and task.label=COLUMN or task.next=true."
+
+
+def check_not_long_table(frame: pd.DataFrame, roles: Roles, settings: FileSettings) -> None:
+    """Refuse a long table that would be misread as one with a sequence on each line."""
+    key, time = _guess_key_and_time(frame)
+    if key is None or settings.tokens != "auto":
+        return
+    has_ids_or_dates_as_steps = key in roles.input or (time in roles.input and _holds_dates(frame[time]))
+    if has_ids_or_dates_as_steps or (time is not None and _lines_are_events(frame, roles, key, time, settings.next)):
+        raise ContentError(
+            f"the {source_of(frame).unit}s look like the events of a long table, and not like whole sequences. If they "
+            "are whole sequences, set task.input and task.tokens."
+        )
+
+
+def _lines_are_events(frame: pd.DataFrame, roles: Roles, key: Column, time: Column, predicts_next: bool) -> bool:
+    """Return True if each key has one label, and the input is an event's name or the index is (key, time)."""
+    texts = _first_texts(frame[roles.input[0]], 2000)
+    is_event_name = (
+        len(roles.input) == 1 and len(set(texts)) < len(texts) / 4 and not re.search("[;,|]", "".join(texts))
+    )
+    # Rows that are indexed by (patient, visit) may well be whole sequences, so the inner level must be a time.
+    is_time = is_time_column(frame[time]) or are_measurements(sample_texts(frame[time])) or "level_" in str(time)
+    is_indexed = key in source_of(frame).index_columns and not roles.group and is_time
+
+    keys = _first_texts(frame[key])
+    labels = keys if predicts_next else []
+    if roles.label:
+        labels = _first_texts(frame[roles.label[0]])
+    has_one_label_per_key = len(set(zip(keys, labels, strict=False))) == len(set(keys)) < len(keys)
+    return (is_event_name or is_indexed) and has_one_label_per_key
+
+
+def _guess_key_and_time(frame: pd.DataFrame) -> tuple[Column | None, Column | None]:
+    """Return the column that seems to name each line's sequence, and the one that seems to hold its time."""
+    levels = source_of(frame).index_columns
+    if len(levels) > 1:
+        return levels[0], levels[-1]
+    if frame.shape[1] > _LONG_TABLE_MAX_COLUMNS:
+        return None, None
+    columns = [column for column in frame if cell_kind(sample(frame[column], 20)) != "list"]
+    time = next((each for each in columns if is_time_column(frame[each]) or _is_step_counter(frame, each)), None)
+
+    # The key is the first column with a telling name. Beside a sure time, it may be the one with the most values.
+    named = list(filter(_names_entities, columns))
+    time_is_sure = time is not None and (_holds_dates(frame[time]) or _is_step_counter(frame, time))
+    distinct_counts = {}
+    for column in named or (columns if time_is_sure else []):
+        texts = _first_texts(frame[column])
+        count = len(set(texts))
+        has_fractions = re.search(r"\d\.\d", " ".join(texts[:50]))
+        if column != time and 2 < count < 0.9 * len(texts) and not has_fractions:
+            distinct_counts[column] = 1 if named else count
+    return max(distinct_counts, key=distinct_counts.__getitem__, default=None), time
+
+
+def _is_step_counter(frame: pd.DataFrame, column: Column) -> bool:
+    """Return True if a column counts up from 0 or 1, and starts again exactly where another column changes."""
+    numbers = _whole_numbers(frame[column])
+    restarts = np.diff(numbers) != 1
+    if not 2 <= restarts.sum() < len(numbers) / 2.5 or {numbers[0], *numbers[1:][restarts]} not in ({0}, {1}):
+        return False
+    others = (np.array(_first_texts(frame[other], len(numbers))) for other in frame)
+    return any(np.array_equal(texts[1:] != texts[:-1], restarts) for texts in others)
+
+
+def _holds_dates(times: pd.Series) -> bool:
+    return cell_kind(sample(times, 200)) != "number"

@@ -1,4 +1,4 @@
-"""The settings that say how to read data."""
+"""The settings that say how to read a file, or data in memory."""
 
 import re
 from collections.abc import Sequence
@@ -7,20 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from permlab.data.files.formats.hints import Hints
+from permlab.data.files.formats.hints import ReadOptions
 from permlab.data.lines import FileError
-from permlab.phrases import those_that_apply
 from permlab.settings import Limit, check_limits
 
-USUAL_SHARES = (0.7, 0.15, 0.15)
+USUAL_SHARES = (0.7, 0.15, 0.15)  # of training, validation and test
 Column = int | str
 ColumnSetting = Column | list[Column] | None
-_USUAL_RECENT = 32
+_DEFAULT_PREFIX_LENGTH = 32
 
 
 @dataclass(kw_only=True, eq=False)
 class FileSettings:
-    """Each field is the `task.*` setting of its name."""
+    """The `task.*` settings of `task=file`, other than the paths. conf/task/file.yaml describes each one."""
 
     label: Column | None = None
     input: ColumnSetting = None
@@ -58,79 +57,93 @@ class FileSettings:
         for name, value in vars(self).items():
             if isinstance(value, np.generic):  # such as np.int64(14)
                 setattr(self, name, value.item())
-        check_limits("task/file", **self.by_name())
+        check_limits("task/file", **self.as_dict())
+
         are_shares = Limit(number=(0, 1e6), count=(2, 3)).allows(self.split) and all(self.shares[:2])
-        if self.side is None and not are_shares:
+        if self.split_column is None and not are_shares:
             raise FileError(
                 f"task.split={self.split} is not allowed: use shares for training, validation and test, such as "
                 "[0.7,0.15,0.15], or a column that names each row's split."
             )
-        pattern = "%" if self.time_format is None else str(self.time_format)
-        if "%" not in pattern or ("%p" in pattern and "%I" not in pattern):
-            raise FileError(f"task.time_format={self.time_format} is no pattern like %d.%m.%Y, in which %p needs %I.")
+        pattern = str(self.time_format)
+        if self.time_format is not None and ("%" not in pattern or ("%p" in pattern and "%I" not in pattern)):
+            raise FileError(
+                f"task.time_format={pattern} is not allowed: give a strptime pattern such as %d.%m.%Y. With %p for AM "
+                "and PM, the hour must be %I."
+            )
         try:
             if self.label_pattern is not None and not re.compile(self.label_pattern).groups:
                 raise re.error("it has no group in round brackets")
         except (re.error, TypeError) as error:
             raise FileError(f"task.label_pattern={self.label_pattern} cannot be used: {error}.") from error
 
-    def by_name(self) -> dict[str, Any]:
+    def as_dict(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(FileSettings)}
 
-    def check_together(self, is_log: bool, has_times: bool) -> None:
-        """Refuse settings that conflict, once it is known whether a line is one element, and has a time."""
-        orders_times = self.dates != "auto" or self.time_format or (self.ties == "file" and not is_log)
-        divides_rows = self.per_step > 1 or self.channels != "auto" or self.tokens in ("words", "chars")
-        conflicts = {
-            "task.time needs task.sequence, which says whose event a line is, or task.window.": has_times
-            and not is_log,
-            "task.dates, task.time_format and task.ties need task.time.": orders_times and not has_times,
-            "task.time_format says all that task.dates does: drop one.": self.time_format and self.dates != "auto",
-            "task.pair goes with neither task.sequence nor task.next.": self.pair and (is_log or self.next),
-            "With task.next each row labels itself, so drop task.label.": (
-                self.next and self.label is not None and not is_log
-            ),
-            "task.window goes with none of task.next, task.recent and task.pair.": (
-                self.window and (self.next or self.recent or self.pair)
-            ),
-            "task.pair gives two classes, so drop task.regression.": self.pair and self.regression is True,
-            "task.horizon needs task.window.": self.horizon != 1 and not self.window,
-            "task.holdout=last_event needs task.next or task.window, with task.horizon=1.": (
-                self.holdout == "last_event" and (not self.cuts or self.horizon != 1)
-            ),
-            "task.holdout=last_event takes one event of each sequence, so drop the shares of task.split.": (
-                self.holdout == "last_event" and self.shares != USUAL_SHARES
-            ),
-            "With task.sequence or task.window each line is one element, whose values task.input names: drop "
-            "task.per_step, task.channels, and task.tokens=words or chars.": is_log and divides_rows,
-        }
-        if found := those_that_apply(conflicts):
-            raise FileError(found[0])
+    def check_conflicts(self, is_long: bool, has_times: bool) -> None:
+        """Refuse settings that contradict each other.
+
+        Args:
+            is_long: Whether each line is one element, as in an event log or a series.
+            has_times: Whether a column gives each line's time. A file may imply either fact, so they are arguments.
+        """
+        needs_times = self.dates != "auto" or self.time_format or (self.ties == "file" and not is_long)
+        splits_lines = self.per_step > 1 or self.channels != "auto" or self.tokens in ("words", "chars")
+        by_last_event = self.holdout == "last_event"
+        if has_times and not is_long:
+            problem = "task.time needs task.sequence, which names the sequence of each line, or task.window."
+        elif needs_times and not has_times:
+            problem = "task.dates, task.time_format and task.ties need task.time."
+        elif self.time_format and self.dates != "auto":
+            problem = "task.time_format already gives the order of day and month, so drop task.dates."
+        elif self.pair and (is_long or self.next):
+            problem = "task.pair cannot be combined with task.sequence, task.window or task.next."
+        elif self.next and self.label is not None and not is_long:
+            problem = "With task.next, the label is the row's next element, so drop task.label."
+        elif self.window and (self.next or self.recent):
+            problem = "task.window can be combined with none of task.next, task.recent and task.pair."
+        elif self.pair and self.regression is True:
+            problem = "task.pair gives two classes, so drop task.regression."
+        elif self.horizon != 1 and not self.window:
+            problem = "task.horizon needs task.window."
+        elif by_last_event and (not self.cuts or self.horizon != 1):
+            problem = "task.holdout=last_event needs task.next or task.window, with task.horizon=1."
+        elif by_last_event and self.shares != USUAL_SHARES:
+            problem = "task.holdout=last_event tests on one event of each sequence, so drop the shares of task.split."
+        elif is_long and splits_lines:
+            problem = (
+                "With task.sequence or task.window, each line is one element, and task.input names its values. So "
+                "drop task.per_step, task.channels, and task.tokens=words or chars."
+            )
+        else:
+            return
+        raise FileError(problem)
 
     @property
     def cuts(self) -> bool:
-        """Whether a sequence gives many examples."""
+        """Whether each sequence is cut into many examples, as prefixes or as windows."""
         return self.next or self.window is not None
 
     @property
-    def side(self) -> Column | None:
-        """The column that names each row's split."""
-        return self.split if isinstance(self.split, int | str) else None
+    def split_column(self) -> Column | None:
+        """The column that names each row's split, if task.split gives one."""
+        return self.split if isinstance(self.split, Column) else None
 
     @property
     def shares(self) -> tuple[float, ...]:
-        """Of training, validation and test."""
-        return USUAL_SHARES if isinstance(self.split, int | str) else (*self.split, 0.0)[:3]
+        """The shares of the rows for training, validation and test."""
+        return USUAL_SHARES if isinstance(self.split, Column) else (*self.split, 0.0)[:3]
 
     @property
     def most_elements(self) -> int | None:
-        """How many of an example's latest elements are kept, if not all."""
-        return self.window or self.recent or (_USUAL_RECENT if self.next else None)
+        """How many of an example's last elements are kept, or None if all are."""
+        return self.window or self.recent or (_DEFAULT_PREFIX_LENGTH if self.next else None)
 
     @property
-    def hints(self) -> Hints:
-        """For the reader of the file's format."""
-        chosen = (self.label, self.input, self.static, self.pair, self.group, self.side, self.sequence, self.time)
-        columns = (name for each in chosen for name in (each if isinstance(each, list | tuple) else [each]))
-        names = tuple(name for name in columns if isinstance(name, str) and name.strip("-:0123456789"))
-        return Hints(self.header, str(self.encoding), str(self.delimiter), self.sheet, names)
+    def read_options(self) -> ReadOptions:
+        """The settings that the reader of a format needs."""
+        roles = (self.label, self.input, self.static, self.pair, self.group, self.split, self.sequence, self.time)
+        columns = (column for role in roles for column in (role if isinstance(role, list | tuple) else [role]))
+        # Indices, ranges of indices and shares are not names.
+        names = tuple(column for column in columns if isinstance(column, str) and column.strip("-:0123456789"))
+        return ReadOptions(self.header, str(self.encoding), str(self.delimiter), self.sheet, names)

@@ -1,4 +1,4 @@
-"""`task=file`."""
+"""The task that reads the user's own files: `task=file`."""
 
 import os
 from collections.abc import Sequence
@@ -9,8 +9,8 @@ from typing import Any
 import pyarrow
 
 from permlab.data.encoding import encode
-from permlab.data.files.dataset import Dataset, dataset_of
-from permlab.data.files.reading import read_all
+from permlab.data.files.dataset import Dataset, build_dataset
+from permlab.data.files.reading import read_task_files
 from permlab.data.files.settings import FileSettings
 from permlab.data.row_ids import RowIds, ids_of_rows
 from permlab.data.seen_rows import SeenRows, without_seen_rows
@@ -21,7 +21,7 @@ from permlab.errors import SettingError
 from permlab.settings import user_path
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-_OWN_SPLIT_REMEDY = (
+_OWN_SPLIT_ADVICE = (
     "Check task.test_path and task.split. If new data would repeat the training rows too, add "
     "+task._natural_repeats_=true."
 )
@@ -29,7 +29,24 @@ _OWN_SPLIT_REMEDY = (
 
 @dataclass(eq=False)
 class FileTask(FileSettings):
-    """Sequences and labels from a file of your own. The arguments are the `task.*` settings of `task=file`.
+    """A task whose sequences and labels come from your own file.
+
+    The arguments are the `task.*` settings of `task=file`, and all but `path` are keywords. These are the main ones.
+    conf/task/file.yaml describes the rest.
+
+    Args:
+        path: A file, or a list of files. Several files without a label column are one class each.
+        test_path: A file, or a list of files, of test rows. By default the test rows are split off from `path`.
+        label: The label's column, by name or index. By default, the column with a name such as "label".
+        input: The input's column, or a list of columns. By default, all columns that have no other role.
+        sequence: In a table with a line for each event, the column that says which sequence an event belongs to.
+        time: The column that orders the events of a sequence, or the steps of a series.
+        next: Whether each prefix of a sequence is an example, with the next element as its label.
+        window: The length of the windows that a long series is cut into.
+        group: A column whose value keeps rows together in one split.
+
+    Attributes:
+        dataset: The rows and their schema, once `splits` has read them. Until then it is None.
 
     Example:
         >>> task = data.FileTask("examples/data/chases.csv", label="chaser")
@@ -44,23 +61,26 @@ class FileTask(FileSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._paths = [as_paths(each) for each in (self.path, self.test_path) if each is not None]
-        self.dataset: Dataset | None = None  # once it has been read
+        self.dataset: Dataset | None = None
 
     def read(self, seed: int = 0, stored: dict[str, Any] | None = None) -> Dataset:
-        """From the path to a DataFrame, its schema and its rows.
+        """Read the files, and return their rows before any split.
 
-        `seed` orders events with equal times. With the `stored` schema of a run on these files, nothing is inferred.
+        Args:
+            seed: Fixes the random order of events with equal times.
+            stored: The schema that a run on these files has stored. If it is given, nothing is inferred.
         """
-        frames = read_all(self._paths, self.hints, needs_label=self.label is None and not self._labels_itself)
-        dataset = dataset_of(frames, self, seed, stored)
+        needs_label = self.label is None and not (self.pair or self.cuts or self.label_pattern)
+        frames = read_task_files(self._paths, self.read_options, needs_label)
+        dataset = build_dataset(frames, self, seed, stored)
         frames.clear()
-        pyarrow.default_memory_pool().release_unused()  # or Arrow would keep twice the file's size
+        pyarrow.default_memory_pool().release_unused()  # or Arrow would hold on to twice the file's size
         return dataset
 
     def splits(self, settings: DataSettings) -> Splits:
-        """From the path to batches. The vocabulary and the scaling come from the training rows alone."""
-        self.dataset = self.dataset or self.read(settings.seed, settings.schema)
-        dataset = self.dataset
+        """Read, split and encode the rows. The vocabulary and the scaling come from the training rows alone."""
+        dataset = self.dataset or self.read(settings.seed, settings.schema)
+        self.dataset = dataset
         ids = self.row_ids(dataset)
         holdout = holdout_of(dataset, dataset.has_many_items, settings.split_rules)
         if holdout.unavoidable_leak and settings.split_rules >= KEEPS_ALL_UNITS_WHOLE:
@@ -68,22 +88,22 @@ class FileTask(FileSettings):
         sides = holdout.all_sides(self.shares, settings.seed, settings.seen.sides_of(ids))
         splits = encode(dataset, holdout, sides, ids, settings)
         for side in (VALIDATION, TEST):
+            # A split that the user gave may hold copies of rows in the earlier splits.
             if side in holdout.given and not settings.keeps_copies:
-                earlier_sides = SeenRows().with_run((splits.row_ids or [])[:side])
-                splits = without_seen_rows(splits, side, earlier_sides, _OWN_SPLIT_REMEDY)
+                earlier_rows = SeenRows().with_run((splits.row_ids or [])[:side])
+                splits = without_seen_rows(splits, side, earlier_rows, _OWN_SPLIT_ADVICE)
         return splits
 
     def row_ids(self, dataset: Dataset) -> RowIds:
-        """Identify the rows that `read` gave."""
+        """Return the hashes that identify the rows which `read` gave."""
         return ids_of_rows(dataset.rows, [path for paths in self._paths for path in paths], self)
-
-    @property
-    def _labels_itself(self) -> bool:
-        return bool(self.pair or self.cuts or self.label_pattern)
 
 
 def as_paths(given: Paths) -> list[Path]:
-    paths = [user_path(each) for each in ([given] if isinstance(given, str | os.PathLike) else given)]
+    """Return one path, or a list of them, as a list."""
+    if isinstance(given, str | os.PathLike):
+        given = [given]
+    paths = list(map(user_path, given))
     if not paths:
-        raise SettingError("task.path and task.test_path cannot be empty lists: name a file.")
+        raise SettingError("task.path and task.test_path cannot be empty lists. Name a file.")
     return paths

@@ -1,4 +1,4 @@
-"""Test rows for a run whose training file is gone."""
+"""The task that tests a stored run on new files when its training file is gone."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,36 +16,42 @@ from permlab.data.tasks.protocol import Coding, DataSettings, Splits
 
 @dataclass(frozen=True)
 class LoneTestFile:
-    """A task with test rows alone, which are read by the schema that the run has stored."""
+    """A task that has only test rows, which are read with the schema that a run has stored.
+
+    Attributes:
+        paths: The test files.
+        coding: The run's spec and encoding.
+        given: The user's `task.*` settings, which replace the stored ones.
+    """
 
     paths: list[Path]
     coding: Coding
-    given: dict[str, Any]  # settings that replace the stored ones
+    given: dict[str, Any]
 
     def splits(self, settings: DataSettings) -> Splits:
-        spec, encoding = self.coding.spec, self.coding.encoding
+        encoding = self.coding.encoding
         files = [self._read(path) for path in self.paths]
         rows = Rows.joined([file.rows for file in files])
         ids = RowIds.joined([file.row_ids for file in files if file.row_ids])
-        if classes := encoding["classes"]:
-            targets, unknown = targets_for_run(rows, classes)
+        if encoding["classes"]:
+            targets, unknown = targets_for_run(rows, encoding["classes"])
             if unknown:
                 raise FileError(f"{rows.lines.source}: the run has no output for the class {unknown[0]!r}.")
             rows = replace(rows, targets=targets)
-        pieces = rows.by_length(np.arange(len(rows)))
+        batches = rows.by_length(np.arange(len(rows)))
         no_rows = ids[np.arange(0)]
         return Splits(
-            spec=spec,
+            spec=self.coding.spec,
             train=lambda step: iter(()),
             train_rows=0,
             validation=[],
-            test=[batch_of(rows, piece) for piece in pieces],
-            row_ids=[no_rows, no_rows, ids[np.concatenate(pieces)]],
+            test=[batch_of(rows, batch) for batch in batches],
+            row_ids=[no_rows, no_rows, ids[np.concatenate(batches)]],
             encoding=encoding,
         )
 
     def _read(self, path: Path) -> NewFile:
         file = read_like(self.coding.encoding, self.coding.spec, path, self.given, with_labels=True)
         if not len(file.rows.targets):
-            raise FileError(f"{path} has no column of labels. If its name is the label, restore the training files.")
+            raise FileError(f"{path} has no column of labels. If its name is its class, restore the training files.")
         return file

@@ -1,1 +1,1 @@
-"""A reader for each format. Each gives a DataFrame whose index holds the line numbers."""
+"""The readers of the file formats. Each returns a DataFrame whose index holds the line numbers."""

@@ -1,7 +1,8 @@
-"""From a file, which may be compressed, to its text."""
+"""Reading the bytes or the text of a file, which may be compressed."""
 
 import bz2
 import gzip
+import json
 import lzma
 import re
 import zlib
@@ -9,94 +10,81 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import chardet
 import numpy as np
 
 from permlab.data.lines import ContentError, check_size, naming_files
 
-_PACKERS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, rb"\xfd7zXZ": lzma}  # by how their files start
-_IS_IN_WORD = bytes(chr(byte) not in " \t\r\n,;|" for byte in range(256))
-_WORDS_FOR_A_VALUE = 2  # a file has more words than values, in its keys and in columns that are not read
-
-
-def without_packing(path: Path) -> Path:
-    """rows.csv for rows.csv.gz."""
-    return path.with_suffix("") if path.suffix.lower() in (".gz", ".bz2", ".xz") else path
+_COMPRESSORS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, rb"\xfd7zXZ": lzma}  # by their first bytes
+_IS_IN_WORD = bytes(chr(byte) not in " \t\r\n,;|" for byte in range(256))  # a table for bytes.translate
+_EDGES_PER_VALUE = 4  # a word has two edges, and keys and unused columns may double the number of words
 
 
 def read_text(path: Path, encoding: str = "auto") -> tuple[str, list[str]]:
-    """The file's text, with \\n for each line's end, and a warning if its encoding is a guess."""
+    """Return the file's text, with \\n at the end of each line, and an empty list of notes.
+
+    "auto" reads UTF-8, UTF-16 and UTF-32. Other encodings must be named: bytes do not show which one they are in, and
+    a wrong guess changes the tokens.
+    """
     with naming_files([(path, "line")]):
-        data = _contents(path)
-        is_guessed = encoding == "auto"
-        if is_guessed:
-            encoding = _detected_encoding(data)
+        data = _read_bytes(path)
+        if encoding == "auto":
+            encoding = json.detect_encoding(data)
         try:
             text = data.decode(encoding)
-        except LookupError as error:
-            raise ContentError(f"task.encoding={encoding} is not known: use a name such as utf-8 or cp1252.") from error
-        except UnicodeError as error:
+        except UnicodeDecodeError as error:
             raise ContentError(
-                f"it is not {encoding} text. Mend that line, save the file as UTF-8, or set task.encoding.",
-                data.count(b"\n", 0, getattr(error, "start", 0)) + 1,
+                f"it is not {encoding} text. If the file has another encoding, set task.encoding: Excel saves CSV as "
+                "cp1252 in Western Europe and the Americas, and as cp932 in Japan. Otherwise fix that line.",
+                error.object.count(b"\n", 0, error.start) + 1,
             ) from error
+        except (LookupError, UnicodeError) as error:
+            raise ContentError(f"task.encoding={encoding} is not known. Use a name such as utf-8 or cp1252.") from error
         if "\0" in text:
             raise ContentError(
-                "it holds a NUL byte, so it is not text, Parquet, xlsx or npz. Remove that byte, or if the file is an "
-                "archive, unpack it.",
+                "it holds a NUL byte, so the file is not text, Parquet, xlsx or npz. If it is an archive, unpack it. "
+                "Otherwise remove that byte.",
                 text.count("\n", 0, text.index("\0")) + 1,
             )
-    notes = []
-    if is_guessed and not text.isascii() and not encoding.lower().startswith("utf"):
-        sample = next(re.finditer(r"\w{0,12}[^\x00-\x7f].{0,24}", text))[0]
-        notes.append(f"Warning: it is not UTF-8, and is read as {encoding}. If {sample!r} is wrong, set task.encoding.")
-    text = text.replace("\ufeff", "").rstrip("\x1a")  # joined files have a mark in the middle, and DOS ends with Ctrl-Z
-    return re.sub("\r(?:\r?\n)?", "\n", text), notes
+    # Concatenated files have byte-order marks in the middle, and DOS files end with Ctrl-Z.
+    text = text.replace("\ufeff", "").rstrip("\x1a")
+    return re.sub("\r(?:\r?\n)?", "\n", text), []
 
 
-def _detected_encoding(data: bytes) -> str:
-    """chardet's answer. It takes UTF-8 with a damaged byte for another encoding, and that is not accepted."""
-    found = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) + 1)
-    encoding = found["encoding"] or "utf-8"
-    if encoding.lower().startswith(("utf", "ascii")):
-        return encoding
-    as_utf8 = data.decode(errors="replace")
-    beyond_ascii = len(as_utf8) - len(as_utf8.encode("ascii", "ignore"))
-    return "utf-8" if 0 < 3 * as_utf8.count("\ufffd") <= beyond_ascii else encoding
-
-
-def start_of(path: Path) -> bytes:
-    """Its first bytes as they are stored, which tell how it is packed."""
+def first_bytes(path: Path) -> bytes:
+    """Return the first bytes of the file as it is stored, which identify its compression or binary format."""
     try:
         check_size(size=path.stat().st_size)
         with path.open("rb") as file:
             return file.read(8)
     except OSError as error:
-        raise ContentError(f"it cannot be read ({error.strerror}): check the path.") from error
+        raise ContentError(f"the file cannot be read ({error.strerror}). Check the path.") from error
 
 
-def _unpacked(path: Path) -> Any:
-    start = start_of(path)
-    openers = (packer.open for pattern, packer in _PACKERS.items() if re.match(pattern, start))
-    return next(openers, open)(path, "rb")
-
-
-def pieces_of(path: Path) -> Iterator[bytes]:
-    """Its contents, unpacked if it is compressed, for as long as they keep within the limit."""
-    with _unpacked(path) as file:
+def read_chunks(path: Path) -> Iterator[bytes]:
+    """Yield the file's decompressed contents in chunks. Raise ContentError once they pass the size limit."""
+    with _open_decompressed(path) as file:
         try:
-            while piece := file.read1(2**20):
+            while chunk := file.read1(2**20):
                 check_size(size=file.tell())
-                yield piece
+                yield chunk
         except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-            raise ContentError(f"it is damaged or cut short ({error}). Copy it again.") from error
+            raise ContentError(f"the file is damaged or cut short ({error}). Copy it again.") from error
 
 
-def _contents(path: Path) -> bytes:
-    """They are counted first, so that a small file that holds far too much costs no memory."""
+def _open_decompressed(path: Path) -> Any:
+    start = first_bytes(path)
+    for signature, compressor in _COMPRESSORS.items():
+        if re.match(signature, start):
+            return compressor.open(path)
+    return path.open("rb")
+
+
+def _read_bytes(path: Path) -> bytes:
+    # Words are counted first, so that a small compressed file with far too many is refused before it takes memory.
     word_edges = 0
-    for piece in pieces_of(path):
-        word_edges += int(np.count_nonzero(np.diff(np.frombuffer(piece.translate(_IS_IN_WORD), bool))))
-        check_size(cells=word_edges // 2 // _WORDS_FOR_A_VALUE)
-    with _unpacked(path) as file:
+    for chunk in read_chunks(path):
+        is_in_word = np.frombuffer(chunk.translate(_IS_IN_WORD), bool)
+        word_edges += int(np.count_nonzero(np.diff(is_in_word)))
+        check_size(cells=word_edges // _EDGES_PER_VALUE)
+    with _open_decompressed(path) as file:
         return file.read()

@@ -1,199 +1,232 @@
-"""Which rows of a CSV file or a sheet are titles, the header, data or totals."""
+"""Finding the header of a CSV file or a sheet, and skipping the rows that are not data: titles, units and totals."""
 
 import itertools
 import re
+import statistics
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from permlab.data.files.cells import GAPS, NOT_AVAILABLE, text_of
-from permlab.data.files.formats.hints import Hints
-from permlab.data.files.frames import LABEL_NAMES, Source, folded, untyped, with_source
-from permlab.data.files.numbers import have_units, looks_numeric, mostly_numeric
+from permlab.data.files.cells import MISSING_MARKS, NOT_AVAILABLE, have_units, looks_numeric, mostly_numeric, text_of
+from permlab.data.files.formats.hints import ReadOptions
+from permlab.data.files.frames import LABEL_NAMES, FileInfo, attach_info, normalise_name, strip_recbole_type
 from permlab.data.files.times import is_date
 from permlab.data.lines import ContentError, check_size
 
 Row = list[Any]  # an empty cell is ""
-HEAD_ROWS = 500
-_MOST_TITLE_ROWS = 30
-_LONGEST_UNIT = 24
-_FEWEST_ROWS = 5  # to tell a row of units from data
+HEAD_ROWS = 500  # how many rows are looked at to find the delimiter and the header
+_MAX_TITLE_ROWS = 30
+_MAX_UNIT_LENGTH = 24
+_MIN_ROWS_TO_FIND_UNITS = 5
 _TOTAL = re.compile(r"((grand )?totals?( g[eé]n[eé]ral)?|totale|sum|summe|gesamt(ergebnis|summe)?|[合总総][計计]):?")
 
 
-def grid_of(rows: dict[int, Row]) -> pd.DataFrame:
-    """Rows of any widths, by their lines."""
+def grid_from_rows(rows: dict[int, Row]) -> pd.DataFrame:
+    """Build a DataFrame from rows of any widths, which are keyed by their line numbers. Short rows end in None."""
     check_size(len(rows), len(rows) * max(map(len, rows.values()), default=0))
-    return pd.DataFrame(np.array(list(itertools.zip_longest(*rows.values())), object).T, list(rows), dtype=object)
+    return pd.DataFrame(rows.values(), list(rows), dtype=object)
 
 
-def with_header(grid: pd.DataFrame, source: Source, hints: Hints) -> pd.DataFrame:
-    """The rows of data, under their header. `grid` has all the rows, with NaN for the cells that a row lacks."""
+def count_filled(row: Row) -> int:
+    return len(row) - row.count("")
+
+
+def apply_header(grid: pd.DataFrame, info: FileInfo, options: ReadOptions) -> pd.DataFrame:
+    """Return the rows of data, with the header as their column names. `info` gets the names, and notes on skipped rows.
+
+    `grid` holds all of the file's rows, with NaN for the cells that a short row lacks.
+    """
     grid = grid[(grid.notna() & (grid != "")).any(axis=1)]
     if grid.empty:
-        raise ContentError("it has no rows: check that it is the right file.")
-    head = [list(itertools.takewhile(pd.notna, cells)) for cells in grid.head(HEAD_ROWS).to_numpy(object).tolist()]
-    start = _find_header(head, grid.index, hints)
-    width = least = Counter(map(len, head)).most_common(1)[0][0]
-    if start is not None:
-        header = head[start]
+        raise ContentError("the file has no rows. Check that it is the right one.")
+    head = [list(itertools.takewhile(pd.notna, row)) for row in grid.head(HEAD_ROWS).to_numpy(object).tolist()]
+    header_index = _find_header(head, grid.index, options)
+    if header_index is None:
+        width = min_width = statistics.mode(map(len, head))
+        named_width = 0
+    else:
+        header = head[header_index]
         width = len(header)
-        least = max(index for index, cell in enumerate(header, 1) if cell != "")
-        source.names, count = _names_in(head[start:])
-        _note(source, "the title above the header", grid.index[:start])
-        _note(source, "units or further names under the header", grid.index[start + 1 : start + count])
-        grid = grid.iloc[start + count :]
-        if not all(map(looks_numeric, source.names)):
-            is_repeat = np.all([grid[index] == cell for index, cell in enumerate(header[:least])], axis=0)
-            _note(source, "a repeat of the header", grid.index[is_repeat])
-            grid = grid[~is_repeat]
-        grid = _without_totals(_without_footer(grid, source) if least > 1 else grid, source)
+        min_width = named_width = max(position for position, cell in enumerate(header, 1) if cell != "")
+        info.names, header_rows = _parse_header(head[header_index:])
+        grid = _skip(grid, grid.index[:header_index], "the title above the header", info).iloc[1:]
+        grid = _skip(grid, grid.index[: header_rows - 1], "units or further names under the header", info)
+        if not all(map(looks_numeric, info.names)):
+            is_repeat = np.all([grid[position] == cell for position, cell in enumerate(header[:min_width])], axis=0)
+            grid = _skip(grid, grid.index[is_repeat], "a repeat of the header", info)
+        if min_width > 1:
+            grid = _skip(grid, _footer_lines(grid), "the remarks under the table", info)
+        if _ends_in_totals(grid):
+            grid = _skip(grid, grid.index[-1:], "the totals", info)
 
-    lacks_cells = grid[least - 1].isna() & (source.unit == "line")  # a sheet does not store empty cells at the end
     cells = grid.fillna("")
-    is_misshapen = lacks_cells | (cells.iloc[:, width:] != "").any(axis=1)
-    if is_misshapen.any():
-        line = is_misshapen.idxmax()
+    is_too_short = grid[min_width - 1].isna() & (info.unit == "line")  # a sheet does not store empty cells at the end
+    is_too_long = (cells.iloc[:, width:] != "").any(axis=1)
+    has_wrong_width = is_too_short | is_too_long
+    if has_wrong_width.any():
+        line = has_wrong_width.idxmax()
         raise ContentError(
-            f"it has {grid.loc[line].count()} fields where {'most have' if start is None else 'the header has'} "
-            f"{width}. Mend or remove it; a field that holds the delimiter needs quotes around it.",
+            f"it has {grid.loc[line].count()} fields, but {'the header has' if info.names else 'most lines have'} "
+            f"{width}. Fix or remove it. A field that holds the delimiter needs quotes around it.",
             line,
         )
-    while width > least * bool(source.names) and (cells[width - 1] == "").all():  # a delimiter ends each line
+    while width > named_width and (cells[width - 1] == "").all():  # each line ends with a delimiter
         width -= 1
-    source.names = source.names and source.names[:width]
-    return with_source(cells.iloc[:, :width], source)
+    info.names = info.names and info.names[:width]
+    return attach_info(cells.iloc[:, :width], info)
 
 
-def _note(source: Source, what: str, lines: pd.Index) -> None:
-    if len(lines):
-        source.notes.append(
-            f"Skipped {what}: {source.unit} {', '.join(map(str, lines[:5]))}{', ...' * (len(lines) > 5)}."
-        )
+def _skip(grid: pd.DataFrame, lines: pd.Index, description: str, info: FileInfo) -> pd.DataFrame:
+    """Drop these lines, with a note that says so."""
+    if lines.empty:
+        return grid
+    more = ", ..." if len(lines) > 5 else ""
+    info.notes.append(f"Skipped {description}: {info.unit} {', '.join(map(str, lines[:5]))}{more}.")
+    return grid.drop(lines)
 
 
-def _names_in(rows: list[Row]) -> tuple[list[str], int]:
-    """The columns' names, and how many of these rows the header takes.
+def _parse_header(rows: list[Row]) -> tuple[list[str], int]:
+    """Return the column names, and how many rows the header takes. `rows` starts with the header.
 
-    It may go on with a row of words over numbers, such as units. Under that, pandas writes the name of its index.
+    A second row may hold units or further names. In a third, pandas writes the name of its index.
     """
-    names, *below = ([*map(text_of, cells)] for cells in rows[:3])
-    if len(rows) < _FEWEST_ROWS or any(
-        looks_numeric(text) or is_date(text) or len(text) > _LONGEST_UNIT for text in below[0]
-    ):
-        return names, 1
-    columns = itertools.zip_longest(*(map(text_of, cells) for cells in rows[2:]), fillvalue="")
-    words = [(text, column) for text, column in zip(below[0], columns, strict=False) if text.lower() not in GAPS]
-    are_values = any(text in column or have_units([text], 0) for text, column in words)
-    others = [column[:20] for _, column in words if not (mostly_numeric(column) or have_units(column))]
-    over_text = sum(any(re.search(r"[^\W\d]{2}", text) and not is_date(text) for text in column) for column in others)
-    if are_values or (words and len(words) - len(others) <= over_text):
-        return names, 1
-    if filled(below[1][1:]) or re.search(r"\d", below[1][0]):
+    texts = [list(map(text_of, row)) for row in rows[:3]]
+    if len(rows) < _MIN_ROWS_TO_FIND_UNITS or not _is_row_of_units(texts[1], rows[2:]):
+        return texts[0], 1
+    names, _, (index_name, *other_cells) = texts
+    if any(other_cells) or re.search(r"\d", index_name):
         return names, 2
-    return [below[1][0], *names[1:]], 3
+    return [index_name, *names[1:]], 3
 
 
-def _without_footer(grid: pd.DataFrame, source: Source) -> pd.DataFrame:
-    """Without last rows that have only a first cell, if an empty row sets them off."""
-    tail = grid.tail(_MOST_TITLE_ROWS).fillna("")
-    is_remark = (tail.iloc[::-1, 1:] == "").all(axis=1).cummin()[::-1]
-    footer = tail.index[(is_remark & (tail.index.diff() > 1)).cummax()]
-    _note(source, "the remarks under the table", footer)
-    return grid.iloc[: len(grid) - len(footer)]
+def _is_row_of_units(cells: list[str], body: list[Row]) -> bool:
+    """Return True for a row of short words that stand mostly above columns of numbers."""
+    if any(looks_numeric(cell) or is_date(cell) or len(cell) > _MAX_UNIT_LENGTH for cell in cells):
+        return False
+    above_numbers = above_words = 0
+    for cell, column in zip(cells, _text_columns(body), strict=False):
+        if cell.lower() in MISSING_MARKS:
+            continue
+        if cell in column or have_units([cell], 0):
+            return False
+        if mostly_numeric(column) or have_units(column):
+            above_numbers += 1
+        elif any(re.search(r"[^\W\d]{2}", text) and not is_date(text) for text in column[:20]):
+            above_words += 1
+    return above_numbers > above_words or MISSING_MARKS.issuperset(map(str.lower, cells))
 
 
-def _without_totals(grid: pd.DataFrame, source: Source) -> pd.DataFrame:
-    """Without a last row that starts with a word such as Total, which no other row has there."""
-    for column, cell in grid.tail(1).stack().droplevel(0).items():
+def _text_columns(rows: list[Row]) -> Iterator[list[str]]:
+    return (list(map(text_of, column)) for column in itertools.zip_longest(*rows))
+
+
+def _footer_lines(grid: pd.DataFrame) -> pd.Index:
+    """Return the last lines that have only a first cell, if an empty line separates them from the table."""
+    tail = grid.tail(_MAX_TITLE_ROWS).fillna("")
+    is_final_remark = (tail.iloc[::-1, 1:] == "").all(axis=1).cummin()[::-1]
+    follows_empty_line = tail.index.diff() > 1
+    return tail.index[(is_final_remark & follows_empty_line).cummax()]
+
+
+def _ends_in_totals(grid: pd.DataFrame) -> bool:
+    """Return True if the last row starts with a word such as Total, which no other row has in that column."""
+    for (_, column), cell in grid.tail(1).stack().items():
         if text_of(cell):
-            if _TOTAL.fullmatch(folded(cell)) and (grid[column] == cell).sum() == 1:
-                _note(source, "the totals", grid.index[-1:])
-                return grid.iloc[:-1]
-            break
-    return grid
+            return bool(_TOTAL.fullmatch(normalise_name(cell))) and (grid[column] == cell).sum() == 1
+    return False
 
 
-def filled(cells: Row) -> int:
-    return len(cells) - cells.count("")
+def find_row_with_names(head: list[Row], names: Sequence[str]) -> int | None:
+    """Return the index of the first row that holds the most of these column names, or None if no row holds any."""
+    wanted = {normalise_name(name) for name in names if name and not looks_numeric(name)}
+    best_index = None
+    best_score = (0, True)
+    for index, row in enumerate(head[:_MAX_TITLE_ROWS]):
+        matches = [at for at, cell in enumerate(row) if {normalise_name(cell), strip_recbole_type(cell)} & wanted]
+        filled = count_filled(row)
+        score = (len(matches), filled > 1)  # a title may hold a name too, but is alone in its row
+        if score <= best_score:
+            continue
+        above = [other for other in head[:index] if count_filled(other) > 1]
+        below = [other for other in head[index + 1 :] if other != row and count_filled(other) >= filled]
+        recurs_as_value = any(other[at : at + 1] == [row[at]] for at in matches for other in above + below)
+        is_below_data = sum(count_filled(other) >= filled for other in head[:index]) > 3
+        if not (recurs_as_value or is_below_data):
+            best_index = index
+            best_score = score
+    return best_index
 
 
-def header_by_names(head: list[Row], names: Sequence[str]) -> int | None:
-    """The first row that holds most of `names`. A title may hold one too, and a name that recurs below is a value."""
-    wanted = {folded(name) for name in names if name and not looks_numeric(name)}
-
-    def score(index: int) -> tuple[int, bool]:
-        cells = head[index]
-        places = [place for place, cell in enumerate(cells) if {folded(cell), untyped(cell)} & wanted]
-        below = [row for row in head[index + 1 :] if places and row != cells and filled(row) >= filled(cells)]
-        above = [row for row in head[:index] if filled(row) > 1]
-        is_value = any(row[place : place + 1] == [cells[place]] for place in places for row in above + below)
-        is_late = sum(filled(row) >= filled(cells) for row in head[:index]) > 3  # those are rows, not titles
-        return len(places) * (not is_value and not is_late), filled(cells) > 1
-
-    best = max(range(len(head))[:_MOST_TITLE_ROWS], key=score, default=None)
-    return best if best is not None and score(best)[0] else None
-
-
-def _find_header(head: list[Row], lines: pd.Index, hints: Hints) -> int | None:
-    """The index of the header in `head`, or None if there is none. Rows above it are titles."""
-    if hints.header is False:
+def _find_header(head: list[Row], lines: pd.Index, options: ReadOptions) -> int | None:
+    """Return the index of the header in `head`, or None if there is no header. Rows above it are titles."""
+    if options.header is False:
         return None
-    earlier = hints.earlier_names
-    for names in ((*hints.names, *earlier), LABEL_NAMES):
-        start = header_by_names(head, names)
-        # A text such as "Target" may be a value, unless the user has named that column.
-        is_value = (
-            names is LABEL_NAMES
-            and start
-            and _unlike_the_rest(list(map(text_of, head[start])), head[start + 1 :], False) is False
-        )
-        if start is not None and not is_value:
-            return start
-    start = _title_rows(head)
-    cells = list(map(text_of, head[start]))
-    remaining = iter(earlier)
-    holds_a_given_name = set(map(folded, hints.names)) & set(map(folded, cells))  # though it is a value too
-    is_like_earlier = earlier and all(cell in remaining for cell in cells)
-    if hints.header is True or (holds_a_given_name and not hints.like) or is_like_earlier:
-        return start
-    is_header = _unlike_the_rest(cells, head[start + 1 :], numbers_only=bool(hints.like))
-    if is_header is None and not (hints.like or hints.may_be_bare):  # the other files would have the same header
-        if not hints.names:
-            raise ContentError("this may be a header or data. Set task.header=true or false.", lines[start])
-        return start  # so that the message about the missing column lists what this row holds
-    return start if is_header else None
+    index = find_row_with_names(head, options.expected_names)
+    if index is not None:
+        return index
+    # Below the first row, a word such as "Target" may also be a value.
+    index = find_row_with_names(head, LABEL_NAMES)
+    if index == 0 or (index and _looks_like_header(head[index:]) is not False):
+        return index
+
+    index = _count_title_rows(head)
+    cells = list(map(text_of, head[index]))
+    holds_given_name = set(map(normalise_name, options.names)) & set(map(normalise_name, cells))
+    remaining_names = iter(options.training_names)
+    is_part_of_training_header = all(cell in remaining_names for cell in cells)  # in the same order
+    if options.header is True or (holds_given_name and not options.training) or is_part_of_training_header:
+        return index
+
+    is_header = _looks_like_header(head[index:], needs_numbers=bool(options.training))
+    # With several files, a header would be the same in each, which is checked elsewhere.
+    if is_header is None and not (options.training or options.may_be_unlabelled):
+        if not options.names:
+            raise ContentError("this may be a header or data. Set task.header=true or false.", lines[index])
+        return index  # so that the error about the missing column lists what this row holds
+    return index if is_header else None
 
 
-def _title_rows(head: list[Row]) -> int:
-    usual, width = Counter((filled(cells), len(cells)) for cells in head[-len(head) // 2 :]).most_common(1)[0][0]
+def _count_title_rows(head: list[Row]) -> int:
+    """Count the first rows that have far fewer cells than the rows of the table."""
+    usual_filled, usual_width = statistics.mode((count_filled(row), len(row)) for row in head[-len(head) // 2 :])
 
     def is_title(row: Row) -> bool:
-        return filled(row) < usual and (filled(row) <= max(1, usual // 4) or len(row) < width)
+        filled = count_filled(row)
+        return filled < usual_filled and (filled <= max(1, usual_filled // 4) or len(row) < usual_width)
 
-    return min(len(list(itertools.takewhile(is_title, head))), _MOST_TITLE_ROWS, len(head) - 1)
+    return min(len(list(itertools.takewhile(is_title, head))), _MAX_TITLE_ROWS, len(head) - 1)
 
 
-def _unlike_the_rest(cells: list[str], body: list[Row], numbers_only: bool) -> bool | None:
-    """Whether a row is a header, or None if it could be either. One label that is not seen again proves nothing."""
+def _looks_like_header(rows: list[Row], needs_numbers: bool = False) -> bool | None:
+    """Compare the first row with the others. Return True for a header, False for data, and None if it may be either.
+
+    With `needs_numbers`, only a word above a column of numbers shows a header.
+    """
+    first, *body = rows
+    cells = list(map(text_of, first))
     if len(cells) > 3 and cells == list(map(str, range(len(cells)))):  # pandas writes this for unnamed columns
         return True
-    has_numbers, recurs, odd_cells = False, [], 0
-    for cell, column in zip(cells, itertools.zip_longest(*body, fillvalue=""), strict=False):
-        values = Counter(filter(None, map(text_of, column)))
-        if not values or not cell:
+    has_numbers = False
+    is_known_category = []  # for each categorical column, whether its first cell is one of the categories
+    unusual_texts = 0
+    for cell, column in zip(cells, _text_columns(body), strict=False):
+        counts = Counter(filter(None, column))
+        if not counts or not cell:
             continue
-        if sum(map(looks_numeric, values.elements())) >= 0.9 * values.total():
-            if not (cell in values or looks_numeric(cell) or cell.lower() in NOT_AVAILABLE):
+        if sum(map(looks_numeric, counts.elements())) >= 0.9 * counts.total():
+            if not (cell in counts or looks_numeric(cell) or cell.lower() in NOT_AVAILABLE):
                 return True
             has_numbers = True
-        elif list(values.values()).count(1) <= 0.05 * values.total():
-            recurs.append(cell in values)
-        else:  # text, for which this cell may be too short
-            odd_cells += len(cell) < min(map(len, values)) or (" " not in cell and all(" " in each for each in values))
-    if any(recurs) or (has_numbers and not recurs):
+        elif list(counts.values()).count(1) <= 0.05 * counts.total():
+            is_known_category.append(cell in counts)
+        elif len(cell) < min(map(len, counts)) or (" " not in cell and all(" " in text for text in counts)):
+            unusual_texts += 1
+    if not is_known_category:
+        return False if has_numbers else None
+    if any(is_known_category):
         return False
-    return True if recurs and not numbers_only and len(recurs) + odd_cells > 1 else None
+    # One unknown category may be just a rare label, so it takes a second sign.
+    return True if not needs_numbers and len(is_known_category) + unusual_texts > 1 else None
