@@ -308,3 +308,11 @@ def test_the_same_series_in_two_formats():
     assert rows_of(public_data("ts_samples/ArrowHead_TRAIN.ts")) == rows_of(
         public_data("ts_samples/ArrowHead_TRAIN.tsv"), label=0
     )
+
+
+def test_a_run_on_a_file_in_another_encoding_predicts_from_either(lab):
+    legacy = saved(lab.folder, CLEAN.encode("cp1252"), "legacy.csv")
+    lab.train("task=file", f"task.path={legacy}", "task.encoding=cp1252")
+    assert "set task.encoding" in lab.command("predict", "out", legacy).err
+    expected = lab.command("predict", "out", saved(lab.folder, CLEAN)).out
+    assert lab.command("predict", "out", legacy, "task.encoding=cp1252").out == expected != ""
