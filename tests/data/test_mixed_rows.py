@@ -107,7 +107,7 @@ def test_refusals(tmp_path, settings, message):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("whole", [False, True])
-def test_the_order_of_amounts_helps(whole):
+def test_the_order_of_numeric_values_helps(whole):
     frame = made_up_log(lambda kinds, amounts, age, sex: amounts[0] < amounts[-1])
     answer = ask(frame.assign(amount=frame["amount"].clip(upper=60).round()) if whole else frame, static=["age", "sex"])
     assert answer.verdict == "helps" and answer.aware_score > 0.9 and answer.blind_score < 0.6
@@ -120,8 +120,8 @@ def test_a_static_column_is_never_taken_for_order():
 
 
 @pytest.mark.slow
-def test_what_an_amount_was_for_is_never_taken_for_order():
-    """The kinds stand in one order, so a learner of bare amounts would tell by its position what each was for."""
+def test_the_pairing_of_kinds_and_values_is_never_taken_for_order():
+    """The kinds stand in one order, so a learner of the bare values could tell their kinds by position."""
 
     def label_of(kinds, amounts, age, sex):
         return amounts[kinds == "buy"].sum() > amounts[kinds == "view"].sum()
