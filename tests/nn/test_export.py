@@ -10,7 +10,7 @@ from catalogue import lively, model_of, options
 from torch.testing import assert_close
 
 from permlab import SettingError, Spec, nn
-from permlab.nn.twin import Twin
+from permlab.nn.wrappers import Twin
 
 TOKENS = Spec(outputs=3, max_length=40, vocab_size=20)
 MASKS = options("mask")

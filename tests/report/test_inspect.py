@@ -109,7 +109,7 @@ def test_a_file_with_its_text_as_text(lab):
     raw = (lab.folder / "page.html").read_text()
     assert "rows of a.jsonl that the run may have seen" in page and "</script><b>" not in raw and "<i>" not in raw
     for row in rows:
-        number = int(row["place"].split()[1]) - 1
+        number = int(row["name"].split()[1]) - 1
         assert row["versions"][0]["elements"] == ["</script><b>", f"w{number % 5}"]
         assert row["versions"][0]["says"].endswith(f"Label: <i>{number % 2}.")
 

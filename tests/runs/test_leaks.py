@@ -152,7 +152,7 @@ def test_rows_that_were_all_trained_on_can_be_looked_at_without_a_score(lab):
     assert (test["rows"], test["score"]) == (30, None) and "no score" in test["caution"]
     assert lab.command("inspect", "out", "some.csv", "-o", "page.html").status == 0
     page = (lab.folder / "page.html").read_text()
-    assert "There is no score" in page and "the accuracy is" not in page and '"place":"line ' in page
+    assert "There is no score" in page and "the accuracy is" not in page and '"name":"line ' in page
     assert "30 of the 30" in lab.train("task=file", "task.path=rows.csv", "task.test_path=some.csv", status=1).text
 
 

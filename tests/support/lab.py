@@ -20,7 +20,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from permlab.cli import main
-from permlab.runs.log import Progress
+from permlab.runs.progress import Progress
 from permlab.sweep import launching
 
 ROOT = Path(__file__).parents[2]

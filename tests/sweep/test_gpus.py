@@ -11,7 +11,7 @@ from filelock import FileLock
 from lab import ON_CPU, SMALL, finished, wait_for
 
 import permlab
-from permlab.runs.machine import least_busy
+from permlab.runs.machine import least_busy_gpu
 from permlab.sweep import launching
 from permlab.sweep.planning import plan_sweep
 from permlab.training import builders
@@ -19,11 +19,11 @@ from permlab.training import builders
 
 def test_runs_take_the_least_busy_gpu(tmp_path):
     with ExitStack() as first, ExitStack() as others:
-        freed = first.enter_context(least_busy([4, 1, 7], tmp_path))
-        taken = [others.enter_context(least_busy([4, 1, 7], tmp_path)) for _ in range(5)]
+        freed = first.enter_context(least_busy_gpu([4, 1, 7], tmp_path))
+        taken = [others.enter_context(least_busy_gpu([4, 1, 7], tmp_path)) for _ in range(5)]
         assert Counter([freed, *taken]) == {4: 2, 1: 2, 7: 2}
         first.close()
-        assert others.enter_context(least_busy([4, 1, 7], tmp_path)) == freed
+        assert others.enter_context(least_busy_gpu([4, 1, 7], tmp_path)) == freed
 
 
 def test_a_run_gives_its_trainer_the_one_gpu_that_is_free(lab, monkeypatch):
@@ -35,7 +35,7 @@ def test_a_run_gives_its_trainer_the_one_gpu_that_is_free(lab, monkeypatch):
     monkeypatch.setattr(builders, "build_trainer", on_the_cpu)
     given, locks = [], lab.write("out/.sweeps/empty", "").parent
     for busy in (0, 1):
-        with least_busy([busy], locks):
+        with least_busy_gpu([busy], locks):
             lab.train(f"seed={busy}", "trainer.devices=[0,1]")
     assert given == [[1], [0]]
 

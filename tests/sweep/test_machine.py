@@ -11,7 +11,7 @@ from lab import SMALL
 from permlab import Spec
 from permlab.nn import Predictor
 from permlab.runs import machine
-from permlab.training.trainer_settings import TrainerSettings
+from permlab.training.builders import TrainerSettings
 
 LOADING_TASK = """
     from dataclasses import replace

@@ -198,7 +198,7 @@ def test_hydras_own_switches(lab):
 
 @pytest.mark.audits
 def test_an_undecided_audit_claims_no_ceiling(lab, monkeypatch):
-    monkeypatch.setattr("permlab.symmetry.audit.noise.Noise.too_coarse", True)
+    monkeypatch.setattr("permlab.symmetry.audit.tester.Noise.too_coarse", True)
     assert "could not decide" in lab.train().out
     assert lab.results()[0]["ceiling"] is lab.summary()["cells"][0]["ceiling"] is None
 
@@ -217,6 +217,6 @@ def test_a_runs_audit_of_one_long_row_says_how_far_it_went(lab):
 
 
 def test_a_message_does_not_share_a_line_with_the_bar(lab, monkeypatch):
-    monkeypatch.setattr("permlab.report.terminal.is_terminal", lambda stream: True)
+    monkeypatch.setattr("permlab.report.table.is_terminal", lambda stream: True)
     lines = re.split(r"[\r\n]", lab.train("-m", "pe=none,rope").text)
     assert "Training 2 runs, 1 at a time." in lines and any(line.endswith("starting") for line in lines)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from permlab import Group
-from permlab.symmetry.ceiling import Answers, ceiling
+from permlab.symmetry.ceiling import TargetOutputs, ceiling
 
 GROUPS = [
     *(Group.named(name, 4) for name in ("all", "trivial", "reversal", "cyclic", "dihedral")),
@@ -41,10 +41,14 @@ def test_only_named_groups_carry_over_to_other_lengths():
 
 def test_a_length_at_which_the_model_does_see_order_is_not_capped():
     outputs = np.array([[1.0, 0], [0, 1], [1, 0], [1, 0]])
-    found = ceiling(Group.named("all", 3), ROWS, [0, 1, 0, 1], Answers(outputs.argmax(1), outputs))
+    found = ceiling(Group.named("all", 3), ROWS, [0, 1, 0, 1], TargetOutputs(outputs.argmax(1), outputs))
     assert (found.accuracy, found.informative) == (0.75, False)
 
 
 def test_a_near_tie_that_rounding_flips_does_not_move_the_ceiling():
     outputs = np.array([[1, 1 + 1e-7], [1 + 1e-7, 1], [1, 0], [1, 0]])
-    assert ceiling(Group.named("all", 3), ROWS, [0, 1, 0, 1], Answers(outputs.argmax(1), outputs)) == (0.5, 1.0, 1.0)
+    assert ceiling(Group.named("all", 3), ROWS, [0, 1, 0, 1], TargetOutputs(outputs.argmax(1), outputs)) == (
+        0.5,
+        1.0,
+        1.0,
+    )

@@ -60,7 +60,7 @@ def test_a_mask_reads_times_with_no_pe_and_a_twin_stays_blind(lab):
         (["positions=time", "pe=rope"], "task=file with task.time"),
         (["positions=coupled", "pe=rope", "task=sort"], "addition, copy or reverse"),
         (["positions=grid", "pe=rope"], "task.grid needs a value"),
-        (["positions=grid", "pe=rope", "task.grid=[3,3]"], "9 places, and a row has 10"),
+        (["positions=grid", "pe=rope", "task.grid=[3,3]"], "9 cells, and a row has 10"),
         (["positions=grid", "pe=t5", "task.grid=[2,5]"], "no formula for positions=grid, which have two axes"),
         (["positions=grid", "pe=rope", "task.grid=[2,5]", "pool=cls"], "choose another pool"),
         (["task.grid=[2,5]"], "task.grid is not a setting"),

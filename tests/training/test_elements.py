@@ -59,7 +59,7 @@ def test_the_ceiling_against_every_reordering(name):
         for place, label in zip((0, 1, 3), targets, strict=True):
             orbits[min((tuple(row[list(each)]), each.index(place)) for each in members)][label] += 1
     expected = sum(max(votes.values()) for votes in orbits.values()) / 90
-    assert ceiling(group, list(rows), labels.ravel(), places=[np.array([0, 1, 3])] * 30).accuracy == expected
+    assert ceiling(group, list(rows), labels.ravel(), positions=[np.array([0, 1, 3])] * 30).accuracy == expected
 
 
 @pytest.mark.parametrize(

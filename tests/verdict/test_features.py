@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 
 import permlab
 from permlab.data.usual_order import usual_ranks
-from permlab.nn.twin import Twin
+from permlab.nn.wrappers import Twin
 from permlab.verdict import Rows, Screening, series, tokens
 from permlab.verdict.fitting import _fit_on_distinct_rows
 from permlab.verdict.learner_rows import sort_by_channel, sort_by_usual_order, sort_by_value

@@ -109,7 +109,7 @@ def test_rmse(source, few):
     series = source.normal(size=(400, 4))
     answer = permlab.order_matters(series, 10 * series[:, 0] + source.normal(0, 3, 400), metric="rmse", **few)
     assert answer.verdict == "helps" and answer.aware_score == pytest.approx(3, rel=0.1) and answer.bits is None
-    with pytest.raises(permlab.SettingError, match=r"read as amounts\. Choose one of mae, rmse"):
+    with pytest.raises(permlab.SettingError, match=r"read as a regression target\. Choose one of mae, rmse"):
         permlab.order_matters(series, series[:, 0], metric="auroc", **few)
 
 

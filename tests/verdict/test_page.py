@@ -34,7 +34,7 @@ def test_marks_stay_on_their_tokens_in_a_long_row(lab, source, few):
     assert [row["text"][start:end] for start, end in row["marks"]] == pattern["elements"]
     assert row["text"].startswith(" … ") and f"<mark>{pattern['elements'][0]}</mark>" in page
     assert max(found["loss_by_place"], key=lambda window: window[2])[:3] == found["where"][0]
-    assert (lab.out / "exports/verdict-loss-by-place.pdf").exists()
+    assert (lab.out / "exports/verdict-drop-by-position.pdf").exists()
 
 
 def test_series_are_drawn_by_class_in_the_channel_that_differs(source, few):

@@ -3,11 +3,11 @@
 from argparse import Namespace
 from pathlib import Path
 
-from permlab.cli.options import files_among
+from permlab.cli.options import file_arguments
 from permlab.cli.train import train_and_report
 from permlab.errors import SettingError
-from permlab.report.terminal import short_path
-from permlab.report.verdict_figures import write_answer
+from permlab.report.table import short_path
+from permlab.report.verdict_page import write_answer
 from permlab.runs.plugins import config_folder
 from permlab.scoring.metrics import scorer_named
 from permlab.sweep.overrides import quote
@@ -17,7 +17,7 @@ from permlab.sweep.quick_learners import ask_about_file
 
 def run(options: Namespace) -> int:
     config_dir = config_folder(options.config_dir)
-    files = files_among(options.words)
+    files = file_arguments(options.words)
     words = [word for word in options.words if word not in files]
     names = [word.lstrip("+").partition("=")[0] for word in words]
     if not files or "task.path" in names:

@@ -11,7 +11,7 @@ import torch
 
 from permlab.cli.options import given, trust_of
 from permlab.errors import SettingError, describe
-from permlab.nn.fixed_places import WHAT_MOVES, FixedPlaces
+from permlab.nn.wrappers import WHAT_MOVES, FixedCoordinates
 from permlab.report.best_run import chosen_run
 from permlab.runs.folder import RunFolder, StoredRun
 from permlab.runs.plugins import code_folders, importing_from, locate
@@ -20,8 +20,7 @@ from permlab.settings import user_path
 from permlab.spec import MAX_LENGTH
 from permlab.symmetry.audit.auditing import audit
 from permlab.symmetry.audit.report import AuditReport
-from permlab.training.loading import trained_model
-from permlab.training.random_rows import random_inputs
+from permlab.training.loading import random_inputs, trained_model
 from permlab.training.trust import Trust
 
 
@@ -115,7 +114,7 @@ def _from_run(run: StoredRun, trust: Trust, length: int | None) -> tuple[Any, An
     """Return the trained model, and random rows that fit its task, so that the run's data need not be at hand."""
     model = trained_model(run, trust)
     if model.spec.coordinates:
-        model = FixedPlaces(model)
+        model = FixedCoordinates(model)
         print(WHAT_MOVES, file=sys.stderr)
     result = run.result
     if length is None:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from permlab.cli.outputs import default_page, output_file
+from permlab.cli.options import default_page, output_file
 from permlab.nn import Alibi, Attention, Context, PositionalEncoding, Rope, Sinusoidal, causal_mask, full_mask
 from permlab.nn.masks import Mask
 from permlab.report.pages import render

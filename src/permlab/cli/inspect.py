@@ -5,8 +5,7 @@ import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
 
-from permlab.cli.options import best_run, files_among, trust_of
-from permlab.cli.outputs import default_page, output_file
+from permlab.cli.options import best_run, default_page, file_arguments, output_file, trust_of
 from permlab.cli.predict import reading_settings
 from permlab.errors import SettingError
 from permlab.report.inspection.page import inspection_page
@@ -16,7 +15,7 @@ from permlab.settings import user_path
 def run(options: Namespace) -> None:
     trust = trust_of(options)
     stored = best_run(options.folder)
-    files = files_among(options.words)
+    files = file_arguments(options.words)
     if len(files) > 1:
         raise SettingError(f"Name one file, not {len(files)}.")
     file = user_path(files[0]) if files else None

@@ -13,8 +13,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from permlab.cli.options import best_run, given, trust_of
-from permlab.cli.outputs import output_file
+from permlab.cli.options import best_run, given, output_file, trust_of
 from permlab.data.encoding import batch_of
 from permlab.data.files.cells import text_of
 from permlab.data.files.examples import PAIR_LABELS
@@ -26,7 +25,7 @@ from permlab.data.rows import Rows
 from permlab.data.tasks.next_character import ids_of_text
 from permlab.errors import PermlabError, SettingError, TooLongError, describe
 from permlab.nn import Predictor
-from permlab.report.spreadsheets import write_csv
+from permlab.report.table import write_csv
 from permlab.runs.folder import StoredRun
 from permlab.scoring.metrics import TOP
 from permlab.training.loading import trained_model
@@ -186,7 +185,7 @@ def _id_columns(new_file: NewFile) -> dict[str, Any]:
         return columns
 
     columns = {heading: [cells[row] for row in rows.owner.tolist()] for heading, cells in columns.items()}
-    columns["element"] = (rows.place + 1).tolist()
+    columns["element"] = (rows.position + 1).tolist()
     has_one_value_per_column = sum(rows.widths) - len(roles.static) == len(roles.input)
     if has_one_value_per_column:
         cells = zip(frame[roles.input[0]], rows.lengths, strict=True)

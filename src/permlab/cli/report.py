@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from permlab.report.publishing import Report
 from permlab.report.results import read_results
-from permlab.report.terminal import new_console, short_path
+from permlab.report.table import new_console, short_path
 
 
 def run(options: Namespace) -> None:

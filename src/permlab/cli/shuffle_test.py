@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from permlab.cli.options import best_run
-from permlab.cli.outputs import output_file
+from permlab.cli.options import best_run, output_file
 from permlab.cli.predict import encoding_of, outputs_for_rows, reading_settings
 from permlab.data.files.new_file import read_like, targets_for_run
 from permlab.data.row_ids import RowIds
@@ -22,8 +21,8 @@ from permlab.settings import user_path
 from permlab.symmetry.adapters import RunAdapter
 from permlab.symmetry.shuffle.result import ShuffleTest
 from permlab.symmetry.shuffle.shuffling import shuffle_test
+from permlab.training.leakage import find_unseen_rows
 from permlab.training.loading import trained_model
-from permlab.training.row_record import are_new_to
 from permlab.training.trust import Trust
 
 
@@ -78,7 +77,7 @@ def _rows_to_score(run: StoredRun, file: Path, rows: Rows, ids: RowIds) -> tuple
 
     If the run has seen every row, all rows are returned without their labels, so that no score is computed.
     """
-    is_new, cautions = are_new_to(run, file, ids)
+    is_new, cautions = find_unseen_rows(run, file, ids)
     if is_new.all():
         return rows, cautions
     if not is_new.any():

@@ -52,7 +52,7 @@ def _print_config(sweep: Sweep, part: str, package: str | None) -> None:
 def train_and_report(sweep: Sweep) -> int:
     """Run the sweep, print and write its report, and return the exit status."""
     # These imports are slow, and --help and --cfg do not need them.
-    from permlab.report.terminal import new_console
+    from permlab.report.table import new_console
     from permlab.sweep.running import run_sweep
 
     in_foreground = sweep.is_debug or sweep.is_one_local_run

@@ -153,7 +153,7 @@ def _row_hashes(rows: Rows, element_hashes: np.ndarray) -> np.ndarray:
     """Combine the hashes of each row's elements. Simultaneous events share a position, as their order is random."""
     sums = []
     for piece in replace(rows, codes=element_hashes[:, None], values=None).pieces():
-        positions = piece.place
+        positions = piece.position
         if piece.times is not None:
             steps = np.cumsum(np.diff(piece.times, prepend=piece.times[:1]) != 0)
             positions = steps - steps[piece.starts][piece.owner]

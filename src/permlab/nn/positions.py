@@ -12,7 +12,7 @@ from permlab.errors import SettingError, TooLongError
 from permlab.nn.shortcuts import is_known_true
 from permlab.seeds import derive_seed
 from permlab.settings import Limit
-from permlab.spec import MAX_LENGTH
+from permlab.spec import MAX_LENGTH, Spec
 
 
 def real_indices(valid: Tensor) -> Tensor:
@@ -116,7 +116,34 @@ class GridPositions(nn.Module):
         is_misfit = lengths != self.lines * self.columns
         if is_known_true(is_misfit.any()):
             raise SettingError(
-                f"task.grid=[{self.lines},{self.columns}] has {self.lines * self.columns} places, and a row has "
+                f"task.grid=[{self.lines},{self.columns}] has {self.lines * self.columns} cells, and a row has "
                 f"{int(lengths[is_misfit][0])} elements: make them match."
             )
         return torch.stack([indices % self.columns, indices // self.columns], -1)
+
+
+def split_coordinates(inputs: Tensor, spec: Spec) -> tuple[Tensor, Tensor | None]:
+    """Return the inputs without their coordinates, and the coordinates (B, N) or None."""
+    if not spec.coordinates:
+        return inputs, None
+    columns = len(spec.sizes) + (spec.features or 0) + 1
+    if inputs.shape[2:] != (columns,):
+        raise SettingError(f"This model takes inputs (rows, length, {columns}), with the position in the last column.")
+    elements = inputs[..., :-1] if spec.features else inputs[..., :-1].round().long()
+    if spec.vocab_size:
+        elements = elements[..., 0]
+    return elements, inputs[..., -1]
+
+
+def with_coordinates(elements: Tensor, coordinates: Tensor) -> Tensor:
+    """Append the coordinates to the elements, which undoes `split_coordinates`."""
+    return torch.cat([elements.reshape(*coordinates.shape, -1), coordinates[..., None]], -1)
+
+
+def in_units(coordinates: Tensor, valid: Tensor, spec: Spec) -> Tensor:
+    """Return times since each row's first, in training's unit and in float64. Return coupled positions as integers."""
+    if spec.coordinates != "time":
+        return coordinates.masked_fill(~valid, 0).long()
+    times = coordinates.double()
+    first = times.masked_fill(~valid, torch.inf).amin(1, keepdim=True)
+    return ((times - first) / spec.time_unit).masked_fill(~valid, 0)

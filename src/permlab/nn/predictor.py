@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from permlab.errors import SettingError
-from permlab.nn.coordinates import in_units, split_coordinates
+from permlab.nn.positions import in_units, split_coordinates
 from permlab.nn.shortcuts import is_known_true
 from permlab.scoring.objective import objective_of
 from permlab.spec import Spec
@@ -127,7 +127,7 @@ class Predictor(ModelWrapper):
             valid = torch.ones(inputs.shape[:2], dtype=torch.bool, device=inputs.device)
 
         inputs, coordinates = split_coordinates(inputs, self.spec)
-        inputs, level = self.less_level(inputs, valid)
+        inputs, level = self.subtract_level(inputs, valid)
         inputs = self.standardise(inputs)
         if coordinates is not None:
             coordinates = in_units(coordinates, valid.to(coordinates.device, torch.bool), self.spec)
@@ -154,7 +154,7 @@ class Predictor(ModelWrapper):
         is_owned = counts > 0
         return torch.where(is_owned, logits.amin(1, keepdim=True) - 1, logits)
 
-    def less_level(self, inputs: Tensor, valid: Tensor) -> tuple[Tensor, Tensor | None]:
+    def subtract_level(self, inputs: Tensor, valid: Tensor) -> tuple[Tensor, Tensor | None]:
         """For a forecast, subtract each row's mean from the forecast channel. Return the inputs and those means.
 
         The forecast can then follow a level that drifts. Unlike the last value, a mean says nothing about order.

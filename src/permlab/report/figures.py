@@ -8,10 +8,9 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from permlab.report.charts import Bar, bar_chart
 from permlab.report.differences import Difference
 from permlab.report.display import display_name
-from permlab.report.drawing import CHANCE, TRAINED, Picture, drawing_of, new_axes, styled
+from permlab.report.drawing import CHANCE, TRAINED, Bar, Picture, bar_chart, drawing_of, new_axes, styled
 from permlab.report.findings import listed
 from permlab.report.scores import ORDINARY, TestSet
 from permlab.report.setups import Setup, group_by

@@ -13,13 +13,11 @@ from permlab.report.differences import Difference, score_name
 from permlab.report.display import colours_of
 from permlab.report.figures import Figures
 from permlab.report.findings import findings, warnings_about
-from permlab.report.page_files import PageFiles
-from permlab.report.pages import render
+from permlab.report.pages import PageFiles, render
 from permlab.report.ranking import ranking, ranking_table
 from permlab.report.results import Results, difference_lines
 from permlab.report.scores import TestSet
 from permlab.report.setups import Setup, varying
-from permlab.report.spreadsheets import write_csv
 from permlab.report.sweep_tables import (
     differences_table,
     full_table,
@@ -28,8 +26,8 @@ from permlab.report.sweep_tables import (
     paper_table,
     tuning_table,
 )
-from permlab.report.terminal import print_table, short_path
-from permlab.report.verdict_figures import verdict_pictures
+from permlab.report.table import print_table, short_path, write_csv
+from permlab.report.verdict_page import verdict_pictures
 from permlab.runs.integrity import FORMAT
 from permlab.runs.plan import shown
 from permlab.runs.writing import TABLE, ReportFolder, make_writable

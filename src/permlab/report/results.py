@@ -15,10 +15,17 @@ from permlab.report.differences import Difference
 from permlab.report.pages import render
 from permlab.report.runs import Run, has_value, is_under, read_runs
 from permlab.report.scores import TestSet
-from permlab.report.setups import TEST_SET_SETTINGS, Setup, by_test_set, group_by, varying
+from permlab.report.setups import (
+    TEST_SET_SETTINGS,
+    TUNED_BY_DEFAULT,
+    Setup,
+    by_test_set,
+    checked_tune,
+    group_by,
+    varying,
+)
 from permlab.report.sweep_tables import full_table, paper_table
 from permlab.report.table import Table, aligned
-from permlab.report.tuning import TUNED_BY_DEFAULT, checked_tune
 from permlab.runs.folder import Manifest
 from permlab.runs.integrity import DamagedRunError
 from permlab.runs.plan import settings_of, shown

@@ -9,8 +9,7 @@ import pandas as pd
 
 from permlab.report.differences import BASELINE, WORSE, Difference, baselines_for
 from permlab.report.runs import Run, has_value, is_under
-from permlab.report.setups import Setup, group_by, varying
-from permlab.report.tuning import is_at_edge, validation_scores
+from permlab.report.setups import Setup, group_by, is_at_edge, validation_scores, varying
 from permlab.scoring.metrics import BUILT_IN, Metric
 
 ORDINARY = 0  # the "length" of the ordinary test rows, which are as long as the training rows

@@ -3,8 +3,7 @@
 from typing import TYPE_CHECKING
 
 from permlab.phrases import as_text
-from permlab.report.charts import Bar, bar_chart, loss_by_place
-from permlab.report.drawing import AWARE, BLIND, Picture, drawing_of, styled
+from permlab.report.drawing import AWARE, BLIND, Bar, Picture, bar_chart, drawing_of, loss_by_place, styled
 from permlab.report.pages import render
 
 if TYPE_CHECKING:

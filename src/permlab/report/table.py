@@ -1,12 +1,18 @@
-"""A table of texts, as plain text or LaTeX, and how numbers are written in one."""
+"""Tables and their numbers: as plain text, on the terminal, as LaTeX and as CSV."""
 
+import csv
+import json
 import re
+import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from rich.cells import cell_len, set_cell_size
+from rich.console import Console
+
+from permlab.runs.progress import is_terminal
 
 _LATEX_ESCAPES = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
@@ -156,3 +162,46 @@ def table_of_scores(evaluated: list[dict[str, Any]]) -> Table:
         scores = {name.removeprefix("test/"): number(score) for name, score in run["metrics"].items()}
         rows.append({"run": Path(run["folder"]).name} | scores)
     return Table(rows, [])
+
+
+def new_console(quiet: bool = False) -> Console:
+    """Return a console on standard output. In a notebook it prints plain lines, without a terminal's escape codes."""
+    return Console(
+        file=sys.stdout,
+        quiet=quiet,
+        force_jupyter=False,
+        force_terminal=is_terminal(sys.stdout),
+        markup=False,
+        highlight=False,
+        emoji=False,
+        soft_wrap=True,
+    )
+
+
+def short_path(path: Path) -> str:
+    """Return a path relative to the working folder if it lies inside it, and otherwise unchanged."""
+    here = Path.cwd()
+    return str(path.relative_to(here) if path.is_relative_to(here) else path)
+
+
+def print_table(table: Table, console: Console) -> None:
+    console.print(f"\n{table}")
+    for note in table.notes:
+        console.print(note, style="dim")
+    console.print()
+
+
+_FORMULA = re.compile(r"[\t\r]|\s*[=+@-]")
+_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+def write_csv(file: IO[str], rows: Iterable[Iterable[Any]]) -> None:
+    """Write rows as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    csv.writer(file).writerows(map(_field, row) for row in rows)
+
+
+def _field(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False)
+    is_formula = isinstance(value, str) and _FORMULA.match(value) and not _PLAIN_NUMBER.fullmatch(value)
+    return f"'{value}" if is_formula else value

@@ -30,8 +30,6 @@ _CODE_WITHOUT_EFFECT = (
     "sweep/",
     "symmetry/shuffle/",
     "testing",
-    "training/callbacks/progress_bar",
-    "training/pictures",
     "training/tensorboard",
     "training/tracing",
     "verdict/",

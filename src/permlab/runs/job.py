@@ -13,8 +13,8 @@ from types import NoneType
 from filelock import FileLock
 
 from permlab.runs.folder import RunFolder, varying_settings
-from permlab.runs.log import Progress
 from permlab.runs.plan import PARTS, Plan
+from permlab.runs.progress import Progress
 from permlab.runs.writing import write_file
 
 

@@ -57,7 +57,7 @@ _last_gpu: list[int] = []  # the GPU that this process last used, on which it st
 
 
 @contextmanager
-def least_busy(devices: list[int], lock_folder: Path) -> Iterator[int]:
+def least_busy_gpu(devices: list[int], lock_folder: Path) -> Iterator[int]:
     """Reserve the GPU of `devices` that has the fewest runs, and yield its index.
 
     Each GPU has numbered slots, and a run takes the lowest that is free on any of them. A slot is a file lock, so it

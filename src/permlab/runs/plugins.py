@@ -87,7 +87,7 @@ def importing_from(folders: list[str]) -> Iterator[None]:
 
 
 @contextmanager
-def as_on_disk(files: Iterable[str], since: float) -> Iterator[None]:
+def importing_anew(files: Iterable[str], since: float) -> Iterator[None]:
     """Within this block, import anew each of `files` that was modified after the Unix time `since`.
 
     The caller's own script may have imported such a file before it was edited, and a run must use the code that its

@@ -219,7 +219,7 @@ def scorer_for(name: str | None, has_classes: bool, setting: str = "task.regress
     scorer = scorer_named(name)
     if scorer.has_classes != has_classes:
         fitting = [each.name for each in CHOOSABLE.values() if each.has_classes == has_classes and each != NDCG]
-        kind, other = ("classes", "true") if has_classes else ("amounts", "false")
+        kind, other = ("classes", "true") if has_classes else ("a regression target", "false")
         raise SettingError(
             f"metric={name} does not fit these labels, which were read as {kind}. Choose one of "
             f"{', '.join(fitting)}, or set {setting}={other}."

@@ -97,7 +97,7 @@ class Objective(ABC):
         """Like `scored`, but with a regression's predictions and targets standardised."""
         return self.scored(outputs, target)
 
-    def merit(self, score: float) -> float:
+    def normalised(self, score: float) -> float:
         """Rescale the main score, so that higher is better and its size is about one."""
         return self.sign * score / self.unit
 

@@ -55,7 +55,7 @@ def windows_over(lengths: np.ndarray) -> np.ndarray:
     return np.column_stack([starts, np.minimum(starts + 2 * stride, length) - 1])
 
 
-def losses_by_place(paired_test: PairedTest, scores: np.ndarray, windows: np.ndarray) -> list[WindowLoss]:
+def drops_by_position(paired_test: PairedTest, scores: np.ndarray, windows: np.ndarray) -> list[WindowLoss]:
     """Return each window's drop in score, with intervals that hold for all windows at once.
 
     `scores` is (1 + windows, rows): first with nothing shuffled, and then with each window shuffled.

@@ -21,9 +21,9 @@ from omegaconf import DictConfig, OmegaConf
 
 from permlab.errors import PermlabError, describe
 from permlab.runs.job import Job
-from permlab.runs.log import Progress
 from permlab.runs.machine import kill_children, memory_limit, set_up_child_process
 from permlab.runs.plan import Plan, leaves
+from permlab.runs.progress import Progress
 from permlab.runs.writing import write_file
 from permlab.sweep.composer import launcher_for
 from permlab.sweep.worker import run_job

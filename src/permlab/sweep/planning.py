@@ -16,7 +16,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from permlab.errors import SettingError, describe, suggestion
-from permlab.report.tuning import checked_tune
+from permlab.report.setups import checked_tune
 from permlab.runs.fingerprint import Fingerprinter, git_commit, source_folders
 from permlab.runs.folder import RunFolder
 from permlab.runs.plan import GROUPS, PARTS, Plan, flatten, has_effect, settings_of, weights_identity

@@ -19,12 +19,12 @@ from rich.console import Console
 
 from permlab.errors import PermlabError, about_file
 from permlab.phrases import counted
-from permlab.report.terminal import new_console, short_path
+from permlab.report.table import new_console, short_path
 from permlab.runs.folder import Manifest, RunFolder, assign_folders, stored_plans
 from permlab.runs.job import Job, jobs_for
-from permlab.runs.log import Progress
 from permlab.runs.plan import Plan
-from permlab.runs.plugins import as_on_disk, config_folder
+from permlab.runs.plugins import config_folder, importing_anew
+from permlab.runs.progress import Progress
 from permlab.runs.writing import ReportFolder, make_writable
 from permlab.sweep.launching import CLUSTER_JOBS, launch
 from permlab.sweep.overrides import check_strings
@@ -228,7 +228,7 @@ def _run_in_foreground(jobs: list[Job], watcher: Watcher, console: Console) -> N
         folder = job.folder.path
         if job.plan.is_debug:
             shutil.rmtree(folder, ignore_errors=True)
-        with preserving_global_state(), as_on_disk(job.plan.fingerprint.plugins, since=process_start):
+        with preserving_global_state(), importing_anew(job.plan.fingerprint.plugins, since=process_start):
             JobRunner(job, partial(watcher.update, job), in_foreground=True, bar_stream=bar_stream).run()
         if job.plan.is_debug:
             for profile in folder.glob("fit-*.txt"):

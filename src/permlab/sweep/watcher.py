@@ -7,10 +7,9 @@ from typing import Any
 
 from rich.console import Console
 
-from permlab.report.terminal import short_path
+from permlab.report.table import short_path
 from permlab.runs.job import Job
-from permlab.runs.log import Progress
-from permlab.runs.progress import progress_bar
+from permlab.runs.progress import Progress, progress_bar
 
 _SECONDS_BETWEEN_SCOREBOARDS = 10
 

@@ -23,10 +23,10 @@ from permlab.errors import PermlabError, about_file, causes, describe
 from permlab.runs.fingerprint import MAIN, changed_file, package_digest
 from permlab.runs.folder import RunFolder, StoredRun
 from permlab.runs.job import Job
-from permlab.runs.log import Progress, Reporter, logging_to
 from permlab.runs.machine import exit_at_once_if_requeued, import_without_gc, is_out_of_memory
 from permlab.runs.plan import Plan, leaves
 from permlab.runs.plugins import importing_from, locate
+from permlab.runs.progress import Progress, Reporter, logging_to
 from permlab.runs.result import Result
 
 _NO_TERMINAL = (

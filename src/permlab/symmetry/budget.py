@@ -12,7 +12,7 @@ from permlab.settings import Limit
 _SECONDS_BEFORE_BAR = 1.0
 
 
-class Spent(BaseException):
+class BudgetSpent(BaseException):
     """The budget allows no further call. This is not an `Exception`, so handlers of the model's errors let it pass."""
 
 
@@ -58,10 +58,10 @@ class Budget:
 
     @contextmanager
     def call(self, rows: int) -> Iterator[None]:
-        """Count and time the one call of the model that is made in this context, or raise `Spent` before it."""
+        """Count and time the one call of the model that is made in this context, or raise `BudgetSpent` before it."""
         began = self.elapsed
         if self.calls and (self.calls >= self.max_calls or began + rows * self._latest_row_seconds > self.seconds):
-            raise Spent
+            raise BudgetSpent
         self.calls += 1
         if self.is_bounded:
             self._bar.set_postfix_str(f"{self.share_used:.0%} of the budget", refresh=False)

@@ -40,7 +40,7 @@ class Ceiling(NamedTuple):
         return self.related_share > 0.5
 
 
-class Answers(NamedTuple):
+class TargetOutputs(NamedTuple):
     """What a model gave for each target.
 
     Attributes:
@@ -56,9 +56,9 @@ def ceiling(
     group: Group,
     rows: Sequence[np.ndarray],
     labels: Sequence[int] | np.ndarray,
-    answers: Answers | None = None,
+    answers: TargetOutputs | None = None,
     longest: float = math.inf,
-    places: Sequence[np.ndarray] | None = None,
+    positions: Sequence[np.ndarray] | None = None,
 ) -> Ceiling:
     """Return the ceiling that `group` sets on a test set.
 
@@ -68,13 +68,13 @@ def ceiling(
         labels: The label of each target.
         answers: The model's answers. At a length where they differ within an orbit, the group is not applied.
         longest: The greatest length at which the group is known to hold.
-        places: The scored positions of each row, if positions are the targets.
+        positions: The scored positions of each row, if positions are the targets.
     """
     labels = np.asarray(labels)
     lengths = np.array(list(map(len, rows)))
-    row_of_target = np.repeat(range(len(rows)), 1 if places is None else list(map(len, places)))
+    row_of_target = np.repeat(range(len(rows)), 1 if positions is None else list(map(len, positions)))
     length_of_target = lengths[row_of_target]
-    position_of_target = None if places is None else np.concatenate(places)
+    position_of_target = None if positions is None else np.concatenate(positions)
 
     correct = related = correct_seeing_all = 0
     for length in np.unique(length_of_target).tolist():

@@ -5,7 +5,7 @@ import itertools
 import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,22 +22,22 @@ from permlab.data.files.dataset import Dataset
 from permlab.data.files.tokens import SEPARATOR
 from permlab.data.tasks.protocol import Coding
 from permlab.data.usual_order import usual_ranks
-from permlab.errors import SettingError, describe
+from permlab.errors import SettingError, describe, suggestion
 from permlab.nn import Predictor
-from permlab.nn.twin import Twin
+from permlab.nn.wrappers import Twin
 from permlab.phrases import ONLY_A_SWEEP
 from permlab.runs.job import Job
-from permlab.runs.log import Reporter
-from permlab.runs.machine import least_busy
+from permlab.runs.machine import least_busy_gpu
 from permlab.runs.plan import RUN_FOLDER, Plan, digest, leaves, renamed
 from permlab.runs.plugins import locate
+from permlab.runs.progress import Reporter
 from permlab.runs.targets import build, build_each, parameters_of, takes
 from permlab.runs.writing import write_file
 from permlab.spec import UNSCORED, Spec
 from permlab.training.datamodule import BatchLayout, TaskData
+from permlab.training.leakage import has_natural_repeats
 from permlab.training.model_builder import build_predictor
 from permlab.training.module import Learner
-from permlab.training.row_record import has_natural_repeats
 from permlab.training.run_callbacks import (
     ConfiguredFactory,
     Patience,
@@ -48,12 +48,70 @@ from permlab.training.run_callbacks import (
 )
 from permlab.training.task_metrics import Loss, Metrics, is_binary, task_mismatch
 from permlab.training.tensorboard import Board
-from permlab.training.trainer_settings import TrainerSettings
 from permlab.training.users_datamodule import DataModuleTask
 
 _TASKS_WITH_COORDINATES = {"time": "Use task=file with task.time.", "coupled": "Use task=addition, copy or reverse."}
 _BATCHES_FOR_TOKEN_ORDER = 500
 _MAX_ROWS_FOR_CLASS_COUNTS = 100_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainerSettings:
+    """The settings that permlab acts on itself. conf/config.yaml explains them, and has their defaults."""
+
+    max_steps: int
+    eval_every: int | None
+    patience: int | None
+    monitor: str | None
+    accumulate_grad_batches: int
+    precision: str
+    accelerator: str
+    devices: int | list[int]
+    threads: int
+    checkpoint_seconds: float = 5
+    others: dict[str, Any] = field(default_factory=dict)  # passed to Lightning's Trainer unchanged
+
+    @classmethod
+    def from_config(cls, section: dict[str, Any]) -> "TrainerSettings":
+        own_names = {setting.name for setting in fields(cls)} - {"others"}
+        known = [*own_names, *inspect.signature(Trainer).parameters]
+        own = {}
+        others = {}
+        for name, value in section.items():
+            if name not in known:
+                raise SettingError(
+                    f"trainer.{name} is not an argument of Lightning's Trainer.{suggestion(name, known)}"
+                )
+            if name in own_names:
+                own[name] = value
+            else:
+                others[name] = value
+        return cls(**own, others=others)
+
+    def device_type(self) -> str:
+        """Return "cuda", "mps" or "cpu". `auto` never chooses Apple's GPUs, since they lack float64."""
+        gpu_counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 0}
+        candidates = {"auto": ["cuda", "cpu"], "gpu": ["cuda", "mps"]}.get(self.accelerator, [self.accelerator])
+        kind = next((kind for kind in candidates if gpu_counts[kind] or kind == "cpu"), None)
+        if kind is None:
+            raise SettingError(f"trainer.accelerator={self.accelerator}: torch finds no such device. Use auto or cpu.")
+        if isinstance(self.devices, list) and max(self.devices) >= gpu_counts[kind]:
+            raise SettingError(
+                f"trainer.devices={self.devices}: there are {gpu_counts[kind]} GPUs, numbered from 0. Name only "
+                "those, or leave the setting out."
+            )
+        if kind == "cpu" and self.precision == "16-mixed":
+            raise SettingError(f"trainer.precision={self.precision} needs a GPU: use bf16-mixed on a CPU.")
+        return kind
+
+    def steps_between_validations(self, steps_per_epoch: int, validation_batches: int) -> int:
+        if self.eval_every:
+            return self.eval_every
+        if not self.patience:
+            return min(500, max(1, self.max_steps // 10))
+        # Small datasets overfit within a few steps, but validation should not take longer than training.
+        return max(10, min(50, steps_per_epoch), validation_batches)
+
 
 # The data
 
@@ -322,7 +380,7 @@ def trainer_settings(job: Job) -> Iterator[TrainerSettings]:
     settings.device_type()  # refuses any missing GPU, even if this run would get another
     torch.set_num_threads(settings.threads)
     if isinstance(settings.devices, list):
-        with least_busy(settings.devices, job.path.parents[1]) as device:
+        with least_busy_gpu(settings.devices, job.path.parents[1]) as device:
             yield replace(settings, devices=[device])
     else:
         yield settings

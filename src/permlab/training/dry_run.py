@@ -14,7 +14,7 @@ from torch.nn.parameter import is_lazy
 from permlab.data import Splits
 from permlab.errors import PermlabError, SettingError, TooLongError, describe
 from permlab.nn import Predictor
-from permlab.nn.coordinates import split_coordinates, with_coordinates
+from permlab.nn.positions import split_coordinates, with_coordinates
 from permlab.runs.machine import is_out_of_memory, memory_left
 from permlab.spec import Batch, Spec, rows_per_pass
 from permlab.symmetry.guard import Sandbox

@@ -15,12 +15,14 @@ from permlab.runs.folder import RunFolder, StoredRun
 from permlab.runs.integrity import DamagedRunError
 from permlab.runs.plan import is_installed
 from permlab.runs.plugins import PluginImportError, config_folder
+from permlab.runs.result import Result
 from permlab.seeds import keeping_random_state
 from permlab.settings import user_path
 from permlab.spec import Spec
 from permlab.training.model_builder import build_predictor
 from permlab.training.trust import Trust, targets_in
 
+_RANDOM_ROWS = 8
 _MODEL_PREFIX = "predictor."  # of the model's weights in a Learner's state dict
 
 
@@ -102,3 +104,17 @@ def stored_weights(run: StoredRun) -> tuple[Spec, dict[str, Tensor]]:
         raise DamagedRunError(file, "is damaged, or holds more than plain data") from error
     weights = {name.removeprefix(_MODEL_PREFIX): state[name] for name in state if name.startswith(_MODEL_PREFIX)}
     return spec, weights
+
+
+def random_inputs(spec: Spec, result: Result, length: int) -> Tensor:
+    """Return a few random rows (rows, length, ...) with the ids and the scale of the task, and no coordinates."""
+    parts = []
+    generator = torch.Generator().manual_seed(0)
+    if spec.sizes:
+        sizes = torch.tensor(spec.fields or spec.vocab_size)
+        parts.append((torch.rand(_RANDOM_ROWS, length, *sizes.shape, generator=generator) * sizes).long())
+    if spec.features:
+        noise = torch.randn(_RANDOM_ROWS, length, spec.features, generator=generator, dtype=torch.float64)
+        parts.append(noise * noise.new_tensor(spec.input_scale) + noise.new_tensor(spec.input_mean))
+    inputs = torch.cat(parts, -1)
+    return inputs.reshape(_RANDOM_ROWS, length, *result.data.get("element_shape", inputs.shape[2:]))

@@ -8,7 +8,7 @@ from torch import nn
 from permlab.errors import SettingError
 from permlab.nn import Predictor
 from permlab.nn.predictor import PaddedInputs, second_argument, takes_attention_mask
-from permlab.nn.twin import Twin
+from permlab.nn.wrappers import Twin
 from permlab.runs.plugins import locate
 from permlab.runs.targets import SHARED_SIZES, build, takes
 from permlab.spec import Spec

@@ -157,5 +157,5 @@ class Learner(LightningModule):
         if score is None:
             return -math.inf
         if self._monitored.name == self.objective.metric:
-            return self.objective.merit(score)
+            return self.objective.normalised(score)
         return self._monitored.sign * score

@@ -59,7 +59,7 @@ def tie_broken_outputs(predictor: Predictor, batch: Batch) -> Tensor:
     return outputs
 
 
-def pieces_of(predictor: Predictor, batch: Batch, break_ties: bool = False) -> Iterator[tuple[Tensor, Tensor]]:
+def outputs_in_chunks(predictor: Predictor, batch: Batch, break_ties: bool = False) -> Iterator[tuple[Tensor, Tensor]]:
     """Yield the batch's outputs and targets on the CPU, in chunks of rows that are small enough to hold in memory."""
     spec = predictor.spec
     compute = tie_broken_outputs if break_ties else outputs_for

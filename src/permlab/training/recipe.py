@@ -21,23 +21,23 @@ from permlab.errors import SettingError, describe
 from permlab.runs.fingerprint import LIBRARIES
 from permlab.runs.folder import StoredRun, write_arrays
 from permlab.runs.job import Job
-from permlab.runs.log import Reporter, Say
 from permlab.runs.machine import is_out_of_memory
 from permlab.runs.plan import Plan
 from permlab.runs.plugins import locate
+from permlab.runs.progress import Reporter, Say
 from permlab.runs.result import Result, Training
 from permlab.runs.writing import as_json, write_file
 from permlab.seeds import derive_seed, seed_all
 from permlab.training import builders
+from permlab.training.builders import TrainerSettings
 from permlab.training.datamodule import TaskData
 from permlab.training.dry_run import check_before_training
+from permlab.training.leakage import held_out_splits, row_ids_of
 from permlab.training.module import Learner
-from permlab.training.row_record import held_out_splits, row_ids_of
 from permlab.training.run_audit import audit_run, position_probe
 from permlab.training.run_callbacks import Patience, resumable_step
 from permlab.training.tensorboard import Board, logger_session
 from permlab.training.testing import Tester, TestResults
-from permlab.training.trainer_settings import TrainerSettings
 from permlab.training.weight_reuse import DataDigests, WarmStart, data_digests, reuse_weights
 
 _VERSIONS = {name: version(name) for name in LIBRARIES}

@@ -15,17 +15,16 @@ from permlab.data.tasks.protocol import Coding
 from permlab.errors import PermlabError, SettingError
 from permlab.runs.fingerprint import Fingerprinter
 from permlab.runs.folder import StoredRun
-from permlab.runs.log import Say, quiet_lightning
 from permlab.runs.plan import Plan
+from permlab.runs.progress import Say, quiet_lightning
 from permlab.seeds import derive_seed, seed_all
-from permlab.training.builders import build_data, build_metrics, positive_class_notes
+from permlab.training.builders import TrainerSettings, build_data, build_metrics, positive_class_notes
 from permlab.training.datamodule import TaskData
+from permlab.training.leakage import held_out_splits, seen_at_start, seen_by
 from permlab.training.loading import trained_model
 from permlab.training.module import Learner
 from permlab.training.process import preserving_global_state
-from permlab.training.row_record import held_out_splits, seen_at_start, seen_by
 from permlab.training.testing import Tester, TestResults
-from permlab.training.trainer_settings import TrainerSettings
 from permlab.training.trust import Trust, targets_in
 from permlab.training.users_datamodule import DataModuleTask
 from permlab.training.weight_reuse import input_mismatch
@@ -55,7 +54,7 @@ def rescore(run: StoredRun, plan: Plan, trust: Trust, say: Say) -> dict[str, flo
         torch.set_num_threads(settings.threads)
         predictor = trained_model(run, trust, config)
         coding = Coding(predictor.spec, run.encoding)
-        data = _data_with_new_test_file(run, plan, coding) if has_new_file else own_data(run, plan, coding)
+        data = _data_with_new_test_file(run, plan, coding) if has_new_file else original_data(run, plan, coding)
         if has_new_row_count:
             if isinstance(data.task, FileTask | LoneTestFile | DataModuleTask):
                 raise SettingError(f"data.test_rows has no effect on {run.path}, whose task has its own test rows.")
@@ -103,7 +102,7 @@ def _device(settings: TrainerSettings, is_from_training: bool) -> torch.device:
 # The data
 
 
-def own_data(run: StoredRun, plan: Plan, coding: Coding) -> TaskData:
+def original_data(run: StoredRun, plan: Plan, coding: Coding) -> TaskData:
     """Return the run's own data, split as they were in training."""
     _check_data_unchanged(run, plan)
     seen = seen_at_start(run)

@@ -11,15 +11,15 @@ from torch import Tensor, nn
 from permlab.data import Splits
 from permlab.errors import PermlabError, SettingError
 from permlab.nn import Predictor
-from permlab.nn.coordinates import split_coordinates
-from permlab.nn.fixed_places import WHAT_MOVES, FixedPlaces
+from permlab.nn.positions import split_coordinates
+from permlab.nn.wrappers import WHAT_MOVES, FixedCoordinates
 from permlab.runs.result import BLIND_TO, Probe, Symmetry
 from permlab.scoring.objective import RowResults, objective_of
 from permlab.spec import UNSCORED, Batch
 from permlab.symmetry.audit.auditing import AS_GIVEN, audit_within, holds, holds_untrained
 from permlab.symmetry.audit.report import AuditReport
 from permlab.symmetry.budget import Budget
-from permlab.symmetry.ceiling import Answers, Ceiling, ceiling
+from permlab.symmetry.ceiling import Ceiling, TargetOutputs, ceiling
 from permlab.symmetry.groups import Group
 from permlab.training.outputs import residuals_of, shuffled
 
@@ -53,7 +53,7 @@ def audit_run(predictor: Predictor, splits: Splits, rows: RowResults) -> tuple[S
     audited = predictor
     test = splits.test
     if spec.coordinates:  # the elements are reordered among made-up coordinates
-        audited = FixedPlaces(predictor)
+        audited = FixedCoordinates(predictor)
         test = [batch._replace(inputs=split_coordinates(batch.inputs, spec)[0]) for batch in test]
     try:
         search = _find_group(audited, test)
@@ -187,7 +187,7 @@ def _ceiling(search: _GroupSearch, test: list[Batch], rows: RowResults, per_elem
             inputs.append(row[valid])
             if per_element:
                 scored_positions.append(np.flatnonzero(target[valid] != UNSCORED))
-    answers = Answers(rows.answer.numpy(), rows.signature.numpy())
+    answers = TargetOutputs(rows.answer.numpy(), rows.signature.numpy())
     checked_length = search.group.length
     return ceiling(search.report.group, inputs, rows.target.numpy(), answers, checked_length, scored_positions or None)
 
@@ -252,7 +252,7 @@ def position_probe(predictor: Predictor, batches: list[Batch]) -> Probe:
     states_by_pass = []
     with torch.no_grad():
         for inputs, valid, _ in rows.passes():
-            centred, _ = predictor.less_level(inputs, valid)
+            centred, _ = predictor.subtract_level(inputs, valid)
             layers = trace(predictor.standardise(centred), valid)
             states_by_pass.append([states[:, :probed_length] for states, _ in layers])
     accuracies = [_probe_accuracy(torch.cat(states)) for states in zip(*states_by_pass, strict=True)]

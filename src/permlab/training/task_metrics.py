@@ -19,7 +19,7 @@ from permlab.scoring.metrics import BUILT_IN, Metric, monitored
 from permlab.scoring.objective import Objective, RowResults, objective_of
 from permlab.spec import Batch, Spec
 from permlab.training.metrics import BalancedAccuracy
-from permlab.training.outputs import outputs_for, pieces_of, raise_at_first_nan
+from permlab.training.outputs import outputs_for, outputs_in_chunks, raise_at_first_nan
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 Metrics = Mapping[str, torchmetrics.Metric]
@@ -88,7 +88,7 @@ class TaskMetrics:
         self._rows_left -= rows
         if not rows:
             return None
-        chunks = pieces_of(predictor, Batch(*(tensor[:rows] for tensor in batch)), break_ties=self._is_test)
+        chunks = outputs_in_chunks(predictor, Batch(*(tensor[:rows] for tensor in batch)), break_ties=self._is_test)
         results = RowResults.joined([self.update(outputs, target) for outputs, target in chunks])
         if results.loss.isnan().any():
             raise_at_first_nan(partial(outputs_for, predictor, batch))

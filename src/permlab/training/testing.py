@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from permlab.errors import PermlabError, describe
-from permlab.runs.log import Say
+from permlab.runs.progress import Say
 from permlab.scoring.metrics import Metric
 from permlab.scoring.objective import RowResults
 from permlab.spec import UNSCORED, Batch
@@ -19,7 +19,7 @@ from permlab.training.callbacks import finite_scores
 from permlab.training.datamodule import TaskData
 from permlab.training.dry_run import check_look_ahead, length_error
 from permlab.training.module import Learner
-from permlab.training.outputs import pieces_of, shuffled
+from permlab.training.outputs import outputs_in_chunks, shuffled
 from permlab.training.task_metrics import TaskMetrics, fresh_copy, update_metric, values_and_weights, with_chance
 
 _JACKKNIFE_BLOCKS = 20
@@ -180,7 +180,7 @@ class Tester:
             return {}
 
         remaining_blocks = blocks.repeat_interleave(rows.scored.long())  # one for each scored target
-        chunks = (chunk for batch in batches for chunk in pieces_of(learner.predictor, batch, break_ties=True))
+        chunks = (chunk for batch in batches for chunk in outputs_in_chunks(learner.predictor, batch, break_ties=True))
         columns = {}
         with warnings.catch_warnings(action="ignore"):  # torchmetrics warns of classes that some rows lack
             for chunk in chunks:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.backends import mha
 
 from permlab.nn import Attention, Context, PositionalEncoding, Predictor
-from permlab.nn.twin import Twin
+from permlab.nn.wrappers import Twin
 
 _TOLERANCE = 1e-5  # relative to the largest attention score
 

@@ -14,7 +14,7 @@ from permlab.errors import SettingError
 from permlab.runs.fingerprint import Fingerprinter
 from permlab.runs.folder import StoredRun
 from permlab.runs.plan import GROUPS, leaves
-from permlab.runs.plugins import as_on_disk, code_folders, importing_from
+from permlab.runs.plugins import code_folders, importing_anew, importing_from
 from permlab.settings import packaged_options
 
 
@@ -50,7 +50,7 @@ class Trust:
         if folders and run.copied_code_folders and not _has_same_code(run, folders):
             folders = [*run.copied_code_folders, *folders]
             shadowed_files = list(run.plan.fingerprint.plugins)
-        with as_on_disk(shadowed_files, since=0), importing_from(folders):
+        with importing_anew(shadowed_files, since=0), importing_from(folders):
             yield folders
 
     def check(self, folder: Path, targets: Iterable[str]) -> None:

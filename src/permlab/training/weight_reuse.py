@@ -20,10 +20,10 @@ from permlab.runs.folder import RunFolder, StoredRun
 from permlab.runs.plan import PARTS, Plan, digest, is_only_for_testing, renamed, shown
 from permlab.runs.result import Result, Training
 from permlab.spec import Batch, Spec
+from permlab.training.leakage import seen_by
 from permlab.training.loading import stored_weights
 from permlab.training.model_builder import build_predictor
 from permlab.training.module import Learner
-from permlab.training.row_record import seen_by
 from permlab.training.tensorboard import log_scores
 from permlab.training.testing import Tester
 

@@ -9,7 +9,7 @@ from permlab.data.rows import Rows
 from permlab.data.splits.holdouts import Split
 from permlab.scoring.intervals import PairedTest
 from permlab.scoring.metrics import LOG_LOSS, Scorer
-from permlab.scoring.stretches import Stretch, WindowLoss, costliest, losses_by_place, windows_over
+from permlab.scoring.stretches import Stretch, WindowLoss, costliest, drops_by_position, windows_over
 from permlab.seeds import derive_seed
 from permlab.verdict import examples
 from permlab.verdict.calibration import metric_inputs
@@ -110,7 +110,7 @@ def _costs_by_position(learners: "QuickLearners", scorer: Scorer, selected: list
         inputs = np.hstack(in_threads(reorder_and_predict, jobs, learners.fit_size))
         test_rows = np.concatenate([split.held_out for split, _ in jobs])
         scores = np.array([scorer.by_row(copy, learners.targets[test_rows]) for copy in inputs])
-        return losses_by_place(
+        return drops_by_position(
             PairedTest(scorer, learners.groups[all_test_rows.searchsorted(test_rows)]), scores, windows
         )
 
@@ -137,7 +137,7 @@ def _median(costs: list[WindowLoss]) -> float:
 def _reordered(rows: Rows, first: int, last: int, rng: np.random.Generator) -> Rows:
     """Shuffle a window of positions in each row. A window of one position is swapped with a random other position."""
     order = np.arange(rows.size)
-    moving = np.flatnonzero((first <= rows.place) & (rows.place <= last))
+    moving = np.flatnonzero((first <= rows.position) & (rows.position <= last))
     owners = rows.owner[moving]
     if first < last:
         order[moving] = moving[(owners + rng.random(len(moving))).argsort()]

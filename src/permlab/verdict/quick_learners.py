@@ -292,9 +292,9 @@ def _check_gain_on_new_rows(comparison: Comparison, holdout: Holdout, test_rows:
     near-duplicates is overconfident on new rows.
     """
     training = np.delete(np.arange(len(holdout.groups)), test_rows)
-    if not (holdout.found_relatives and len(training)):
+    if not (holdout.found_related and len(training)):
         return
-    is_new = ~holdout.found_relatives.among(test_rows, training)
+    is_new = ~holdout.found_related.among(test_rows, training)
     if is_new.all():
         return
     groups = comparison.paired_test.groups[is_new]

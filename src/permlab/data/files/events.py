@@ -296,7 +296,7 @@ def _inputs_that_reveal_order(rows: Rows, schema: Schema) -> list[Column]:
     roles = schema.roles
     revealing: set[Column] = set()
     if rows.values is not None and rows.size - len(rows) > 20:
-        always_rises = (np.diff(rows.values, axis=0) > 0)[rows.place[1:] > 0].all(0)
+        always_rises = (np.diff(rows.values, axis=0) > 0)[rows.position[1:] > 0].all(0)
         revealing.update(np.array(schema.inputs_of_kind("numbers"), object)[always_rises])
     if schema.settings.window:
         revealing.update(filter(is_calendar_name, roles.input))

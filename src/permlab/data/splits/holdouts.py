@@ -78,7 +78,7 @@ class Holdout(ABC):
     description: ClassVar[str]  # of the test rows, with a gap for their number
 
     @property
-    def found_relatives(self) -> RelatedRows | None:
+    def found_related(self) -> RelatedRows | None:
         """The related rows that a search found, as opposed to windows that permlab cut itself."""
         return self.related if self.related and self.related.description else None
 
@@ -167,7 +167,7 @@ class Holdout(ABC):
 
         So if the user's own split divides near-copies, the folds go by `plain_groups` and divide them too.
         """
-        found = self.found_relatives
+        found = self.found_related
         is_test = self.given > TRAINING
         if found and not found.are_windows and is_test.any():
             leaked_share = found.among(np.flatnonzero(is_test), np.flatnonzero(~is_test)).mean()
@@ -190,7 +190,7 @@ class Holdout(ABC):
 
     def notes(self, rows: Rows, split: Split | None) -> Iterator[str]:
         """Say which rows are related or left out. `split` has the test rows, and all other rows that are used."""
-        found = self.found_relatives
+        found = self.found_related
         if found:
             yield f"{(group_sizes(found.groups) > 1).sum():,} rows {found.description}."
         if not split:
@@ -344,7 +344,7 @@ def holdout_of(dataset: Dataset, ranks: bool = False, split_rules: int = SPLIT_R
         source=rows.lines.source,
         balances_mixed_groups=split_rules >= KEEPS_ALL_UNITS_WHOLE,
     )
-    found = holdout.found_relatives
+    found = holdout.found_related
     return _keeping_together(holdout, found, dataset) if found else holdout
 
 

@@ -18,13 +18,13 @@ from permlab.data.tasks.next_character import ids_of_text, ids_of_windows, windo
 from permlab.data.tasks.protocol import Coding
 from permlab.errors import PermlabError, SettingError, describe
 from permlab.nn import Predictor
-from permlab.nn.fixed_places import FixedPlaces
+from permlab.nn.wrappers import FixedCoordinates
 from permlab.runs.folder import StoredRun
 from permlab.runs.plan import Plan
 from permlab.spec import Batch
-from permlab.training.random_rows import random_inputs
-from permlab.training.rescoring import own_data
-from permlab.training.row_record import are_new_to
+from permlab.training.leakage import find_unseen_rows
+from permlab.training.loading import random_inputs
+from permlab.training.rescoring import original_data
 
 # A larger set of rows is sampled down to these limits.
 _MAX_ROWS = 4000
@@ -66,7 +66,7 @@ def own_rows(run: StoredRun, predictor: Predictor, lengths: list[int] | None) ->
         plan = _with_test_lengths(run, lengths)
     coding = Coding(predictor.spec, run.encoding)
     try:
-        data = own_data(run, plan, coding)
+        data = original_data(run, plan, coding)
     except (PermlabError, OSError) as error:
         if lengths is not None:
             raise
@@ -94,7 +94,7 @@ def _random_rows(run: StoredRun, predictor: Predictor) -> RowSet:
     spec = predictor.spec
     inputs = random_inputs(spec, run.result, spec.max_length)
     if spec.coordinates:
-        inputs = FixedPlaces(predictor).placed(inputs)
+        inputs = FixedCoordinates(predictor).add_coordinates(inputs)
     batch = Batch(inputs, torch.ones(inputs.shape[:2], dtype=torch.bool), torch.zeros(len(inputs)))
     return _sampled_set("the random rows", [batch], has_labels=False)
 
@@ -130,7 +130,7 @@ def rows_of_file(run: StoredRun, predictor: Predictor, file: Path, settings: dic
 
     is_new = np.ones(len(rows), bool)
     if has_labels and found.row_ids:
-        is_new, unchecked = are_new_to(run, file, found.row_ids)
+        is_new, unchecked = find_unseen_rows(run, file, found.row_ids)
         warnings += unchecked
     names = {
         True: file.name if is_new.all() else f"the unseen rows of {file.name}",
@@ -159,7 +159,7 @@ def _rows_of_text(run: StoredRun, length: int, file: Path, settings: dict[str, A
         raise SettingError(f"{file} has fewer than two characters: give more text.")
     ids = ids_of_text(text, run.encoding["characters"])
     rows = _sampled_set(file.name, [windows_of_text(ids, length, _MAX_ROWS)])
-    is_new, warnings = are_new_to(run, file, ids_of_windows(text, length, _MAX_ROWS))
+    is_new, warnings = find_unseen_rows(run, file, ids_of_windows(text, length, _MAX_ROWS))
     seen_share = (~is_new).mean()
     if seen_share > MAX_STRAY_SHARE:
         rows.is_held_out = False

@@ -10,7 +10,7 @@ from permlab.nn.positions import real_indices
 from permlab.report.inspection.rows import RowSet, lengths_of
 from permlab.scoring.objective import RowResults, objective_of
 from permlab.spec import UNSCORED, Batch
-from permlab.training.outputs import pieces_of
+from permlab.training.outputs import outputs_in_chunks
 
 
 class ScoredRows:
@@ -40,7 +40,7 @@ class ScoredRows:
         positions = []
         losses = []
         for batch in self._batches:
-            for outputs, target in pieces_of(predictor, batch, break_ties=True):
+            for outputs, target in outputs_in_chunks(predictor, batch, break_ties=True):
                 if not spec.regression:  # a class that training lacked gets a logit that never wins
                     outputs = functional.pad(outputs, (0, max(0, int(target.max()) + 1 - spec.outputs)), value=-1e30)
                 parts.append(objective.row_results(outputs, target))

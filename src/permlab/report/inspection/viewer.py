@@ -107,7 +107,7 @@ class RowViewer:
             other = self._version(shuffled, self._answer(shuffled, shuffled_outputs, has_labels))
         return {
             "set": scored.rows.name,
-            "place": scored.rows.row_names[index],
+            "name": scored.rows.row_names[index],
             "wrong": bool(scored.is_wrong[index]) if has_labels else None,
             "length": length,
             "versions": [original, other],

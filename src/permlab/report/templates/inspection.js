@@ -144,7 +144,7 @@ function listRows() {
   rows.replaceChildren();
   page.rows.forEach((row, at) => {
     const kind = row.wrong === null ? "" : `: ${kindOf(row)}`;
-    if (kinds.value === "all" || kinds.value === kindOf(row)) element(rows, "option", `${row.set}, ${row.place}${kind}`).value = at;
+    if (kinds.value === "all" || kinds.value === kindOf(row)) element(rows, "option", `${row.set}, ${row.name}${kind}`).value = at;
   });
   showRow();
 }

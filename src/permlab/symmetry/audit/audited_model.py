@@ -13,7 +13,7 @@ from permlab.seeds import derive_seed
 from permlab.symmetry.audit.example import Example
 from permlab.symmetry.guard import Sandbox
 from permlab.symmetry.inputs.elements import WHAT_TO_PASS
-from permlab.symmetry.inputs.tensors import Named, take
+from permlab.symmetry.inputs.tensors import NamedTensors, take
 
 MAX_CASES = 256
 FIRST_RANDOM_ROW = 8  # of the probe rows. The example's own tensors come before it
@@ -159,16 +159,16 @@ class AuditedModel:
         self.whole_batches = True
         self.rows_per_case = len(self.small_batch)
 
-    def rows(self, numbers: Tensor | list[int]) -> Named:
+    def rows(self, numbers: Tensor | list[int]) -> NamedTensors:
         """Return the probe rows with these numbers. Large rows are few, so the numbers wrap round."""
         return take(self._probes, torch.as_tensor(numbers) % self._probe_count)
 
-    def rows_of(self, cases: Tensor, orders: Tensor) -> Named:
+    def rows_of(self, cases: Tensor, orders: Tensor) -> NamedTensors:
         """Return the rows of these cases, with those of case k reordered by `orders[k]`."""
         numbers = cases[:, None] + torch.arange(self.rows_per_case)
         return self.example.reordered(self.rows(numbers.flatten()), orders.repeat_interleave(self.rows_per_case, 0))
 
-    def call(self, rows: Named, seed: int = 0, use_cache: bool = True) -> list[Tensor]:
+    def call(self, rows: NamedTensors, seed: int = 0, use_cache: bool = True) -> list[Tensor]:
         """Call the model once, and return its output tensors.
 
         Answers for rows that are not tensors are cached, because they have few orders and a call may cost money.
@@ -187,7 +187,7 @@ class AuditedModel:
             self._cache[key] = outputs
         return outputs
 
-    def _try_call(self, rows: Named) -> list[Tensor]:
+    def _try_call(self, rows: NamedTensors) -> list[Tensor]:
         """Return the output tensors, or an empty list if the model raises on these rows."""
         with suppress(Exception):
             return self.call(rows)
@@ -207,7 +207,7 @@ class AuditedModel:
         return concatenated(calls)
 
     def row_outputs(
-        self, rows: Named, positions: Tensor | None = None, seed: int = 0, use_cache: bool = True
+        self, rows: NamedTensors, positions: Tensor | None = None, seed: int = 0, use_cache: bool = True
     ) -> list[Tensor]:
         """Call the model once, and return a (rows, *positions, features) tensor for each of `axes`."""
         if len(rows[self.example.main]) == 1 and self.takes_any_batch and self._rows_per_call > 1:
@@ -217,7 +217,7 @@ class AuditedModel:
         return [self.comparable(outputs, axes, rows, positions) for axes in self.axes]
 
     def comparable(
-        self, outputs: list[Tensor], axes: OutputAxes, rows: Named, positions: Tensor | None = None
+        self, outputs: list[Tensor], axes: OutputAxes, rows: NamedTensors, positions: Tensor | None = None
     ) -> Tensor:
         """Return one of the `outputs` for `rows` as finite float64 values of shape (rows, *positions, features).
 

@@ -12,17 +12,16 @@ from torch import Generator, Tensor, nn
 
 from permlab.errors import SettingError, describe
 from permlab.settings import Limit
-from permlab.symmetry.adapters import Adapter, adapter_for, call
+from permlab.symmetry.adapters import Adapter, adapter_for, call, read
 from permlab.symmetry.audit.audited_model import AuditedModel
 from permlab.symmetry.audit.examination import Examination
 from permlab.symmetry.audit.example import Example
-from permlab.symmetry.audit.noise import USUAL_CASES, OrderTester
 from permlab.symmetry.audit.report import AuditReport
+from permlab.symmetry.audit.tester import USUAL_CASES, OrderTester
 from permlab.symmetry.budget import Budget
 from permlab.symmetry.groups import Group
 from permlab.symmetry.guard import Sandbox
 from permlab.symmetry.inputs.elements import AxesOption, Options, Reorder
-from permlab.symmetry.inputs.reading import read
 
 AS_GIVEN = Options(pad=None, separators=())  # for a run's own rows, where padding and separators need no inferring
 

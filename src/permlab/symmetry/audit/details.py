@@ -11,7 +11,7 @@ from torch.nn.modules.module import register_module_forward_hook, register_modul
 from permlab.symmetry.audit.audited_model import AuditedModel
 from permlab.symmetry.audit.example import tensors_in
 from permlab.symmetry.audit.faults import differ_relatively
-from permlab.symmetry.audit.noise import Counterexample, OrderTester
+from permlab.symmetry.audit.tester import Counterexample, OrderTester
 
 MAX_WIN_ORDERS = 120
 

@@ -10,10 +10,10 @@ from permlab.symmetry.audit import faults
 from permlab.symmetry.audit.audited_model import FIRST_RANDOM_ROW, AuditedModel, change_from, largest
 from permlab.symmetry.audit.details import MAX_WIN_ORDERS, first_module_to_see_order, win_shares
 from permlab.symmetry.audit.example import Example
-from permlab.symmetry.audit.noise import Counterexample, OrderTester
 from permlab.symmetry.audit.report import AuditReport
 from permlab.symmetry.audit.search import SearchResult, find_group, first_permutations, is_exhaustive
-from permlab.symmetry.budget import Spent
+from permlab.symmetry.audit.tester import Counterexample, OrderTester
+from permlab.symmetry.budget import BudgetSpent
 from permlab.symmetry.groups import Group, Permutation, grid_moves
 from permlab.symmetry.guard import Sandbox
 from permlab.symmetry.inputs.elements import PADDING
@@ -70,7 +70,7 @@ class Examination:
         for number, (step, _) in enumerate(steps):
             try:
                 step()
-            except Spent:
+            except BudgetSpent:
                 self.untried += [description for _, description in steps[number:] if description]
                 break
         return self._report()
@@ -202,7 +202,7 @@ class Examination:
         if elements.channels_question:
             notes.append(elements.channels_question)
         if untried and budget.is_bounded:
-            notes.append(f"The budget, {budget}, ran out: raise it to try the rest.")
+            notes.append(f"The audit stopped at its limit of {budget}. Raise the limit to try the rest.")
         unknown_group = replace(Group.named("trivial", example.length), known=False)
         report = AuditReport(
             kind=self.kind or "invariant",
@@ -278,7 +278,7 @@ class Examination:
                 yield "The outputs were the same for all inputs that were tried, not just for all orders."
         padding_leak = self.faults.get("padding_leak", False)
         if padding_leak and not any(PADDING in parts for parts in example.elements.parts):
-            yield "No row of the example is padded, so padding was tried at the end of a row."
+            yield "The example has no padding, so the audit padded the end of one row to check for a leak."
         if self.audited.only_reorders and example.tensors:
             yield "No rows were drawn at random, since the model might not take them: the example was only reordered."
         if self.draws_at_random:
@@ -286,7 +286,7 @@ class Examination:
         if padding_leak is None:
             yield "Padding was not checked: the model takes neither shorter rows nor other values in the padding."
         if self.faults.get("train_eval_mismatch", False) is None:
-            yield "Training mode was not compared: it draws at random, or takes or gives other things."
+            yield "Training mode was not compared: in it, the model is random or has other inputs or outputs."
         if not sandbox.conditions.float64:
             dtype = str(sandbox.narrowest_dtype).removeprefix("torch.")
             yield f"The model does not run in float64, so it was measured in {dtype}."

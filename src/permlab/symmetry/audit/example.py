@@ -16,9 +16,8 @@ from permlab.errors import SettingError
 from permlab.symmetry.groups import Group
 from permlab.symmetry.inputs import names
 from permlab.symmetry.inputs.elements import STAYS, Elements, sorted_within
-from permlab.symmetry.inputs.items import Items
-from permlab.symmetry.inputs.reordered import are_alike
-from permlab.symmetry.inputs.tensors import Named, Tensors, gathered, take
+from permlab.symmetry.inputs.items import Items, are_alike
+from permlab.symmetry.inputs.tensors import NamedTensors, Tensors, gathered, take
 from permlab.symmetry.outputs import arrays_in, as_array, is_text
 
 _MAX_OWN_ROWS = 32
@@ -70,7 +69,7 @@ class Example:
             )
 
         own_rows = [row for row, other in enumerate(elements.parts) if np.array_equal(other, parts)][:_MAX_OWN_ROWS]
-        self.rows: Named
+        self.rows: NamedTensors
         self.axes: dict[str, tuple[int, ...]]
         self.drawable: list[str] = []
         if tensors:
@@ -114,22 +113,22 @@ class Example:
         full[:, self.movable] = self.movable[orders]
         return full
 
-    def reordered(self, rows: Named, orders: Tensor) -> Named:
+    def reordered(self, rows: NamedTensors, orders: Tensor) -> NamedTensors:
         """Return `rows` with the movable elements of row k in the order `orders[k]`."""
         return gathered(rows, self.full_orders(orders), self.axes)
 
-    def model_input(self, rows: Named) -> Any:
+    def model_input(self, rows: NamedTensors) -> Any:
         """Return `rows` in the form that the model takes."""
         if self.tensors:
             return self.tensors.batch_of(rows)
         return self.elements.batch(rows["row"].tolist(), list(rows["order"].numpy()))
 
-    def shown_items(self, rows: Named) -> list[Any]:
+    def shown_items(self, rows: NamedTensors) -> list[Any]:
         """Return the items of a single row, in the order in which the model gets them."""
         items = self.items[int(rows["row"])]
         return [items[position] for position in rows["order"][0].tolist()]
 
-    def output_tensors(self, output: Any, rows: Named) -> list[Tensor]:
+    def output_tensors(self, output: Any, rows: NamedTensors) -> list[Tensor]:
         """Convert what the model returned for `rows` to a list of tensors."""
         if self.items:
             output = self._single_answer(output, rows)
@@ -137,7 +136,7 @@ class Example:
             output = "None"
         return tensors_in(output, self.text_ids, self._item_ids)
 
-    def _single_answer(self, output: Any, rows: Named) -> Any:
+    def _single_answer(self, output: Any, rows: NamedTensors) -> Any:
         """Unwrap a batch of one answer, and put the values of a dict in an order that can be compared."""
         is_batch = isinstance(output, list | tuple) or (isinstance(output, Tensor | np.ndarray) and output.ndim)
         if is_batch and len(output) == 1:
@@ -153,14 +152,16 @@ class Example:
         """Return True if the numbers in this output tensor stand for texts."""
         return bool(self.text_ids) and output.dtype == _TEXT_DTYPE
 
-    def shuffled_rows(self, count: int, generator: Generator) -> Named:
+    def shuffled_rows(self, count: int, generator: Generator) -> NamedTensors:
         """Return `count` rows: the example's own as they are, and then shuffled copies of them."""
         keys = torch.rand(count, self.length, generator=generator)
         orders = torch.tensor(sorted_within(self.part_of, keys.numpy()))
         orders[: len(self.own_rows)] = torch.arange(self.length)
         return self.reordered(take(self.rows, np.resize(self.own_rows, count).tolist()), orders)
 
-    def random_rows(self, shuffled: Named, generator: Generator, accepts: Callable[[Named], Any]) -> Named | None:
+    def random_rows(
+        self, shuffled: NamedTensors, generator: Generator, accepts: Callable[[NamedTensors], Any]
+    ) -> NamedTensors | None:
         """Return the `shuffled` rows with random values in all but the example's own, or None if none may be drawn.
 
         `accepts(rows)` is true if the model takes these rows without an error.
@@ -206,7 +207,7 @@ class Example:
         return rows
 
     def _wider_range(
-        self, rows: Named, low: Tensor, high: Tensor, accepts: Callable[[Named], Any]
+        self, rows: NamedTensors, low: Tensor, high: Tensor, accepts: Callable[[NamedTensors], Any]
     ) -> tuple[Tensor, Tensor]:
         """Widen the range of token ids of a repetitive example, as far as the model accepts the new ids."""
         tokens = rows[self.main].clone()

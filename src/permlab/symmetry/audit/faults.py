@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from permlab.symmetry.audit.audited_model import AuditedModel
-from permlab.symmetry.audit.noise import Noise
+from permlab.symmetry.audit.tester import Noise
 from permlab.symmetry.guard import Conditions
 from permlab.symmetry.inputs import names
 from permlab.symmetry.inputs.elements import PADDING
-from permlab.symmetry.inputs.tensors import Named, Tensors, gathered, take
+from permlab.symmetry.inputs.tensors import NamedTensors, Tensors, gathered, take
 
 _PADDED_ROWS = 3
 
@@ -39,7 +39,7 @@ def leaks_across_batch(audited: AuditedModel, noise: Noise, draws_at_random: boo
     """Return True if a row's output depends on the other rows, on its index in the batch or on the batch's size."""
     batched = [index for index, axes in enumerate(audited.axes) if axes.batch is not None]
 
-    def output_of(rows: Named, row: int, positions: Tensor | None = None) -> list[Tensor]:
+    def output_of(rows: NamedTensors, row: int, positions: Tensor | None = None) -> list[Tensor]:
         outputs = audited.row_outputs(rows, positions)
         return [outputs[index][row] for index in batched]
 
@@ -114,7 +114,7 @@ def leaks_padding(audited: AuditedModel, noise: Noise, draws_at_random: bool) ->
     return any(leaks) if leaks else None
 
 
-def _padded_rows(tensors: Tensors) -> list[tuple[Named, Tensor]]:
+def _padded_rows(tensors: Tensors) -> list[tuple[NamedTensors, Tensor]]:
     """Return the example's shortest padded rows, each with flags for its real positions. Make one if it has none."""
     real = torch.tensor(np.stack(tensors.parts) != PADDING)
     shortest = [row for row in real.sum(1).argsort().tolist() if real[row].any() and not real[row].all()]

@@ -13,7 +13,7 @@ from torch import Tensor
 from permlab.errors import SettingError
 from permlab.symmetry.audit.audited_model import AuditedModel, OutputAxes, change_from
 from permlab.symmetry.groups import Permutation
-from permlab.symmetry.inputs.tensors import Named
+from permlab.symmetry.inputs.tensors import NamedTensors
 
 _MAX_CLASS_TOKENS = 8
 _CLEARLY_BETTER = 100  # how many times smaller the errors of a less likely candidate must be for it to win
@@ -165,7 +165,7 @@ class _AxesChooser:
         return errors.max() if reference.numel() == 1 or axes.is_sorted else errors
 
     @cached_property
-    def _calls(self) -> list[tuple[list[Tensor], Named]]:
+    def _calls(self) -> list[tuple[list[Tensor], NamedTensors]]:
         """The outputs and the rows for each of `orders`. The model is called only if there is a choice to make."""
         audited = self.audited
         numbers = audited.small_batch if self.example.tensors else [0]

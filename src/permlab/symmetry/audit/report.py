@@ -8,7 +8,7 @@ from permlab.phrases import counted
 from permlab.symmetry.groups import Group, short_number
 
 # In `untried`, if some reorderings changed nothing but did not form a group. The report then gives the trivial group.
-SEEN_TOO_SELDOM = "more rows: on these it sees order too seldom to tell which it never sees"
+SEEN_TOO_SELDOM = "more rows, since the model sees order too rarely on these to find its group"
 
 _BLIND_TO = {
     "all": "cannot tell any order from any other",

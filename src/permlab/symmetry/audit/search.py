@@ -19,8 +19,8 @@ from torch import Tensor
 
 from permlab.symmetry.audit.audited_model import concatenated
 from permlab.symmetry.audit.example import Example
-from permlab.symmetry.audit.noise import FEW_CASES, USUAL_CASES, OrderTester
 from permlab.symmetry.audit.report import SEEN_TOO_SELDOM
+from permlab.symmetry.audit.tester import FEW_CASES, USUAL_CASES, OrderTester
 from permlab.symmetry.groups import Group, Permutation, block_permutations, exchange, grid_moves, moved_positions
 from permlab.symmetry.outputs import as_array
 
@@ -114,7 +114,7 @@ def _search(tester: OrderTester, grid: Sequence[int]) -> str | None:
         return None
     exchanges = [exchange(example.length, *pair) for blocks in similar_blocks for pair in pairwise(blocks)]
     _try_candidates(tester, [*_common_symmetries(example.length), *exchanges])
-    swaps = f"{untried_swaps:,} swaps, since a random sample of them were all seen, and " if untried_swaps else ""
+    swaps = f"{untried_swaps:,} swaps (the model saw all of a random sample), and " if untried_swaps else ""
     return f"{swaps}reorderings other than swaps, rotations, reflections and moves of chunks"
 
 

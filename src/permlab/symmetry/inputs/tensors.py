@@ -15,7 +15,7 @@ from permlab.symmetry.inputs.layout import AxesByInput, layout_of
 from permlab.symmetry.inputs.padding import Padding, padding_in
 from permlab.symmetry.outputs import as_array
 
-Named = dict[str, Tensor]  # inputs by name, each with its axes in the order (rows, *the axes that move, ...)
+NamedTensors = dict[str, Tensor]  # inputs by name, each with its axes in the order (rows, *the axes that move, ...)
 
 _ONLY_INPUT = "inputs"  # the name of an example that is not a dict
 
@@ -58,7 +58,7 @@ class Tensors(Elements):
         tensors = _as_tensors(self._given, options.mask)
         self.layout = layout = layout_of(tensors, options, has_decoder)
         with_rows = layout.batch or [*layout.axes, *layout.masks]
-        self.rows: Named = {name: self._batch_first(name, tensors[name]) for name in with_rows}
+        self.rows: NamedTensors = {name: self._batch_first(name, tensors[name]) for name in with_rows}
 
         main = as_array(self.rows[layout.main])
         padding = self._padding(main)
@@ -140,7 +140,7 @@ class Tensors(Elements):
     def batch(self, rows: Sequence[int], orders: Sequence[np.ndarray]) -> Any:
         return self.batch_of(gathered(take(self.rows, list(rows)), torch.tensor(np.stack(orders)), self.layout.axes))
 
-    def batch_of(self, rows: Named) -> Any:
+    def batch_of(self, rows: NamedTensors) -> Any:
         """Convert `rows` to the model's input, with the types and the order of axes that the example had."""
         inputs = dict(self._given)
         for name, value in rows.items():
@@ -149,7 +149,7 @@ class Tensors(Elements):
             inputs[name] = _as_type_of(inputs[name], value.movedim(leading_axes, given_axes).contiguous())
         return inputs if self._is_dict else inputs[_ONLY_INPUT]
 
-    def cut(self, rows: Named, kept: Tensor) -> Named:
+    def cut(self, rows: NamedTensors, kept: Tensor) -> NamedTensors:
         """Return `rows` with only the positions that `kept` lists."""
         layout = self.layout
         axes = dict(layout.axes)
@@ -161,19 +161,19 @@ class Tensors(Elements):
             shorter[name] = mask.written(torch.tensor(mask.decoded(rows[name]))[:, kept])
         return shorter
 
-    def shortened(self, rows: Named) -> Named:
+    def shortened(self, rows: NamedTensors) -> NamedTensors:
         """Remove one element from the middle of `rows`, which must be padded like the longest row."""
         movable = movable_positions(self.parts[self.longest])
         positions = torch.arange(self.layout.width)
         return self.cut(rows, positions[positions != movable[len(movable) // 2]])
 
 
-def take(rows: Named, index: Tensor | slice | list[int]) -> Named:
+def take(rows: NamedTensors, index: Tensor | slice | list[int]) -> NamedTensors:
     """Select the same rows from each input."""
     return {name: value[index] for name, value in rows.items()}
 
 
-def gathered(rows: Named, index: Tensor, axes: AxesByInput) -> Named:
+def gathered(rows: NamedTensors, index: Tensor, axes: AxesByInput) -> NamedTensors:
     """Reorder the inputs that `axes` names, so that position p of row k holds what was at position `index[k, p]`."""
     rows = dict(rows)
     row_index = torch.arange(len(index))[:, None]

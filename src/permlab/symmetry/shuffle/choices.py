@@ -15,7 +15,7 @@ from permlab.phrases import as_text, counted
 from permlab.scoring.intervals import ALPHA, PairedTest, RowNoise, effective_count
 from permlab.scoring.metrics import ACCURACY
 from permlab.symmetry.inputs.elements import PADDING, Elements
-from permlab.symmetry.inputs.reordered import are_alike
+from permlab.symmetry.inputs.items import are_alike
 from permlab.symmetry.shuffle.result import Flip, PositionBias, Reordering, ShuffleTest
 from permlab.symmetry.shuffle.runner import ModelRunner, RowOrder
 

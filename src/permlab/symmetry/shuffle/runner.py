@@ -12,7 +12,7 @@ from permlab.errors import PredictError, SettingError, describe
 from permlab.phrases import counted
 from permlab.seeds import derive_seed
 from permlab.symmetry.adapters import Adapter, call
-from permlab.symmetry.budget import Budget, Spent
+from permlab.symmetry.budget import Budget, BudgetSpent
 from permlab.symmetry.inputs.elements import PADDING, Elements, count_movable, sorted_within
 from permlab.symmetry.outputs import split_by_row
 
@@ -65,7 +65,7 @@ class ModelRunner:
     def outputs(self, row_orders: Iterable[RowOrder], budget_share: float = np.inf) -> Iterator[np.ndarray]:
         """Yield an output for each reordered row. Stop early when the budget, or that share of it, is used up."""
         remaining = iter(row_orders)
-        with suppress(Spent):
+        with suppress(BudgetSpent):
             while self.budget.share_used < budget_share or not self.budget.calls:
                 batch = list(itertools.islice(remaining, self.batch_size))
                 if not batch:
@@ -115,7 +115,7 @@ class ModelRunner:
                 where = f" on row {row}, of {self.lengths[row]:,} elements"
             else:
                 # Try each row alone, so that the error names the one that fails. Some models need two rows in a batch.
-                with suppress(Spent):
+                with suppress(BudgetSpent):
                     for row_order in order_by_row.items():
                         self._predict([row_order] * 2)
             raise PredictError(

@@ -12,7 +12,7 @@ from permlab.errors import PredictError, SettingError
 from permlab.phrases import figure
 from permlab.scoring.intervals import PairedTest
 from permlab.scoring.metrics import AUROC, LOG_LOSS, Scorer, scorer_for, scorer_named
-from permlab.scoring.stretches import WindowLoss, costliest, losses_by_place, windows_over
+from permlab.scoring.stretches import WindowLoss, costliest, drops_by_position, windows_over
 from permlab.symmetry.inputs.elements import PADDING, movable_positions, sorted_within
 from permlab.symmetry.outputs import FLOAT32_EPS, FLOAT32_NOISE
 from permlab.symmetry.shuffle.answers import AnswerDecoder, decoder_for
@@ -242,7 +242,7 @@ def _drops_by_window(
     rows, outputs = _outputs_for(runner, sample, orders_of, _BUDGET_AFTER_WINDOWS)
     if len(set(scoring.targets[rows])) < (2 if scorer.is_by_class else 1):
         return []
-    return losses_by_place(*scoring.by_row(scorer, rows, without_rounding(outputs, outputs[:, :1])), windows)
+    return drops_by_position(*scoring.by_row(scorer, rows, without_rounding(outputs, outputs[:, :1])), windows)
 
 
 def _window_orders(parts: np.ndarray, windows: np.ndarray, rng: Generator) -> np.ndarray:

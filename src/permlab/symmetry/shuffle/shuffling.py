@@ -13,10 +13,9 @@ import numpy as np
 from permlab.errors import SettingError
 from permlab.scoring.metrics import scorer_named
 from permlab.settings import Limit
-from permlab.symmetry.adapters import Adapter, adapter_for
+from permlab.symmetry.adapters import Adapter, adapter_for, read
 from permlab.symmetry.budget import Budget
 from permlab.symmetry.inputs.elements import AxesOption, Elements, Options, Reorder, has_other_orders
-from permlab.symmetry.inputs.reading import read
 from permlab.symmetry.outputs import as_array
 from permlab.symmetry.shuffle.answers import are_whole, scale_of
 from permlab.symmetry.shuffle.choices import measure_choices

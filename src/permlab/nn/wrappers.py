@@ -1,10 +1,13 @@
-"""A model's blind twin."""
+"""Wrappers that change what a model sees of order: its blind twin, and fixed coordinates for the audit."""
+
+from dataclasses import replace
 
 import torch
-from torch import Tensor, nn
+from torch import Generator, Tensor, nn
 
-from permlab.nn.predictor import ModelWrapper
-from permlab.spec import Spec
+from permlab.nn.positions import real_indices, with_coordinates
+from permlab.nn.predictor import ModelWrapper, Predictor
+from permlab.spec import MAX_LENGTH, Spec
 
 
 class Twin(ModelWrapper):
@@ -42,3 +45,34 @@ class Twin(ModelWrapper):
             coordinates = coordinates.gather(1, (~valid).byte().argsort(dim=1, stable=True))
         rows = torch.arange(order.shape[0], device=order.device)[:, None]
         return self.call_model(inputs[rows, order], valid[rows, order], coordinates)
+
+
+WHAT_MOVES = (
+    "The elements were moved alone, while each position kept a made-up coordinate. With other coordinates, the model "
+    "may be blind to other reorderings, so there is no ceiling."
+)
+
+
+class FixedCoordinates(Predictor):
+    """Takes elements without coordinates, and gives each position a fixed one: uneven times, or 0, 1, 2.
+
+    If coordinates moved with their elements, a model that reads order from the times would pass for a blind one.
+    """
+
+    def __init__(self, predictor: Predictor) -> None:
+        super().__init__(predictor.model, predictor.spec, predictor.takes_valid)
+        self.spec = replace(predictor.spec, coordinates=None)
+        self.predictor = predictor
+        self._coordinates = torch.arange(MAX_LENGTH)
+        if predictor.spec.coordinates == "time":
+            gaps = 0.5 + torch.rand(MAX_LENGTH, generator=Generator().manual_seed(0), dtype=torch.float64)
+            self._coordinates = gaps.cumsum(0) * predictor.spec.time_unit
+        self.train(predictor.training)
+
+    def add_coordinates(self, inputs: Tensor, valid: Tensor | None = None) -> Tensor:
+        """Return `inputs` with the fixed coordinates as their last column."""
+        real = torch.ones(inputs.shape[:2], dtype=torch.bool) if valid is None else valid.cpu().bool()
+        return with_coordinates(inputs, self._coordinates[real_indices(real)].to(inputs.device))
+
+    def forward(self, inputs: Tensor, valid: Tensor | None = None) -> Tensor:
+        return self.predictor(self.add_coordinates(inputs, valid), valid)

@@ -93,7 +93,7 @@ def row_ids_of(splits: Splits) -> list[RowIds]:
 # The rows that a stored run has seen
 
 
-def are_new_to(run: StoredRun, file: Path, ids: RowIds) -> tuple[np.ndarray, list[str]]:
+def find_unseen_rows(run: StoredRun, file: Path, ids: RowIds) -> tuple[np.ndarray, list[str]]:
     """Return for each row of `file` whether it is known to be new to the run, and notes on what was not checked."""
     try:
         seen = seen_by(run, [file])

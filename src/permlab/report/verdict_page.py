@@ -9,10 +9,20 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from permlab.phrases import those_that_apply
-from permlab.report.charts import Bar, bar_chart, loss_by_place
-from permlab.report.drawing import AWARE, BLIND, OTHER_COLOURS, Picture, drawing_of, new_axes, styled, wrapped
-from permlab.report.page_files import PageFiles
-from permlab.report.pages import render
+from permlab.report.drawing import (
+    AWARE,
+    BLIND,
+    OTHER_COLOURS,
+    Bar,
+    Picture,
+    bar_chart,
+    drawing_of,
+    loss_by_place,
+    new_axes,
+    styled,
+    wrapped,
+)
+from permlab.report.pages import PageFiles, render
 from permlab.runs.integrity import FORMAT
 from permlab.runs.writing import ReportFolder
 from permlab.verdict.memo import unit_of_where
