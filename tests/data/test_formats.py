@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import json
+import re
 
 import numpy as np
 import openpyxl
@@ -31,7 +32,7 @@ CLEAN = as_csv([["text", "label"], *TEXTS])
 AS_SAVED = {
     "clean": CLEAN,
     "mark and quotes": as_csv([["text", "label"], *TEXTS], quoting=csv.QUOTE_ALL).encode("utf-8-sig"),
-    **{encoding: CLEAN.encode(encoding) for encoding in ("utf-16", "utf-16-be", "utf-32")},
+    **{encoding: CLEAN.encode(encoding) for encoding in ("utf-16", "utf-16-be", "utf-32", "cp1252")},
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     **{f"delimiter {mark!r}": CLEAN.replace(",", mark) for mark in ("\t", ";", "|", " ,  ")},
@@ -62,13 +63,11 @@ def test_a_header_is_recognised_without_its_names(tmp_path, header):
     assert len(rows_of(saved(tmp_path, as_csv(header + TEXTS)), label=-1)) == 24
 
 
-@pytest.mark.parametrize(
-    ("encoding", "setting"), [("utf-8", "auto"), ("utf-16", "auto"), ("shift_jis", "cp932"), ("euc_jp", "euc_jp")]
-)
-def test_japanese(tmp_path, encoding, setting):
+@pytest.mark.parametrize("encoding", ["utf-8", "shift_jis", "euc_jp", "utf-16"])
+def test_japanese(tmp_path, encoding):
     rows = [["".join(order), "はい" if order[0] == "犬" else "いいえ"] for order in itertools.permutations("犬は私を")]
     path = saved(tmp_path, as_csv([["文", "答え"], *rows]).encode(encoding))
-    assert rows_of(path, label="答え", encoding=setting) == sorted((tuple(text), label) for text, label in rows)
+    assert rows_of(path, label="答え") == sorted((tuple(text), label) for text, label in rows)
 
 
 def test_literal_quotes_in_a_tsv(tmp_path):
@@ -230,23 +229,16 @@ def test_a_damaged_byte_is_named(tmp_path, mark):
     assert "Warning" not in notes_of(saved(tmp_path, CLEAN.encode("utf-16")))
 
 
-@pytest.mark.parametrize(
-    ("encoding", "words"),
-    [
-        ("cp1252", "café thé crème eau"),
-        ("shift_jis", "犬 は 私 を"),
-        ("mac_roman", "café thé crème eau"),
-        ("cp1254", "ödeme sipariş ığ x"),
-    ],
-)
-def test_an_encoding_that_is_not_unicode_is_asked_for_and_never_guessed(tmp_path, encoding, words):
-    """A detector takes the last three for other encodings, and would garble their words."""
+def test_a_detected_encoding_is_shown_with_a_sample(tmp_path):
+    notes = notes_of(saved(tmp_path, AS_SAVED["cp1252"]))
+    assert re.search(r"Warning: it is not UTF-8.* 'gr.* set task.encoding", notes)
+
+
+@pytest.mark.parametrize(("encoding", "words"), [("mac_roman", "café thé crème eau"), ("cp1254", "ödeme sipariş ığ x")])
+def test_a_named_encoding_is_obeyed(tmp_path, encoding, words):
     rows = [(order, order[0]) for order in itertools.permutations(words.split())]
     text = as_csv([["text", "label"], *([" ".join(order), label] for order, label in rows)])
-    path = saved(tmp_path, text.encode(encoding))
-    with pytest.raises(SettingError, match=r"line 2: it is not utf-8.*set task\.encoding"):
-        splits_of(path)
-    assert rows_of(path, encoding=encoding, tokens="words") == sorted(rows)
+    assert rows_of(saved(tmp_path, text.encode(encoding)), encoding=encoding, tokens="words") == sorted(rows)
 
 
 SEEDS = [
@@ -312,7 +304,6 @@ def test_the_same_series_in_two_formats():
 
 def test_a_run_on_a_file_in_another_encoding_predicts_from_either(lab):
     legacy = saved(lab.folder, CLEAN.encode("cp1252"), "legacy.csv")
-    lab.train("task=file", f"task.path={legacy}", "task.encoding=cp1252")
-    assert "set task.encoding" in lab.command("predict", "out", legacy).err
+    lab.train("task=file", f"task.path={legacy}")
     expected = lab.command("predict", "out", saved(lab.folder, CLEAN)).out
-    assert lab.command("predict", "out", legacy, "task.encoding=cp1252").out == expected != ""
+    assert lab.command("predict", "out", legacy).out == expected != ""

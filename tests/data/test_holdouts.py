@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from permlab import SettingError
 from permlab.data import FileTask
 from permlab.data.files.in_memory import dataset_in_memory
-from permlab.data.splits.holdouts import holdout_of
+from permlab.data.holdouts import holdout_of
 from permlab.data.splits.related_rows import find_related_rows
 from permlab.errors import PermlabError
 

@@ -178,7 +178,7 @@ def test_the_advice_is_given_once(tmp_path):
     assert str(refusal.value).count(advice) == 1
 
 
-def test_a_time_among_the_inputs_is_warned_of(tmp_path):
+def test_a_time_among_the_inputs_is_pointed_out(tmp_path):
     assert "tells when an event came" in notes_of(log_file(tmp_path), **LOG | {"input": ["event", "time"]})
 
 

@@ -12,8 +12,8 @@ import torch
 from lab import PLUGINS, ROOT
 
 import permlab
-from permlab.report.inspection.figures import _bias_by_offset
-from permlab.report.inspection.viewer import pooled
+from permlab.training.inspection.figures import _bias_by_offset
+from permlab.training.inspection.viewer import pooled
 from permlab.training.tracing import trace
 
 CHASES = ROOT / "examples/data/chases.csv"

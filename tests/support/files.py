@@ -59,7 +59,7 @@ def plain(rows):
 
 
 def notes_of(path, **settings):
-    return " ".join(FileTask(path, **settings).read().account.notes)
+    return " ".join(FileTask(path, **settings).read().log.notes)
 
 
 def as_csv(rows, **dialect):

@@ -251,3 +251,10 @@ def test_a_tagger_with_unscored_elements_is_evaluated(lab):
     lab.write("tags.jsonl", "\n".join(map(json.dumps, rows)))
     lab.train("task=file", "task.path=tags.jsonl")
     assert permlab.evaluate("out")[0]["metrics"] == lab.results()[0]["metrics"]
+
+
+def test_load_takes_the_run_of_a_sweep_that_is_best_on_validation(lab):
+    lab.train("-m", "task=direction", "pe=none,learned", "trainer.max_steps=40")
+    scores = {run["choices"]["pe"]: run["training"]["validation"]["val/accuracy"] for run in lab.results()}
+    assert scores["learned"] > scores["none"]
+    assert any(isinstance(module, permlab.nn.Learned) for module in permlab.load(lab.out).modules())

@@ -10,8 +10,8 @@ from reports import report
 from reports import result as made_up_result
 
 import permlab
+from permlab.report.sweep_verdict import StoredPanel
 from permlab.verdict.comparison import RoleScores
-from permlab.verdict.trained_runs import StoredPanel
 
 pytestmark = pytest.mark.slow
 
@@ -182,3 +182,13 @@ def test_a_sweep_obeys_a_margin_without_training_again(lab):
     assert lab.summary()["verdict"] == "no_gain" and (lab.folders()[0] / "result.json").stat().st_mtime_ns == written
     lab.train(*settings, "margin=3")
     assert lab.summary()["verdict"] is None and "margin=0.03" in (lab.out / "report.html").read_text()
+
+
+@pytest.mark.audits
+def test_a_regression_sweep_without_quick_learners_is_judged_by_the_rmse_too(lab):
+    series = np.random.default_rng(0).normal(size=(300, 4)).round(3)
+    lines = [f"{' '.join(map(str, row))},{row[-1] - row[0]:.3f}" for row in series]
+    lab.write("a.csv", "\n".join(["values,label", *lines]))
+    lab.train(*QUICK, "task.path=a.csv", "task.tokens=numbers", "seed=0", "trainer.max_steps=40")
+    (comparison,) = lab.summary()["comparisons"]
+    assert set(comparison["views"]) == {"mae", "rmse"}

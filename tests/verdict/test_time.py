@@ -89,3 +89,26 @@ def test_a_trained_forecast_follows_the_level_and_predicts_the_next_value(lab):
     assert lab.results()[0]["metrics"]["test/mae"] < 10 < units[-100:].mean() - units[:500].max()
     (line,) = csv.DictReader(io.StringIO(lab.command("predict", "out", path).out))
     assert float(line["label"]) == pytest.approx(units[-14:].mean(), abs=10)
+
+
+def log_with_clocks():
+    """The label says whether a comes before b. Each of the other columns gives an event's position away."""
+    random = np.random.default_rng(0)
+    lines = []
+    for case in range(300):
+        events = random.permutation([*random.choice(list("cdef"), 4), "a", "b"]).tolist()
+        label = events.index("a") < events.index("b")
+        lines += [(case, 100 * case + step, step, 9.5 - step, event, label) for step, event in enumerate(events)]
+    return pandas.DataFrame(lines, columns=["case", "time", "step", "countdown", "event", "label"])
+
+
+@pytest.mark.parametrize("clock", ["time", "step", "countdown"])
+def test_an_input_that_gives_the_order_away_gets_no_verdict(clock):
+    settings = {"sequence": "case", "time": "time", "label": "label", "numbers": "time" if clock == "time" else None}
+    answer = permlab.order_matters(log_with_clocks(), input=["event", clock], **settings)
+    assert answer.verdict is None and f"column {clock!r}" in answer.sentence
+
+
+def test_the_same_log_without_that_input_shows_its_gain():
+    answer = permlab.order_matters(log_with_clocks(), sequence="case", time="time", input="event", label="label")
+    assert answer.verdict == "helps" and answer.blind_score < 0.6

@@ -8,8 +8,8 @@ from contextlib import redirect_stdout
 from permlab.cli.options import best_run, default_page, file_arguments, output_file, trust_of
 from permlab.cli.predict import reading_settings
 from permlab.errors import SettingError
-from permlab.report.inspection.page import inspection_page
 from permlab.settings import user_path
+from permlab.training.inspection.page import inspection_page
 
 
 def run(options: Namespace) -> None:

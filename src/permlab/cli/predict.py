@@ -18,9 +18,9 @@ from permlab.data.encoding import batch_of
 from permlab.data.files.cells import text_of
 from permlab.data.files.examples import PAIR_LABELS
 from permlab.data.files.formats.decoding import read_text
-from permlab.data.files.frames import Column, source_of
+from permlab.data.files.frames import Column, info_of
 from permlab.data.files.lists import tagged_items
-from permlab.data.files.new_file import NewFile, read_like
+from permlab.data.new_file import NewFile, read_like
 from permlab.data.rows import Rows
 from permlab.data.tasks.next_character import ids_of_text
 from permlab.errors import PermlabError, SettingError, TooLongError, describe
@@ -176,7 +176,7 @@ def _id_columns(new_file: NewFile) -> dict[str, Any]:
         columns = dict(zip(map(_heading, roles.sequence), zip(*names, strict=True), strict=False))
     else:
         columns[rows.lines.unit] = rows.lines.numbers.tolist()
-        name_column = source_of(frame).row_names
+        name_column = info_of(frame).row_names
         if name_column is not None:
             columns[_heading(name_column)] = rows.names.tolist()
     if schema.is_pair and len(rows.targets):

@@ -12,7 +12,7 @@ import numpy as np
 
 from permlab.cli.options import best_run, output_file
 from permlab.cli.predict import encoding_of, outputs_for_rows, reading_settings
-from permlab.data.files.new_file import read_like, targets_for_run
+from permlab.data.new_file import read_like, targets_for_run
 from permlab.data.row_ids import RowIds
 from permlab.data.rows import Rows
 from permlab.errors import PredictError, SettingError
@@ -49,7 +49,7 @@ def _shuffle_file(
             "answers for each element. Audit it without --data."
         )
     found = read_like(encoding, model.spec, file, settings, with_labels=True)
-    print(*found.account.notes, sep="\n", file=sys.stderr)
+    print(*found.log.notes, sep="\n", file=sys.stderr)
     rows = found.rows
     notes = [f"Rows are numbered by their {rows.lines.unit} in {file.name}."]
     cautions: list[str] = []

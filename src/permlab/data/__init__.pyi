@@ -1,3 +1,6 @@
+from .protocol import DataSettings as DataSettings
+from .protocol import Splits as Splits
+from .protocol import Task as Task
 from .tasks.element_tasks import Addition as Addition
 from .tasks.element_tasks import Copy as Copy
 from .tasks.element_tasks import FlipFlop as FlipFlop
@@ -20,9 +23,6 @@ from .tasks.formal_tasks import SolveEquation as SolveEquation
 from .tasks.formal_tasks import SquareRoot as SquareRoot
 from .tasks.formal_tasks import StackManipulation as StackManipulation
 from .tasks.next_character import Text as Text
-from .tasks.protocol import DataSettings as DataSettings
-from .tasks.protocol import Splits as Splits
-from .tasks.protocol import Task as Task
 from .tasks.row_tasks import Direction as Direction
 from .tasks.row_tasks import MaxValue as MaxValue
 from .tasks.row_tasks import Parity as Parity

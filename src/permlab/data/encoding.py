@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from permlab.data.files.dataset import Dataset
+from permlab.data.holdouts import Holdout, Split
+from permlab.data.protocol import DataSettings, Epoch, Splits, epoch_batches
 from permlab.data.row_ids import RowIds
 from permlab.data.rows import Rows, channel_means
 from permlab.data.splits.grouping import has_repeated_items
-from permlab.data.splits.holdouts import Holdout, Split
 from permlab.data.splits.stratified import LEFT_OUT, TEST, TRAINING, VALIDATION
-from permlab.data.tasks.protocol import DataSettings, Epoch, Splits, epoch_batches
 from permlab.errors import SettingError
 from permlab.spec import Batch, Spec
 
@@ -55,13 +55,13 @@ def encode(dataset: Dataset, holdout: Holdout, sides: np.ndarray, ids: RowIds, s
         row_ids=[ids[is_trained_on], ids[np.concatenate(validation_batches)], ids[test_order]],
         details={
             "rows": len(sides),
-            "dropped_rows": dataset.account.dropped_rows,
+            "dropped_rows": dataset.log.dropped_rows,
             "classes": rows.classes,
             "tokens": dataset.schema.layout.tokens,
             "lengths": [int(rows.lengths.min()), int(rows.lengths.max())],
         },
         notes=[
-            *dataset.account.notes,
+            *dataset.log.notes,
             *holdout.notes(rows, Split(np.union1d(training, validation), test)),
             f"Split: {len(training):,} training, {len(validation):,} validation and {len(test):,} test rows.",
             *_notes(rows, training, test, spec),
@@ -188,7 +188,7 @@ def _spec_of(dataset: Dataset, rows: Rows, training: np.ndarray, vocabulary: lis
     max_length = int(rows.lengths.max())
     if settings.next:
         # `predict` reads a whole sequence, which is one element longer than its last prefix.
-        max_length = min(max_length + 1, settings.most_elements or 0)
+        max_length = min(max_length + 1, settings.max_elements or 0)
         ranks_items = dataset.has_many_items and vocabulary
         if ranks_items and not has_repeated_items(rows.origins[training], rows.targets[training]):
             class_of = {name: number for number, name in enumerate(rows.classes or [])}

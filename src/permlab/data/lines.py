@@ -99,7 +99,7 @@ class Lines:
         """The word for what is numbered, such as "line" or "row"."""
         return self.sources[0][1]
 
-    def place(self, row: int) -> str:
+    def location(self, row: int) -> str:
         """Return a row's location, such as "line 7", with the file's name if there are several files."""
         path, unit = self.sources[self.files[row]]
         line = f"{unit} {self.numbers[row]}"
@@ -118,10 +118,12 @@ class ReadLog:
     Attributes:
         notes: Whole sentences, in the order in which they are printed. A warning starts with "Warning: ".
         dropped_rows: How many rows were left out.
+        reveals_order: The input columns from which the order of a row's elements can be recovered, such as a time.
     """
 
     notes: list[str] = field(default_factory=list)
     dropped_rows: int = 0
+    reveals_order: list[int | str] = field(default_factory=list)
 
     def add(self, *notes: str) -> None:
         self.notes += notes

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from permlab.data.files.cells import usual_form
+from permlab.data.files.cells import normalise_unicode
 from permlab.data.files.settings import FileSettings
 from permlab.data.rows import ELEMENTS_IN_CACHE, Rows, mix_bits
 from permlab.spec import Batch
@@ -199,7 +199,7 @@ def _number_hashes(numbers: np.ndarray) -> np.ndarray:
 
 
 def _text_hashes(texts: Sequence[Any] | np.ndarray) -> np.ndarray:
-    hashes = {text: _hash_of(usual_form(str(text)).encode(errors="surrogatepass")) for text in set(texts)}
+    hashes = {text: _hash_of(normalise_unicode(str(text)).encode(errors="surrogatepass")) for text in set(texts)}
     return np.fromiter(map(hashes.__getitem__, texts), np.uint64, len(texts))
 
 

@@ -14,7 +14,7 @@ from permlab.data.splits.stratified import SIDE_NAMES, TEST, TRAINING, VALIDATIO
 from permlab.errors import SettingError
 
 if TYPE_CHECKING:
-    from permlab.data.tasks.protocol import Splits
+    from permlab.data.protocol import Splits
 
 LEFT_OUT_AS_SEEN = "Left out of the"  # starts the note on rows that `without_seen_rows` removed
 NOT_CHECKED = "Not checked:"  # starts the note on a run whose rows are not known

@@ -1,1 +1,1 @@
-"""Turn the results of finished runs into tables, figures and pages. Only `inspection` imports torch."""
+"""Turn the results of finished runs into tables, figures and pages, without importing torch."""

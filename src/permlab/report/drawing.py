@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 
 from permlab.report.table import number
 
-# These stay distinct with any kind of colour vision. On a sweep's page they belong to the commonest PEs.
+# These stay distinct with any kind of colour vision. On a sweep's page they belong to the most common PEs.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c510a", "#999933")
 OTHER_COLOURS = ("#e7298a", "#111111", "#17becf", "#66a61e", "#777777", "#ff9896")
 BLIND = "#b4bcc6"

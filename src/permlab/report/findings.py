@@ -17,6 +17,7 @@ from permlab.report.table import number
 
 _NEAR_CHANCE = 0.06  # as a share of the way from chance to a perfect score
 _MAX_LISTED = 4
+_MAX_DIFFERENCES = 2  # more are only counted, and the table of differences has them
 
 
 def listed(setups: list[Setup], names: list[str]) -> str:
@@ -88,7 +89,7 @@ def _about_scores(test_set: TestSet) -> Iterator[str]:
 
 def _about_differences(test_set: TestSet, differences: list[Difference], against: str) -> Iterator[str]:
     tested = [each for each in differences if each.length == test_set.longest and each.baseline and interval_text(each)]
-    if len(tested) > _MAX_LISTED:
+    if len(tested) > _MAX_DIFFERENCES:
         counts = Counter(each.finding for each in tested)
         yield f"against {against}: {counts[BETTER]} better, {counts[WORSE]} worse, {counts[NOT_SHOWN]} not shown."
         return
@@ -118,6 +119,7 @@ def _advice(test_set: TestSet) -> Iterator[str]:
         yield f"these can see order but score near chance, so train them longer: {listed(stuck, test_set.names)}."
 
     imperfect = [setup for setup in test_set.setups if test_set.validation[setup][0] != 1]
+    imperfect = [setup for setup in imperfect if not setup.tight_ceiling]  # no tuning can lift a ceiling
     for name in test_set.tuned:
         at_edge = [setup for setup in imperfect if name in test_set.settings_at_edge(setup)]
         if at_edge:

@@ -26,13 +26,13 @@ from permlab.report.sweep_tables import (
     paper_table,
     tuning_table,
 )
+from permlab.report.sweep_verdict import verdict_on
 from permlab.report.table import print_table, short_path, write_csv
 from permlab.report.verdict_page import verdict_pictures
 from permlab.runs.integrity import FORMAT
 from permlab.runs.plan import shown
 from permlab.runs.writing import TABLE, ReportFolder, make_writable
 from permlab.verdict.memo import memo
-from permlab.verdict.trained_runs import verdict_on
 
 _ONE_SEED = "With one seed, nothing is ranked. To compare setups, add seed=0,1,2."
 # The page lists those of these settings that all setups share.

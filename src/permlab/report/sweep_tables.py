@@ -220,7 +220,8 @@ def grid_table(test_set: TestSet) -> Table:
     by_name: dict[str, dict[str, str]] = defaultdict(dict)
     for setup in test_set.setups:
         name = display_name(setup, down)
-        by_name[name] |= {"Setup": name, setup.label([across]) or "-": main_score(test_set, setup, test_set.longest)}
+        column = setup.label([across]) or f"without {across}"
+        by_name[name] |= {"Setup": name, column: main_score(test_set, setup, test_set.longest)}
     about = f"Test {test_set.metric_title} on {condition(test_set, test_set.longest)}."
     rows = list(by_name.values())
     return Table(rows, [about, *_score_notes(rows)])
@@ -240,7 +241,7 @@ def tuning_table(test_set: TestSet) -> Table:
         rows.append({"Setup": display_name(best, test_set.names)} | cells)
     monitors = " or ".join(dict.fromkeys(setup.result.monitor.name for setup in test_set.setups))
     return Table(
-        rows, [f"Mean validation {monitors} on {test_set.title}, over the seeds that all of a line's values have."]
+        rows, [f"Mean validation {monitors} on {test_set.title}, over the seeds that were trained with every value."]
     )
 
 

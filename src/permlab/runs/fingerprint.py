@@ -30,6 +30,7 @@ _CODE_WITHOUT_EFFECT = (
     "sweep/",
     "symmetry/shuffle/",
     "testing",
+    "training/inspection/",
     "training/tensorboard",
     "training/tracing",
     "verdict/",

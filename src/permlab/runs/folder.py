@@ -92,6 +92,8 @@ class RunFolder:
         """Read the run in order to use its weights. Raise PermlabError unless it is finished and undamaged."""
         if self.path.is_file():
             raise PermlabError(f"{self.path} is a file: name the run's folder.")
+        if not self.path.exists():
+            raise PermlabError(f"{self.path} does not exist. Give the path of a finished run's folder.")
         try:
             run = self.read()
         except FileNotFoundError:

@@ -226,13 +226,13 @@ def encoding(stored: dict[str, Any], stored_result: dict[str, Any]) -> dict[str,
     }
     current = _with_defaults(stored, added)
     if current.pop("is_conll", False):
-        from permlab.data.files.formats.hints import CONLL
+        from permlab.data.files.read_options import CONLL
 
         current["delimiter"] = CONLL
     if release == "1.0" and stored["vocabulary"]:  # it kept each token's Unicode form
-        from permlab.data.files.cells import usual_form
+        from permlab.data.files.cells import normalise_unicode
 
-        current["vocabulary"] = [list(map(usual_form, field)) for field in stored["vocabulary"]]
+        current["vocabulary"] = [list(map(normalise_unicode, field)) for field in stored["vocabulary"]]
     if current["delimiter"] == "\x1f":
         current["delimiter"] = "::"
     return current | {

@@ -102,6 +102,11 @@ class Plan:
         return bool(self.choices.get("debug"))
 
     @property
+    def has_natural_repeats(self) -> bool:
+        """Whether the task's YAML says that a test row may be a copy of a training row."""
+        return bool(self.config["task"].get("_natural_repeats_"))
+
+    @property
     def verdict_metric(self) -> str | None:
         """The metric that `trainer.monitor` names, if a verdict can be given in that metric."""
         name = str(self.settings.get("trainer.monitor")).removeprefix("val/")

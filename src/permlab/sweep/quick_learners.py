@@ -5,12 +5,13 @@ from pathlib import Path
 
 from rich.console import Console
 
-from permlab.data.files.settings import USUAL_SHARES
+from permlab.data.files.settings import DEFAULT_SHARES
+from permlab.data.holdouts import holdout_of
 from permlab.data.seen_rows import SeenRows
-from permlab.data.splits.holdouts import holdout_of
 from permlab.data.splits.stratified import TEST
 from permlab.data.tasks.file_task import FileTask
 from permlab.errors import PermlabError, SettingError, too_little_memory
+from permlab.report.sweep_verdict import StoredPanel
 from permlab.runs.folder import StoredRun, stored_plans
 from permlab.runs.plan import Plan
 from permlab.runs.plugins import importing_from, locate
@@ -21,7 +22,6 @@ from permlab.verdict.answer import Answer
 from permlab.verdict.asking import MEMORY_ADVICE, ask
 from permlab.verdict.panel import learner_files
 from permlab.verdict.selection import Question
-from permlab.verdict.trained_runs import StoredPanel
 
 _DIFFERENT_TEST_ROWS = (
     "There is no verdict, since these runs and the quick learners have different test rows. That happens when "
@@ -55,7 +55,7 @@ def ask_about_file(overrides: list[str], metric: str | None, config_dir: Path | 
 
     # A user who sets the shares gets that one split in place of folds, even if they are the default shares.
     sets_shares = any(override.lstrip("+").startswith("task.split=[") for override in overrides)
-    shares = task.shares if sets_shares or task.shares != USUAL_SHARES else None
+    shares = task.shares if sets_shares or task.shares != DEFAULT_SHARES else None
     return ask(dataset, Question(seed, metric, sweep.margin, config_dir, shares=shares)), folder
 
 

@@ -1,7 +1,7 @@
 """The ceiling: the best accuracy on a test set that any model with a given symmetry group can reach.
 
 A target is what gets one label: a row, or one position of a row. An orbit is a set of targets that the group maps onto
-each other. The model gives all targets of an orbit the same answer, so at best it gets the commonest label right.
+each other. The model gives all targets of an orbit the same answer, so at best it gets the most common label right.
 """
 
 import math
@@ -127,7 +127,7 @@ def _orbit_ids(group: Group, elements: np.ndarray, rows: np.ndarray, positions: 
 
 
 def _majority_count(orbits: np.ndarray, labels: np.ndarray) -> int:
-    """Return how many targets have the commonest label of their orbit."""
+    """Return how many targets have the most common label of their orbit."""
     pairs, counts = np.unique(np.column_stack([orbits, labels]), axis=0, return_counts=True)
     _, starts = np.unique(pairs[:, 0], return_index=True)
     return int(np.maximum.reduceat(counts, starts).sum())

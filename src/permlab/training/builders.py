@@ -20,7 +20,7 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from permlab.data import FileTask, Splits
 from permlab.data.files.dataset import Dataset
 from permlab.data.files.tokens import SEPARATOR
-from permlab.data.tasks.protocol import Coding
+from permlab.data.protocol import Coding
 from permlab.data.usual_order import usual_ranks
 from permlab.errors import SettingError, describe, suggestion
 from permlab.nn import Predictor
@@ -35,7 +35,6 @@ from permlab.runs.targets import build, build_each, parameters_of, takes
 from permlab.runs.writing import write_file
 from permlab.spec import UNSCORED, Spec
 from permlab.training.datamodule import BatchLayout, TaskData
-from permlab.training.leakage import has_natural_repeats
 from permlab.training.model_builder import build_predictor
 from permlab.training.module import Learner
 from permlab.training.run_callbacks import (
@@ -130,7 +129,7 @@ def build_data(plan: Plan, like: Coding | None = None, cache: Path | None = None
     if isinstance(task, FileTask) and cache:
         _read_through_cache(task, config, cache)
     coordinates = (config.get("positions") or {}).get("_coordinates_")
-    data_settings.setdefault("keeps_copies", has_natural_repeats(plan))
+    data_settings.setdefault("keeps_copies", plan.has_natural_repeats)
     data = TaskData(
         task,
         **config["data"],

@@ -50,7 +50,7 @@ def held_out_splits(data: TaskData, plan: Plan, seen: SeenRows, sides: tuple[int
     is_file = isinstance(task, FileTask | LoneTestFile)
     is_split_by_permlab = is_file or isinstance(task, Text)
     for side in sides:
-        if not (is_split_by_permlab or has_natural_repeats(plan)):
+        if not (is_split_by_permlab or plan.has_natural_repeats):
             # Without patience, validation does not affect the weights. Many DataModules test on their validation rows.
             training, validation, _ = row_ids_of(splits)
             used = [training, validation] if side == TEST and plan.config["trainer"]["patience"] else [training]
@@ -61,11 +61,6 @@ def held_out_splits(data: TaskData, plan: Plan, seen: SeenRows, sides: tuple[int
         else:
             splits = without_seen_rows(splits, side, seen, "Keep those rows in the training split.", MAX_STRAY_SHARE)
     return splits
-
-
-def has_natural_repeats(plan: Plan) -> bool:
-    """Return True if the task's YAML says that a test row may be a copy of a training row."""
-    return bool(plan.config["task"].get("_natural_repeats_"))
 
 
 def _identify_rows(data: TaskData, plan: Plan) -> list[RowIds]:
@@ -79,7 +74,7 @@ def _identify_rows(data: TaskData, plan: Plan) -> list[RowIds]:
     if not ids or (len(ids[VALIDATION]), len(ids[TEST])) != (counts["validation_rows"], counts["test_rows"]):
         ids = [ids_of_batches(batches) for batches in (splits.one_pass(), splits.validation, splits.test)]
         are_tensor_hashes = True
-    if are_tensor_hashes and has_natural_repeats(plan):
+    if are_tensor_hashes and plan.has_natural_repeats:
         # With each row in a group of its own, equal rows count as natural repeats and not as copies.
         return [replace(rows, group=np.arange(len(rows)) * len(ids) + side) for side, rows in enumerate(ids)]
     return ids

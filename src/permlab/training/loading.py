@@ -32,7 +32,7 @@ def load(
     """Load the trained model of a run, built from the run's own config.
 
     Args:
-        folder: The run's folder.
+        folder: A run's folder, or a sweep's. Of a sweep, the run that is best on validation is loaded.
         config_dir: The folder that now holds the model's plug-ins. Giving it implies `trust=True`.
         trust: Allow the config to import code that is not permlab's, from where it was during training.
 
@@ -47,8 +47,12 @@ def load(
         >>> model = permlab.load(results.folders[0])
         >>> logits = model(torch.tensor([[1, 4, 4, 9, 17]]))
     """
-    run = RunFolder(user_path(folder)).open()
-    return trained_model(run, Trust(config_folder(config_dir), trust))
+    path = user_path(folder)
+    if not RunFolder(path).result.exists():
+        from permlab.report.best_run import chosen_run  # imports pandas, which one run does not need
+
+        path = chosen_run(path)
+    return trained_model(RunFolder(path).open(), Trust(config_folder(config_dir), trust))
 
 
 def trained_model(run: StoredRun, trust: Trust, config: dict[str, Any] | None = None) -> Predictor:

@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.nn.parameter import is_lazy
 
 from permlab.data import Splits
+from permlab.data.protocol import Coding
 from permlab.data.row_ids import RowIds, ids_of_batches
-from permlab.data.tasks.protocol import Coding
 from permlab.errors import PermlabError, SettingError
 from permlab.nn import Predictor
 from permlab.phrases import those_that_apply

@@ -8,8 +8,8 @@ from typing import Any
 
 from permlab.data.files.dataset import Dataset
 from permlab.data.files.in_memory import dataset_in_memory
-from permlab.data.files.settings import USUAL_SHARES
-from permlab.data.splits.holdouts import Holdout, holdout_of
+from permlab.data.files.settings import DEFAULT_SHARES
+from permlab.data.holdouts import Holdout, holdout_of
 from permlab.errors import SettingError, too_little_memory
 from permlab.phrases import ONLY_A_SWEEP
 from permlab.runs.plugins import code_folders, config_folder, importing_from
@@ -74,7 +74,7 @@ def order_matters(
     MARGINS.check("margin", margin)
     with too_little_memory(MEMORY_ADVICE):
         dataset = dataset_in_memory((X, y), test, groups, reading, int(seed))
-        dataset.account.warn(stacklevel=3)
+        dataset.log.warn(stacklevel=3)
         question = Question(int(seed), metric, margin, config_folder(config_dir), learners, reading)
         return ask(dataset, question, progress)
 
@@ -87,7 +87,7 @@ def ask(dataset: Dataset, question: Question, progress: bool = True) -> Answer:
     scorers = with_second_metric(scorer, is_named=question.metric is not None)
     # A sweep's runs are split as a ranking only if the items are many, whatever the metric.
     holdout = holdout_of(dataset, ranks=dataset.has_many_items or (scorer == NDCG and not question.for_sweep))
-    notes = dataset.account.notes
+    notes = dataset.log.notes
 
     bar = progress_bar("Comparing learners", 1, sys.stderr if progress else None, bar_format="{l_bar}{bar}| {elapsed}")
     with bar, importing_from(code_folders(question.config_dir)):
@@ -148,9 +148,15 @@ def _first_metric(dataset: Dataset, question: Question) -> Scorer:
 def _candidates(dataset: Dataset, holdout: Holdout, scorer: Scorer, question: Question) -> CandidateFamily:
     if holdout.unavoidable_leak:
         raise NoVerdictError(f"There is no verdict, since {holdout.unavoidable_leak}")
+    reveals_order = dataset.log.reveals_order
+    if reveals_order and len(dataset.schema.roles.input) > 1:
+        raise NoVerdictError(
+            f"There is no verdict, since column {reveals_order[0]!r} tells when each event came. Even a blind learner "
+            "could recover the order from it. Leave that column out of task.input."
+        )
     split = holdout.test_split(question.shares, question.seed)
     if scorer != NDCG:
         return QuickLearners(dataset, holdout, split, scorer, question)
-    split = split or holdout.test_split(USUAL_SHARES, question.seed)  # rankers need a fixed test set
+    split = split or holdout.test_split(DEFAULT_SHARES, question.seed)  # rankers need a fixed test set
     assert split
     return RankerFamily(dataset, holdout, split, question)

@@ -177,7 +177,7 @@ class ItemRanker(BaseEstimator):
         codes = pd.Index(tokens).get_indexer(new.tokens)[np.asarray(new.codes)]
         kept = np.flatnonzero(codes[:, 0] >= 0)  # an item that training lacks says nothing about the next one
         whole = replace(new, codes=codes).with_elements(kept, np.bincount(new.owner[kept], minlength=len(new)))
-        lengths = np.minimum(whole.lengths, schema.settings.most_elements or 0)
+        lengths = np.minimum(whole.lengths, schema.settings.max_elements or 0)
         recent = whole.stretches(np.arange(len(new)), whole.lasts + 1, lengths)
         top = self.statistics_.top_items(self.ranker, Histories(recent, seen_items(whole, len(tokens))), count)
         label_of_token = dict(zip(dataset.rows.classes or [], dataset.labels, strict=True))

@@ -89,7 +89,7 @@ def _example(dataset: Dataset, row: int, marked: Sequence[int] = ()) -> dict[str
     if next_position < length:
         text += " …"
     label = rows.classes[rows.targets[row]] if rows.classes else f"{rows.targets[row]:.6g}"
-    return {"place": rows.lines.place(row), "text": text, "label": label, "marks": marks}
+    return {"place": rows.lines.location(row), "text": text, "label": label, "marks": marks}
 
 
 def _element_text(rows: Rows, element: int) -> str:

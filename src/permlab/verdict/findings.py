@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from permlab.data.holdouts import Split
 from permlab.data.rows import Rows
-from permlab.data.splits.holdouts import Split
 from permlab.scoring.intervals import PairedTest
 from permlab.scoring.metrics import LOG_LOSS, Scorer
 from permlab.scoring.stretches import Stretch, WindowLoss, costliest, drops_by_position, windows_over

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from permlab.data.holdouts import Split
 from permlab.data.rows import Rows
-from permlab.data.splits.holdouts import Split
 from permlab.phrases import figure
 from permlab.seeds import derive_seed
 from permlab.verdict.calibration import calibrated

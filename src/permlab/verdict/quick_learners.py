@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.dummy import DummyRegressor
 
 from permlab.data.files.dataset import Dataset
+from permlab.data.holdouts import Holdout, LatestRows, Split
 from permlab.data.rows import Rows, numbered
 from permlab.data.splits.grouping import FEWEST_GROUPS
-from permlab.data.splits.holdouts import Holdout, LatestRows, Split
 from permlab.data.splits.stratified import TRAINING, copied_test_rows
 from permlab.errors import SettingError
 from permlab.phrases import NAMES_AS_LABELS

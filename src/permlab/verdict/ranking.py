@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from permlab.data.files.dataset import Dataset
-from permlab.data.splits.holdouts import Holdout, Split
+from permlab.data.holdouts import Holdout, Split
 from permlab.errors import SettingError
 from permlab.phrases import figure
 from permlab.scoring.metrics import HIT_RATE, NDCG

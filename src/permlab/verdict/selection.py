@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from permlab.data.splits.holdouts import Holdout, Split
+from permlab.data.holdouts import Holdout, Split
 from permlab.data.splits.stratified import strata_of, stratified_sides
 from permlab.errors import SettingError
 from permlab.scoring.intervals import PairedTest

@@ -68,7 +68,7 @@ def text_of(cell: Any) -> str:
     return "" if pd.isna(cell) is True else str(cell)
 
 
-def usual_form(text: str) -> str:
+def normalise_unicode(text: str) -> str:
     """Normalise Unicode, so that texts which look alike or differ only in width are equal.
 
     Unlike NFKC, this keeps m² and m2 apart.

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from permlab.data.files.examples import build_examples, concatenate_rows
-from permlab.data.files.frames import Column, find_columns, format_columns, source_of
+from permlab.data.files.frames import Column, find_columns, format_columns, info_of
 from permlab.data.files.inference import infer_schema
 from permlab.data.files.labels import MAX_CLASSES, encode_classes
 from permlab.data.files.roles import long_table_advice
@@ -38,7 +38,7 @@ class Dataset(NamedTuple):
     Attributes:
         rows: The examples of the main file, and then those of any test file.
         schema: The role and the kind of each column.
-        account: The notes for the user on how the files were read.
+        log: The notes for the user on how the files were read.
         labels: The classes. For data in memory, they have the types that the user gave.
         own_groups: Each row's group as the file gives it, before groups with duplicate rows are merged. None if the
             file gives no groups.
@@ -46,7 +46,7 @@ class Dataset(NamedTuple):
 
     rows: Rows
     schema: Schema
-    account: ReadLog
+    log: ReadLog
     labels: list[Any]
     own_groups: np.ndarray | None
 
@@ -69,7 +69,7 @@ def build_dataset(
     """
     main = frames[0]
     log = ReadLog()
-    with naming_files(source_of(main).files):
+    with naming_files(info_of(main).files):
         schema = _restore_schema(stored, main, settings, seed) if stored else infer_schema(frames, settings, seed)
         parts = []
         for is_test, frame in enumerate(frames):
@@ -84,7 +84,7 @@ def build_dataset(
             raise ContentError(problem if schema.is_long else problem + long_table_advice(main))
         if not schema.regression:
             rows = encode_classes(rows, settings, log)
-    with naming_files(source_of(frames[-1]).files):
+    with naming_files(info_of(frames[-1]).files):
         _check_test_labels(rows)
 
     group_keys = [rows.origins] if settings.cuts or schema.is_pair else []
@@ -203,7 +203,7 @@ def _describe_label_source(frame: pd.DataFrame, schema: Schema) -> str:
     settings = schema.settings
     if schema.is_pair:
         return "good for the first of each pair"
-    if source_of(frame).labelled_by_name:
+    if info_of(frame).labelled_by_name:
         return "the file's name"
     column = f"column {(schema.roles.label or schema.roles.input)[0]!r}"
     if schema.layout.tagged:
@@ -221,4 +221,4 @@ def _describe_labels(rows: Rows) -> str:
     shown = [f"{name!r} {count:,}" for name, count in zip(rows.classes[:_MAX_CLASSES_SHOWN], counts, strict=False)]
     if len(counts) > len(shown):
         shown.append("...")
-    return f"{len(counts):,} classes ({', '.join(shown)}); the commonest has {counts.max() / counts.sum():.1%}"
+    return f"{len(counts):,} classes ({', '.join(shown)}); the most common has {counts.max() / counts.sum():.1%}"

@@ -25,11 +25,11 @@ from permlab.data.files.cells import (
     map_distinct,
     map_lines,
     mostly_numeric,
+    normalise_unicode,
     text_of,
     to_texts,
-    usual_form,
 )
-from permlab.data.files.frames import Column, lines_of, source_of
+from permlab.data.files.frames import Column, info_of, lines_of
 from permlab.data.files.lists import ListError, as_array, as_list, is_list_literal, parse_list_literal
 from permlab.data.files.schema import InputLayout, Schema, columns_of_kind
 from permlab.data.lines import ReadLog, check_size
@@ -70,7 +70,7 @@ def read_sequence_per_line(
         flat, counts, vocabulary = _tokenise(cells, layout)
     else:
         if _holds_lists(cells, layout):
-            cells, counts, channels = _flatten_lists(cells, layout.channels_first and not source_of(frame).steps_first)
+            cells, counts, channels = _flatten_lists(cells, layout.channels_first and not info_of(frame).steps_first)
         if layout.tokens == "numbers":
             flat = _to_values(cells, schema)
         else:
@@ -110,7 +110,7 @@ def _to_codes(cells: pd.DataFrame, layout: InputLayout, is_strict: bool) -> tupl
     refuses_words = is_strict and layout.numeric and layout.guessed
 
     def code_of(gap_marks: set[str], cell: Any) -> int:
-        token = usual_form(text_of(cell))
+        token = normalise_unicode(text_of(cell))
         if token.lower() in gap_marks:
             token = ""
         if refuses_words and not (token.lower() in MISSING_MARKS or token.isdecimal() or looks_numeric(token)):

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from permlab.data.files.cells import map_distinct, text_of, to_texts, usual_form
+from permlab.data.files.cells import map_distinct, normalise_unicode, text_of, to_texts
 from permlab.data.files.elements import read_element_per_line
-from permlab.data.files.frames import Column, format_columns, lines_of, source_of
+from permlab.data.files.frames import Column, format_columns, info_of, lines_of
 from permlab.data.files.labels import combine_keys, label_texts, read_keys, read_labels
 from permlab.data.files.roles import is_calendar_name, is_monotonic, is_time_column
 from permlab.data.files.schema import Purpose, Schema, columns_of_kind
@@ -33,6 +33,7 @@ _HALF_A_DAY = pd.Timedelta(hours=12)
 _SECONDS_PER_DAY = 86_400
 _MAX_REGULAR_BREAK = 4 * _SECONDS_PER_DAY  # the longest break that may recur, as a night or a weekend does
 _DAYS_PER_MONTH = 30.44
+_MIN_STEPS_TO_SEE_A_COUNTER = 20
 
 
 def gather_sequences(frame: pd.DataFrame, schema: Schema, log: ReadLog, purpose: Purpose) -> tuple[Rows, pd.DataFrame]:
@@ -90,10 +91,8 @@ def gather_sequences(frame: pd.DataFrame, schema: Schema, log: ReadLog, purpose:
     log.add_dropped(sequence_count - len(rows), "sequences, all of whose events were dropped")
     if is_training:
         for column in _inputs_that_reveal_order(rows, schema):
-            log.add(
-                f"Warning: column {column!r} tells when an event came, so even a blind model can recover the order. "
-                "Leave it out of task.input."
-            )
+            log.reveals_order.append(column)
+            log.add(f"Column {column!r} tells when an event came, so even a model that is blind to order can use it.")
     return rows, _one_line_per_sequence(frame, order, rows, schema)
 
 
@@ -125,7 +124,7 @@ def build_timeline(frame: pd.DataFrame, schema: Schema, reader: TimeReader, log:
 
     keys = keys[is_kept]
     key_columns = [column for _, column in keys.items()]
-    if source_of(frame).labelled_by_name:  # each class's file may number its sequences from one
+    if info_of(frame).labelled_by_name:  # each class's file may number its sequences from one
         key_columns.append(frame.iloc[is_kept, -1])
     timeline = pd.DataFrame(
         {
@@ -292,12 +291,17 @@ def _goes_back(column: pd.Series, sequences: pd.Series, is_strict: bool) -> bool
 
 
 def _inputs_that_reveal_order(rows: Rows, schema: Schema) -> list[Column]:
-    """Return the input columns that are the time or a part of it, or that rise from each event to the next."""
+    """Return the input columns that are the time or a part of it, or that only rise or only fall in each sequence."""
     roles = schema.roles
     revealing: set[Column] = set()
-    if rows.values is not None and rows.size - len(rows) > 20:
-        always_rises = (np.diff(rows.values, axis=0) > 0)[rows.position[1:] > 0].all(0)
-        revealing.update(np.array(schema.inputs_of_kind("numbers"), object)[always_rises])
+    by_kind = {"numbers": rows.values}
+    if rows.codes is not None:  # a step counter has few values, so it is read as categories
+        by_kind["categories"] = pd.to_numeric(np.array(rows.tokens, object), errors="coerce")[rows.codes]
+    for kind, values in by_kind.items():
+        if values is not None and rows.size - len(rows) > _MIN_STEPS_TO_SEE_A_COUNTER:
+            steps = np.diff(values, axis=0)[rows.position[1:] > 0]
+            is_monotonic_column = (steps > 0).all(0) | (steps < 0).all(0)
+            revealing.update(np.array(schema.inputs_of_kind(kind), object)[is_monotonic_column])
     if schema.settings.window:
         revealing.update(filter(is_calendar_name, roles.input))
         revealing.difference_update(roles.label)
@@ -331,7 +335,7 @@ def _one_line_per_sequence(frame: pd.DataFrame, order: np.ndarray, rows: Rows, s
         chosen_lines = order[rows.starts]
         chosen_lines[sequences_with_value] = lines[firsts]
 
-        values = map_distinct(texts, str if settings.exact_labels else usual_form)
+        values = map_distinct(texts, str if settings.exact_labels else normalise_unicode)
         differs = values[lines] != values[chosen_lines[sequences]]
         if differs.any():
             line = lines[differs.argmax()]
@@ -343,7 +347,7 @@ def _one_line_per_sequence(frame: pd.DataFrame, order: np.ndarray, rows: Rows, s
             }
             raise ContentError(
                 f"the {role} in column {column!r} is {texts.iloc[line]!r}, but {texts.iloc[earlier]!r} on "
-                f"{source_of(frame).unit} {frame.index[earlier] % LINES_PER_FILE} of the same sequence, "
+                f"{info_of(frame).unit} {frame.index[earlier] % LINES_PER_FILE} of the same sequence, "
                 f"{rows.names[sequence]!r}. Give each sequence only one.{advice.get(role, '')}",
                 frame.index[line],
             )

@@ -11,7 +11,7 @@ import pandas as pd
 from permlab.data.files.cells import to_texts
 from permlab.data.files.elements import read_element_per_line, read_sequence_per_line
 from permlab.data.files.events import gather_sequences
-from permlab.data.files.frames import Column, FileInfo, format_columns, frame_from_columns, source_of
+from permlab.data.files.frames import Column, FileInfo, format_columns, frame_from_columns, info_of
 from permlab.data.files.inference import has_channels_first
 from permlab.data.files.labels import (
     combine_keys,
@@ -36,7 +36,7 @@ def build_examples(frame: pd.DataFrame, trained: Schema, log: ReadLog, purpose: 
     The examples' classes, groups and splits are still the file's texts. With task.next or task.window, a sequence gives
     all its prefixes or windows if there are labels, and only its end if there are none.
     """
-    info = source_of(frame)
+    info = info_of(frame)
     with naming_files(info.files):
         schema = trained.for_file(frame, purpose)
         roles = schema.roles
@@ -84,7 +84,7 @@ def concatenate_rows(parts: list[Rows]) -> Rows:
 
 
 def _describe_file(frame: pd.DataFrame) -> str:
-    info = source_of(frame)
+    info = info_of(frame)
     names = ", ".join(path.name for path, _ in info.files)
     width = frame.shape[1] - info.labelled_by_name
     description = "text" if width == 1 and info.delimiter else info.description
@@ -101,7 +101,7 @@ def _read_sequences(frame: pd.DataFrame, inputs: list[Column], schema: Schema, l
         rows, frame = gather_sequences(frame, schema, log, purpose)  # from here on, the frame has a line for each row
     else:
         rows = read_sequence_per_line(frame, inputs, schema, log, is_strict=purpose == "training")
-        name_column = source_of(frame).row_names
+        name_column = info_of(frame).row_names
         if name_column is not None:
             rows = replace(rows, names=to_texts(frame[name_column]).to_numpy())
 
@@ -155,7 +155,7 @@ def _drop_unlabelled(rows: Rows, schema: Schema, log: ReadLog) -> Rows:
 
 def _keep_last_elements(rows: Rows, schema: Schema, log: ReadLog) -> Rows:
     """Cut each sequence to its last task.recent elements. Without that setting, refuse one that is too long."""
-    limit = schema.settings.most_elements
+    limit = schema.settings.max_elements
     is_too_long = rows.lengths > (limit or MAX_LENGTH)
     if not is_too_long.any():
         return rows
@@ -174,7 +174,7 @@ def _cut_prefixes(rows: Rows, schema: Schema, log: ReadLog) -> Rows:
     targets = np.flatnonzero(rows.position > 0)
     if not len(targets):
         raise ContentError("no sequence has a second element to predict. Check task.sequence.")
-    limit = schema.settings.most_elements or MAX_LENGTH
+    limit = schema.settings.max_elements or MAX_LENGTH
     lengths = rows.position[targets]
     note = f"Each of {len(targets):,} prefixes is an example."
     cut_count = (lengths > limit).sum()

@@ -13,7 +13,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from permlab.data.files.formats.hints import TableShape
+from permlab.data.files.read_options import TableShape
 from permlab.data.files.settings import Column as Column
 from permlab.data.lines import ContentError, Lines, Sources
 
@@ -79,28 +79,28 @@ def column_labels(names: list[str] | None, width: int) -> list[Column]:
     return [name if name and counts[name] == 1 else index for index, name in enumerate(names or [""] * width)]
 
 
-def source_of(frame: pd.DataFrame) -> FileInfo:
+def info_of(frame: pd.DataFrame) -> FileInfo:
     """Return the metadata that the reader attached to this DataFrame."""
     return frame.attrs["info"]
 
 
 def lines_of(frame: pd.DataFrame) -> Lines:
-    return Lines.of(source_of(frame).files, frame.index)
+    return Lines.of(info_of(frame).files, frame.index)
 
 
 def shape_of(frame: pd.DataFrame) -> TableShape:
-    info = source_of(frame)
+    info = info_of(frame)
     return TableShape(info.names, len(data_columns(frame)), info.delimiter)
 
 
 def data_columns(frame: pd.DataFrame) -> list[Column]:
     """Return all columns except the levels of a pandas index."""
-    return frame.columns.drop(list(source_of(frame).index_columns)).tolist()
+    return frame.columns.drop(list(info_of(frame).index_columns)).tolist()
 
 
 def check_readable(frame: pd.DataFrame, columns: list[Column]) -> None:
     """Raise the reader's error for any of these columns that it could not read."""
-    for column, error in source_of(frame).column_errors.items():
+    for column, error in info_of(frame).column_errors.items():
         if column in columns:
             raise error
 
@@ -138,7 +138,7 @@ def columns_named(frame: pd.DataFrame, name: Column) -> list[Column]:
         return [str(name)]
     for normalise in (str, normalise_name, strip_recbole_type):
         wanted = normalise(name)
-        header = zip(frame.columns.tolist(), source_of(frame).names or [], strict=False)
+        header = zip(frame.columns.tolist(), info_of(frame).names or [], strict=False)
         found = [column for column, each in header if normalise(each) == wanted]
         if found:
             break
@@ -147,7 +147,7 @@ def columns_named(frame: pd.DataFrame, name: Column) -> list[Column]:
 
 def likely_labels(frame: pd.DataFrame) -> list[Column]:
     """Return the label column that the format implies, or else the columns with a name such as "label"."""
-    defaults = source_of(frame).defaults
+    defaults = info_of(frame).defaults
     if "label" in defaults:
         return [defaults["label"]]
     # Among more than two columns, y may be a coordinate.

@@ -9,7 +9,7 @@ import pandas as pd
 from permlab.data.files.dataset import Dataset, build_dataset
 from permlab.data.files.examples import build_examples
 from permlab.data.files.formats.memory import Columns, repeat_per_case, to_plain_column
-from permlab.data.files.frames import columns_named, data_columns, source_of
+from permlab.data.files.frames import columns_named, data_columns, info_of
 from permlab.data.files.labels import combine_keys, label_texts, read_keys
 from permlab.data.files.schema import match_roles
 from permlab.data.files.settings import FileSettings
@@ -48,7 +48,7 @@ def dataset_in_memory(data: Any, test: Any, groups: Any, given: dict[str, Any], 
         frames.append(_rename_like(_to_columns(test, settings), columns).frame("test"))
     assigns_roles = settings.window or any(given.get(name) is not None for name in _ROLE_SETTINGS)
     if not assigns_roles and (columns.has_label or columns.width == 1):  # all of X is the input
-        source_of(frame).defaults["input"] = frame.columns[: columns.width - columns.has_label].tolist()
+        info_of(frame).defaults["input"] = frame.columns[: columns.width - columns.has_label].tolist()
     if groups is not None:
         if settings.group is not None:
             raise SettingError("groups and group= mean the same. Give only one.")
@@ -90,7 +90,7 @@ def _add_group_column(frame: pd.DataFrame, groups: Any, columns: Columns) -> str
     while name in columns.names:
         name += "_"
     frame[name] = list(map(repr, cells.tolist() if isinstance(cells, np.ndarray) else cells))
-    info = source_of(frame)
+    info = info_of(frame)
     info.names = [*columns.names, name]
     info.index_columns = [*info.index_columns, name]
     return name

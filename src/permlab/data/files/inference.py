@@ -32,10 +32,10 @@ from permlab.data.files.frames import (
     columns_named,
     find_columns,
     format_columns,
+    info_of,
     normalise_name,
     recbole_kind,
     shape_of,
-    source_of,
 )
 from permlab.data.files.labels import label_texts, split_tagged_cells
 from permlab.data.files.lists import ListError, as_array, first_values, is_list_literal, tagged_items
@@ -57,7 +57,7 @@ from permlab.phrases import those_that_apply
 _SAMPLE_VALUES = 200_000
 _MAX_NUMBERED_CATEGORIES = 64
 _MAX_NUMBERED_CLASSES = 20
-_MIN_CLASS_BALANCE = 0.25  # the rarest class's size over the commonest's; counts of things thin out towards the ends
+_MIN_CLASS_BALANCE = 0.25  # the rarest class's size over the most common's; counts of things thin out towards the ends
 
 
 def infer_schema(frames: list[pd.DataFrame], settings: FileSettings, seed: int) -> Schema:
@@ -103,7 +103,7 @@ def infer_schema(frames: list[pd.DataFrame], settings: FileSettings, seed: int) 
 
 def _check_format_settings(frames: list[pd.DataFrame], settings: FileSettings) -> None:
     """Refuse settings for a format that none of the files has."""
-    infos = list(map(source_of, frames))
+    infos = list(map(info_of, frames))
     has_sheet = any(info.description.startswith("sheet") for info in infos)
     has_delimiter = any(info.delimiter for info in infos)
     unused = those_that_apply(
@@ -119,7 +119,7 @@ def _check_format_settings(frames: list[pd.DataFrame], settings: FileSettings) -
 
 def _apply_format_defaults(frame: pd.DataFrame, settings: FileSettings) -> FileSettings:
     """Fill in the settings that the format implies. A log with the column names of XES and pm4py needs none."""
-    defaults = {name: source_of(frame).defaults.get(name) for name in ("sequence", "time", "ties")}
+    defaults = {name: info_of(frame).defaults.get(name) for name in ("sequence", "time", "ties")}
     has_whole_rows = settings.pair or settings.per_step > 1 or settings.tokens in ("words", "chars")
     has_xes_names = columns_named(frame, XES_CASE) and columns_named(frame, XES_ACTIVITY)
     if has_xes_names and settings.sequence is None and not has_whole_rows:
@@ -170,7 +170,7 @@ def _infer_row_layout(frame: pd.DataFrame, schema: Schema) -> InputLayout:
     numeric = mostly_numeric(value_texts)
 
     guessed = settings.tokens == "auto"
-    kind = source_of(frame).defaults.get("tokens", "auto") if guessed else settings.tokens
+    kind = info_of(frame).defaults.get("tokens", "auto") if guessed else settings.tokens
     are_lists_of_numbers = numeric and len(values) > len(cells)
     if kind == "auto" and in_one_cell and not has_lists and not are_lists_of_numbers:
         kind = _text_kind(inputs[0], cell_texts)
@@ -241,7 +241,7 @@ def _number_kind(name: Column, distinct: set[str], repeats: bool, may_be_ids: bo
 def has_channels_first(frame: pd.DataFrame, inputs: list[Column], setting: str) -> bool:
     """Return True if rows with two axes are (channels, length), as in aeon and Conv1d. `setting` is task.channels."""
     shapes = []
-    if len(inputs) == 1 and not source_of(frame).steps_first:
+    if len(inputs) == 1 and not info_of(frame).steps_first:
         for cell in sample(frame[inputs[0]], 200):
             with suppress(ValueError):
                 shapes.append(as_array(cell).shape)
@@ -419,13 +419,13 @@ def _is_regression(frames: list[pd.DataFrame], schema: Schema) -> bool:
         return schema.layout.tokens == "numbers"
     if label in roles.input:
         return label in schema.inputs_of_kind("numbers")
-    declared = source_of(frames[0]).defaults.get("regression")
+    declared = info_of(frames[0]).defaults.get("regression")
     if declared is not None or recbole_kind(label) == "categories":
         return bool(declared)
 
     all_labels = []
     for frame in frames:
-        with naming_files(source_of(frame).files):
+        with naming_files(info_of(frame).files):
             file_roles = match_roles(frame, schema, "training")
             labels = label_texts(frame, file_roles.label[0], settings)
         if file_roles.sequence and not settings.cuts:  # each sequence counts once

@@ -16,10 +16,10 @@ from permlab.data.files.cells import (
     looks_numeric,
     map_distinct,
     map_lines,
+    normalise_unicode,
     to_texts,
-    usual_form,
 )
-from permlab.data.files.frames import Column, normalise_name, source_of
+from permlab.data.files.frames import Column, info_of, normalise_name
 from permlab.data.files.lists import tagged_items
 from permlab.data.files.schema import Schema
 from permlab.data.files.settings import FileSettings
@@ -47,7 +47,7 @@ def read_keys(frame: pd.DataFrame, columns: list[Column], null_is_missing: bool 
         missing = {key for key in distinct if key in SHEET_ERRORS or (null_is_missing and key.lower() in MISSING_MARKS)}
         if all(re.fullmatch("[A-Z]{2}", key) for key in distinct - missing):
             missing.discard("NA")
-        code_names = source_of(frame).code_names.get(column)
+        code_names = info_of(frame).code_names.get(column)
         keys[column] = _translate(texts, code_names or _unicode_variants(distinct) | dict.fromkeys(missing, ""))
     return pd.DataFrame(keys, frame.index)
 
@@ -77,7 +77,7 @@ def lacks_label(labels: np.ndarray) -> np.ndarray:
 
 def label_texts(frame: pd.DataFrame, column: Column, settings: FileSettings, are_tags: bool = False) -> pd.Series:
     """Return each line's label as text, or "" if it is missing."""
-    code_names = source_of(frame).code_names.get(column)
+    code_names = info_of(frame).code_names.get(column)
     labels = _translate(to_texts(frame[column]), code_names)
     pattern = settings.label_pattern
     if pattern:
@@ -182,7 +182,7 @@ def encode_classes(rows: Rows, settings: FileSettings, log: ReadLog) -> Rows:
 
 def _unicode_variants(distinct: Iterable[str]) -> dict[str, str]:
     """Map texts to their normalised form, but only those that also occur in another Unicode form."""
-    forms = {text: usual_form(text) for text in distinct}
+    forms = {text: normalise_unicode(text) for text in distinct}
     counts = Counter(forms.values())
     return {text: form for text, form in forms.items() if form != text and counts[form] > 1}
 

@@ -10,7 +10,6 @@ import pandas as pd
 from permlab.data.files.formats.binary import read_parquet, read_zip
 from permlab.data.files.formats.decoding import first_bytes, read_text
 from permlab.data.files.formats.delimited import read_delimited
-from permlab.data.files.formats.hints import ReadOptions
 from permlab.data.files.formats.memory import MAGIC, read_stored
 from permlab.data.files.formats.records import is_json, is_xes, read_json, read_xes
 from permlab.data.files.formats.sequences import (
@@ -21,7 +20,8 @@ from permlab.data.files.formats.sequences import (
     read_fasta,
     read_ts,
 )
-from permlab.data.files.frames import attach_info, format_columns, likely_labels, normalise_name, shape_of, source_of
+from permlab.data.files.frames import attach_info, format_columns, info_of, likely_labels, normalise_name, shape_of
+from permlab.data.files.read_options import ReadOptions
 from permlab.data.lines import LINES_PER_FILE, ContentError, FileError, check_size, naming_files
 from permlab.errors import describe
 
@@ -29,7 +29,7 @@ _SPLIT_WORD = re.compile(r"(?i)(?<![a-z])(train(ing)?|test(ing)?|val(id(ation)?)
 
 
 def read_file(path: Path, options: ReadOptions) -> pd.DataFrame:
-    """Return a file's cells, indexed by line number. `source_of(frame)` gives what else is known of the file."""
+    """Return a file's cells, indexed by line number. `info_of(frame)` gives what else is known of the file."""
     with naming_files([(path, "line")]):
         frame = _read_binary(path, options)
         if frame is None:
@@ -37,7 +37,7 @@ def read_file(path: Path, options: ReadOptions) -> pd.DataFrame:
         if frame.empty:
             raise ContentError("the file has no rows of data. Check that it is the right one.")
         check_size(len(frame), frame.size)
-    info = source_of(frame)
+    info = info_of(frame)
     info.files = info.files or [(path, info.unit)]
     return frame
 
@@ -67,7 +67,13 @@ def _read_text_format(path: Path, options: ReadOptions) -> pd.DataFrame:
             raise ContentError("an XES file names its own encoding and columns. Drop task.encoding and task.header.")
         return read_xes(path)
 
-    text, _ = read_text(path, options.encoding)
+    text, notes = read_text(path, options.encoding)
+    frame = _parse_text(text, _strip_compression(path).suffix.lower(), options)
+    info_of(frame).notes += notes
+    return frame
+
+
+def _parse_text(text: str, suffix: str, options: ReadOptions) -> pd.DataFrame:
     head = text[: 2**18]
     if re.match(r"@.*\n[A-Za-z]+\n\+", head):
         raise ContentError("permlab does not read the FASTQ format. Convert the file to FASTA.")
@@ -76,8 +82,7 @@ def _read_text_format(path: Path, options: ReadOptions) -> pd.DataFrame:
             raise ContentError("permlab does not read the ARFF format. Use a .ts or .tsv version, or save it as CSV.")
         if re.match(r"\s*[@#%]", head):
             return read_ts(text)
-    if may_be_any_format:
-        suffix = _strip_compression(path).suffix.lower()
+    if options.delimiter == "auto":
         if is_fasta(suffix, head):
             return read_fasta(text)
         if is_json(head):
@@ -100,7 +105,7 @@ def read_task_files(paths: list[list[Path]], options: ReadOptions, needs_label: 
     main_paths, *test_paths = paths
     main = _read_as_one(main_paths, options, needs_label, [])
     classes = []
-    if source_of(main).labelled_by_name:
+    if info_of(main).labelled_by_name:
         classes = sorted(main.iloc[:, -1].unique())
     else:
         options = options._replace(training=shape_of(main))
@@ -115,9 +120,9 @@ def _read_as_one(paths: list[Path], options: ReadOptions, needs_label: bool, cla
         raise FileError(f"A file is named twice among {', '.join(map(str, paths))}. Name each file once.")
     frames = [read_file(path, options._replace(may_be_unlabelled=needs_label)) for path in paths]
     widest = max(frames, key=lambda frame: frame.shape[1])
-    files = [source_of(frame).files[0] for frame in frames]
+    files = [info_of(frame).files[0] for frame in frames]
     is_unlabelled = needs_label and not any(map(likely_labels, frames))
-    info = replace(source_of(widest), files=files, notes=[], column_errors={}, labelled_by_name=is_unlabelled)
+    info = replace(info_of(widest), files=files, notes=[], column_errors={}, labelled_by_name=is_unlabelled)
 
     with naming_files(files):
         check_size(sum(map(len, frames)), sum(map(len, frames)) * widest.shape[1])
@@ -128,7 +133,7 @@ def _read_as_one(paths: list[Path], options: ReadOptions, needs_label: bool, cla
 
         parts = []
         for number, frame in enumerate(frames):
-            own_info = source_of(frame)
+            own_info = info_of(frame)
             if own_info.code_names != info.code_names:
                 raise ContentError("the files number their classes differently. Save class names in place of numbers.")
             offset = number * LINES_PER_FILE
@@ -156,7 +161,7 @@ def _align_columns(frame: pd.DataFrame, widest: pd.DataFrame, may_be_narrower: b
         frame = frame.iloc[:, list(map(names.index, expected))]
     elif names != (expected[: len(names)] if may_be_narrower else expected):
         raise FileError(
-            f"{source_of(frame).files[0][0]}: its columns are {format_columns(frame)}, but another file has "
+            f"{info_of(frame).files[0][0]}: its columns are {format_columns(frame)}, but another file has "
             f"{format_columns(widest)}. Give all files the same columns."
         )
     return frame.set_axis(widest.columns[: len(names)], axis=1).reindex(columns=widest.columns, fill_value="")

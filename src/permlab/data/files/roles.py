@@ -25,10 +25,10 @@ from permlab.data.files.frames import (
     check_readable,
     find_columns,
     format_columns,
+    info_of,
     likely_labels,
     name_stem,
     normalise_name,
-    source_of,
 )
 from permlab.data.files.labels import label_texts
 from permlab.data.files.lists import is_list_literal
@@ -56,7 +56,7 @@ _MIN_COUNTER_ROWS = 10
 # A column that fixes the label is a group if it has this many values. With fewer, and unless it is named as an id, it
 # is more likely a rating or a finer class.
 _MIN_GROUP_VALUES = 20
-_MIN_MINORITY_ROWS = 10  # rows outside the commonest class, whose labels such a column must fix
+_MIN_MINORITY_ROWS = 10  # rows outside the most common class, whose labels such a column must fix
 _GROUP_TOLERANCE = 0.05
 
 _LONG_TABLE_SAMPLE_ROWS = 20_000
@@ -101,7 +101,7 @@ def infer_roles(frame: pd.DataFrame, settings: FileSettings) -> Roles:
 
 def describe_unused_columns(frame: pd.DataFrame, roles: Roles, settings: FileSettings) -> list[str]:
     """Return sentences on which columns were left out, and why."""
-    if settings.input is not None or settings.pair or "input" in source_of(frame).defaults:
+    if settings.input is not None or settings.pair or "input" in info_of(frame).defaults:
         reason = "which task.input does not name"
     elif settings.window:
         reason = "which only tells when a step came, or never changes"
@@ -114,7 +114,7 @@ def describe_unused_columns(frame: pd.DataFrame, roles: Roles, settings: FileSet
 
 def _infer_time(frame: pd.DataFrame, roles: Roles, settings: FileSettings) -> Roles:
     """Take a long table's time from a pandas index of times, or a series' time from columns such as Year and Month."""
-    levels = [level for level in source_of(frame).index_columns if level not in roles.used]
+    levels = [level for level in info_of(frame).index_columns if level not in roles.used]
     for level in levels:
         if is_time_column(frame[level]):
             levels.remove(level)
@@ -127,7 +127,7 @@ def _infer_time(frame: pd.DataFrame, roles: Roles, settings: FileSettings) -> Ro
 
 def _infer_label(frame: pd.DataFrame, settings: FileSettings) -> list[Column]:
     likely = likely_labels(frame)
-    info = source_of(frame)
+    info = info_of(frame)
     if not likely and info.row_names is not None and "input" in info.defaults:  # FASTA
         if settings.label_pattern:
             return [info.row_names]
@@ -144,7 +144,7 @@ def _infer_sequence_roles(frame: pd.DataFrame, roles: Roles, settings: FileSetti
     label = roles.label
     if not label and not settings.next:
         label = _infer_label(frame, settings)
-    inputs = roles.input or source_of(frame).defaults.get("input")
+    inputs = roles.input or info_of(frame).defaults.get("input")
     if not inputs:
         candidates = _unassigned_columns(frame, roles._replace(label=[] if settings.next else label))
         candidates = [column for column in candidates if not _is_constant_word(frame[column])] or candidates
@@ -293,7 +293,7 @@ def infer_group(frame: pd.DataFrame, schema: Schema) -> tuple[list[Column], str]
     settings = schema.settings
     if settings.group is False or settings.next or settings.holdout not in (None, "random"):
         return [], ""
-    for level in source_of(frame).index_columns[:1]:
+    for level in info_of(frame).index_columns[:1]:
         count = frame[level].nunique()
         if level not in roles.used and count < len(frame) and (count >= FEWEST_GROUPS or _names_entities(level)):
             return [level], "is the outer level of the index"
@@ -403,13 +403,13 @@ def _is_constant_word(column: pd.Series) -> bool:
 
 
 def _pandas_index_columns(frame: pd.DataFrame) -> list[Column]:
-    levels = source_of(frame).index_columns
+    levels = info_of(frame).index_columns
     return [column for column in frame if column in levels or _PANDAS_INDEX_NAME.fullmatch(normalise_name(column))]
 
 
 def _header_name(frame: pd.DataFrame, column: Column) -> str | None:
     """Return a column's normalised name in the header, which may be empty, or None if there is no header."""
-    names = source_of(frame).names
+    names = info_of(frame).names
     return normalise_name(names[frame.columns.get_loc(column)]) if names else None
 
 
@@ -425,7 +425,7 @@ def long_table_advice(frame: pd.DataFrame) -> str:
     if key is None:
         return ""
     settings = f"task.sequence={key} task.time={'COLUMN' if time is None else time} task.input=COLUMN"
-    return f" If each {source_of(frame).unit} is one event, set {settings}, and task.label=COLUMN or task.next=true."
+    return f" If each {info_of(frame).unit} is one event, set {settings}, and task.label=COLUMN or task.next=true."
 
 
 def check_not_long_table(frame: pd.DataFrame, roles: Roles, settings: FileSettings) -> None:
@@ -436,7 +436,7 @@ def check_not_long_table(frame: pd.DataFrame, roles: Roles, settings: FileSettin
     has_ids_or_dates_as_steps = key in roles.input or (time in roles.input and _holds_dates(frame[time]))
     if has_ids_or_dates_as_steps or (time is not None and _lines_are_events(frame, roles, key, time, settings.next)):
         raise ContentError(
-            f"the {source_of(frame).unit}s look like the events of a long table, and not like whole sequences. If they "
+            f"the {info_of(frame).unit}s look like the events of a long table, and not like whole sequences. If they "
             "are whole sequences, set task.input and task.tokens."
         )
 
@@ -449,7 +449,7 @@ def _lines_are_events(frame: pd.DataFrame, roles: Roles, key: Column, time: Colu
     )
     # Rows that are indexed by (patient, visit) may well be whole sequences, so the inner level must be a time.
     is_time = is_time_column(frame[time]) or are_measurements(sample_texts(frame[time])) or "level_" in str(time)
-    is_indexed = key in source_of(frame).index_columns and not roles.group and is_time
+    is_indexed = key in info_of(frame).index_columns and not roles.group and is_time
 
     keys = _first_texts(frame[key])
     labels = keys if predicts_next else []
@@ -461,7 +461,7 @@ def _lines_are_events(frame: pd.DataFrame, roles: Roles, key: Column, time: Colu
 
 def _guess_key_and_time(frame: pd.DataFrame) -> tuple[Column | None, Column | None]:
     """Return the column that seems to name each line's sequence, and the one that seems to hold its time."""
-    levels = source_of(frame).index_columns
+    levels = info_of(frame).index_columns
     if len(levels) > 1:
         return levels[0], levels[-1]
     if frame.shape[1] > _LONG_TABLE_MAX_COLUMNS:

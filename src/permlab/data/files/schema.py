@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from permlab.data.files.cells import detect_decimal_mark, to_numbers
-from permlab.data.files.formats.hints import TableShape
 from permlab.data.files.frames import (
     Column,
     check_readable,
@@ -20,9 +19,10 @@ from permlab.data.files.frames import (
     data_columns,
     find_columns,
     format_columns,
+    info_of,
     name_stem,
-    source_of,
 )
+from permlab.data.files.read_options import TableShape
 from permlab.data.files.settings import FileSettings
 from permlab.data.files.times import TimeReader
 from permlab.data.lines import LINES_PER_FILE, ContentError
@@ -176,7 +176,7 @@ class Schema:
         """
         roles = self.roles
         check_readable(frame, roles.used)
-        info = source_of(frame)
+        info = info_of(frame)
         decimal = self.settings.decimal
         if decimal == "auto":
             inputs = roles.input if self.layout.tokens == "numbers" else self.inputs_of_kind("numbers")
@@ -232,7 +232,7 @@ def match_roles(frame: pd.DataFrame, schema: Schema, purpose: Purpose) -> Roles:
     Any file may lack the group and the split. Outside training it may also lack the label, and one column of a pair.
     """
     trained = schema.roles
-    info = source_of(frame)
+    info = info_of(frame)
     is_training = purpose == "training"
     header_differs = schema.shape.names != info.names
     uses_names = schema.shape.names and info.names and header_differs

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from permlab.data.files.formats.hints import ReadOptions
+from permlab.data.files.read_options import ReadOptions
 from permlab.data.lines import FileError
 from permlab.settings import Limit, check_limits
 
-USUAL_SHARES = (0.7, 0.15, 0.15)  # of training, validation and test
+DEFAULT_SHARES = (0.7, 0.15, 0.15)  # of training, validation and test
 Column = int | str
 ColumnSetting = Column | list[Column] | None
 _DEFAULT_PREFIX_LENGTH = 32
@@ -30,7 +30,7 @@ class FileSettings:
     tokens: str = "auto"
     numbers: ColumnSetting = None
     categories: ColumnSetting = None
-    split: Sequence[float] | Column = USUAL_SHARES
+    split: Sequence[float] | Column = DEFAULT_SHARES
     regression: bool | str = "auto"
     label_pattern: str | None = None
     exact_labels: bool = False
@@ -108,7 +108,7 @@ class FileSettings:
             problem = "task.horizon needs task.window."
         elif by_last_event and (not self.cuts or self.horizon != 1):
             problem = "task.holdout=last_event needs task.next or task.window, with task.horizon=1."
-        elif by_last_event and self.shares != USUAL_SHARES:
+        elif by_last_event and self.shares != DEFAULT_SHARES:
             problem = "task.holdout=last_event tests on one event of each sequence, so drop the shares of task.split."
         elif is_long and splits_lines:
             problem = (
@@ -132,10 +132,10 @@ class FileSettings:
     @property
     def shares(self) -> tuple[float, ...]:
         """The shares of the rows for training, validation and test."""
-        return USUAL_SHARES if isinstance(self.split, Column) else (*self.split, 0.0)[:3]
+        return DEFAULT_SHARES if isinstance(self.split, Column) else (*self.split, 0.0)[:3]
 
     @property
-    def most_elements(self) -> int | None:
+    def max_elements(self) -> int | None:
         """How many of an example's last elements are kept, or None if all are."""
         return self.window or self.recent or (_DEFAULT_PREFIX_LENGTH if self.next else None)
 

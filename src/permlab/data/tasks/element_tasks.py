@@ -9,7 +9,7 @@ import torch
 from torch import Generator, Tensor
 from torch.nn.functional import pad
 
-from permlab.data.tasks.protocol import DataSettings, Splits
+from permlab.data.protocol import DataSettings, Splits
 from permlab.data.tasks.synthetic import SyntheticTask, TokenTask
 from permlab.settings import check_limits
 from permlab.spec import UNSCORED, Spec

@@ -12,11 +12,11 @@ from permlab.data.encoding import encode
 from permlab.data.files.dataset import Dataset, build_dataset
 from permlab.data.files.reading import read_task_files
 from permlab.data.files.settings import FileSettings
+from permlab.data.holdouts import holdout_of
+from permlab.data.protocol import DataSettings, Splits
 from permlab.data.row_ids import RowIds, ids_of_rows
 from permlab.data.seen_rows import SeenRows, without_seen_rows
-from permlab.data.splits.holdouts import holdout_of
 from permlab.data.splits.stratified import KEEPS_ALL_UNITS_WHOLE, TEST, VALIDATION
-from permlab.data.tasks.protocol import DataSettings, Splits
 from permlab.errors import SettingError
 from permlab.settings import user_path
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from permlab.data.encoding import batch_of
-from permlab.data.files.new_file import NewFile, read_like, targets_for_run
 from permlab.data.lines import FileError
+from permlab.data.new_file import NewFile, read_like, targets_for_run
+from permlab.data.protocol import Coding, DataSettings, Splits
 from permlab.data.row_ids import RowIds
 from permlab.data.rows import Rows
-from permlab.data.tasks.protocol import Coding, DataSettings, Splits
 
 
 @dataclass(frozen=True)

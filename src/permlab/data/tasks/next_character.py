@@ -10,8 +10,8 @@ from torch import Tensor
 
 from permlab.data.files.formats.decoding import read_text
 from permlab.data.lines import FileError
+from permlab.data.protocol import DataSettings, Epoch, Splits, epoch_batches
 from permlab.data.row_ids import RowIds, ids_of_snippets
-from permlab.data.tasks.protocol import DataSettings, Epoch, Splits, epoch_batches
 from permlab.settings import check_limits, user_path
 from permlab.spec import Batch, Spec
 

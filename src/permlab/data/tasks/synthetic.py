@@ -9,7 +9,7 @@ from functools import partial
 import torch
 from torch import Generator, Tensor
 
-from permlab.data.tasks.protocol import DataSettings, Splits
+from permlab.data.protocol import DataSettings, Splits
 from permlab.errors import SettingError
 from permlab.scoring.objective import objective_of
 from permlab.seeds import derive_seed

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from permlab.data.channels import seem_channels
 from permlab.symmetry.inputs import names
 from permlab.symmetry.inputs.elements import PADDING, STAYS, Elements, Options, movable_positions
 from permlab.symmetry.inputs.items import in_form_of
@@ -17,6 +16,7 @@ from permlab.symmetry.outputs import as_array
 
 NamedTensors = dict[str, Tensor]  # inputs by name, each with its axes in the order (rows, *the axes that move, ...)
 
+_MAX_CHANNELS = 4
 _ONLY_INPUT = "inputs"  # the name of an example that is not a dict
 
 # The configs of these models do not name their special tokens.
@@ -91,7 +91,7 @@ class Tensors(Elements):
                 "The tokens that all rows share at their ends were taken for special tokens. If they are not, list "
                 "the special tokens in separators=."
             )
-        if options.axes is None and main.ndim > 2 and (main.ndim > 3 or seem_channels(*main.shape[1:])):
+        if options.axes is None and main.ndim > 2 and (main.ndim > 3 or _seem_channels(*main.shape[1:])):
             self.channels_question = (
                 f"{layout.main} has the shape {main.shape}, so axis 1 may hold channels. Say axes=1 or axes=2. For the "
                 "patches of an image, pass reorder=permlab.reorder.patches(16)."
@@ -269,3 +269,8 @@ def _boundary_tokens(tokens: tuple[int, ...], segment_starts: np.ndarray) -> set
     found |= {("divider", tokens[position]) for position in (*segment_starts, *(segment_starts - 1))}
     # Special tokens have consecutive ids, which tells a second closing token from a full stop.
     return found | {("second last", token) for token in tokens[-2:-1] if abs(token - last) == 1}
+
+
+def _seem_channels(elements: int, values: int) -> bool:
+    """Return True if a row of shape (elements, values) is more likely a few channels of a longer series."""
+    return elements <= _MAX_CHANNELS and values >= 2 * elements

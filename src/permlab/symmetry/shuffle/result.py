@@ -289,13 +289,13 @@ class ShuffleTest:
         return "\n\n".join("\n".join(filter(None, lines)) for lines in paragraphs if any(lines))
 
     def _repr_html_(self) -> str:
-        from permlab.report.shuffle_page import shuffle_page  # imports matplotlib, which only a page needs
+        from permlab.symmetry.shuffle.page import shuffle_page  # imports matplotlib, which only a page needs
 
         return shuffle_page(self, "shuffle_findings.html", _PRINTED_FLIPS)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the result as a self-contained HTML page, and return its path."""
-        from permlab.report.shuffle_page import shuffle_page
+        from permlab.symmetry.shuffle.page import shuffle_page
 
         page = OutputFile(user_path(path))
         page.write(shuffle_page(self, "shuffle.html", _FLIPS_ON_PAGE))

@@ -14,9 +14,9 @@ import pandas as pd
 import pyarrow as pa
 
 from permlab.data.files.formats.header import Row, apply_header, count_filled, find_row_with_names, grid_from_rows
-from permlab.data.files.formats.hints import ReadOptions
 from permlab.data.files.formats.memory import index_columns
 from permlab.data.files.frames import LABEL_NAMES, FileInfo, frame_from_columns, normalise_name
+from permlab.data.files.read_options import ReadOptions
 from permlab.data.lines import ContentError, check_size
 
 _ROWS_TO_CHOOSE_SHEET = 50

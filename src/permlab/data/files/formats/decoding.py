@@ -2,7 +2,6 @@
 
 import bz2
 import gzip
-import json
 import lzma
 import re
 import zlib
@@ -10,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import chardet
 import numpy as np
 
 from permlab.data.lines import ContentError, check_size, naming_files
@@ -20,21 +20,17 @@ _EDGES_PER_VALUE = 4  # a word has two edges, and keys and unused columns may do
 
 
 def read_text(path: Path, encoding: str = "auto") -> tuple[str, list[str]]:
-    """Return the file's text, with \\n at the end of each line, and an empty list of notes.
-
-    "auto" reads UTF-8, UTF-16 and UTF-32. Other encodings must be named: bytes do not show which one they are in, and
-    a wrong guess changes the tokens.
-    """
+    """Return the file's text, with \\n at the end of each line, and a note if a legacy encoding was detected."""
     with naming_files([(path, "line")]):
         data = _read_bytes(path)
-        if encoding == "auto":
-            encoding = json.detect_encoding(data)
+        is_detected = encoding == "auto"
+        if is_detected:
+            encoding = _detect_encoding(data)
         try:
             text = data.decode(encoding)
         except UnicodeDecodeError as error:
             raise ContentError(
-                f"it is not {encoding} text. If the file has another encoding, set task.encoding: Excel saves CSV as "
-                "cp1252 in Western Europe and the Americas, and as cp932 in Japan. Otherwise fix that line.",
+                f"it is not {encoding} text. Fix that line, save the file as UTF-8, or set task.encoding.",
                 error.object.count(b"\n", 0, error.start) + 1,
             ) from error
         except (LookupError, UnicodeError) as error:
@@ -45,9 +41,25 @@ def read_text(path: Path, encoding: str = "auto") -> tuple[str, list[str]]:
                 "Otherwise remove that byte.",
                 text.count("\n", 0, text.index("\0")) + 1,
             )
+    notes = []
+    if is_detected and not text.isascii() and not encoding.lower().startswith("utf"):
+        sample = next(re.finditer(r"\w{0,12}[^\x00-\x7f].{0,24}", text))[0]
+        notes.append(f"Warning: it is not UTF-8, and is read as {encoding}. If {sample!r} is wrong, set task.encoding.")
     # Concatenated files have byte-order marks in the middle, and DOS files end with Ctrl-Z.
     text = text.replace("\ufeff", "").rstrip("\x1a")
-    return re.sub("\r(?:\r?\n)?", "\n", text), []
+    return re.sub("\r(?:\r?\n)?", "\n", text), notes
+
+
+def _detect_encoding(data: bytes) -> str:
+    """Return chardet's answer, unless the data are UTF-8 with a few damaged bytes, which chardet does not recognise."""
+    found = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) + 1)
+    encoding = found["encoding"] or "utf-8"
+    if encoding.lower().startswith(("utf", "ascii")):
+        return encoding
+    as_utf8 = data.decode(errors="replace")
+    non_ascii = len(as_utf8) - len(as_utf8.encode("ascii", "ignore"))
+    damaged = as_utf8.count("\ufffd")
+    return "utf-8" if 0 < 3 * damaged <= non_ascii else encoding
 
 
 def first_bytes(path: Path) -> bytes:

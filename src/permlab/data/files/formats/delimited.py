@@ -17,8 +17,8 @@ import pyarrow.csv as arrow_csv
 
 from permlab.data.files.cells import looks_numeric, sample
 from permlab.data.files.formats.header import HEAD_ROWS, Row, apply_header, find_row_with_names, grid_from_rows
-from permlab.data.files.formats.hints import ReadOptions
 from permlab.data.files.frames import LABEL_NAMES, FileInfo
+from permlab.data.files.read_options import ReadOptions
 from permlab.data.lines import MAX_FILE_BYTES, ContentError, check_size
 
 _NO_DELIMITER = "\0"  # no text file holds this, so each line is one field

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from permlab.data.files.cells import MISSING_MARKS, NOT_AVAILABLE, have_units, looks_numeric, mostly_numeric, text_of
-from permlab.data.files.formats.hints import ReadOptions
 from permlab.data.files.frames import LABEL_NAMES, FileInfo, attach_info, normalise_name, strip_recbole_type
+from permlab.data.files.read_options import ReadOptions
 from permlab.data.files.times import is_date
 from permlab.data.lines import ContentError, check_size
 
@@ -27,7 +27,8 @@ _TOTAL = re.compile(r"((grand )?totals?( g[eé]n[eé]ral)?|totale|sum|summe|gesa
 def grid_from_rows(rows: dict[int, Row]) -> pd.DataFrame:
     """Build a DataFrame from rows of any widths, which are keyed by their line numbers. Short rows end in None."""
     check_size(len(rows), len(rows) * max(map(len, rows.values()), default=0))
-    return pd.DataFrame(rows.values(), list(rows), dtype=object)
+    columns = list(itertools.zip_longest(*rows.values()))
+    return pd.DataFrame(np.array(columns, object).T, list(rows), dtype=object)
 
 
 def count_filled(row: Row) -> int:

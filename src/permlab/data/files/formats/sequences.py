@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from permlab.data.files.cells import looks_numeric, map_lines
-from permlab.data.files.formats.hints import CONLL, ReadOptions
 from permlab.data.files.frames import LABEL_NAMES, FileInfo, frame_from_columns
+from permlab.data.files.read_options import CONLL, ReadOptions
 from permlab.data.lines import ContentError, check_size
 
 # A table may start with > too, as in the label >50K, but then its next line holds a delimiter or a digit.

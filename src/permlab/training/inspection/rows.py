@@ -11,11 +11,11 @@ import torch
 from permlab.data import SyntheticTask
 from permlab.data.encoding import batch_of
 from permlab.data.files.formats.decoding import read_text
-from permlab.data.files.new_file import read_like, targets_for_run
 from permlab.data.lines import FileError
+from permlab.data.new_file import read_like, targets_for_run
+from permlab.data.protocol import Coding
 from permlab.data.seen_rows import MAX_STRAY_SHARE, NOT_CHECKED
 from permlab.data.tasks.next_character import ids_of_text, ids_of_windows, windows_of_text
-from permlab.data.tasks.protocol import Coding
 from permlab.errors import PermlabError, SettingError, describe
 from permlab.nn import Predictor
 from permlab.nn.wrappers import FixedCoordinates
@@ -143,9 +143,9 @@ def rows_of_file(run: StoredRun, predictor: Predictor, file: Path, settings: dic
             parts = rows.by_length(indices[_sample(rows.lengths[indices])])
             batches = [batch_of(rows, part) for part in parts]
             sampled = np.concatenate(parts)
-            row_names = list(map(rows.lines.place, sampled))
+            row_names = list(map(rows.lines.location, sampled))
             sets.append(RowSet(name, batches, sampled, len(indices), row_names, has_labels, is_held_out))
-    return InspectedData(sets, warnings, found.account.notes, unknown_classes=unknown)
+    return InspectedData(sets, warnings, found.log.notes, unknown_classes=unknown)
 
 
 def _rows_of_text(run: StoredRun, length: int, file: Path, settings: dict[str, Any]) -> InspectedData:

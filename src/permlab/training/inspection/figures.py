@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from permlab.report.drawing import AWARE, COLOURS, TRAINED, Drawing, Picture, drawing_of, new_axes, wrapped
-from permlab.report.inspection.scoring import ScoredRows
+from permlab.training.inspection.scoring import ScoredRows
 from permlab.training.tracing import AttentionCall, Trace
 
 _MAX_POSITIONS = 100

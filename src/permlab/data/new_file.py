@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from permlab.data.encoding import check_time_unit, encoded
-from permlab.data.files.cells import usual_form
+from permlab.data.files.cells import normalise_unicode
 from permlab.data.files.examples import build_examples
 from permlab.data.files.frames import format_columns
 from permlab.data.files.reading import read_file
@@ -27,14 +27,14 @@ class NewFile(NamedTuple):
         frame: The file's cells.
         schema: The run's schema, with the columns as this file has them.
         rows: The examples, encoded for the model.
-        account: The notes for the user on how the file was read.
+        log: The notes for the user on how the file was read.
         row_ids: The hashes that identify the examples, or None if they were read without labels.
     """
 
     frame: pd.DataFrame
     schema: Schema
     rows: Rows
-    account: ReadLog
+    log: ReadLog
     row_ids: RowIds | None
 
 
@@ -71,10 +71,10 @@ def targets_for_run(rows: Rows, classes: list[str]) -> tuple[np.ndarray, list[st
 
     Those unknown labels get the indices after the run's last class.
     """
-    index_of_class = {form: index for index, name in enumerate(classes) for form in (usual_form(name), name)}
+    index_of_class = {form: index for index, name in enumerate(classes) for form in (normalise_unicode(name), name)}
     labels = list(map(str, rows.targets))
     distinct = set(labels) - {""}  # an element with no tag has ""
-    indices = {label: index_of_class.get(label, index_of_class.get(usual_form(label))) for label in distinct}
+    indices = {label: index_of_class.get(label, index_of_class.get(normalise_unicode(label))) for label in distinct}
     unknown = sorted(label for label in distinct if indices[label] is None)
     if unknown and len(unknown) == len(distinct):
         raise FileError(f"{rows.lines.source}: its labels, such as {unknown[0]!r}, are none of the run's classes.")

@@ -6,12 +6,14 @@ import math
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from permlab.errors import PermlabError, SettingError
 from permlab.phrases import those_that_apply
+from permlab.report.runs import Run
+from permlab.report.setups import Setup
 from permlab.runs.folder import write_arrays
 from permlab.runs.integrity import is_intact_archive
 from permlab.runs.result import Result, Symmetry
@@ -30,10 +32,6 @@ from permlab.verdict.comparison import (
 )
 from permlab.verdict.decision import check_margin, decide
 from permlab.verdict.summary import summarise
-
-if TYPE_CHECKING:
-    from permlab.report.runs import Run
-    from permlab.report.setups import Setup
 
 _UNDECIDED_AUDIT = "Some models are left out of the verdict, since their audit could not tell whether they are blind."
 _READS_TIMES = "Models that read times are left out of the verdict, since their gain may come from timing, not order."
@@ -119,7 +117,7 @@ class StoredPanel:
         return cls(scores, details)
 
 
-def verdict_on(names: dict["Setup", str], margin: float | None) -> tuple[dict[str, Any] | None, list[str]]:
+def verdict_on(names: dict[Setup, str], margin: float | None) -> tuple[dict[str, Any] | None, list[str]]:
     """Decide whether order helps, from setups that share their test rows.
 
     Only setups that were trained with early stopping and then audited compete.
@@ -159,7 +157,7 @@ def verdict_on(names: dict["Setup", str], margin: float | None) -> tuple[dict[st
     return summary, warnings
 
 
-def _summary(candidates: dict["Setup", str], margin: float | None) -> dict[str, Any] | None:
+def _summary(candidates: dict[Setup, str], margin: float | None) -> dict[str, Any] | None:
     """Return the verdict's summary, or None if the sweep does not compare a blind side with an aware one."""
     runs = [run for setup in candidates for run in setup.runs]
     result = runs[0].result
@@ -187,8 +185,9 @@ def _summary(candidates: dict["Setup", str], margin: float | None) -> dict[str, 
     check_margin(margin, first)
     check_test_rows(groups, first, targets)
     scorers = with_second_metric(first, is_named=bool(named_metric))
-    # A second metric needs the runs' stored targets, and the RMSE also needs the quick learners' scores in it.
-    if targets is None or not (first.has_classes or panel.by_role(RMSE.name)):
+    # Runs and quick learners of earlier releases may not have stored what the second metric needs.
+    lacks_rmse = panel.scores and not first.has_classes and not panel.by_role(RMSE.name)
+    if targets is None or lacks_rmse:
         scorers = [first]
 
     comparisons = []
@@ -231,7 +230,7 @@ def _summary(candidates: dict["Setup", str], margin: float | None) -> dict[str, 
     }
 
 
-def _finalists(candidates: dict["Setup", str], scorer: Scorer) -> dict[str, tuple[str, list["Run"]]]:
+def _finalists(candidates: dict[Setup, str], scorer: Scorer) -> dict[str, tuple[str, list[Run]]]:
     """Select the best blind setup and the best aware one. Return each one's name, and its runs of the shared seeds."""
     criterion = partial(_validation_score, scorer=scorer)
     blind = max(filter(_is_blind, candidates), key=criterion, default=None)
@@ -246,7 +245,7 @@ def _finalists(candidates: dict["Setup", str], scorer: Scorer) -> dict[str, tupl
     }
 
 
-def _validation_score(setup: "Setup", scorer: Scorer) -> tuple[float, float]:
+def _validation_score(setup: Setup, scorer: Scorer) -> tuple[float, float]:
     """Return a key by which higher is better, and the validation loss breaks ties."""
     score, tie_breaker = setup.validation_score(scorer.metric)
     if scorer.name != setup.objective.metric:
@@ -254,14 +253,14 @@ def _validation_score(setup: "Setup", scorer: Scorer) -> tuple[float, float]:
     return score, tie_breaker
 
 
-def _mean_over_seeds(name: str, runs: list["Run"], scorer: Scorer) -> RoleScores:
+def _mean_over_seeds(name: str, runs: list[Run], scorer: Scorer) -> RoleScores:
     """Stack the test scores of a setup's runs, and average their validation scores and their predictions."""
     test, shuffled, validation, predictions = zip(*(_score_run(run, scorer) for run in runs), strict=True)
     mean_validation = float(np.nan_to_num(np.mean(validation)))
     return RoleScores(name, np.stack(test), np.stack(shuffled), mean_validation, predictions=np.mean(predictions, 0))
 
 
-def _score_run(run: "Run", scorer: Scorer) -> tuple[np.ndarray, np.ndarray, float, Any]:
+def _score_run(run: Run, scorer: Scorer) -> tuple[np.ndarray, np.ndarray, float, Any]:
     """Return a run's test scores, shuffled test scores, validation score and predictions.
 
     The scores in the task's own metric are stored. For any other metric, the run's outputs are first calibrated on its
@@ -316,11 +315,11 @@ def _is_undecided(symmetry: Symmetry) -> bool:
     return symmetry.group == "all" and (only_short_rows or (symmetry.stopped_early and not symmetry.architectural))
 
 
-def _is_blind(setup: "Setup") -> bool:
+def _is_blind(setup: Setup) -> bool:
     """Return True for a twin, and for a model that its architecture makes invariant to all reorderings."""
     passed_audit = set(setup.groups) == {"all"} and not any(run.symmetry.fails_at for run in setup.runs)
     return bool(setup.settings.get("twin")) or (passed_audit and setup.all_have("architectural"))
 
 
-def _seeds(setup: "Setup") -> set[int]:
+def _seeds(setup: Setup) -> set[int]:
     return {run.seed for run in setup.runs}

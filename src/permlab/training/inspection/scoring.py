@@ -7,9 +7,9 @@ from torch.nn import functional
 from permlab.errors import PermlabError
 from permlab.nn import Predictor
 from permlab.nn.positions import real_indices
-from permlab.report.inspection.rows import RowSet, lengths_of
 from permlab.scoring.objective import RowResults, objective_of
 from permlab.spec import UNSCORED, Batch
+from permlab.training.inspection.rows import RowSet, lengths_of
 from permlab.training.outputs import outputs_in_chunks
 
 

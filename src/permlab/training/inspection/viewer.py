@@ -11,11 +11,11 @@ from torch import Tensor, nn
 
 from permlab.nn import ClassToken, Predictor
 from permlab.nn.set_blocks import ISAB, PMA
-from permlab.report.inspection.rows import InspectedData
-from permlab.report.inspection.scoring import ScoredRows
 from permlab.scoring.objective import ranks_of
 from permlab.spec import UNSCORED, Batch
 from permlab.training.dry_run import is_about_length
+from permlab.training.inspection.rows import InspectedData
+from permlab.training.inspection.scoring import ScoredRows
 from permlab.training.outputs import tie_broken_outputs
 from permlab.training.tracing import AttentionCall, Trace, trace
 

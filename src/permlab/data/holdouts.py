@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from permlab.data.files.dataset import Dataset
-from permlab.data.files.settings import USUAL_SHARES
+from permlab.data.files.settings import DEFAULT_SHARES
 from permlab.data.rows import Rows
 from permlab.data.seen_rows import LeakError
 from permlab.data.splits.grouping import FEWEST_GROUPS, group_sizes, linked
@@ -361,7 +361,7 @@ def _holdout_class(dataset: Dataset, ranks: bool, split_rules: int) -> type[Hold
         return classes[settings.holdout]
     if settings.window:
         return LatestRows
-    return LastEvents if ranks and settings.shares == USUAL_SHARES else RandomGroups
+    return LastEvents if ranks and settings.shares == DEFAULT_SHARES else RandomGroups
 
 
 def _moments(rows: Rows) -> np.ndarray:

@@ -9,14 +9,14 @@ from permlab.errors import PermlabError, describe
 from permlab.nn import Predictor
 from permlab.phrases import counted, those_that_apply
 from permlab.report.drawing import styled
-from permlab.report.inspection.figures import error_by_position, error_by_row_size, pe_by_distance
-from permlab.report.inspection.rows import InspectedData, own_rows, rows_of_file
-from permlab.report.inspection.scoring import ScoredRows
-from permlab.report.inspection.viewer import MAX_TRACED, RowViewer, trace_of
 from permlab.report.pages import render
 from permlab.report.table import Table, number
 from permlab.runs.folder import StoredRun
 from permlab.training.dry_run import is_about_length
+from permlab.training.inspection.figures import error_by_position, error_by_row_size, pe_by_distance
+from permlab.training.inspection.rows import InspectedData, own_rows, rows_of_file
+from permlab.training.inspection.scoring import ScoredRows
+from permlab.training.inspection.viewer import MAX_TRACED, RowViewer, trace_of
 from permlab.training.loading import trained_model
 from permlab.training.process import preserving_global_state
 from permlab.training.rescoring import reproduces_stored_scores
