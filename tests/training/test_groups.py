@@ -97,7 +97,7 @@ def test_loggers_hear_what_tensorboard_does(lab):
     assert list(column("train/batch_loss")) == [1, 3]
     assert all(column(name) == {4: score} for name, score in result["metrics"].items())
     assert len(events(folder).Scalars("test/accuracy")) == 1
-    assert "hears only of runs that train" in lab.train("logger=csv", "task.test_lengths=[12]").out
+    assert "Skipped runs are not logged" in lab.train("logger=csv", "task.test_lengths=[12]").out
     lab.train("--config-dir=.", "logger=two", "seed=1")
     assert len(list(lab.out.glob("*seed=1*/near/*/metrics.csv"))) == 1
 

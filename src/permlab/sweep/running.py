@@ -185,9 +185,7 @@ def _unfinished_runs(runs: dict[RunFolder, Plan], console: Console) -> dict[RunF
     if skipped:
         console.print(f"Skipping {len(skipped)} of {len(runs)} runs: already finished.")
     if any(config.get("logger") or "profiler" in config["trainer"] for config in skipped):
-        console.print(
-            "A logger or profiler hears only of runs that train. To log the skipped runs, choose another output_dir."
-        )
+        console.print("Skipped runs are not logged or profiled. To train them again, choose another output_dir.")
     for reason, count in rerun_reasons.items():
         console.print(f"Running {count} again: {reason}. The old files will be moved to .replaced.")
     if resumed:

@@ -54,7 +54,7 @@ RANKERS = (
     Ranker("a blend of counts and a linear model of the set", "bag", _BLIND_TERMS),
     Ranker("the last item", "ends", (("last", "transitions"),)),
     Ranker("decayed counts of ordered pairs", "everything", (("decayed", "transitions"),)),
-    Ranker("a blend with the last item and decayed counts", "everything", _AWARE_TERMS),
+    Ranker("a blend that weights recent items most", "everything", _AWARE_TERMS),
     Ranker("a blend with the gaps in time", "timing", (*_AWARE_TERMS, *product(["by time"], _MATRICES_FOR_ORDER))),
 )
 

@@ -40,8 +40,8 @@ _ADVICE = {
     LAST_VALUE: ", but the last value is enough",
     SEASONAL: ", but the seasonal naive forecast is enough",
     "ends": ", but the bag with a row's first and last elements is enough",
-    "neighbours": ", but the bag with neighbouring pairs is enough",
-    AWARE: ", and it takes a learner that sees the whole row, such as {learner}",
+    "neighbours": ", but it is enough to know which elements are neighbours",
+    AWARE: ", and a model needs to see the whole row, as {learner} does",
 }
 
 

@@ -1,6 +1,6 @@
 """Inferring a file's schema: the columns' roles, and then what kind of values the input and the label hold.
 
-docs/files.md lists the rules.
+docs/file-rules.md lists the rules.
 """
 
 import re

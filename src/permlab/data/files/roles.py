@@ -1,4 +1,4 @@
-"""Inferring which column has which role, where the user has not said. docs/files.md lists the rules.
+"""Inferring which column has which role, where the user has not said. docs/file-rules.md lists the rules.
 
 The last part recognises a long table, with a line for each event, that was given without task.sequence.
 """
