@@ -66,7 +66,7 @@ def main(folder):
             for name, table in files.items():
                 task = task_of(table, folder / "other.csv", settings)
                 try:
-                    shares[kind, name].append((seen.sides_of(task.row_ids(task.read(seed))) < TEST).mean())
+                    shares[kind, name].append((seen.subsets_of(task.row_ids(task.read(seed))) < TEST).mean())
                 except LeakError:  # no row gets a score
                     shares[kind, name].append(1)
     print("The share of a file's rows that count as seen: the mean, least and greatest. A run sees 85% of its file.")

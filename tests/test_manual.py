@@ -59,7 +59,8 @@ def test_examples_run_and_print_what_is_quoted_below_them(lab, page):
 
 def table_cells(text):
     """The cells of the table that starts with the column `task`, line after line, with numbers as floats."""
-    lines = text[re.search(r"(?m)^task  ", text).start() :].splitlines()[:9]
+    lines = text[re.search(r"(?m)^task  ", text).start() :].splitlines()
+    lines = [line for line in lines if not line.startswith("─")][:9]
     cells = [cell for line in lines for cell in re.split(r"  +", line.strip())]
     return [float(cell) if cell[0].isdigit() else cell for cell in cells]
 

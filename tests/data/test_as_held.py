@@ -13,7 +13,7 @@ import openpyxl
 import pandas as pd
 import pyarrow
 import pytest
-from files import as_csv, examples_of, notes_of, saved, sides_of, splits_of
+from files import as_csv, examples_of, notes_of, saved, splits_of, subsets_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lab import public_data
@@ -86,7 +86,7 @@ def test_gaps_are_refused_dropped_or_filled_from_the_training_rows(tmp_path):
     with pytest.raises(SettingError, match=r"line 2: .*task\.missing=drop or task\.missing=fill"):
         splits_of(path, split="part")
     assert examples_of(path, split="part", missing="drop")[1] == ((1.5, 2), "1")
-    sides = sides_of(splits_of(path, split="part", missing="fill"))
+    sides = subsets_of(splits_of(path, split="part", missing="fill"))
     mean = np.mean([(values[0], values[2]) for values, _ in sides[0]])
     assert [values[1] for side in sides for values, _ in side] == pytest.approx([mean] * 22)
 

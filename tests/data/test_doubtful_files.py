@@ -172,7 +172,7 @@ def test_a_split_may_have_the_class_names_of_hugging_face(tmp_path):
     columns = {"text": ["a b", "c d", "e f"], "label": ["x", "y", "x"], "part": [0, 0, 1]}
     metadata = {"huggingface": json.dumps({"info": {"features": features}})}
     parquet.write_table(pa.table(columns, metadata=metadata), tmp_path / "file")
-    assert FileTask(tmp_path / "file", split="part").read().rows.sides.tolist() == [0, 0, 2]
+    assert FileTask(tmp_path / "file", split="part").read().rows.subsets.tolist() == [0, 0, 2]
 
 
 def test_a_prefix_has_the_line_of_the_event_to_predict(tmp_path):

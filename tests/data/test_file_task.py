@@ -7,7 +7,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from files import rows_of, sides_of, splits_of
+from files import rows_of, splits_of, subsets_of
 from lab import public_data
 
 
@@ -22,13 +22,13 @@ def series(count, start=0):
 
 def test_splits_are_stratified_and_seeded(tmp_path):
     path = write(tmp_path / "f", "a b label", series(200))
-    sides = sides_of(splits_of(path))
+    sides = subsets_of(splits_of(path))
     assert [Counter(label for _, label in side) for side in sides] == [
         {"common": 126, "rare": 14},
         *[{"common": 27, "rare": 3}] * 2,
     ]
-    assert sides == sides_of(splits_of(path)) != sides_of(splits_of(path, seed=1))
-    assert list(map(len, sides_of(splits_of(path, split=[0.5, 0.2, 0.3])))) == [100, 40, 60]
+    assert sides == subsets_of(splits_of(path)) != subsets_of(splits_of(path, seed=1))
+    assert list(map(len, subsets_of(splits_of(path, split=[0.5, 0.2, 0.3])))) == [100, 40, 60]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -38,7 +38,7 @@ def test_groups_and_repeats_stay_on_one_side(tmp_path, seed):
         [person + 0.5, source.random(), source.choice("xy"), f"p{person}"] for person in range(30) for _ in range(4)
     ]
     rows += [[*row[:3], f"twin{index}"] for index, row in enumerate(rows[::9])]
-    sides = sides_of(splits_of(write(tmp_path / "f", "a b label who", rows), seed, group="who"))
+    sides = subsets_of(splits_of(write(tmp_path / "f", "a b label who", rows), seed, group="who"))
     people = [{values[0] for values, _ in side} for side in sides]
     assert sum(map(len, people)) == 30 and all(people)
     assert sum(map(len, sides)) == len(rows)
@@ -52,7 +52,7 @@ def test_occasional_reorderings_stay_on_one_side(tmp_path):
     ]
     bags = [
         {frozenset(words) for words, _ in side}
-        for side in sides_of(splits_of(write(tmp_path / "f", "text label", rows)))
+        for side in subsets_of(splits_of(write(tmp_path / "f", "text label", rows)))
     ]
     assert sum(map(len, bags)) == 56
 
@@ -62,13 +62,13 @@ def test_repeats_that_are_the_norm_do_not_chain_the_groups(tmp_path):
     cases = [source.choices("abc", k=4) for _ in range(300)]
     rows = [[" ".join(["s", *case[:end]]), case[end], number] for number, case in enumerate(cases) for end in (1, 2, 3)]
     splits = splits_of(write(tmp_path / "f", "text label case", rows), group="case")
-    assert list(map(len, sides_of(splits))) == pytest.approx([630, 135, 135], abs=6)
+    assert list(map(len, subsets_of(splits))) == pytest.approx([630, 135, 135], abs=6)
     assert np.bincount(splits.test_groups).max() == 3 and "Copies: of 135 test rows" in " ".join(splits.notes)
 
 
 def test_pairs_stay_together_and_their_tokens_do_not_leak_order(tmp_path):
     rows = [[f"{a.title()} saw {b}.", f"{b.title()} saw {a}."] for a, b in itertools.combinations("abcdefghi", 2)]
-    for side in sides_of(splits_of(write(tmp_path / "f", "good bad", rows), pair=["good", "bad"])):
+    for side in subsets_of(splits_of(write(tmp_path / "f", "good bad", rows), pair=["good", "bad"])):
         good, bad = (sorted(sorted(words) for words, each in side if each == label) for label in ("good", "bad"))
         assert good == bad != []
 
@@ -76,7 +76,7 @@ def test_pairs_stay_together_and_their_tokens_do_not_leak_order(tmp_path):
 def test_scaling_comes_from_the_training_rows(tmp_path):
     test_path = write(tmp_path / "test", "label b a", [row[::-1] for row in series(20, 10**6)])
     splits = splits_of(write(tmp_path / "f", "a b label", series(50)), test_path=test_path)
-    training, _, test = sides_of(splits)
+    training, _, test = subsets_of(splits)
     values = np.array([values for values, _ in training])
     assert (splits.spec.input_mean[0], splits.spec.input_scale[0]) == pytest.approx((values.mean(), values.std()))
     assert test == sorted((tuple(row[:2]), row[2]) for row in series(20, 10**6))
@@ -86,7 +86,7 @@ def test_a_split_column_and_the_vocabulary_of_its_training_rows(tmp_path):
     rows = [[f"w{index} and w{index + 1}", index % 2, "train"] for index in range(20)]
     rows += [["new and long words", 0, "Test"], ["w0 and w1", 0, "test"]]
     splits = splits_of(write(tmp_path / "f", "text label part", rows), split="part")
-    assert ("?", "and", "?", "?") in [words for words, _ in sides_of(splits)[2]]
+    assert ("?", "and", "?", "?") in [words for words, _ in subsets_of(splits)[2]]
     assert (splits.details["rows"], splits.row_counts()["test_rows"], splits.spec.max_length) == (22, 1, 4)
     assert "1 of the 2 test rows" in " ".join(splits.notes) and "longer than any training row: 1" in " ".join(
         splits.notes
@@ -119,7 +119,7 @@ def test_one_long_row_does_not_pad_the_others(tmp_path):
 
 
 def test_blimps_pairs_are_equal_bags():
-    test = sides_of(splits_of(public_data("blimp/adjunct_island.jsonl"), pair=["sentence_good", "sentence_bad"]))[2]
+    test = subsets_of(splits_of(public_data("blimp/adjunct_island.jsonl"), pair=["sentence_good", "sentence_bad"]))[2]
     good, bad = (sorted(sorted(words) for words, each in test if each == label) for label in ("good", "bad"))
     assert good == bad and len(good) == 150
 
@@ -136,7 +136,7 @@ def test_capitals_in_lists_of_words_do_not_leak_order(tmp_path):
 def test_a_test_file_keeps_its_first_row_and_its_longer_rows(tmp_path):
     test_path = write(tmp_path / "test", "", [[0.5, 1, 2, *row] for row in series(10, 500)])
     splits = splits_of(write(tmp_path / "f", "", series(50)), label=-1, test_path=test_path, split=[0.8, 0.2])
-    _, validation, test = sides_of(splits)
+    _, validation, test = subsets_of(splits)
     assert (len(validation), [len(values) for values, _ in test]) == (10, [5] * 10)
 
 
@@ -147,7 +147,7 @@ def test_doubtful_labels_are_pointed_out(tmp_path):
 
 def test_another_column_in_the_test_file_is_not_a_step(tmp_path):
     test_path = write(tmp_path / "test", "weight a b label", [[70.5, *row] for row in series(10, 500)])
-    test = sides_of(splits_of(write(tmp_path / "f", "a b label", series(50)), test_path=test_path))[2]
+    test = subsets_of(splits_of(write(tmp_path / "f", "a b label", series(50)), test_path=test_path))[2]
     assert [values for values, _ in test] == [tuple(row[:2]) for row in series(10, 500)]
 
 

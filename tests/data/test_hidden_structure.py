@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from files import as_csv, examples_of, notes_of, saved, sides_of, splits_of
+from files import as_csv, examples_of, notes_of, saved, splits_of, subsets_of
 from numpy.lib.stride_tricks import sliding_window_view
 
 import permlab
@@ -40,7 +40,7 @@ def test_a_column_that_is_not_numbered_as_the_steps_needs_a_role(tmp_path, odd):
 
 def owners_of_each_side(path, **settings):
     """Each row's first value says whose it is."""
-    return [{int(np.ravel(row[0])[0]) for row, _ in side} for side in sides_of(splits_of(path, **settings))]
+    return [{int(np.ravel(row[0])[0]) for row, _ in side} for side in subsets_of(splits_of(path, **settings))]
 
 
 def by_patient():
@@ -188,7 +188,7 @@ def test_predict_and_a_test_file_find_the_same_columns(lab):
     longer.insert(6, "t6", 0.25)
     path = as_file(lab.folder, longer, "longer")
     assert "'t6'; not read: 'label', 'weight'" in lab.command("predict", "out", path).err
-    assert {len(row) for row, _ in sides_of(splits_of(lab.folder / "file", test_path=path))[2]} == {7}
+    assert {len(row) for row, _ in subsets_of(splits_of(lab.folder / "file", test_path=path))[2]} == {7}
 
 
 def test_steps_that_were_sorted_as_text_are_put_in_order(tmp_path):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from files import as_csv, examples_of, saved, sides_of, splits_of
+from files import as_csv, examples_of, saved, splits_of, subsets_of
 from numpy.lib.stride_tricks import sliding_window_view
 
 from permlab import SettingError
@@ -53,7 +53,7 @@ def test_a_gap_is_filled_from_its_own_series(tmp_path):
 
 
 def test_the_latest_rows_share_no_step_with_earlier_ones(tmp_path):
-    sides = sides_of(splits_of(steps_file(tmp_path, [400]), input="value", window=10, horizon=3))
+    sides = subsets_of(splits_of(steps_file(tmp_path, [400]), input="value", window=10, horizon=3))
     steps = [[each for window, label in side for each in (*window, label)] for side in sides]
     assert max(steps[0]) < min(steps[1]) and max(steps[1]) < min(steps[2]) and max(steps[2]) == 399.5
 
@@ -62,7 +62,7 @@ def test_the_latest_sequences_go_by_their_times(tmp_path):
     days = np.random.default_rng(0).permutation(100)
     rows = [[f"c{day}", day + step / 10, day + step / 4, "ab"[day % 2]] for day in days for step in range(3)]
     path = saved(tmp_path, as_csv([["case", "time", "x", "label"], *rows]))
-    sides = sides_of(splits_of(path, sequence="case", time="time", input="x", holdout="latest"))
+    sides = subsets_of(splits_of(path, sequence="case", time="time", input="x", holdout="latest"))
     assert [[row[0] for row, _ in side] for side in sides] == [[*range(70)], [*range(70, 85)], [*range(85, 100)]]
 
 
@@ -70,7 +70,7 @@ def test_last_events_test_and_those_before_them_validate(tmp_path):
     rows = [[f"u{user}", 100 * user + step + 0.5] for user in range(12) for step in range(4 + user % 3)]
     path = saved(tmp_path, as_csv([["user", "x"], *rows]))
     splits = splits_of(path, sequence="user", input="x", next=True, holdout="last_event")
-    training, validation, test = ([label for _, label in side] for side in sides_of(splits))
+    training, validation, test = ([label for _, label in side] for side in subsets_of(splits))
     assert test == [100 * user + 3.5 + user % 3 for user in range(12)] and validation == [each - 1 for each in test]
     assert len(training) == len(rows) - 3 * 12 and len(set(splits.test_groups.tolist())) == 12
 
@@ -80,10 +80,10 @@ def test_without_times_the_latest_go_by_their_lines(tmp_path):
         tmp_path,
         as_csv([["case", "x", "label"], *([f"c{k}", k + j / 4, "ab"[k % 2]] for k in range(100) for j in range(2))]),
     )
-    test = sides_of(splits_of(log, sequence="case", input="x", holdout="latest"))[2]
+    test = subsets_of(splits_of(log, sequence="case", input="x", holdout="latest"))[2]
     assert [row[0] for row, _ in test] == [*range(85, 100)]
     pairs = saved(tmp_path, as_csv([["good", "bad"], *([f"a w{k}", f"w{k} a"] for k in range(100))]))
-    test = sides_of(splits_of(pairs, pair=["good", "bad"], holdout="latest"))[2]
+    test = subsets_of(splits_of(pairs, pair=["good", "bad"], holdout="latest"))[2]
     assert sorted(label for _, label in test) == ["bad"] * 15 + ["good"] * 15
 
 
@@ -153,5 +153,5 @@ def test_folds_divide_near_copies_only_where_the_given_split_does(is_divided):
     X, y = source.normal(size=(60, 30))[original] + source.normal(0, 0.2, (300, 30)), original % 2
     is_test = np.arange(300) % 5 == 0 if is_divided else original < 12
     dataset = dataset_in_memory((X[~is_test], y[~is_test]), (X[is_test], y[is_test]), None, {}, 0)
-    groups = holdout_of(dataset).for_choosing(dataset.rows.groups).groups[:240]
+    groups = holdout_of(dataset).for_model_selection(dataset.rows.groups).groups[:240]
     assert len(set(groups.tolist())) == (240 if is_divided else 48)

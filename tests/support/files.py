@@ -12,7 +12,7 @@ def splits_of(path, seed=0, **settings):
     return FileTask(path, **settings).splits(DataSettings(seed=seed, batch_size=10**6))
 
 
-def sides_of(splits):
+def subsets_of(splits):
     """For training, validation and test: each row's values or tokens, and its label."""
     vocabulary, classes = splits.encoding["vocabulary"], splits.encoding["classes"]
 
@@ -34,7 +34,7 @@ def sides_of(splits):
 
 
 def rows_of(path, **settings):
-    return sorted(row for side in sides_of(splits_of(path, **settings)) for row in side)
+    return sorted(row for side in subsets_of(splits_of(path, **settings)) for row in side)
 
 
 def examples_of(path, seed=0, **settings):

@@ -69,7 +69,7 @@ IN_THE_RUN = {
     "pe=t5 pe.buckets=5": "pe.buckets=5",
     "task=shapes task.length=3": "at least 12 elements",
     "pe=cope task.length=256 data.batch_size=4096 model.heads=32 data.test_rows=2": "lower data.batch_size",
-    "trainer.devices=[0]": "there are 0 GPUs",
+    "trainer.devices=[0]": "the number of GPUs is 0",
     "+trainer.determinstic=true": "Did you mean deterministic?",
     "+trainer.gradient_clip_algorithm=best": "Check trainer.gradient_clip_val, trainer.gradient_clip_algorithm",
     "trainer.precision=16-mixed": "needs a GPU",

@@ -45,7 +45,7 @@ def test_there_are_workers_for_each_gpu_and_none_that_is_absent_is_used(lab, mon
     monkeypatch.setattr(launching, "_bytes_needed", lambda plan: 1)
     assert launching.worker_count(plan_sweep(["seed=range(20)", "trainer.devices=[0,1,2]"], None).plans) == 12
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    assert "there are 1 GPUs" in lab.train("trainer.accelerator=cuda", "trainer.devices=[0,1]", status=1).text
+    assert "the number of GPUs is 1" in lab.train("trainer.accelerator=cuda", "trainer.devices=[0,1]", status=1).text
     assert "is refused" in lab.train("trainer.devices=[0,0]", status=2).text
 
 

@@ -108,12 +108,13 @@ def test_only_code_that_trains_or_scores_counts(lab):
     )
     trained_by = [
         "nn/masks.py",
-        "data/tasks/shapes.py",
+        "data/tasks/row_tasks.py",
         "training/module.py",
         "symmetry/ceiling.py",
         "scoring/objective.py",
+        "runs/targets.py",
     ]
-    assert len({after_editing(), *map(after_editing, trained_by)}) == 6
+    assert len({after_editing(), *map(after_editing, trained_by)}) == 7
 
 
 def test_runs_of_another_torch_are_reused_and_named(lab):

@@ -168,7 +168,7 @@ def test_a_group_is_carried_past_the_audited_length_only_if_it_holds(lab, mask, 
 
 @pytest.mark.audits
 def test_a_ceiling_without_related_rows_is_called_loose(lab):
-    assert "ceiling is loose" in lab.train("task=sum_threshold").out
+    assert "set no useful ceiling" in lab.train("task=sum_threshold").out
 
 
 @pytest.mark.audits

@@ -60,7 +60,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"Error: {about_file(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt as stop:
-        advice = " Finished runs are kept. Run the same command again to continue." if command == "train" else ""
+        is_sweep = command == "train" or getattr(options, "deep", False)
+        advice = " Finished runs are kept. Run the same command again to continue." if is_sweep else ""
         print(f"Stopped.{advice}", file=sys.stderr, flush=True)
         return 128 + (stop.args[0] if stop.args else signal.SIGINT)
     finally:

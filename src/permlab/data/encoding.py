@@ -26,11 +26,11 @@ _UNIT_RATIO = 100  # gaps in time that are this many times longer or shorter tha
 _SPELLINGS = (str.lower, str.title, str.upper)  # of true and false, which each format writes in its own way
 
 
-def encode(dataset: Dataset, holdout: Holdout, sides: np.ndarray, ids: RowIds, settings: DataSettings) -> Splits:
-    """Encode `dataset`, whose rows have these `sides` and `ids`. Trained weights keep their own vocabulary."""
+def encode(dataset: Dataset, holdout: Holdout, subsets: np.ndarray, ids: RowIds, settings: DataSettings) -> Splits:
+    """Encode `dataset`, whose rows have these `subsets` and `ids`. Trained weights keep their own vocabulary."""
     import torch  # reading and splitting a file do without it
 
-    training, validation, test = (np.flatnonzero(sides == side) for side in (TRAINING, VALIDATION, TEST))
+    training, validation, test = (np.flatnonzero(subsets == subset) for subset in (TRAINING, VALIDATION, TEST))
     rows, vocabulary = _fit_and_encode(dataset.rows.with_static_columns(), training, settings)
     spec = _spec_of(dataset, rows, training, vocabulary)
     if settings.like and spec.coordinates == settings.like.spec.coordinates:
@@ -43,7 +43,7 @@ def encode(dataset: Dataset, holdout: Holdout, sides: np.ndarray, ids: RowIds, s
     test_batches = rows.by_length(test)
     test_order = np.concatenate(test_batches)
     # A row that was left out because it overlaps others would be no fair test later, so it counts as trained on.
-    is_trained_on = (sides == TRAINING) | ((sides == LEFT_OUT) & (holdout.given == TRAINING))
+    is_trained_on = (subsets == TRAINING) | ((subsets == LEFT_OUT) & (holdout.given == TRAINING))
     batch_size = min(settings.batch_size, len(training))
     return Splits(
         spec=spec,
@@ -51,10 +51,10 @@ def encode(dataset: Dataset, holdout: Holdout, sides: np.ndarray, ids: RowIds, s
         train_rows=len(training),
         validation=[batch_of(rows, chosen) for chosen in validation_batches],
         test=[batch_of(rows, chosen) for chosen in test_batches],
-        test_groups=torch.from_numpy(holdout.units(test_order)),
+        test_groups=torch.from_numpy(holdout.independent_groups(test_order)),
         row_ids=[ids[is_trained_on], ids[np.concatenate(validation_batches)], ids[test_order]],
         details={
-            "rows": len(sides),
+            "rows": len(subsets),
             "dropped_rows": dataset.log.dropped_rows,
             "classes": rows.classes,
             "tokens": dataset.schema.layout.tokens,

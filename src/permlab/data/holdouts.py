@@ -18,14 +18,14 @@ from permlab.data.splits.stratified import (
     KEEPS_RELATED_ROWS_TOGETHER,
     LEFT_OUT,
     OVERLAP,
-    SIDE_NAMES,
     SPLIT_RULES,
+    SUBSET_NAMES,
     TEST,
     TRAINING,
     VALIDATION,
     copied_test_rows,
     strata_of,
-    stratified_sides,
+    stratified_subsets,
 )
 from permlab.errors import SettingError
 from permlab.scoring.intervals import effective_count
@@ -46,13 +46,13 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Holdout(ABC):
-    """A way to split one dataset. Training calls `all_sides`, and a verdict calls `test_split`.
+    """A way to split one dataset. Training calls `subsets_or_raise`, and a verdict calls `test_split`.
 
     Each array has a value for each row. Methods take and return rows as arrays of indices.
 
     Attributes:
-        given: The side that the user's own split gives a row. Without such a split, all are TRAINING.
-        groups: Rows that share a number stay on one side of a random split.
+        given: The subset that the user's own split gives a row. Without such a split, all are TRAINING.
+        groups: Rows that share a number stay in one subset of a random split.
         strata: The labels that a random split balances.
         sequences: The sequence that a row was cut from.
         moments: When a row's label becomes known.
@@ -60,7 +60,7 @@ class Holdout(ABC):
         horizon: How many steps ahead a forecast looks.
         source: The name of the data, for messages.
         balances_mixed_groups: Whether a group with several labels counts under each of them.
-        unavoidable_leak: Why related rows cannot be kept on one side, if they cannot.
+        unavoidable_leak: Why related rows cannot be kept in one subset, if they cannot.
     """
 
     given: np.ndarray
@@ -78,91 +78,96 @@ class Holdout(ABC):
     description: ClassVar[str]  # of the test rows, with a gap for their number
 
     @property
+    def has_given_split(self) -> bool:
+        """Whether the user has given validation or test rows."""
+        return bool(self.given.max() > TRAINING)
+
+    @property
     def found_related(self) -> RelatedRows | None:
         """The related rows that a search found, as opposed to windows that permlab cut itself."""
         return self.related if self.related and self.related.description else None
 
-    def sides(self, shares: Sequence[float], seed: int, seen_on: np.ndarray | None = None) -> np.ndarray:
-        """Return the side of each row. Sides that the user gave are kept, and the others cut from the training rows.
+    def subsets(self, shares: Sequence[float], seed: int, seen_in: np.ndarray | None = None) -> np.ndarray:
+        """Return the subset of each row. Those that the user gave are kept, and the others cut from the training rows.
 
-        `seen_on` is the side on which the initial weights met each row, or TEST for a row that is new to them.
+        `seen_in` is the subset in which the initial weights met each row, or TEST for a row that is new to them.
         """
-        sides = self.given.copy()
-        given = np.flatnonzero(sides > TRAINING)
-        free = np.flatnonzero(sides == TRAINING)
+        subsets = self.given.copy()
+        given = np.flatnonzero(subsets > TRAINING)
+        free = np.flatnonzero(subsets == TRAINING)
         missing_shares = np.array(shares, float)
-        missing_shares[sides[given]] = 0
+        missing_shares[subsets[given]] = 0
         missing_shares /= missing_shares.sum()
 
-        sides[np.setdiff1d(given, self._testable(given))] = LEFT_OUT
+        subsets[np.setdiff1d(given, self._testable(given))] = LEFT_OUT
         if len(free):
-            sides[free] = self._cut(free, missing_shares, seed)
-        if seen_on is not None and (sides[free] > seen_on[free]).any():
-            sides[free] = self._cut_around_seen_rows(free, missing_shares, seed, seen_on)
+            subsets[free] = self._cut(free, missing_shares, seed)
+        if seen_in is not None and (subsets[free] > seen_in[free]).any():
+            subsets[free] = self._cut_around_seen_rows(free, missing_shares, seed, seen_in)
 
-        for side in (TEST, VALIDATION):
-            earlier = np.flatnonzero((sides >= TRAINING) & (sides < side))
-            kept = self.apart(earlier, np.flatnonzero(sides == side)).training
-            sides[np.setdiff1d(earlier, kept)] = LEFT_OUT
-        return sides
+        for subset in (TEST, VALIDATION):
+            earlier = np.flatnonzero((subsets >= TRAINING) & (subsets < subset))
+            kept = self.without_related_rows(earlier, np.flatnonzero(subsets == subset)).training
+            subsets[np.setdiff1d(earlier, kept)] = LEFT_OUT
+        return subsets
 
-    def all_sides(self, shares: Sequence[float], seed: int, seen_on: np.ndarray) -> np.ndarray:
-        """Like `sides`, but raise if training, validation or testing would get no rows."""
-        sides = self.sides(shares, seed, seen_on)
-        for side, name in enumerate(SIDE_NAMES):
-            if side in sides:
+    def subsets_or_raise(self, shares: Sequence[float], seed: int, seen_in: np.ndarray) -> np.ndarray:
+        """Like `subsets`, but raise if training, validation or testing would get no rows."""
+        subsets = self.subsets(shares, seed, seen_in)
+        for subset, name in enumerate(SUBSET_NAMES):
+            if subset in subsets:
                 continue
-            seen = (seen_on < side).sum()
+            seen = (seen_in < subset).sum()
             if seen:
                 raise LeakError(
                     f"{self.source} leaves no {name} rows, since the weights of init_from have seen {seen:,} of its "
-                    f"{len(sides):,} rows. Add new rows, or start from other weights."
+                    f"{len(subsets):,} rows. Add new rows, or start from other weights."
                 )
-            left_out = (sides == LEFT_OUT).sum()
+            left_out = (subsets == LEFT_OUT).sum()
             overlap = f", and {left_out:,} rows overlap later ones" if left_out else ""
             raise SettingError(
                 f"{self.source} leaves no {name} rows, as it has {self.groups.max() + 1} different sequences or "
                 f"groups{overlap}: add rows, or check task.group, task.holdout, task.split and task.test_path."
             )
-        return sides
+        return subsets
 
     def test_split(self, shares: Sequence[float] | None, seed: int) -> Split | None:
         """Return a verdict's test rows and all others, or None if cross-validation can test every row in turn."""
-        if shares is None and self.given.max() > TRAINING:
+        if shares is None and self.has_given_split:
             is_test = self.given == self.given.max()
         elif shares is None and not self.validation_splits:
             return None
         else:
             share = np.clip(_FEWEST_HELD_OUT / len(self.given), _HELD_OUT_SHARE, 0.5)
-            sides = self.sides(shares or (1 - share, 0, share), seed)
-            is_test = (sides == TEST) | (self.given == TEST)
-        return self.apart(np.flatnonzero(~is_test), self._testable(np.flatnonzero(is_test)))
+            subsets = self.subsets(shares or (1 - share, 0, share), seed)
+            is_test = (subsets == TEST) | (self.given == TEST)
+        return self.without_related_rows(np.flatnonzero(~is_test), self._testable(np.flatnonzero(is_test)))
 
-    def validated(self, training: np.ndarray, seed: int) -> Split:
+    def split_off_validation(self, training: np.ndarray, seed: int) -> Split:
         """Hold validation rows out of `training`, in the same way as the test rows were held out."""
         is_held_out = self._cut(training, np.array([1 - _HELD_OUT_SHARE, _HELD_OUT_SHARE, 0]), seed) > TRAINING
-        return self.apart(training[~is_held_out], training[is_held_out])
+        return self.without_related_rows(training[~is_held_out], training[is_held_out])
 
-    def trials(self, training: np.ndarray, seed: int) -> list[Split]:
+    def selection_splits(self, training: np.ndarray, seed: int) -> list[Split]:
         """Return the validation splits that choose a learner. Each divides the training rows of the one before."""
         splits: list[Split] = []
         while len(splits) < self.validation_splits and len(training):
-            split = self.validated(training, seed)
+            split = self.split_off_validation(training, seed)
             splits.append(split)
             training = split.training
         return splits
 
-    def apart(self, training: np.ndarray, held_out: np.ndarray) -> Split:
+    def without_related_rows(self, training: np.ndarray, held_out: np.ndarray) -> Split:
         """Return this split without the training rows that are related to a held-out row."""
         if self.related:
             training = training[~self.related.among(training, held_out)]
         return Split(training, held_out)
 
-    def units(self, test: np.ndarray) -> np.ndarray:
+    def independent_groups(self, test: np.ndarray) -> np.ndarray:
         """Return a number for each test row. An interval treats rows with different numbers as independent."""
         return self.groups[test]
 
-    def for_choosing(self, plain_groups: np.ndarray) -> Self:
+    def for_model_selection(self, plain_groups: np.ndarray) -> Self:
         """Return the holdout for model selection, which must be like the test.
 
         So if the user's own split divides near-copies, the folds go by `plain_groups` and divide them too.
@@ -204,10 +209,10 @@ class Holdout(ABC):
 
     @abstractmethod
     def _cut(self, free: np.ndarray, shares: np.ndarray, seed: int) -> np.ndarray:
-        """Return the side of each of the `free` rows."""
+        """Return the subset of each of the `free` rows."""
 
-    def _cut_around_seen_rows(self, free: np.ndarray, shares: np.ndarray, seed: int, seen_on: np.ndarray) -> np.ndarray:
-        """Like `_cut`, but keep seen rows off the later sides if possible. A cut in time cannot move."""
+    def _cut_around_seen_rows(self, free: np.ndarray, shares: np.ndarray, seed: int, seen_in: np.ndarray) -> np.ndarray:
+        """Like `_cut`, but keep seen rows out of the later subsets if possible. A cut in time cannot move."""
         return self._cut(free, shares, seed)
 
     def _testable(self, rows: np.ndarray) -> np.ndarray:
@@ -216,14 +221,14 @@ class Holdout(ABC):
 
 
 class RandomGroups(Holdout):
-    """Holds out whole groups, drawn at random and with about the same mix of labels on each side."""
+    """Holds out whole groups, drawn at random and with about the same mix of labels in each subset."""
 
     description = "Held out: {:,} rows, drawn at random."
 
-    def apart(self, training: np.ndarray, held_out: np.ndarray) -> Split:
+    def without_related_rows(self, training: np.ndarray, held_out: np.ndarray) -> Split:
         """Drop no training row for the sake of the user's own held-out rows, since that split is kept as it is."""
         drawn = held_out[self.given[held_out] == TRAINING]
-        return Split(super().apart(training, drawn).training, held_out)
+        return Split(super().without_related_rows(training, drawn).training, held_out)
 
     def notes(self, rows: Rows, split: Split | None) -> Iterator[str]:
         grouped = len(rows) - rows.groups.max() - 1
@@ -246,28 +251,28 @@ class RandomGroups(Holdout):
     def _cut(self, free: np.ndarray, shares: np.ndarray, seed: int) -> np.ndarray:
         strata = strata_of(self.strata[free])
         seed = derive_seed(seed, "split")
-        return stratified_sides(self.groups[free], strata, shares.tolist(), seed, by_class=self.balances_mixed_groups)
+        return stratified_subsets(self.groups[free], strata, shares.tolist(), seed, by_class=self.balances_mixed_groups)
 
-    def _cut_around_seen_rows(self, free: np.ndarray, shares: np.ndarray, seed: int, seen_on: np.ndarray) -> np.ndarray:
-        """Leave a group with a seen row on that row's side, and fill up each side from the other groups."""
-        side_of_group = np.full(self.groups.max() + 1, TEST)
-        np.minimum.at(side_of_group, self.groups, seen_on)
-        sides = side_of_group[self.groups[free]]
-        is_new = sides == TEST
-        sides[shares[sides] == 0] = TRAINING  # the user has given that side's rows
-        shortfall = (shares * len(free) - np.bincount(sides[~is_new], minlength=len(shares))).clip(min=0)
+    def _cut_around_seen_rows(self, free: np.ndarray, shares: np.ndarray, seed: int, seen_in: np.ndarray) -> np.ndarray:
+        """Leave a group with a seen row in that row's subset, and fill up each subset from the other groups."""
+        subset_of_group = np.full(self.groups.max() + 1, TEST)
+        np.minimum.at(subset_of_group, self.groups, seen_in)
+        subsets = subset_of_group[self.groups[free]]
+        is_new = subsets == TEST
+        subsets[shares[subsets] == 0] = TRAINING  # the user has given that subset's rows
+        shortfall = (shares * len(free) - np.bincount(subsets[~is_new], minlength=len(shares))).clip(min=0)
         if is_new.any():
-            sides[is_new] = self._cut(free[is_new], shortfall / shortfall.sum(), seed)
-        return sides
+            subsets[is_new] = self._cut(free[is_new], shortfall / shortfall.sum(), seed)
+        return subsets
 
 
 class LatestRows(Holdout):
-    """Holds out the rows whose labels come last in time. Rows of one moment share a side."""
+    """Holds out the rows whose labels come last in time. Rows of one moment share a subset."""
 
     validation_splits = 2
     description = "Held out: the latest {:,} rows. Learners are fitted only on earlier rows that do not overlap them."
 
-    def units(self, test: np.ndarray) -> np.ndarray:
+    def independent_groups(self, test: np.ndarray) -> np.ndarray:
         """Use the sequences if there are many, and otherwise blocks of time, since nearby errors are correlated."""
         moments, moment_of_row = np.unique(self.moments[test], return_inverse=True)
         span = 1 + int(np.median((self.related.last - self.related.first)[test])) if self.related else 1
@@ -283,7 +288,7 @@ class LatestRows(Holdout):
 
     def notes(self, rows: Rows, split: Split | None) -> Iterator[str]:
         yield from super().notes(rows, split)
-        if split and len(np.unique(self.units(split.held_out))) < FEWEST_GROUPS:
+        if split and len(np.unique(self.independent_groups(split.held_out))) < FEWEST_GROUPS:
             yield (
                 "The test rows form few independent groups, since each must span twice task.horizon or more. "
                 "A longer series would give more."
@@ -301,17 +306,17 @@ class LastEvents(Holdout):
 
     validation_splits = 1
 
-    def apart(self, training: np.ndarray, held_out: np.ndarray) -> Split:
+    def without_related_rows(self, training: np.ndarray, held_out: np.ndarray) -> Split:
         return Split(training, held_out)
 
     def describe(self, test: np.ndarray) -> str:
         return f"Held out: the last event of each of {len(test):,} sequences. The event before it is for validation."
 
     def _cut(self, free: np.ndarray, shares: np.ndarray, seed: int) -> np.ndarray:
-        sides = np.full(len(free), TRAINING)
-        for later_events, side in enumerate(side for side in (TEST, VALIDATION) if shares[side]):
-            sides[self._later_events(free) == later_events] = side
-        return sides
+        subsets = np.full(len(free), TRAINING)
+        for later_events, subset in enumerate(subset for subset in (TEST, VALIDATION) if shares[subset]):
+            subsets[self._later_events(free) == later_events] = subset
+        return subsets
 
     def _testable(self, rows: np.ndarray) -> np.ndarray:
         return rows[self._later_events(rows) == 0]
@@ -323,8 +328,8 @@ class LastEvents(Holdout):
         return ends[ends.searchsorted(indices)] - indices
 
 
-def holdout_of(dataset: Dataset, ranks: bool = False, split_rules: int = SPLIT_RULES) -> Holdout:
-    """Return the holdout that task.holdout names, or the default for such data. `ranks` is true for a ranking."""
+def holdout_of(dataset: Dataset, is_ranking: bool = False, split_rules: int = SPLIT_RULES) -> Holdout:
+    """Return the holdout that task.holdout names, or the default for such data."""
     rows = dataset.rows
     horizon = dataset.schema.settings.horizon
     related = None
@@ -333,10 +338,10 @@ def holdout_of(dataset: Dataset, ranks: bool = False, split_rules: int = SPLIT_R
     elif split_rules >= KEEPS_RELATED_ROWS_TOGETHER:
         related = find_related_rows(rows)
 
-    holdout = _holdout_class(dataset, ranks, split_rules)(
-        given=rows.sides,
+    holdout = _holdout_class(dataset, is_ranking, split_rules)(
+        given=rows.subsets,
         groups=rows.groups,
-        strata=np.zeros_like(rows.groups) if rows.per_element or ranks else rows.targets,
+        strata=np.zeros_like(rows.groups) if rows.per_element or is_ranking else rows.targets,
         sequences=rows.origins,
         moments=_moments(rows),
         related=related,
@@ -348,7 +353,7 @@ def holdout_of(dataset: Dataset, ranks: bool = False, split_rules: int = SPLIT_R
     return _keeping_together(holdout, found, dataset) if found else holdout
 
 
-def _holdout_class(dataset: Dataset, ranks: bool, split_rules: int) -> type[Holdout]:
+def _holdout_class(dataset: Dataset, is_ranking: bool, split_rules: int) -> type[Holdout]:
     settings = dataset.schema.settings
     if dataset.schema.roles.group and split_rules >= KEEPS_ALL_UNITS_WHOLE:
         if settings.holdout and settings.holdout != "random":
@@ -361,7 +366,7 @@ def _holdout_class(dataset: Dataset, ranks: bool, split_rules: int) -> type[Hold
         return classes[settings.holdout]
     if settings.window:
         return LatestRows
-    return LastEvents if ranks and settings.shares == DEFAULT_SHARES else RandomGroups
+    return LastEvents if is_ranking and settings.shares == DEFAULT_SHARES else RandomGroups
 
 
 def _moments(rows: Rows) -> np.ndarray:
@@ -396,7 +401,7 @@ def _keeping_together(holdout: Holdout, related: RelatedRows, dataset: Dataset) 
             return LatestRows(**vars(replace(holdout, moments=related.last)))
         return holdout
     leak = (
-        f"rows {related.description}, in chains too long to keep on one side of a random split. Set "
+        f"rows {related.description}, in chains too long to keep in one subset of a random split. Set "
         "task.holdout=latest if the rows are in order of time, or name their recordings with task.group."
     )
     return replace(holdout, related=None, unavoidable_leak=leak)

@@ -17,7 +17,7 @@ MISSING = "<missing>"  # the token that stands for a missing one
 ELEMENTS_IN_CACHE = 2**16  # hashing this many at a time is quickest, and needs little memory
 _ELEMENTS_PER_BATCH = 2**18
 _ELEMENT_FIELDS = ("codes", "values", "times", "element_lines")
-_ROW_FIELDS = ("origins", "names", "groups", "sides", "lines", "moments")
+_ROW_FIELDS = ("origins", "names", "groups", "subsets", "lines", "moments")
 
 
 def _empty() -> np.ndarray:
@@ -43,8 +43,8 @@ class Rows:
         per_element: Whether there is a target for each element, and not one for each row.
         origins: A number that is equal for rows which come from one line or one sequence.
         names: What the file calls each row.
-        groups: A number that is equal for rows which must stay on one side of a split.
-        sides: Where the user's own split puts each row: 0 for training, 1 for validation and 2 for testing.
+        groups: A number that is equal for rows which must stay in one subset.
+        subsets: Where the user's own split puts each row: 0 for training, 1 for validation and 2 for testing.
         lines: The file and the line of each row.
         element_lines: The file and the line of each event of a log.
         offsets: Where each row begins, if rows share their elements as windows do. `take` gives each its own.
@@ -69,7 +69,7 @@ class Rows:
     origins: np.ndarray = field(default_factory=_empty)
     names: np.ndarray = field(default_factory=_empty)
     groups: np.ndarray = field(default_factory=_empty)
-    sides: np.ndarray = field(default_factory=_empty)
+    subsets: np.ndarray = field(default_factory=_empty)
     lines: Lines = field(default_factory=lambda: Lines([], _empty(), _empty()))
     element_lines: Lines | None = None
     offsets: np.ndarray | None = None

@@ -10,7 +10,7 @@ import numpy as np
 
 from permlab.data.row_ids import ID_FIELDS, RowIds, occurrence_numbers
 from permlab.data.rows import mix_bits
-from permlab.data.splits.stratified import SIDE_NAMES, TEST, TRAINING, VALIDATION
+from permlab.data.splits.stratified import SUBSET_NAMES, TEST, TRAINING, VALIDATION
 from permlab.errors import SettingError
 
 if TYPE_CHECKING:
@@ -51,15 +51,15 @@ class SeenRows:
         """The rows that the weights had seen before the last run."""
         return replace(self, runs=self.runs[:-1])
 
-    def sides_of(self, rows: RowIds) -> np.ndarray:
+    def subsets_of(self, rows: RowIds) -> np.ndarray:
         """Return, for each row, TRAINING if it was trained on, VALIDATION if it was validated on, and otherwise TEST.
 
-        A row may be used on that side or a lower one: a validation row may later be trained on, but never tested on.
+        A row may be used on that subset or a lower one: a validation row may later be trained on, but never tested on.
         """
-        sides = np.full(len(rows), TEST)
+        subsets = np.full(len(rows), TEST)
         for run in self.runs:
-            sides = np.minimum(sides, _sides_in(run[:TEST], rows))
-        return sides
+            subsets = np.minimum(subsets, _subsets_in(run[:TEST], rows))
+        return subsets
 
     def caveats(self) -> list[str]:
         """Return a note for each run whose rows could not be checked."""
@@ -73,8 +73,8 @@ class SeenRows:
         """Return the contents of row_ids.npz."""
         arrays = {"runs": np.array(len(self.runs)), "unknown": np.array(self.unknown, str)}
         for number, run in enumerate(self.runs):
-            for side, ids in zip(SIDE_NAMES, run, strict=True):
-                arrays |= {f"{number}.{side}.{name}": values for name, values in vars(ids).items()}
+            for subset, ids in zip(SUBSET_NAMES, run, strict=True):
+                arrays |= {f"{number}.{subset}.{name}": values for name, values in vars(ids).items()}
         return arrays
 
     @classmethod
@@ -82,49 +82,49 @@ class SeenRows:
         def ids_at(prefix: str) -> RowIds:
             return RowIds(*(arrays[f"{prefix}.{name}"] for name in ID_FIELDS))
 
-        runs = [tuple(ids_at(f"{number}.{side}") for side in SIDE_NAMES) for number in range(arrays["runs"])]
+        runs = [tuple(ids_at(f"{number}.{subset}") for subset in SUBSET_NAMES) for number in range(arrays["runs"])]
         return cls(tuple(runs), tuple(arrays["unknown"].tolist()))
 
 
-def _sides_in(parts: Sequence[RowIds], rows: RowIds) -> np.ndarray:
-    """Return the side of each of `rows` in one run, whose training rows and validation rows are `parts`.
+def _subsets_in(parts: Sequence[RowIds], rows: RowIds) -> np.ndarray:
+    """Return the subset of each of `rows` in one run, whose training rows and validation rows are `parts`.
 
     Where a run's own rows repeat by nature, as the prefixes of an event log do, new data repeat them too. An equal row
     then counts as seen only if there is evidence that the data are the same.
     """
     known = RowIds.joined(parts)
-    known_sides = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+    known_subsets = np.repeat(np.arange(len(parts)), list(map(len, parts)))
 
-    def sides_by(known_keys: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        sides = np.full(len(rows), TEST)
-        for side in (VALIDATION, TRAINING):
-            sides[np.isin(keys, known_keys[known_sides == side]) & (keys != 0)] = side
-        return sides
+    def subsets_by(known_keys: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        subsets = np.full(len(rows), TEST)
+        for subset in (VALIDATION, TRAINING):
+            subsets[np.isin(keys, known_keys[known_subsets == subset]) & (keys != 0)] = subset
+        return subsets
 
     # Rows from the same line of the same file, or failing that, the same sequences in another file
-    sides = sides_by(known.source, rows.source)
+    subsets = subsets_by(known.source, rows.source)
     contents = _Occurrences.of(known.content, known.group)
-    if (sides == TEST).all() and (contents.counts > 1).any():
+    if (subsets == TEST).all() and (contents.counts > 1).any():
         for old, new in zip(_ways_to_name(known), _ways_to_name(rows), strict=True):
             if _holds_the_same_sequences(old, new):
-                sides = sides_by(_numbered_copies(old), _numbered_copies(new))
+                subsets = subsets_by(_numbered_copies(old), _numbered_copies(new))
                 break
 
     # Rows with the same shape or content, where that is unlikely by chance
     shapes = _Occurrences.of(known.shape, known.group)
     if shapes.repeats_are_rare:
-        by_shape = sides_by(shapes.without_repeated(known.shape), rows.shape)
-        is_rounded = (by_shape < sides) & ~np.isin(rows.content, known.content)
+        by_shape = subsets_by(shapes.without_repeated(known.shape), rows.shape)
+        is_rounded = (by_shape < subsets) & ~np.isin(rows.content, known.content)
         _check_rounding(known, rows, is_rounded)
-        sides = np.minimum(sides, by_shape)
+        subsets = np.minimum(subsets, by_shape)
     if contents.repeats_are_rare:
-        return np.minimum(sides, sides_by(contents.without_repeated(known.content), rows.content))
-    if contents.are_repeated_too_often_in(rows.content[sides == TEST]):
+        return np.minimum(subsets, subsets_by(contents.without_repeated(known.content), rows.content))
+    if contents.are_repeated_too_often_in(rows.content[subsets == TEST]):
         raise LeakError(
             "These data hold rows that the weights have seen: they repeat far more of the run's rare rows than new "
             "data would. permlab cannot tell which those are. Give only new rows, or keep the old sequences' names."
         )
-    return sides
+    return subsets
 
 
 def _check_rounding(known: RowIds, rows: RowIds, is_rounded: np.ndarray) -> None:
@@ -215,8 +215,8 @@ def _holds_the_same_sequences(known: RowIds, rows: RowIds) -> bool:
     return gammainc(copies, growth * copies).prod() < _SIGNIFICANCE
 
 
-def without_seen_rows(splits: Splits, side: int, seen: SeenRows, remedy: str, max_share: float = 1.0) -> Splits:
-    """Remove the rows that the weights have seen from the validation or test `side`, and add a note on them.
+def without_seen_rows(splits: Splits, subset: int, seen: SeenRows, remedy: str, max_share: float = 1.0) -> Splits:
+    """Remove the rows that the weights have seen from the validation or test `subset`, and add a note on them.
 
     Raise a LeakError that ends in `remedy` if all rows, or more than `max_share` of them, would be removed.
     """
@@ -225,12 +225,12 @@ def without_seen_rows(splits: Splits, side: int, seen: SeenRows, remedy: str, ma
     if splits.row_ids is None:
         return splits
     row_ids = list(splits.row_ids)
-    name = SIDE_NAMES[side]
-    ids = row_ids[side]
-    is_new = seen.sides_of(ids) >= side
+    name = SUBSET_NAMES[subset]
+    ids = row_ids[subset]
+    is_new = seen.subsets_of(ids) >= subset
     if is_new.all():
         return splits
-    how = "trained or validated on" if side == TEST else "trained on"
+    how = "trained or validated on" if subset == TEST else "trained on"
     count = f"{(~is_new).sum():,} of the {len(ids):,} {name} rows"
     if not is_new.any() or (~is_new).mean() > max_share:
         raise LeakError(f"The weights were {how} {count}, so their score would be too good. {remedy}")
@@ -238,8 +238,8 @@ def without_seen_rows(splits: Splits, side: int, seen: SeenRows, remedy: str, ma
     batches = getattr(splits, name)
     kept = torch.from_numpy(is_new).split([batch.rows for batch in batches])
     changes = {name: [batch.select(own) for batch, own in zip(batches, kept, strict=True) if own.any()]}
-    if side == TEST and splits.test_groups is not None:
+    if subset == TEST and splits.test_groups is not None:
         splits = replace(splits, test_groups=splits.test_groups[torch.cat(kept)])
-    row_ids[side] = ids[is_new]
+    row_ids[subset] = ids[is_new]
     note = f"{LEFT_OUT_AS_SEEN} score: {count}, since the weights were {how} them."
     return replace(splits, row_ids=row_ids, notes=[*splits.notes, note], **changes)  # type: ignore[arg-type]

@@ -60,7 +60,7 @@ class _NodeReorderer(Reorderer):
         _, graph_of_node = self._read(tensors_of(example)).batch_vector()
         return graph_of_node.tolist()
 
-    def apart(self, batch: Any) -> SplitBatch:
+    def split_batch(self, batch: Any) -> SplitBatch:
         """Split a batch into its graphs. Return them, a function that joins graphs again, and the reorderer of one."""
         tensors = tensors_of(batch)
         graph = self._read(tensors)

@@ -52,7 +52,7 @@ class Reorderer:
         """Return, for each element, the number of the part of the example that it may not leave."""
         return [0] * self.length(example)
 
-    def apart(self, batch: Any) -> SplitBatch:
+    def split_batch(self, batch: Any) -> SplitBatch:
         """Split a batch along axis 0. Return its rows, a function that joins rows again, and the reorderer of a row."""
         tensors = tensors_of(batch)
         moved, *_ = self.move(tensors, torch.arange(self.count(tensors))).values()

@@ -34,7 +34,9 @@ from permlab.verdict.decision import check_margin, decide
 from permlab.verdict.summary import summarise
 
 _UNDECIDED_AUDIT = "Some models are left out of the verdict, since their audit could not tell whether they are blind."
-_READS_TIMES = "Models that read times are left out of the verdict, since their gain may come from timing, not order."
+_READS_TIMES = (
+    "Models that read times are left out of the verdict, since their gain may come from timing and not order."
+)
 _NO_QUICK_LEARNERS = (
     "The blind side was weak, since it had no quick learners. A blind model that trained badly can look like a gain "
     "from order, so check this with permlab ask."

@@ -26,14 +26,14 @@ class Job:
         path: The job's file, in the sweep's working folder under `.sweeps`.
         plan: The run's plan.
         folder: The run's folder.
-        same_weights: The names of the other runs in the output folder that train the same weights.
+        runs_with_same_weights: The names of the other runs in the output folder that train the same weights.
         varying: The settings that vary in the output folder, each with True if its values are numbers.
     """
 
     path: Path
     plan: Plan
     folder: RunFolder
-    same_weights: list[str] = field(default_factory=list)
+    runs_with_same_weights: list[str] = field(default_factory=list)
     varying: dict[str, bool] = field(default_factory=dict)
 
     def lock(self, name: str | None = None) -> FileLock:
@@ -82,8 +82,8 @@ def jobs_for(runs: dict[RunFolder, Plan], all_plans: dict[str, Plan], working_fo
     training: dict[str | None, Job] = {}
     reusing = []
     for index, (folder, plan) in enumerate(runs.items()):
-        same_weights = [name for name in names_by_weights[plan.weights] if name != folder.path.name]
-        job = Job(working_folder / f"{index}.job", plan, folder, same_weights, varying)
+        runs_with_same_weights = [name for name in names_by_weights[plan.weights] if name != folder.path.name]
+        job = Job(working_folder / f"{index}.job", plan, folder, runs_with_same_weights, varying)
         if plan.weights in training:
             reusing.append(job)
         else:

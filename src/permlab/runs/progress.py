@@ -86,7 +86,7 @@ class Reporter:
         self.state.notes.append(note)
         self.send(self.state)
 
-    def say_each(self, notes: Iterable[str]) -> None:
+    def say_new(self, notes: Iterable[str]) -> None:
         """Show each of these notes that has not been shown yet."""
         for note in notes:
             if note not in self.state.notes:

@@ -40,10 +40,10 @@ class PairedTest:
     def independent_groups(self) -> float:
         return effective_count(self.groups, self.weights)
 
-    def interval(self, better: np.ndarray, worse: np.ndarray, error: float = ALPHA) -> Interval:
+    def interval(self, better: np.ndarray, worse: np.ndarray, alpha: float = ALPHA) -> Interval:
         """Return the gain of `better` over `worse`, which hold per-row scores as (seeds, rows).
 
-        The interval is a jackknife over the groups with Student's t, and misses with probability `error` at each end.
+        The interval is a jackknife over the groups with Student's t, and misses with probability `alpha` at each end.
         """
         differences = self.scorer.sign * (better - worse)
         weights = np.ones(len(self.groups)) if self.weights is None else self.weights
@@ -51,9 +51,9 @@ class PairedTest:
         noise = RowNoise(self.groups, weights, row_size)
         by_seed = differences @ weights / weights.sum()
         mean = float(by_seed.mean())
-        margin = noise.margin(noise.variance(differences.mean(0)), error)
+        margin = noise.margin(noise.variance(differences.mean(0)), alpha)
         if len(by_seed) > 1:
-            margin = np.hypot(margin, seed_margin(by_seed.std(ddof=1), len(by_seed), error))
+            margin = np.hypot(margin, t_margin(by_seed.std(ddof=1), len(by_seed), alpha))
         bound = 1.0 if self.scorer.is_share else np.inf
         return Interval(mean, max(mean - float(margin), -bound), min(mean + float(margin), bound))
 
@@ -81,18 +81,18 @@ class RowNoise:
         one_row = (self._weights**2).sum() * self._row_size
         return (shifts**2).sum() * (len(shifts) - 1) / len(shifts) + 2 * one_row**2
 
-    def margin(self, variance: Any, error: float) -> Any:
+    def margin(self, variance: Any, alpha: float) -> Any:
         """Return half the width of Student's interval for that variance."""
         count = 1 / (self._group_weights**2).sum()
-        return (1 + _WIDENING / count) * _t_quantile(count - 1, error) * np.sqrt(variance)
+        return (1 + _WIDENING / count) * _t_quantile(count - 1, alpha) * np.sqrt(variance)
 
 
-def seed_margin(sd: float, seeds: Any, error: float) -> Any:
-    """Return half the width of the paired t interval, where `sd` is the standard deviation between the seeds."""
-    return _t_quantile(seeds - 1, error) * sd / np.sqrt(seeds)
+def t_margin(sd: float, count: Any, alpha: float) -> Any:
+    """Return half the width of the t interval for the mean of `count` values whose standard deviation is `sd`."""
+    return _t_quantile(count - 1, alpha) * sd / np.sqrt(count)
 
 
-def paired_margin(by_seed: np.ndarray, by_row: np.ndarray, noise: RowNoise, error: float) -> tuple[float, int | None]:
+def paired_margin(by_seed: np.ndarray, by_row: np.ndarray, noise: RowNoise, alpha: float) -> tuple[float, int | None]:
     """Return half the width of an interval over both seeds and test rows, and how many seeds would exclude zero.
 
     `by_seed` holds each seed's difference, and `by_row` the differences as (seeds, rows). Each source of noise keeps
@@ -102,22 +102,22 @@ def paired_margin(by_seed: np.ndarray, by_row: np.ndarray, noise: RowNoise, erro
     seeds = len(by_seed)
     sd = by_seed.std(ddof=1)
     variance = noise.variance(by_row.mean(0))
-    margin = np.hypot(noise.margin(variance, error), seed_margin(sd, seeds, error))
+    margin = np.hypot(noise.margin(variance, alpha), t_margin(sd, seeds, alpha))
 
     # Part of the rows' variance is each seed's own, and averages out with more seeds.
     of_one_seed = np.mean([noise.variance(row) for row in by_row])
     seed_specific = (of_one_seed - variance) * seeds / (seeds - 1)
     counts = np.arange(seeds + 1, _MAX_SEEDS + 1)
     variances = np.maximum(variance - seed_specific * (1 / seeds - 1 / counts), 0)
-    over_seeds = seed_margin(sd, counts, error) + _POWER_QUANTILE * sd / np.sqrt(counts)
-    enough = counts[np.hypot(noise.margin(variances, error), over_seeds) < abs(by_seed.mean())]
+    over_seeds = t_margin(sd, counts, alpha) + _POWER_QUANTILE * sd / np.sqrt(counts)
+    enough = counts[np.hypot(noise.margin(variances, alpha), over_seeds) < abs(by_seed.mean())]
     return float(margin), int(enough[0]) if len(enough) else None
 
 
-def _t_quantile(degrees_of_freedom: Any, error: float) -> Any:
+def _t_quantile(degrees_of_freedom: Any, alpha: float) -> Any:
     from scipy.special import stdtrit
 
-    return stdtrit(degrees_of_freedom, 1 - error)
+    return stdtrit(degrees_of_freedom, 1 - alpha)
 
 
 def effective_count(groups: np.ndarray, weights: np.ndarray | None = None) -> float:

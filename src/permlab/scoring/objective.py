@@ -31,7 +31,8 @@ class RowResults(NamedTuple):
         scored: For each row: how many of its targets are scored.
         target: All scored targets, row after row.
         answer: The prediction for each of those.
-        signature: A few numbers for each of those, which are equal wherever the outputs are.
+        kept_outputs: What is kept of the outputs for each of those. For a row's class, that is all the logits. Where
+            those would be too many, it is a few numbers that are equal wherever the outputs are.
     """
 
     score: Tensor
@@ -39,7 +40,7 @@ class RowResults(NamedTuple):
     scored: Tensor
     target: Tensor
     answer: Tensor
-    signature: Tensor
+    kept_outputs: Tensor
 
     @classmethod
     def joined(cls, parts: Iterable[RowResults]) -> RowResults:
@@ -151,12 +152,12 @@ class RankingObjective(ClassObjective):
     scores = ("ndcg", "hit_rate", "mrr")
 
     def row_results(self, outputs: Tensor, target: Tensor) -> RowResults:
-        """The signature is the true item's rank, and the highest output."""
+        """Of the outputs, only the true item's rank and the highest output are kept."""
         import torch
 
         ranks = ranks_of(outputs, target).double()
-        signature = torch.stack([ranks, outputs.amax(1).double()], 1)
-        return super().row_results(outputs, target)._replace(score=discounted_gain(ranks), signature=signature)
+        kept_outputs = torch.stack([ranks, outputs.amax(1).double()], 1)
+        return super().row_results(outputs, target)._replace(score=discounted_gain(ranks), kept_outputs=kept_outputs)
 
     def chance(self, target: Tensor | np.ndarray) -> float:
         return NDCG.chance(np.asarray(target))
@@ -211,8 +212,8 @@ class ElementObjective(ClassObjective):
             return torch.zeros(len(target)).double().index_add(0, row_of_element, values.double()) / counts.clamp(min=1)
 
         score, loss, _, targets, answers, logits = super().row_results(*self.scored(outputs, target))
-        signature = torch.stack([logits.amax(1), logits.amin(1), logits[:, 0]], 1)
-        return RowResults(row_means(score), row_means(loss), counts, targets, answers, signature)
+        kept_outputs = torch.stack([logits.amax(1), logits.amin(1), logits[:, 0]], 1)
+        return RowResults(row_means(score), row_means(loss), counts, targets, answers, kept_outputs)
 
 
 class LanguageObjective(ElementObjective):

@@ -75,7 +75,7 @@ def store_panel(plan: Plan, run: StoredRun, config_dir: Path | None, console: Co
 
     seed = plan.config["data"]["seed"]
     dataset = task.read(seed)
-    is_test = holdout_of(dataset, dataset.has_many_items).sides(task.shares, seed) == TEST
+    is_test = holdout_of(dataset, dataset.has_many_items).subsets(task.shares, seed) == TEST
     index_of_id = {row_id: index for index, row_id in enumerate(task.row_ids(dataset).source[is_test])}
     run_ids = SeenRows.from_arrays(run.arrays(run.folder.row_ids)).runs[-1][TEST].source
     if not index_of_id.keys() >= set(run_ids):

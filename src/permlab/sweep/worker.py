@@ -101,10 +101,10 @@ class JobRunner:
         replaced = folder.begin(plan, status)
 
         donors = [replaced] if replaced else []
-        donors += [RunFolder(folder.path.with_name(name)) for name in self.job.same_weights]
+        donors += [RunFolder(folder.path.with_name(name)) for name in self.job.runs_with_same_weights]
         with ExitStack() as locks:
             # Of the runs that need the same weights, one trains them, and the others wait for it.
-            if self.job.same_weights and not _finished_runs(donors, plan):
+            if self.job.runs_with_same_weights and not _finished_runs(donors, plan):
                 locks.enter_context(self.job.lock(f"weights-{plan.weights}"))
             return self._train(_finished_runs(donors, plan))
 

@@ -96,8 +96,8 @@ class TrainerSettings:
             raise SettingError(f"trainer.accelerator={self.accelerator}: torch finds no such device. Use auto or cpu.")
         if isinstance(self.devices, list) and max(self.devices) >= gpu_counts[kind]:
             raise SettingError(
-                f"trainer.devices={self.devices}: there are {gpu_counts[kind]} GPUs, numbered from 0. Name only "
-                "those, or leave the setting out."
+                f"trainer.devices={self.devices}: the number of GPUs is {gpu_counts[kind]}, and they count from 0. "
+                "Name only those, or leave the setting out."
             )
         if kind == "cpu" and self.precision == "16-mixed":
             raise SettingError(f"trainer.precision={self.precision} needs a GPU: use bf16-mixed on a CPU.")
@@ -309,7 +309,7 @@ def positive_class_notes(plan: Plan, metrics: Metrics, splits: Splits) -> list[s
     if binary:
         classes = (splits.encoding or {}).get("classes") or range(2)
         return [f"The positive class of {' and '.join(binary)} is {classes[splits.spec.positive]!r}."]
-    is_file = "tokens" in splits.details  # another task may have its own use for `positive`
+    is_file = bool(splits.encoding)  # another task may have its own use for `positive`
     if is_file and plan.config["task"].get("positive") is not None:
         raise SettingError("task.positive has no effect without a binary metric: add one, as in metrics=recall.")
     return []
@@ -442,7 +442,7 @@ def build_trainer(
             **arguments,
         )
     except Exception as error:
-        names = ", ".join(f"trainer.{name}" for name in settings.others)
+        names = ", ".join(f"trainer.{name}" for name in settings.others) or "the callbacks and the loggers"
         raise SettingError(f"Lightning's Trainer refused its settings ({describe(error)}). Check {names}.") from error
     profiler = trainer.profiler  # type: ignore[attr-defined]
     if settings.others.get("profiler") and not profiler.filename:

@@ -37,10 +37,12 @@ _OVERLAPPING_SPLITS_REMEDY = (
 # Keeping seen rows out of the scores
 
 
-def held_out_splits(data: TaskData, plan: Plan, seen: SeenRows, sides: tuple[int, ...] = (VALIDATION, TEST)) -> Splits:
+def splits_without_leaks(
+    data: TaskData, plan: Plan, seen: SeenRows, subsets: tuple[int, ...] = (VALIDATION, TEST)
+) -> Splits:
     """Return the data's splits, without the validation and test rows that are training rows or were `seen` before.
 
-    Only the splits named in `sides` are changed, and those of a synthetic task are not checked. Raise LeakError if the
+    Only the named `subsets` are changed, and those of a synthetic task are not checked. Raise LeakError if the
     remaining rows would not give a fair score.
     """
     task = data.task
@@ -49,17 +51,17 @@ def held_out_splits(data: TaskData, plan: Plan, seen: SeenRows, sides: tuple[int
     splits = replace(data.splits, row_ids=_identify_rows(data, plan), notes=[*data.splits.notes, *seen.caveats()])
     is_file = isinstance(task, FileTask | LoneTestFile)
     is_split_by_permlab = is_file or isinstance(task, Text)
-    for side in sides:
+    for subset in subsets:
         if not (is_split_by_permlab or plan.has_natural_repeats):
             # Without patience, validation does not affect the weights. Many DataModules test on their validation rows.
             training, validation, _ = row_ids_of(splits)
-            used = [training, validation] if side == TEST and plan.config["trainer"]["patience"] else [training]
+            used = [training, validation] if subset == TEST and plan.config["trainer"]["patience"] else [training]
             seen_in_this_run = SeenRows().with_run(used)
-            splits = without_seen_rows(splits, side, seen_in_this_run, _OVERLAPPING_SPLITS_REMEDY, MAX_STRAY_SHARE)
+            splits = without_seen_rows(splits, subset, seen_in_this_run, _OVERLAPPING_SPLITS_REMEDY, MAX_STRAY_SHARE)
         if is_file:
-            splits = without_seen_rows(splits, side, seen, "Give rows that the weights have not seen.")
+            splits = without_seen_rows(splits, subset, seen, "Give rows that the weights have not seen.")
         else:
-            splits = without_seen_rows(splits, side, seen, "Keep those rows in the training split.", MAX_STRAY_SHARE)
+            splits = without_seen_rows(splits, subset, seen, "Keep those rows in the training split.", MAX_STRAY_SHARE)
     return splits
 
 
@@ -76,7 +78,7 @@ def _identify_rows(data: TaskData, plan: Plan) -> list[RowIds]:
         are_tensor_hashes = True
     if are_tensor_hashes and plan.has_natural_repeats:
         # With each row in a group of its own, equal rows count as natural repeats and not as copies.
-        return [replace(rows, group=np.arange(len(rows)) * len(ids) + side) for side, rows in enumerate(ids)]
+        return [replace(rows, group=np.arange(len(rows)) * len(ids) + subset) for subset, rows in enumerate(ids)]
     return ids
 
 
@@ -92,7 +94,7 @@ def find_unseen_rows(run: StoredRun, file: Path, ids: RowIds) -> tuple[np.ndarra
     """Return for each row of `file` whether it is known to be new to the run, and notes on what was not checked."""
     try:
         seen = seen_by(run, [file])
-        return seen.sides_of(ids) == TEST, seen.caveats()
+        return seen.subsets_of(ids) == TEST, seen.caveats()
     except LeakError as error:
         return np.zeros(len(ids), bool), [str(error)]
 

@@ -32,7 +32,7 @@ from permlab.training import builders
 from permlab.training.builders import TrainerSettings
 from permlab.training.datamodule import TaskData
 from permlab.training.dry_run import check_before_training
-from permlab.training.leakage import held_out_splits, row_ids_of
+from permlab.training.leakage import row_ids_of, splits_without_leaks
 from permlab.training.module import Learner
 from permlab.training.run_audit import audit_run, position_probe
 from permlab.training.run_callbacks import Patience, resumable_step
@@ -96,18 +96,18 @@ def prepare(job: Job, settings: TrainerSettings, reporter: Reporter) -> Prepared
     data = builders.build_data(plan, like=source.coding if source else None, cache=job.path.parent, seen=seen_rows)
     data.epoch_batches = builders.batches_between_validations(data, settings)
     splits = data.splits
-    reporter.say_each(splits.notes)
+    reporter.say_new(splits.notes)
 
     predictor = builders.build_model(plan, splits)
     first_batches = list(itertools.islice(splits.train(0), _BATCHES_IN_A_DIGEST))
     check_before_training(predictor, splits, first_batches[0], on_cpu=settings.device_type() == "cpu")
     if source:
-        reporter.say_each(source.load_into(predictor, splits))
-    splits = data.splits = held_out_splits(data, plan, seen_rows)
-    reporter.say_each(splits.notes)
+        reporter.say_new(source.load_into(predictor, splits))
+    splits = data.splits = splits_without_leaks(data, plan, seen_rows)
+    reporter.say_new(splits.notes)
 
     learner = builders.build_learner(plan, predictor, splits, settings)
-    reporter.say_each(builders.positive_class_notes(plan, learner.metrics, splits))
+    reporter.say_new(builders.positive_class_notes(plan, learner.metrics, splits))
     callbacks = builders.build_callbacks(job, learner)
     digests = data_digests(splits, first_batches)
     return PreparedRun(learner, data, callbacks, digests, seen_rows.with_run(row_ids_of(splits)))

@@ -20,7 +20,7 @@ from permlab.runs.progress import Say, quiet_lightning
 from permlab.seeds import derive_seed, seed_all
 from permlab.training.builders import TrainerSettings, build_data, build_metrics, positive_class_notes
 from permlab.training.datamodule import TaskData
-from permlab.training.leakage import held_out_splits, seen_at_start, seen_by
+from permlab.training.leakage import seen_at_start, seen_by, splits_without_leaks
 from permlab.training.loading import trained_model
 from permlab.training.module import Learner
 from permlab.training.process import preserving_global_state
@@ -58,7 +58,7 @@ def rescore(run: StoredRun, plan: Plan, trust: Trust, say: Say) -> dict[str, flo
         if has_new_row_count:
             if isinstance(data.task, FileTask | LoneTestFile | DataModuleTask):
                 raise SettingError(f"data.test_rows has no effect on {run.path}, whose task has its own test rows.")
-            data.splits = held_out_splits(data, plan, seen_by(run), sides=(TEST,))
+            data.splits = splits_without_leaks(data, plan, seen_by(run), subsets=(TEST,))
         _drop_untested_lengths(data, run, config["task"])
 
         splits = data.splits
@@ -107,7 +107,7 @@ def original_data(run: StoredRun, plan: Plan, coding: Coding) -> TaskData:
     _check_data_unchanged(run, plan)
     seen = seen_at_start(run)
     data = _data_for_weights(run, plan, coding, seen=seen)
-    data.splits = held_out_splits(data, plan, seen)
+    data.splits = splits_without_leaks(data, plan, seen)
     return data
 
 
@@ -122,7 +122,7 @@ def _data_with_new_test_file(run: StoredRun, plan: Plan, coding: Coding) -> Task
     else:
         # If the seen rows are known, only they are left out, and not every copy of a row of the training file.
         data = _data_for_weights(run, plan, coding, keeps_copies=not seen.unknown)
-    data.splits = held_out_splits(data, plan, seen, sides=(TEST,))
+    data.splits = splits_without_leaks(data, plan, seen, subsets=(TEST,))
     return data
 
 

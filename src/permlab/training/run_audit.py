@@ -187,7 +187,7 @@ def _ceiling(search: _GroupSearch, test: list[Batch], rows: RowResults, per_elem
             inputs.append(row[valid])
             if per_element:
                 scored_positions.append(np.flatnonzero(target[valid] != UNSCORED))
-    answers = TargetOutputs(rows.answer.numpy(), rows.signature.numpy())
+    answers = TargetOutputs(rows.answer.numpy(), rows.kept_outputs.numpy())
     checked_length = search.group.length
     return ceiling(search.report.group, inputs, rows.target.numpy(), answers, checked_length, scored_positions or None)
 
@@ -216,7 +216,7 @@ def _describe_finding(report: AuditReport, architectural: bool | None, only_up_t
 def _describe_ceiling(bound: Ceiling, architectural: bool | None, score: float) -> str:
     accuracy = bound.accuracy
     if not bound.informative:
-        return "The ceiling is loose, since few test rows are reorderings that it confuses."
+        return "Few test rows are such reorderings of each other, so they set no useful ceiling on its score."
     if accuracy == 1:
         return "That rules out no accuracy on this test set."
     if accuracy == bound.seeing_all:

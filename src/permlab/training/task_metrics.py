@@ -98,7 +98,7 @@ class TaskMetrics:
             "targets": results.target,
         }
         if not (self._spec.per_element or self._spec.ranking):  # for those, the outputs are too large to keep
-            output["outputs"] = results.signature
+            output["outputs"] = results.kept_outputs
         return output
 
     def update(self, outputs: Tensor, target: Tensor) -> RowResults:
@@ -144,7 +144,7 @@ def values_and_weights(name: str, rows: RowResults) -> tuple[Tensor, Tensor]:
         "loss": rows.loss,
         "bits": rows.loss / math.log(2),
         "hit_rate": rows.score > 0,
-        "mrr": 1 / rows.signature[:, 0],  # a ranking's signature starts with the rank
+        "mrr": 1 / rows.kept_outputs[:, 0],  # for a ranking, the first is the true item's rank
     }
     return values.get(name, rows.score), rows.scored
 

@@ -108,7 +108,7 @@ class Tester:
             arrays |= {"target": rows.target, "validation_target": validation_rows.target}
             sources = {"outputs": rows, "shuffled_outputs": shuffled_rows, "validation_outputs": validation_rows}
             for name, results in sources.items():
-                arrays[name] = results.answer if spec.regression else results.signature.softmax(1)
+                arrays[name] = results.answer if spec.regression else results.kept_outputs.softmax(1)
         metrics = {f"test/{name}": value for name, value in metrics.items()}
         return TestResults(metrics, arrays, rows, rows_by_length, why_no_score)
 
@@ -205,7 +205,7 @@ def _groups(given: Tensor | None, rows: RowResults) -> Tensor:
 
 
 def _is_finite(rows: RowResults) -> bool:
-    return bool(rows.signature.isfinite().all() and rows.loss.isfinite().all())
+    return bool(rows.kept_outputs.isfinite().all() and rows.loss.isfinite().all())
 
 
 def _check_finite(rows: RowResults) -> None:

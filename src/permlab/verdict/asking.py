@@ -26,6 +26,7 @@ from permlab.verdict.selection import CandidateFamily, Question, cross_validate
 from permlab.verdict.summary import summarise, summarise_timing
 
 MEMORY_ADVICE = "Use a sample of the rows, keep only the end of each row with task.recent, or free some memory."
+_MUST_RANK = "There are too many items to classify, so they must be ranked (metric=ndcg)."
 
 
 def order_matters(
@@ -85,8 +86,9 @@ def ask(dataset: Dataset, question: Question, progress: bool = True) -> Answer:
     scorer = _first_metric(dataset, question)
     check_margin(question.margin, scorer)
     scorers = with_second_metric(scorer, is_named=question.metric is not None)
-    # A sweep's runs are split as a ranking only if the items are many, whatever the metric.
-    holdout = holdout_of(dataset, ranks=dataset.has_many_items or (scorer == NDCG and not question.for_sweep))
+    # For a sweep, metric=ndcg must not change the split, which has to match that of the runs.
+    is_ranking = dataset.has_many_items or (scorer == NDCG and not question.for_sweep)
+    holdout = holdout_of(dataset, is_ranking)
     notes = dataset.log.notes
 
     bar = progress_bar("Comparing learners", 1, sys.stderr if progress else None, bar_format="{l_bar}{bar}| {elapsed}")
@@ -102,13 +104,12 @@ def ask(dataset: Dataset, question: Question, progress: bool = True) -> Answer:
 
     if dataset.rows.times is not None:
         findings["timing"] = summarise_timing(evidence)._asdict()
-    deciding = decision.shown_by or evidence.first
     return Answer.from_summary(
         summarise(evidence, decision) | findings,
         notes=notes + family.notes,
         evidence=evidence,
         findings=findings,
-        unfitted=family.estimator(selection.most_often_best(deciding.scorer, AWARE)),
+        unfitted=family.estimator(selection.most_often_best(decision.main.scorer, AWARE)),
         dataset=dataset,
     )
 
@@ -137,7 +138,7 @@ def _first_metric(dataset: Dataset, question: Question) -> Scorer:
         if has_own_learners:
             problem = "Ranking uses only permlab's own rankers. Drop your learners."
         if problem:
-            context = "metric=ndcg cannot be used here." if metric else "So many items must be ranked (metric=ndcg)."
+            context = "metric=ndcg cannot be used here." if metric else _MUST_RANK
             raise SettingError(f"{context} {problem}")
         return NDCG
     if dataset.has_many_items:

@@ -13,7 +13,7 @@ from permlab.scoring.metrics import LOG_LOSS, NDCG, RMSE, Scorer
 # A view is how much of a row a candidate sees. Each view includes the ones before it.
 VIEWS = ("nothing", "bag", "ends", "neighbours", "everything", "timing")
 
-# A role is a slot that model selection fills with one candidate. Sweeps store scores under these names.
+# A role is a slot that model selection fills with one candidate. Sweeps store scores under these texts, so they stay.
 BASELINE = "baseline"  # sees nothing of the row
 BLIND = "blind"  # sees at most the bag of elements
 LAST_VALUE = "last value"  # a fixed baseline for forecasts
@@ -81,7 +81,7 @@ class Comparison:
         return float(np.average(self.best[role].test.mean(0), weights=self.paired_test.weights))
 
     def gain(
-        self, role: str = AWARE, over: str = BLIND, strict_role: str | None = STRICTLY_AWARE, error: float = ALPHA
+        self, role: str = AWARE, over: str = BLIND, strict_role: str | None = STRICTLY_AWARE, alpha: float = ALPHA
     ) -> Interval:
         """Return how much better `role` scores than `over`, with an interval that stops at a perfect score.
 
@@ -91,21 +91,21 @@ class Comparison:
         interval = self.paired_test.interval
         scores = self.best[role]
         reference = self.best[over].test
-        gain = interval(scores.test, reference, error)
+        gain = interval(scores.test, reference, alpha)
         high = gain.high
         if strict_role:
-            strict = interval(self.best.get(strict_role, scores).test, reference, error)
-            # Seeing more cannot truly hurt, so the interval of a loss that is not significant is centred on zero.
+            strict = interval(self.best.get(strict_role, scores).test, reference, alpha)
+            # If using order did worse, but not significantly, take its true gain as zero and shift the interval up.
             if strict.high > 0:
                 high = max(high, strict.high - min(strict.mean, 0))
         reference_score = self.score(over)
         gain_if_perfect = 1 - reference_score if self.scorer.is_share else reference_score
         return gain._replace(high=min(high, max(gain_if_perfect, gain.mean)))
 
-    def shuffling_cost(self, error: float = ALPHA) -> Interval:
+    def shuffling_cost(self, alpha: float = ALPHA) -> Interval:
         """Return how much worse the aware side scores on shuffled rows."""
         aware = self.best[AWARE]
-        return self.paired_test.interval(aware.test, aware.shuffled, error)
+        return self.paired_test.interval(aware.test, aware.shuffled, alpha)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from permlab.errors import SettingError
-from permlab.scoring.intervals import ALPHA, seed_margin
+from permlab.scoring.intervals import ALPHA, t_margin
 from permlab.scoring.metrics import LOG_LOSS, Scorer
 from permlab.verdict.comparison import AWARE, BLIND, STRICTLY_AWARE, Comparison, Evidence
 
@@ -16,7 +16,7 @@ _POWER_FACTOR = 1.4  # an interval this many times narrower than a distance excl
 _MAX_PERIODS = 20
 _MIN_PERIODS = 6
 _MIN_ROWS_PER_PERIOD = 10
-_PERIOD_ALPHA = 0.01  # stricter than ALPHA, since the one period that holds a sudden change has a true covariance
+_PERIOD_ALPHA = 0.01  # stricter than ALPHA, since a sudden change makes one period look like a real gain
 
 
 class Decision(NamedTuple):
@@ -25,6 +25,7 @@ class Decision(NamedTuple):
     Attributes:
         verdict: "helps", "no_gain" or "inconclusive".
         shown_by: The first comparison in which order helps, if there is one.
+        main: That comparison, or otherwise the one in the first metric.
         margins: The smallest gain that matters, for each metric that decides.
         unsettled: The comparisons that do not rule out a gain as large as the margin.
         only_tells_the_date: Whether there was a gain, but it vanished within periods of time.
@@ -34,6 +35,7 @@ class Decision(NamedTuple):
 
     verdict: str
     shown_by: Comparison | None
+    main: Comparison
     margins: dict[Scorer, float]
     unsettled: list[Comparison]
     only_tells_the_date: bool
@@ -65,8 +67,8 @@ def decide(evidence: Evidence, margin: float | None = None) -> Decision:
         to_rule_out = [first]
     unsettled = [each for each in to_rule_out if each.gain().high >= margins[each.scorer]]
 
-    error = ALPHA / len(deciding)  # Bonferroni: the metrics share one false positive rate
-    shown_by = next((each for each in deciding if shows_a_gain(each, error)), None)
+    alpha = ALPHA / len(deciding)  # Bonferroni: the metrics share one false positive rate
+    shown_by = next((each for each in deciding if shows_a_gain(each, alpha)), None)
     only_tells_the_date = bool(shown_by) and not _holds_within_periods(evidence)
     if only_tells_the_date:
         shown_by = None
@@ -85,17 +87,19 @@ def decide(evidence: Evidence, margin: float | None = None) -> Decision:
     for role in first.roles[first.roles.index(BLIND) :]:
         if not any(_is_beaten(role, each, margins[each.scorer]) for each in to_rule_out):
             sufficient.append(role)
-    return Decision(verdict, shown_by, margins, unsettled, only_tells_the_date, sufficient, rows_needed)
+    return Decision(
+        verdict, shown_by, shown_by or first, margins, unsettled, only_tells_the_date, sufficient, rows_needed
+    )
 
 
-def shows_a_gain(comparison: Comparison, error: float = ALPHA) -> bool:
+def shows_a_gain(comparison: Comparison, alpha: float = ALPHA) -> bool:
     """Return True if the aware side is significantly better, and scores significantly worse on shuffled rows.
 
     A gain that survives shuffling comes from something other than order.
     """
     if comparison.best[AWARE].is_blind:
         return False
-    return comparison.gain(error=error).low > 0 and comparison.shuffling_cost(error).low > 0
+    return comparison.gain(alpha=alpha).low > 0 and comparison.shuffling_cost(alpha).low > 0
 
 
 def _default_margin(comparison: Comparison, evidence: Evidence) -> float:
@@ -129,7 +133,7 @@ def _holds_within_periods(evidence: Evidence) -> bool:
     for period in np.array_split(starts.argsort(kind="stable"), periods):
         centred = corrections[period] - corrections[period].mean(0)
         covariances.append((centred * errors[period]).sum() / len(period))
-    return bool(np.mean(covariances) > seed_margin(float(np.std(covariances, ddof=1)), periods, _PERIOD_ALPHA))
+    return bool(np.mean(covariances) > t_margin(float(np.std(covariances, ddof=1)), periods, _PERIOD_ALPHA))
 
 
 def _is_beaten(role: str, comparison: Comparison, margin: float) -> bool:

@@ -38,7 +38,7 @@ def collect_findings(
 ) -> dict[str, Any]:
     """Return the findings by their keys in summary.json. Positions and patterns are looked for only if order helps."""
     sample = learners.sample
-    comparison = decision.shown_by or evidence.first
+    comparison = decision.main
     findings: dict[str, Any] = {"where": [], "patterns": [], "minimal_pairs": examples.minimal_pairs(sample)}
     times = evidence.start_times
     if sample.schema.forecast_channel is not None:

@@ -50,9 +50,10 @@ def where_in_words(summary: dict[str, Any]) -> str:
     for first, last, cost in summary["where"]:
         positions = f"position {first}" if first == last else f"positions {first} to {last}"
         stretches.append(f"{positions} ({figure(cost)})")
+    measure = "log loss, in bits per row" if summary["has_classes"] else unit_of_where(summary)
     return (
-        f"Reordering hurts most at {', '.join(stretches)}. Positions count from 0, and each figure is the drop in "
-        f"score, in {unit_of_where(summary)}."
+        f"Reordering hurts most at {', '.join(stretches)}, counted from 0. "
+        f"The figure in brackets is how much it worsens the {measure}."
     )
 
 

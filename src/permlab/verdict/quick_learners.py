@@ -94,14 +94,14 @@ class QuickLearners:
             test_rows = np.flatnonzero(is_test)
             all_test_rows = split.held_out
             available = sum(map(len, split))
-        self.groups = self._holdout.units(test_rows)
+        self.groups = self._holdout.independent_groups(test_rows)
         check_test_rows(self.groups, scorer, targets[test_rows])
         _check_training_rows(targets, is_test)
         self.shuffles = 3 if len(test_rows) < _ROWS_FOR_ONE_SHUFFLE else 1
         self._is_sampled = len(test_rows) < len(all_test_rows)
 
-        rolling = isinstance(holdout, LatestRows) and question.shares is None and holdout.given.max() == TRAINING
-        folds = make_folds(targets, self._holdout.for_choosing(rows.groups), is_test, rolling, self.seed)
+        rolling = isinstance(holdout, LatestRows) and question.shares is None and not holdout.has_given_split
+        folds = make_folds(targets, self._holdout.for_model_selection(rows.groups), is_test, rolling, self.seed)
         self.folds = folds._replace(validation=[self._subsampled(each, row_size) for each in folds.validation])
 
         self.rows = encode(rows, n_used)
@@ -315,13 +315,14 @@ def _check_gain_on_new_rows(comparison: Comparison, holdout: Holdout, test_rows:
 
 def _cautions_about_duplicates(comparison: Comparison, rows: Rows, test_rows: np.ndarray) -> Iterator[str]:
     contents = rows.copies()  # the same number for identical rows
+    # There is one more distinct (row, group) pair for each further group that holds a copy of a row.
     in_several_groups = numbered(zip(contents, rows.groups, strict=True)).max() - contents.max()
     if in_several_groups > len(rows) / 10:
         yield (
             "Many rows have copies on both sides of the split, so the scores apply only to new data that repeat the "
             "training rows as often."
         )
-    if rows.sides.max() == TRAINING:  # the user gave no test rows
+    if rows.subsets.max() == TRAINING:  # the user gave no test rows
         return
     is_new = ~copied_test_rows(rows, np.isin(np.arange(len(rows)), test_rows))[test_rows]
     if is_new.any() and not is_new.all():

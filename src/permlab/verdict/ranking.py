@@ -63,14 +63,14 @@ class RankerFamily:
     fit_size = 1  # rankers work on a few rows at a time
 
     def __init__(self, dataset: Dataset, holdout: Holdout, split: Split, question: Question) -> None:
-        check_test_rows(holdout.units(split.held_out), NDCG)
+        check_test_rows(holdout.independent_groups(split.held_out), NDCG)
         seed = question.seed
         self._question = question
         self._log = log = dataset.rows
         self._rng = rng = np.random.default_rng(derive_seed(seed, "ranking"))
         self.targets = item_codes(log)[log.lasts + 1]
 
-        training, validation = holdout.validated(split.training, seed)
+        training, validation = holdout.split_off_validation(split.training, seed)
         if not len(training) or not len(validation):
             raise SettingError(f"{holdout.source} has no events left to train on after holding some out. Add rows.")
         validation = rng.permutation(validation)[:_MAX_VALIDATION_ROWS]
@@ -80,7 +80,7 @@ class RankerFamily:
         fold_of_row = np.zeros(len(log), int)
         fold_of_row[test] = TEST_ONLY
         self.folds = Folds(fold_of_row, [Split(training, validation)], [Split(split.training, test)])
-        self.groups = holdout.units(test)
+        self.groups = holdout.independent_groups(test)
 
         self._for_validation, self._for_test = in_threads(
             lambda rows: ItemStatistics(log, rows, seed), [training, split.training]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from permlab.data.holdouts import Holdout, Split
-from permlab.data.splits.stratified import strata_of, stratified_sides
+from permlab.data.splits.stratified import strata_of, stratified_subsets
 from permlab.errors import SettingError
 from permlab.scoring.intervals import PairedTest
 from permlab.scoring.metrics import LOG_LOSS, Scorer
@@ -42,7 +42,7 @@ TEST_ONLY = -1  # the fold number of rows in a fixed test set
 _FEW_ROWS = 1500
 _MANY_ROWS = 3000
 # With few validation rows, the best of many scores is mostly luck, so a favoured candidate gets a head start.
-_HEAD_START = 3  # correct rows. For regression, the head start is 1/√rows of the error
+_HEAD_START_ROWS = 3  # as if it had classified this many more rows right. For regression: 1/√rows of the error
 
 # An Entrant or a Ranker. Both have `name`, `sees` and `favoured`.
 Candidate = Any
@@ -176,7 +176,7 @@ def make_folds(
     groups = holdout.groups[pool]
     if len(np.unique(groups)) < FOLDS:
         groups = pool
-    pool_folds = stratified_sides(
+    pool_folds = stratified_subsets(
         groups, strata_of(targets[pool]), [1 / FOLDS] * FOLDS, derive_seed(seed), are_folds=True
     )
     fold_of_row = np.full(len(targets), TEST_ONLY)
@@ -184,7 +184,7 @@ def make_folds(
 
     def holding_out(folds: int | tuple[int, int]) -> Split:
         is_held_out = np.isin(pool_folds, folds)
-        return holdout.apart(pool[~is_held_out], pool[is_held_out])
+        return holdout.without_related_rows(pool[~is_held_out], pool[is_held_out])
 
     numbers = np.unique(pool_folds).tolist()
     one_fold_out = list(map(holding_out, numbers))
@@ -196,7 +196,7 @@ def make_folds(
     else:
         test_rows = np.flatnonzero(is_test)
         test = _rolling_origins(holdout, test_rows) if rolling_origins else [Split(pool, test_rows)]
-        validation = holdout.trials(pool, seed) or one_fold_out[: 2 if len(pool) > _MANY_ROWS else FOLDS]
+        validation = holdout.selection_splits(pool, seed) or one_fold_out[: 2 if len(pool) > _MANY_ROWS else FOLDS]
         validation = list(filter(_is_usable, validation))
     if not validation:
         raise NoVerdictError(
@@ -207,7 +207,10 @@ def make_folds(
 
 
 def _fold_pairs(folds: list[int], rows: int) -> list[tuple[int, int]]:
-    """Return the pairs of folds that validation fits hold out. Larger fits cost more and vary less, so fewer do."""
+    """Return the pairs of folds that validation fits hold out.
+
+    With more rows, each fit costs more and varies less, so fewer pairs are enough.
+    """
     if rows < _FEW_ROWS:
         return list(itertools.combinations(folds, 2))
     ring = list(itertools.pairwise([*folds, folds[0]]))
@@ -221,7 +224,8 @@ def _rolling_origins(holdout: Holdout, test_rows: np.ndarray) -> list[Split]:
     starts = np.unique(np.quantile(times[test_rows], np.arange(origins) / origins, method="lower"))
     period = starts.searchsorted(times[test_rows], "right") - 1
     return [
-        holdout.apart(np.flatnonzero(times < start), test_rows[period == number]) for number, start in enumerate(starts)
+        holdout.without_related_rows(np.flatnonzero(times < start), test_rows[period == number])
+        for number, start in enumerate(starts)
     ]
 
 
@@ -291,7 +295,7 @@ class _Search:
             if has_head_start:
                 rows = self._totals[candidate][scorer][1, 0]
                 if scorer.reads == "class":
-                    score += _HEAD_START / rows
+                    score += _HEAD_START_ROWS / rows
                 elif scorer.reads == "value":
                     score += abs(score) / np.sqrt(rows)
             if LOG_LOSS not in means:

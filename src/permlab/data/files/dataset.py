@@ -75,8 +75,8 @@ def build_dataset(
         for is_test, frame in enumerate(frames):
             rows, _ = build_examples(frame, schema, log, "training")
             origins = 2 * rows.origins + is_test  # so that the two files share none
-            sides = _splits_of(rows, is_test)
-            parts.append(replace(rows, sides=sides, origins=origins, groups=_groups_of(rows, origins, schema)))
+            subsets = _splits_of(rows, is_test)
+            parts.append(replace(rows, subsets=subsets, origins=origins, groups=_groups_of(rows, origins, schema)))
         rows = concatenate_rows(parts)
 
         if rows.lengths.max() < 2:
@@ -130,19 +130,19 @@ def _groups_of(rows: Rows, origins: np.ndarray, schema: Schema) -> np.ndarray:
 
 def _splits_of(rows: Rows, is_test_file: int) -> np.ndarray:
     """Return the split that the files give each row. Rows that they do not assign count as training rows."""
-    if is_test_file or not len(rows.sides):
+    if is_test_file or not len(rows.subsets):
         return np.full(len(rows), TEST if is_test_file else TRAINING)
-    splits = np.array([_SPLIT_BY_NAME.get(name.lower(), -1) for name in rows.sides])
+    splits = np.array([_SPLIT_BY_NAME.get(name.lower(), -1) for name in rows.subsets])
     row = splits.argmin()
     if splits[row] < 0:
-        problem = f"{rows.sides[row]!r} is not a split. Write train, validation or test, or change task.split."
+        problem = f"{rows.subsets[row]!r} is not a split. Write train, validation or test, or change task.split."
         raise rows.lines.error(row, problem)
     return splits
 
 
 def _check_test_labels(rows: Rows) -> None:
     """Refuse test labels that are placeholders. Published test sets often have one, such as −1, for every label."""
-    is_test = np.repeat(rows.sides == TEST, rows.lengths if rows.per_element else 1)
+    is_test = np.repeat(rows.subsets == TEST, rows.lengths if rows.per_element else 1)
     test_labels = np.unique(rows.targets[is_test])
     other_labels = rows.targets[~is_test]
     if rows.classes:

@@ -109,7 +109,7 @@ def _read_sequences(frame: pd.DataFrame, inputs: list[Column], schema: Schema, l
     if roles.group:
         rows = replace(rows, groups=combine_keys(read_keys(frame, roles.group)))
     if roles.side:
-        rows = replace(rows, sides=combine_keys(read_keys(frame, roles.side)))
+        rows = replace(rows, subsets=combine_keys(read_keys(frame, roles.side)))
     if roles.label and schema.layout.tagged:
         rows = replace(rows, targets=read_tags(frame, roles.label[0], rows, settings), per_element=True)
     elif roles.label and not settings.cuts:

@@ -32,7 +32,9 @@ class FileInfo:
         files: The files that the rows came from.
         notes: Sentences for the user, such as which rows were skipped.
         delimiter: The delimiter, or None for a format that has none.
-        defaults: The `task.*` settings that the format implies.
+        is_sheet: Whether the file is a workbook, for which task.sheet chooses a sheet.
+        defaults: The `task.*` settings that the format implies. These are read: label, input, sequence, time, ties,
+            tokens, regression and decimal.
         row_names: The column that holds each row's name, if there is one.
         index_columns: The last columns, if they are the levels of a pandas index.
         code_names: For each column of codes, the label that each code stands for.
@@ -47,6 +49,7 @@ class FileInfo:
     files: Sources = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     delimiter: str | None = None
+    is_sheet: bool = False
     defaults: dict[str, Any] = field(default_factory=dict)
     row_names: Column | None = None
     index_columns: Sequence[Column] = ()

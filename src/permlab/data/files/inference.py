@@ -104,7 +104,7 @@ def infer_schema(frames: list[pd.DataFrame], settings: FileSettings, seed: int) 
 def _check_format_settings(frames: list[pd.DataFrame], settings: FileSettings) -> None:
     """Refuse settings for a format that none of the files has."""
     infos = list(map(info_of, frames))
-    has_sheet = any(info.description.startswith("sheet") for info in infos)
+    has_sheet = any(info.is_sheet for info in infos)
     has_delimiter = any(info.delimiter for info in infos)
     unused = those_that_apply(
         {

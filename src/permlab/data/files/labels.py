@@ -195,7 +195,7 @@ def _notes_on_suspicious_classes(counts: dict[str, int]) -> list[str]:
         first = first_spellings.setdefault(normalise_name(name).rstrip(".!"), name)
         if first != name:
             notes.append(f"The labels {first!r} and {name!r} count as different classes.")
-    for name in ("NA", "NULL", "\\N"):
+    for name in ("NA", "N/A", "NULL", "\\N", "?"):
         if name in counts:
             notes.append(
                 f"The label {name!r} counts as a class. If it means that the label is missing, empty those cells and "

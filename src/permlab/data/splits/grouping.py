@@ -1,4 +1,4 @@
-"""Groups of rows that must stay on one side of a split: the user's own, and copies and reorderings of a row."""
+"""Groups of rows that must stay in one subset: the user's own, and copies and reorderings of a row."""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,4 @@
-"""A stratified random split that never divides a group. A row's "side" is the part of the split that it goes to."""
+"""A stratified random split that never divides a group. A row's subset is training, validation or test."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from permlab.data.rows import Rows
 from permlab.data.splits.grouping import group_sizes
 
 LEFT_OUT, TRAINING, VALIDATION, TEST = range(-1, 3)
-SIDE_NAMES = ("training", "validation", "test")
+SUBSET_NAMES = ("training", "validation", "test")
 
 # The versions of the rules by which a file is split. A stored run is scored on the split of its own version.
 KEEPS_RELATED_ROWS_TOGETHER = 2
@@ -18,7 +18,7 @@ SPLIT_RULES = KEEPS_ALL_UNITS_WHOLE
 OVERLAP = "Overlap:"  # starts a note on test rows that are not new
 
 
-def stratified_sides(
+def stratified_subsets(
     groups: np.ndarray,
     strata: np.ndarray,
     shares: Sequence[float],
@@ -26,14 +26,14 @@ def stratified_sides(
     are_folds: bool = False,
     by_class: bool = False,
 ) -> np.ndarray:
-    """Return the side of each row. Stratum by stratum, each group goes to the side that is furthest below its share.
+    """Return each row's subset. Stratum by stratum, each group goes to the subset that is furthest below its share.
 
     Args:
-        groups: A number for each row. Rows that share one go to one side.
+        groups: A number for each row. Rows that share one go to one subset.
         strata: The class of each row, as `strata_of` gives it.
-        shares: The share of the rows that each side is to get.
+        shares: The share of the rows that each subset is to get.
         seed: Fixes the order in which the groups are assigned.
-        are_folds: Whether all sides are alike. Otherwise side 0 is for training, and gets every class.
+        are_folds: Whether all subsets are alike. Otherwise subset 0 is for training, and gets every class.
         by_class: Whether a group with several labels counts under each of them, and not only under its rarest.
     """
     _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
@@ -45,13 +45,13 @@ def stratified_sides(
     large_first = np.where(sizes > 0.1 * len(groups), -sizes, 0)
     order = np.lexsort((np.random.default_rng(seed).permutation(len(sizes)), large_first, rarest_class))
 
-    sides = np.zeros_like(sizes)
+    subsets = np.zeros_like(sizes)
     is_mixed = np.zeros(len(sizes), bool)
     is_mixed[groups[classes > rarest_class[groups]]] = by_class
-    shortfall_by_class = _assign_mixed_groups(order[is_mixed[order]], groups, classes, shares, sides)
+    shortfall_by_class = _assign_mixed_groups(order[is_mixed[order]], groups, classes, shares, subsets)
 
     # This loop may run once for each row, and Python's lists are quicker than NumPy's arrays at this size.
-    open_sides = np.flatnonzero(shares).tolist()
+    open_subsets = np.flatnonzero(shares).tolist()
     shortfall = [0.0] * len(shares)
     previous_class = None
     others = order[~is_mixed[order]]
@@ -60,26 +60,26 @@ def stratified_sides(
         if starts_a_class:
             shortfall = (shortfall + shortfall_by_class[own_class]).tolist()
         shortfall = [rows + size * share for rows, share in zip(shortfall, shares, strict=True)]
-        side = TRAINING if starts_a_class and not are_folds else max(open_sides, key=shortfall.__getitem__)
-        shortfall[side] -= size
-        sides[group] = side
+        subset = TRAINING if starts_a_class and not are_folds else max(open_subsets, key=shortfall.__getitem__)
+        shortfall[subset] -= size
+        subsets[group] = subset
         previous_class = own_class
 
-    # In a tiny file, a side that is still empty takes a training group of the class that has the most.
-    for side in open_sides:
-        training = order[sides[order] == TRAINING]
-        if side not in sides and len(training) > 1:
-            sides[training[group_sizes(rarest_class[training]).argmax()]] = side
-    return sides[groups]
+    # In a tiny file, a subset that is still empty takes a training group of the class that has the most.
+    for subset in open_subsets:
+        training = order[subsets[order] == TRAINING]
+        if subset not in subsets and len(training) > 1:
+            subsets[training[group_sizes(rarest_class[training]).argmax()]] = subset
+    return subsets[groups]
 
 
 def _assign_mixed_groups(
-    mixed: np.ndarray, groups: np.ndarray, classes: np.ndarray, shares: Sequence[float], sides: np.ndarray
+    mixed: np.ndarray, groups: np.ndarray, classes: np.ndarray, shares: Sequence[float], subsets: np.ndarray
 ) -> np.ndarray:
-    """Fill in the `sides` of the `mixed` groups. Return how many rows each side then lacks, as (classes, sides)."""
+    """Fill in the `subsets` of the `mixed` groups. Return how many rows each then lacks, as (classes, subsets)."""
     shortfall = np.zeros((classes.max() + 1, len(shares)))
     is_in_training = np.zeros(len(shortfall), bool)
-    penalty = np.where(shares, 0, -np.inf)  # a side with no share gets no group
+    penalty = np.where(shares, 0, -np.inf)  # a subset with no share gets no group
     by_group = groups.argsort(kind="stable")
     starts = groups[by_group].searchsorted(np.arange(groups.max() + 2))
     for group in mixed:
@@ -87,10 +87,10 @@ def _assign_mixed_groups(
         own_classes, counts = np.unique(classes[members], return_counts=True)
         shortfall[own_classes] += np.outer(counts, shares)
         neediest = (counts @ shortfall[own_classes] + penalty).argmax()
-        side = neediest if is_in_training[own_classes[0]] else TRAINING
-        is_in_training[own_classes] |= side == TRAINING
-        shortfall[own_classes, side] -= counts
-        sides[group] = side
+        subset = neediest if is_in_training[own_classes[0]] else TRAINING
+        is_in_training[own_classes] |= subset == TRAINING
+        shortfall[own_classes, subset] -= counts
+        subsets[group] = subset
     return shortfall
 
 

@@ -85,13 +85,13 @@ class FileTask(FileSettings):
         holdout = holdout_of(dataset, dataset.has_many_items, settings.split_rules)
         if holdout.unavoidable_leak and settings.split_rules >= KEEPS_ALL_UNITS_WHOLE:
             raise SettingError(f"{holdout.source} has no honest split, since {holdout.unavoidable_leak}")
-        sides = holdout.all_sides(self.shares, settings.seed, settings.seen.sides_of(ids))
-        splits = encode(dataset, holdout, sides, ids, settings)
-        for side in (VALIDATION, TEST):
+        subsets = holdout.subsets_or_raise(self.shares, settings.seed, settings.seen.subsets_of(ids))
+        splits = encode(dataset, holdout, subsets, ids, settings)
+        for subset in (VALIDATION, TEST):
             # A split that the user gave may hold copies of rows in the earlier splits.
-            if side in holdout.given and not settings.keeps_copies:
-                earlier_rows = SeenRows().with_run((splits.row_ids or [])[:side])
-                splits = without_seen_rows(splits, side, earlier_rows, _OWN_SPLIT_ADVICE)
+            if subset in holdout.given and not settings.keeps_copies:
+                earlier_rows = SeenRows().with_run((splits.row_ids or [])[:subset])
+                splits = without_seen_rows(splits, subset, earlier_rows, _OWN_SPLIT_ADVICE)
         return splits
 
     def row_ids(self, dataset: Dataset) -> RowIds:

@@ -199,7 +199,9 @@ class DataRows(Elements):
         if vocabularies and rows.codes is not None:
             separator_codes = [code for code, token in enumerate(vocabularies[0]) if token in separators]
             stays = np.isin(rows.codes[:, 0], separator_codes)
-        super().__init__(list(map(_parts_between, np.split(stays, rows.starts[1:]))), self._decoded_row)
+        # Rows may overlap, as the prefixes of a log do, so the elements cannot simply be split among them.
+        parts = [_parts_between(stays[first : last + 1]) for first, last in zip(rows.starts, rows.lasts, strict=True)]
+        super().__init__(parts, self._decoded_row)
         if stays.any():
             self.held.append("the separators")
         if rows.times is not None:
@@ -240,8 +242,8 @@ class CustomReorder(Elements):
         elif isinstance(example, list):
             rows = example
             join = list
-        elif hasattr(reorder, "apart"):
-            rows, join, reorder = reorder.apart(example)
+        elif hasattr(reorder, "split_batch"):
+            rows, join, reorder = reorder.split_batch(example)
         else:
             raise SettingError("With your own function in reorder=, pass a list of the rows that it reorders.")
         self._rows = rows

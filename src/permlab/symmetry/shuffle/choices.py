@@ -230,7 +230,7 @@ def _position_biases(rows: list[_RotatedRow], groups: np.ndarray) -> list[Positi
 
 
 def _ratio(
-    counts: np.ndarray, totals: np.ndarray, groups: np.ndarray, error: float = ALPHA
+    counts: np.ndarray, totals: np.ndarray, groups: np.ndarray, alpha: float = ALPHA
 ) -> tuple[float, tuple[float, float] | None]:
     """Return sum(counts) / sum(totals) over the rows, and its interval, or None if too few rows are independent."""
     ratio = float(counts.sum() / totals.sum())
@@ -242,5 +242,5 @@ def _ratio(
     if effective_count(groups, totals) < 2:
         return ratio, None
     noise = RowNoise(groups, totals, 1)
-    margin = float(noise.margin(noise.variance(counts / totals), error))
+    margin = float(noise.margin(noise.variance(counts / totals), alpha))
     return ratio, (max(ratio - margin, lowest), min(ratio + margin, 1.0))

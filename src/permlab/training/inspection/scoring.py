@@ -49,7 +49,7 @@ class ScoredRows:
             if spec.per_element:
                 positions.append(real_indices(batch.valid)[batch.masked().target != UNSCORED])
         results = RowResults.joined(parts)
-        if not results.signature.isfinite().all():
+        if not results.kept_outputs.isfinite().all():
             raise PermlabError("Some of its outputs are NaN or infinite.")
 
         self.results = results

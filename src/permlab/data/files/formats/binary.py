@@ -93,7 +93,7 @@ def _read_xlsx(file: Any, options: ReadOptions) -> pd.DataFrame:
                 grid.loc[cell.row, cell.column - 1] = cell.value
                 unsaved_formulas.append(cell)
 
-    info = FileInfo(None, f"sheet {sheet.title!r}", "row")
+    info = FileInfo(None, f"sheet {sheet.title!r}", "row", is_sheet=True)
     frame = apply_header(grid, info, options)
     for cell in reversed(unsaved_formulas):  # so that each column reports its first
         if cell.row in frame.index:
