@@ -5,7 +5,7 @@ from typing import Any
 
 import lazy_loader
 
-__version__ = "2.0.0.dev0"
+__version__ = "2.0.0"
 
 # The public names are in __init__.pyi. Each is imported on first use, since torch and Lightning take seconds.
 _import_name, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-NAMES_AS_LABELS = (
+MOST_LABELS_ARE_UNIQUE = (
     "most rows have a class of their own. Check task.label, or extract the class from a longer label with "
     "task.label_pattern."
 )
-ONLY_A_SWEEP = (
+NEEDS_ONE_LABEL_PER_ROW = (
     "These rows have a label for each element, but the quick learners and blind twins need one for each row. Instead, "
     "train a blind model and one that sees order, adding your task.* settings or data= to this command: "
     "permlab train -m task=file task.path=FILE pe=none,rope seed=0,1,2"

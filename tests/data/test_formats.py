@@ -307,3 +307,9 @@ def test_a_run_on_a_file_in_another_encoding_predicts_from_either(lab):
     lab.train("task=file", f"task.path={legacy}")
     expected = lab.command("predict", "out", saved(lab.folder, CLEAN)).out
     assert lab.command("predict", "out", legacy).out == expected != ""
+
+
+def test_double_colons_are_found_in_a_file_of_very_long_lines(tmp_path):
+    words = " ".join(["aa", "bb", "cc"] * 1700)
+    path = saved(tmp_path, "".join(f"{line}::w{line} {words}::{'xy'[line % 2]}\n" for line in range(200)))
+    assert {label for _, label in rows_of(path, input=1, label=2, header=False, recent=10)} == {"x", "y"}

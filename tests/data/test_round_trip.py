@@ -138,4 +138,4 @@ def test_logs(tmp_path, rows, source):
     for data in [*found, dataset_in_memory((frame.set_index(names[:2]), None), None, None, options, 0)]:
         assert plain(data.rows) == labelled(rows)
         assert data.rows.static.values[:, 0].tolist() == [case + 0.5 for case in range(len(rows))]
-        assert (data.rows.times == 1704067200 + 86400 * data.rows.position).all()
+        assert (data.rows.times == 1704067200 + 86400 * data.rows.place).all()

@@ -112,3 +112,11 @@ def test_an_input_that_gives_the_order_away_gets_no_verdict(clock):
 def test_the_same_log_without_that_input_shows_its_gain():
     answer = permlab.order_matters(log_with_clocks(), sequence="case", time="time", input="event", label="label")
     assert answer.verdict == "helps" and answer.blind_score < 0.6
+
+
+def test_large_hashed_ids_are_not_taken_for_a_counter():
+    log = log_with_clocks()
+    ids = {event: str(2**63 + 1000 * index) for index, event in enumerate("abcdef")}
+    log = log.assign(item_id=log["event"].map(ids)).drop_duplicates(["case", "event"])
+    answer = permlab.order_matters(log, sequence="case", time="time", input=["event", "item_id"], label="label")
+    assert answer.verdict == "helps"

@@ -185,7 +185,7 @@ def _id_columns(new_file: NewFile) -> dict[str, Any]:
         return columns
 
     columns = {heading: [cells[row] for row in rows.owner.tolist()] for heading, cells in columns.items()}
-    columns["element"] = (rows.position + 1).tolist()
+    columns["element"] = (rows.place + 1).tolist()
     has_one_value_per_column = sum(rows.widths) - len(roles.static) == len(roles.input)
     if has_one_value_per_column:
         cells = zip(frame[roles.input[0]], rows.lengths, strict=True)

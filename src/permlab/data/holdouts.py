@@ -14,8 +14,6 @@ from permlab.data.seen_rows import LeakError
 from permlab.data.splits.grouping import FEWEST_GROUPS, group_sizes, linked
 from permlab.data.splits.related_rows import MIN_RELATED_SHARE, RelatedRows, find_related_rows
 from permlab.data.splits.stratified import (
-    KEEPS_ALL_UNITS_WHOLE,
-    KEEPS_RELATED_ROWS_TOGETHER,
     LEFT_OUT,
     OVERLAP,
     SPLIT_RULES,
@@ -23,6 +21,8 @@ from permlab.data.splits.stratified import (
     TEST,
     TRAINING,
     VALIDATION,
+    VERSION_WITH_RELATED_ROWS,
+    VERSION_WITH_WHOLE_GROUPS,
     copied_test_rows,
     strata_of,
     stratified_subsets,
@@ -335,7 +335,7 @@ def holdout_of(dataset: Dataset, is_ranking: bool = False, split_rules: int = SP
     related = None
     if rows.offsets is not None:  # permlab cut these windows or prefixes, so their overlaps are known
         related = RelatedRows(rows.starts, rows.lasts + horizon, rows.origins)
-    elif split_rules >= KEEPS_RELATED_ROWS_TOGETHER:
+    elif split_rules >= VERSION_WITH_RELATED_ROWS:
         related = find_related_rows(rows)
 
     holdout = _holdout_class(dataset, is_ranking, split_rules)(
@@ -347,7 +347,7 @@ def holdout_of(dataset: Dataset, is_ranking: bool = False, split_rules: int = SP
         related=related,
         horizon=horizon,
         source=rows.lines.source,
-        balances_mixed_groups=split_rules >= KEEPS_ALL_UNITS_WHOLE,
+        balances_mixed_groups=split_rules >= VERSION_WITH_WHOLE_GROUPS,
     )
     found = holdout.found_related
     return _keeping_together(holdout, found, dataset) if found else holdout
@@ -355,7 +355,7 @@ def holdout_of(dataset: Dataset, is_ranking: bool = False, split_rules: int = SP
 
 def _holdout_class(dataset: Dataset, is_ranking: bool, split_rules: int) -> type[Holdout]:
     settings = dataset.schema.settings
-    if dataset.schema.roles.group and split_rules >= KEEPS_ALL_UNITS_WHOLE:
+    if dataset.schema.roles.group and split_rules >= VERSION_WITH_WHOLE_GROUPS:
         if settings.holdout and settings.holdout != "random":
             raise SettingError(
                 f"task.holdout={settings.holdout} would divide the groups of task.group. Remove one of the two."

@@ -101,7 +101,9 @@ def ids_of_rows(rows: Rows, paths: list[Path], settings: FileSettings) -> RowIds
         known["sequence"] = _shortened(_text_hashes(rows.names))
     # Prefixes and windows repeat by nature even within one sequence, so each is a group of its own.
     has_numbered_groups = rows.groups.dtype.kind == "i"
-    known["group"] = rows.groups if has_numbered_groups and not settings.cuts else np.arange(len(rows))
+    known["group"] = (
+        rows.groups if has_numbered_groups and not settings.makes_windows_or_prefixes else np.arange(len(rows))
+    )
     return RowIds.of(content, **known)
 
 
@@ -153,7 +155,7 @@ def _row_hashes(rows: Rows, element_hashes: np.ndarray) -> np.ndarray:
     """Combine the hashes of each row's elements. Simultaneous events share a position, as their order is random."""
     sums = []
     for piece in replace(rows, codes=element_hashes[:, None], values=None).pieces():
-        positions = piece.position
+        positions = piece.place
         if piece.times is not None:
             steps = np.cumsum(np.diff(piece.times, prepend=piece.times[:1]) != 0)
             positions = steps - steps[piece.starts][piece.owner]

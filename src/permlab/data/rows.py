@@ -96,7 +96,7 @@ class Rows:
         return np.repeat(np.arange(len(self)), self.lengths)
 
     @cached_property
-    def position(self) -> np.ndarray:
+    def place(self) -> np.ndarray:
         """The position of each element in its row, counted from 0."""
         return np.arange(len(self.owner)) - self.starts[self.owner]
 
@@ -168,7 +168,7 @@ class Rows:
 
     def shuffled(self, source: np.random.Generator, first: int = 0) -> Rows:
         """Shuffle the elements of each row, except in the rows before `first`."""
-        return self.sorted_by(np.where(self.owner < first, self.position, source.random(len(self.owner))))
+        return self.sorted_by(np.where(self.owner < first, self.place, source.random(len(self.owner))))
 
     def gaps(self, gap_token: str) -> np.ndarray:
         """Return (elements, fields + channels), true where a token is `gap_token` or a value is NaN."""
@@ -211,7 +211,7 @@ class Rows:
 
     def element_keys(self, with_positions: bool = False) -> np.ndarray:
         """Return a hash of each element."""
-        keys = (self.position if with_positions else np.zeros(1)).astype(np.uint64)
+        keys = (self.place if with_positions else np.zeros(1)).astype(np.uint64)
         for column in _side_by_side(self.codes, self.values).T:
             keys = mix_bits(mix_bits(keys) ^ (column + 0.0).view(np.uint64))  # + 0.0 drops the sign of −0.0
         return keys

@@ -19,10 +19,10 @@ def usual_ranks(codes: np.ndarray, lengths: np.ndarray, size: int) -> np.ndarray
     """
     rows = Rows(lengths)
     counts = np.bincount(codes, minlength=size)
-    sums = np.bincount(codes, (rows.position + 0.5) / lengths[rows.owner], size)
+    sums = np.bincount(codes, (rows.place + 0.5) / lengths[rows.owner], size)
     ranks = np.where(counts, sums / np.maximum(counts, 1), 0.5).argsort(kind="stable").argsort()
 
-    changes = np.flatnonzero((rows.position > 0) & (codes != np.roll(codes, 1)))
+    changes = np.flatnonzero((rows.place > 0) & (codes != np.roll(codes, 1)))
     earlier = codes[changes - 1].astype(np.int64)
     later = codes[changes]
     is_inverted = ranks[earlier] > ranks[later]

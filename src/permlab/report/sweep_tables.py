@@ -259,6 +259,6 @@ def differences_table(test_set: TestSet, differences: list[Difference]) -> Table
     ]
     note = (
         f"Differences in test {test_set.metric_title} on {test_set.title}, paired by seed. The intervals cover both "
-        "the seeds and the test rows. At each length, they are corrected for the number of pairs."
+        "the seeds and the test rows. They are wider if more than two setups are compared."
     )
     return Table(rows, [note])

@@ -53,7 +53,7 @@ class Job:
         """Return the progress that the worker last wrote, or None if there is none."""
         try:
             return pickle.loads(self.progress_path.read_bytes())
-        except OSError:
+        except (OSError, EOFError, pickle.UnpicklingError):  # a crashed node may leave it cut short
             return None
 
 

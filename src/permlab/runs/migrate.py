@@ -151,7 +151,7 @@ def result(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
         "checksums": dict.fromkeys(files),  # none were stored, so only the archives' own CRCs can be checked
         "about": stored.get("about") or _TASK_DESCRIPTIONS_OF_1_0.get(target, ""),
         "training": stored.get("training", {}) | {"validation_digest": _validation_digest(stored, run_plan)},
-        "panel": replace(run_plan, config=run_plan.config | {"task": old_task}).panel_name(),
+        "panel": replace(run_plan, config=run_plan.config | {"task": old_task}).test_set_digest(),
     }
 
 

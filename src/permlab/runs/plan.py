@@ -128,7 +128,7 @@ class Plan:
     def label(self) -> str:
         return " ".join(self.words.values())
 
-    def panel_name(self, test_digest: str | None = None) -> str:
+    def test_set_digest(self, test_digest: str | None = None) -> str:
         """Return a digest that is equal for runs that one verdict can compare, since they have the same test rows."""
         of_rows = ("task", "data.seed", "data.test")
         settings = {name: value for name, value in self.settings.items() if name.startswith(of_rows)}

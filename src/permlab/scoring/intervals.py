@@ -54,7 +54,7 @@ class PairedTest:
         margin = noise.margin(noise.variance(differences.mean(0)), alpha)
         if len(by_seed) > 1:
             margin = np.hypot(margin, t_margin(by_seed.std(ddof=1), len(by_seed), alpha))
-        bound = 1.0 if self.scorer.is_share else np.inf
+        bound = 1.0 if self.scorer.is_between_0_and_1 else np.inf
         return Interval(mean, max(mean - float(margin), -bound), min(mean + float(margin), bound))
 
 

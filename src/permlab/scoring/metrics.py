@@ -80,7 +80,7 @@ class Scorer:
         return self.reads != "value"
 
     @property
-    def is_share(self) -> bool:
+    def is_between_0_and_1(self) -> bool:
         """Whether the score lies between 0 and 1."""
         return self.reads in ("class", "probabilities", "rank")
 

@@ -155,7 +155,7 @@ class _Launch:
                 raise
         try:
             return pickle.loads(output)
-        except (EOFError, pickle.UnpicklingError):
+        except Exception:  # the process died, or something else wrote to its standard output
             return _LaunchReply(error=f"its process ended with status {process.returncode}")
 
     def _wait_for(self, process: subprocess.Popen[bytes]) -> bytes:

@@ -119,7 +119,7 @@ def run_sweep(
     output_dir = sweep.output_dir
     if sweep.is_debug:
         output_dir /= ".debug"
-    else:  # refuse now what the report would refuse at the end
+    else:  # opening the report's folder raises now if writing the report would fail at the end
         ReportFolder(output_dir, inputs={file for plan in sweep.plans for file in plan.input_files})
     make_writable(output_dir)
     make_writable(output_dir / ".sweeps")
@@ -210,7 +210,7 @@ def _run_jobs(jobs: list[Job], sweep: Sweep, console: Console, in_foreground: bo
         if taken:
             console.print(f"Waiting for {counted(len(taken), 'run')} that another sweep is training.")
         for job in taken:
-            with job.lock():
+            with job.lock():  # it is free once the other sweep is done with the run
                 pass
         jobs = [job for job in taken if not job.folder.status(job.plan).done]
     return failures

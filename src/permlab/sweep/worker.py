@@ -74,7 +74,8 @@ class JobRunner:
         progress = self.progress
         self.send(progress)
         try:
-            if not self.in_foreground:  # even for a finished run, since joblib replaces a worker that grows later on
+            # joblib restarts a worker whose memory grows after its first job, so even a finished run imports torch.
+            if not self.in_foreground:
                 preload_libraries()
             with self.job.lock().acquire(timeout=0):
                 result = self._read_or_train()

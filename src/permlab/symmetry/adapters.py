@@ -44,6 +44,7 @@ class Adapter:
 
     gives: str | None = None
     classes: Sequence[Any] | None = None
+    output: str | None = None
     separators: Sequence[Any] = ("[CLS]", "[SEP]", "<s>", "</s>", "<cls>", SEPARATOR)
     vocabularies: Sequence[Sequence[str]] = ()
 
@@ -67,13 +68,6 @@ class Adapter:
         from permlab.symmetry.inputs.tensors import Tensors  # imports torch, which texts do not need
 
         return Tensors(example, options, self.modules)
-
-    @functools.cached_property
-    def output(self) -> str | None:
-        """The default for the shuffle test's `output=`, or None if the labels and the outputs must decide."""
-        if self.gives == "amounts":
-            return "value"
-        return "classes" if self.classes else None
 
     @property
     def modules(self) -> list[Any]:
@@ -294,9 +288,10 @@ def _accepts(adapter: Adapter, /, *arguments: Any, **keywords: Any) -> bool:
         function = getattr(adapter.model, "forward", adapter.model)
     try:
         signature = inspect.signature(function)
-        signature.bind(*arguments, **keywords)
     except ValueError:  # compiled code may have no signature
-        pass
+        return True
+    try:
+        signature.bind(*arguments, **keywords)
     except TypeError:
         # If some keys match its parameters, call the model anyway. Its own error will name the key that is wrong.
         return len(signature.parameters) > 1 and not signature.parameters.keys().isdisjoint(keywords)

@@ -25,7 +25,7 @@ from permlab.data.usual_order import usual_ranks
 from permlab.errors import SettingError, describe, suggestion
 from permlab.nn import Predictor
 from permlab.nn.wrappers import Twin
-from permlab.phrases import ONLY_A_SWEEP
+from permlab.phrases import NEEDS_ONE_LABEL_PER_ROW
 from permlab.runs.job import Job
 from permlab.runs.machine import least_busy_gpu
 from permlab.runs.plan import RUN_FOLDER, Plan, digest, leaves, renamed
@@ -145,7 +145,7 @@ def build_data(plan: Plan, like: Coding | None = None, cache: Path | None = None
         remedy = _TASKS_WITH_COORDINATES.get(coordinates, "")
         raise SettingError(f"positions={coordinates} come from the data, and this task has none. {remedy}")
     if spec.per_element and (config.get("twin") or config.get("quick_learners")):
-        raise SettingError(ONLY_A_SWEEP)
+        raise SettingError(NEEDS_ONE_LABEL_PER_ROW)
     if like:
         data.splits = replace(data.splits, spec=_with_scaling_of(like.spec, spec))
     if isinstance(task, DataModuleTask):
@@ -309,7 +309,8 @@ def positive_class_notes(plan: Plan, metrics: Metrics, splits: Splits) -> list[s
     if binary:
         classes = (splits.encoding or {}).get("classes") or range(2)
         return [f"The positive class of {' and '.join(binary)} is {classes[splits.spec.positive]!r}."]
-    is_file = bool(splits.encoding)  # another task may have its own use for `positive`
+    # Another task may have its own use for `positive`, and a stored run keeps it when only a new file is scored.
+    is_file = "tokens" in splits.details
     if is_file and plan.config["task"].get("positive") is not None:
         raise SettingError("task.positive has no effect without a binary metric: add one, as in metrics=recall.")
     return []

@@ -68,7 +68,9 @@ def run(job: Job, reporter: Reporter, finished_runs: list[StoredRun]) -> Result:
             if plan.is_debug:
                 return Result(plan=plan, metrics={**learner.history[-1], **test_scores})
             # Runs with early stopping enter a sweep's verdict, which needs their outputs to compute its own metrics.
-            tested = tester.complete(learner.task_metrics, keep_outputs=bool(settings.patience))
+            tested = tester.score_shuffled_and_further_lengths(
+                learner.task_metrics, keep_outputs=bool(settings.patience)
+            )
             write_arrays(folder.test_rows, tested.arrays | tester.arrays_for_intervals(tested))
 
             result = _audit_and_summarise(plan, tester, training, tested)
@@ -186,7 +188,7 @@ def _audit_and_summarise(plan: Plan, tester: Tester, training: Training, tested:
         versions=_VERSIONS,
         ignored={"pool": pool} if pool and splits.spec.per_element else {},
         about=_task_description(config["task"]["_target_"]),
-        panel=plan.panel_name(training.test_digest),
+        panel=plan.test_set_digest(training.test_digest),
     )
 
 

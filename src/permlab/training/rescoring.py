@@ -68,7 +68,7 @@ def rescore(run: StoredRun, plan: Plan, trust: Trust, say: Say) -> dict[str, flo
         device = _device(settings, is_from_training=config["trainer"] == stored_config["trainer"])
         tester = Tester(learner, data, device, say)
         seed_all(derive_seed(config["seed"], "testing"))
-        tested = tester.complete(tester.check_and_score(splits.test))
+        tested = tester.score_shuffled_and_further_lengths(tester.check_and_score(splits.test))
 
     for note in splits.notes:
         if note.startswith((OVERLAP, LEFT_OUT_AS_SEEN, NOT_CHECKED)):

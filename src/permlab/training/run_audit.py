@@ -216,7 +216,7 @@ def _describe_finding(report: AuditReport, architectural: bool | None, only_up_t
 def _describe_ceiling(bound: Ceiling, architectural: bool | None, score: float) -> str:
     accuracy = bound.accuracy
     if not bound.informative:
-        return "Few test rows are such reorderings of each other, so they set no useful ceiling on its score."
+        return "Few test rows are reorderings of each other, so they set no useful ceiling on a blind model's score."
     if accuracy == 1:
         return "That rules out no accuracy on this test set."
     if accuracy == bound.seeing_all:

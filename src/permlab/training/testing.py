@@ -62,7 +62,7 @@ class Tester:
     def validation_scores(self) -> dict[str, float]:
         return finite_scores(self.score(self.data.splits.validation, is_test=False).scores("val/"))
 
-    def complete(self, test_metrics: TaskMetrics, keep_outputs: bool = False) -> TestResults:
+    def score_shuffled_and_further_lengths(self, test_metrics: TaskMetrics, keep_outputs: bool = False) -> TestResults:
         """Add the scores of shuffled rows and of the further lengths to the metrics of the ordinary test.
 
         With `keep_outputs`, the arrays also hold each row's probabilities or predicted value.

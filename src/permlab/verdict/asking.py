@@ -11,7 +11,7 @@ from permlab.data.files.in_memory import dataset_in_memory
 from permlab.data.files.settings import DEFAULT_SHARES
 from permlab.data.holdouts import Holdout, holdout_of
 from permlab.errors import SettingError, too_little_memory
-from permlab.phrases import ONLY_A_SWEEP
+from permlab.phrases import NEEDS_ONE_LABEL_PER_ROW
 from permlab.runs.plugins import code_folders, config_folder, importing_from
 from permlab.runs.progress import progress_bar
 from permlab.scoring.metrics import NDCG, Scorer, scorer_for, scorer_named
@@ -117,7 +117,9 @@ def ask(dataset: Dataset, question: Question, progress: bool = True) -> Answer:
 def _check_dataset(dataset: Dataset, question: Question) -> None:
     if dataset.rows.per_element:
         source = dataset.rows.lines.source
-        raise SettingError(ONLY_A_SWEEP.replace("FILE", shlex.quote(source) if Path(source).is_file() else "FILE"))
+        raise SettingError(
+            NEEDS_ONE_LABEL_PER_ROW.replace("FILE", shlex.quote(source) if Path(source).is_file() else "FILE")
+        )
     if dataset.schema.settings.positive is not None and not question.for_sweep:
         raise SettingError("task.positive has no effect on a verdict, whose metrics treat all classes alike. Drop it.")
 

@@ -95,11 +95,11 @@ class Comparison:
         high = gain.high
         if strict_role:
             strict = interval(self.best.get(strict_role, scores).test, reference, alpha)
-            # If using order did worse, but not significantly, take its true gain as zero and shift the interval up.
+            # If it did worse by chance, measure its upper bound from zero, so that bad luck cannot rule out a gain.
             if strict.high > 0:
                 high = max(high, strict.high - min(strict.mean, 0))
         reference_score = self.score(over)
-        gain_if_perfect = 1 - reference_score if self.scorer.is_share else reference_score
+        gain_if_perfect = 1 - reference_score if self.scorer.is_between_0_and_1 else reference_score
         return gain._replace(high=min(high, max(gain_if_perfect, gain.mean)))
 
     def shuffling_cost(self, alpha: float = ALPHA) -> Interval:
@@ -138,7 +138,7 @@ class Evidence:
         return self.comparisons[0]
 
     @property
-    def last(self) -> Comparison:
+    def second(self) -> Comparison:
         """The comparison in the second metric, or `first` if there is no second."""
         return self.comparisons[-1]
 
@@ -157,7 +157,7 @@ def with_second_metric(scorer: Scorer, is_named: bool) -> list[Scorer]:
 def check_test_rows(groups: np.ndarray, scorer: Scorer, targets: np.ndarray | None = None) -> None:
     """Raise NoVerdictError if the test rows form too few independent groups for an interval."""
     weights = None
-    needed: float = FEWEST_GROUPS / 2
+    needed: float = FEWEST_GROUPS / 2  # groups are seldom of one size, so their effective number may be lower
     cause = "their sizes are so uneven"
     if scorer.is_by_class and targets is not None:
         if not np.ptp(targets):
@@ -171,11 +171,13 @@ def check_test_rows(groups: np.ndarray, scorer: Scorer, targets: np.ndarray | No
     count = len(np.unique(groups))
     effective = effective_count(groups, weights)
     problem = f"the test rows form {counted(count, 'independent group')}"
-    if count >= FEWEST_GROUPS:
-        if effective >= needed:
-            return
+    if count < FEWEST_GROUPS:
+        needed = FEWEST_GROUPS
+    elif effective < needed:
         problem += f", but {cause} that they count as only {effective:.1f}"
+    else:
+        return
     raise NoVerdictError(
-        f"There is no verdict, since {problem}. At least {FEWEST_GROUPS} are needed. Add rows, or check task.group and "
+        f"There is no verdict, since {problem}. At least {needed:g} are needed. Add rows, or check task.group and "
         "task.split."
     )

@@ -45,7 +45,7 @@ class Decision(NamedTuple):
 
 def check_margin(margin: float | None, scorer: Scorer) -> None:
     """Refuse a margin that the metric cannot reach, since it would always give "no_gain"."""
-    if margin and margin >= 1 and scorer.is_share:
+    if margin and margin >= 1 and scorer.is_between_0_and_1:
         raise SettingError(
             f"margin={margin:g} is too large, since {scorer.title} lies between 0 and 1. For {margin:g} points, set "
             f"margin={margin / 100:g}."
@@ -121,7 +121,8 @@ def _holds_within_periods(evidence: Evidence) -> bool:
     starts = evidence.start_times
     if starts is None or len(starts) < _MIN_PERIODS * _MIN_ROWS_PER_PERIOD:
         return True
-    blind, aware = (np.asarray(evidence.last.best[role].predictions) for role in (BLIND, AWARE))
+    # For classes, only the comparison in the second metric, the log loss, keeps the probabilities.
+    blind, aware = (np.asarray(evidence.second.best[role].predictions) for role in (BLIND, AWARE))
     truth = np.asarray(evidence.targets)
     if blind.ndim > 1:
         truth = truth[:, None] == np.arange(blind.shape[1])

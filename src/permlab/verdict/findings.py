@@ -137,7 +137,7 @@ def _median(costs: list[WindowLoss]) -> float:
 def _reordered(rows: Rows, first: int, last: int, rng: np.random.Generator) -> Rows:
     """Shuffle a window of positions in each row. A window of one position is swapped with a random other position."""
     order = np.arange(rows.size)
-    moving = np.flatnonzero((first <= rows.position) & (rows.position <= last))
+    moving = np.flatnonzero((first <= rows.place) & (rows.place <= last))
     owners = rows.owner[moving]
     if first < last:
         order[moving] = moving[(owners + rng.random(len(moving))).argsort()]

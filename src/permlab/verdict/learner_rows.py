@@ -172,7 +172,7 @@ def sort_by_channel(rows: Rows, n_train: int) -> Rows:
 
 def _with_predecessor(rows: Rows, n_train: int) -> np.ndarray:
     """Return the indices of the training elements that are not first in their row."""
-    return np.flatnonzero((rows.position > 0) & (rows.owner < n_train))
+    return np.flatnonzero((rows.place > 0) & (rows.owner < n_train))
 
 
 def _disorder(rows: Rows, n_train: int, keys: np.ndarray) -> np.ndarray:

@@ -31,7 +31,7 @@ def tables_of(summary: dict[str, Any]) -> list[list[list[str]]]:
     for metric, views in summary["views"].items():
         if tables and metric != summary["shown_by"]:
             continue
-        table = [["view", views["title"], "gain", "95% interval", "best learner"]]
+        table = [["view", views["title"], "gain over the line above", "95% interval", "most often the best learner"]]
         for line in views["lines"]:
             gain = interval = ""
             if "gain" in line:
@@ -45,7 +45,7 @@ def tables_of(summary: dict[str, Any]) -> list[list[list[str]]]:
 def where_in_words(summary: dict[str, Any]) -> str:
     """Return a sentence that names the positions at which order matters most."""
     if not summary["where"]:
-        return "No position clearly matters more than the others."
+        return "No single position was shown to matter far more than a typical one."
     stretches = []
     for first, last, cost in summary["where"]:
         positions = f"position {first}" if first == last else f"positions {first} to {last}"

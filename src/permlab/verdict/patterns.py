@@ -242,10 +242,10 @@ def _all_patterns(rows: Rows) -> Iterator[_PatternTable]:
         yield table("first_before", row[earlier], tokens[earlier], tokens[later])
     yield table("start", np.arange(n_rows), codes[rows.starts])
     yield table("end", np.arange(n_rows), codes[rows.lasts])
-    is_near = rows.position < MAX_POSITIONS
-    yield table("place", rows.owner[is_near], codes[is_near], rows.position[is_near])
+    is_near = rows.place < MAX_POSITIONS
+    yield table("place", rows.owner[is_near], codes[is_near], rows.place[is_near])
     for length in range(2, _MAX_RUN_LENGTH + 1):
-        starts = np.flatnonzero(rows.position + length <= rows.lengths[rows.owner])
+        starts = np.flatnonzero(rows.place + length <= rows.lengths[rows.owner])
         yield table("run", rows.owner[starts], *(codes[starts + step] for step in range(length)))
 
 

@@ -13,7 +13,7 @@ from permlab.data.rows import Rows, numbered
 from permlab.data.splits.grouping import FEWEST_GROUPS
 from permlab.data.splits.stratified import TRAINING, copied_test_rows
 from permlab.errors import SettingError
-from permlab.phrases import NAMES_AS_LABELS
+from permlab.phrases import MOST_LABELS_ARE_UNIQUE
 from permlab.scoring.intervals import PairedTest, effective_count
 from permlab.scoring.metrics import Scorer
 from permlab.seeds import derive_seed
@@ -235,7 +235,10 @@ class QuickLearners:
 
 
 def _sample(rows: Rows, groups: np.ndarray, split: Split | None, question: Question, row_size: float) -> np.ndarray:
-    """Return the indices of all rows, or of a random sample that bounds time and memory. Small groups stay whole."""
+    """Return the indices of all rows, or of a random sample that bounds time and memory.
+
+    If there are many groups, whole groups are sampled. Otherwise single rows are.
+    """
     rng = np.random.default_rng(derive_seed(question.seed, "sample"))
     units = groups if groups.max() > _MAX_ROWS / 10 else np.arange(len(groups))
     order = rng.permutation(units.max() + 1)[units].argsort(kind="stable")
@@ -249,7 +252,7 @@ def _sample(rows: Rows, groups: np.ndarray, split: Split | None, question: Quest
 
 def _check_training_rows(targets: np.ndarray, is_test: np.ndarray | None) -> None:
     if targets.dtype.kind != "f" and (np.bincount(targets) == 1).sum() > len(targets) / 2:
-        raise NoVerdictError(f"There is no verdict, since {NAMES_AS_LABELS}")
+        raise NoVerdictError(f"There is no verdict, since {MOST_LABELS_ARE_UNIQUE}")
     training = targets if is_test is None else targets[~is_test]
     if len(training) < _MIN_TRAINING_ROWS or not np.ptp(training):
         raise NoVerdictError(

@@ -295,7 +295,7 @@ def _baskets(log: Rows, training: np.ndarray, n_items: int) -> sparse.csr_array:
     max_length = lengths.max()
     while max_length > 2 and lengths @ np.minimum(lengths, max_length) > max_pairs:
         max_length //= 2
-    basket = np.cumsum(Rows(lengths).position % max_length == 0) - 1
+    basket = np.cumsum(Rows(lengths).place % max_length == 0) - 1
     return _count_pairs(basket, item_codes(log)[events], (basket[-1] + 1, n_items)).sign()
 
 

@@ -87,7 +87,8 @@ class Folds(NamedTuple):
     def validation_masks(self, split: Split) -> dict[int, np.ndarray]:
         """Map each test fold that a validation split serves to a mask of the held-out rows that it may validate on.
 
-        A fit without the folds i and j serves both: it validates on j for the test fold i, and on i for j.
+        A fit without the folds i and j serves both: it validates on j for the test fold i, and on i for j. With a fixed
+        test set there is only one mask, which is all true.
         """
         folds = self.fold_of_row[split.held_out]
         test_folds = [TEST_ONLY] if TEST_ONLY in self.fold_of_row else np.unique(folds).tolist()
@@ -350,10 +351,10 @@ def _test(family: CandidateFamily, job: tuple[Split, BestCandidates]) -> dict[tu
         for (scorer, role), (best, calibration, _) in best_candidates.items():
             if best is candidate:
                 inputs = np.array(np.split(metric_inputs(scorer, predictions, calibration, targets), copies))
-                unshuffled = inputs[0]
+                kept = inputs[0]
                 if scorer == LOG_LOSS and role in (BLIND, AWARE):
-                    unshuffled = calibrated(predictions.take(slice(len(unshuffled))), calibration)
-                outputs[scorer, role] = inputs, unshuffled
+                    kept = calibrated(predictions.take(slice(len(kept))), calibration)
+                outputs[scorer, role] = inputs, kept
     return outputs
 
 

@@ -62,7 +62,7 @@ def latest(rows: Rows, n_train: int) -> np.ndarray:
 def steps(rows: Rows, n_train: int) -> np.ndarray:
     """Statistics of the differences between neighbours, their mean sign, and the channels' products at a lag of 1."""
     values = _standardised(rows, n_train)
-    previous = np.where((rows.position > 0)[:, None], np.roll(values, 1, 0), values)
+    previous = np.where((rows.place > 0)[:, None], np.roll(values, 1, 0), values)
     changes = values - previous
     products = _mean_products(rows, previous[:, :_LEADING_CHANNELS], values[:, :_LEADING_CHANNELS])
     return np.hstack([_statistics(rows, changes, 5), _row_means(rows, np.sign(changes)), _flat(products)])
@@ -75,7 +75,7 @@ def lags(rows: Rows, n_train: int) -> np.ndarray:
     off_diagonal = ~np.eye(values.shape[1], dtype=bool)
     blocks = [np.zeros((len(rows), 1))]  # rows with one channel would otherwise have no column
     for lag in range(1, 1 + _MAX_LAG):
-        earlier = np.roll(values, lag, 0) * (rows.position >= lag)[:, None]
+        earlier = np.roll(values, lag, 0) * (rows.place >= lag)[:, None]
         blocks.append(_mean_products(rows, earlier, values)[:, off_diagonal])
     return np.hstack(blocks)
 
@@ -91,7 +91,7 @@ def places(rows: Rows, n_train: int) -> np.ndarray:
     if np.ptp(rows.lengths[:n_train]):
         inward = np.minimum(np.arange(1, 4), rows.lengths[:, None] - 1)
         blocks += [values[rows.starts[:, None] + inward], values[rows.lasts[:, None] - inward]]
-    centred_position = (rows.position + 0.5) / rows.lengths[rows.owner] - 0.5
+    centred_position = (rows.place + 0.5) / rows.lengths[rows.owner] - 0.5
     trend = _row_means(rows, values * centred_position[:, None])
     highest = resampled.argmax(1)
     lowest = resampled.argmin(1)

@@ -40,8 +40,8 @@ _ADVICE = {
     LAST_VALUE: ", but the last value is enough",
     SEASONAL: ", but the seasonal naive forecast is enough",
     "ends": ", but the bag with a row's first and last elements is enough",
-    "neighbours": ", but it is enough to know which elements are neighbours",
-    AWARE: ", and a model needs to see the whole row, as {learner} does",
+    "neighbours": ", but knowing which elements are neighbours is enough",
+    AWARE: ", and a model needs to see the whole row",
 }
 
 
@@ -73,7 +73,7 @@ def summarise(evidence: Evidence, decision: Decision) -> dict[str, Any]:
     scorer = first.scorer
     gain = first.gain()
     cost = first.shuffling_cost()
-    bits = evidence.last.gain() if evidence.last.scorer == LOG_LOSS else None
+    bits = evidence.second.gain() if evidence.second.scorer == LOG_LOSS else None
     return {
         "verdict": decision.verdict,
         "sentence": _sentence(evidence, decision),
@@ -97,7 +97,7 @@ def summarise(evidence: Evidence, decision: Decision) -> dict[str, Any]:
         "test_groups": _count_groups(first),
         "views": {comparison.scorer.name: _table(comparison) for comparison in evidence.comparisons},
         "ladder": _ladder(first),
-        "bits_ladder": _ladder(evidence.last) if bits else {},
+        "bits_ladder": _ladder(evidence.second) if bits else {},
         "where": None,  # None means that nothing was looked for
         "patterns": None,
     }
@@ -107,16 +107,16 @@ def summarise_timing(evidence: Evidence) -> Timing:
     """Report what the gaps in time add, for rows that have times."""
     scorer = evidence.first.scorer
     if STRICTLY_TIMED in evidence.first.best:
-        gain, bits = (each.gain(TIMED, AWARE, STRICTLY_TIMED) for each in (evidence.first, evidence.last))
+        gain, bits = (each.gain(TIMED, AWARE, STRICTLY_TIMED) for each in (evidence.first, evidence.second))
         sentence = f"The gain in {scorer.title} from the events' timing, beyond their order, is {with_interval(*gain)}."
-        if evidence.last.scorer == LOG_LOSS:
+        if evidence.second.scorer == LOG_LOSS:
             sentence += f" In bits per row, it is {with_interval(*bits)}."
         if scorer == NDCG:
             sentence += " The rankers use timing only to give recent items more weight, so they may miss other effects."
     else:
         gain = bits = Interval(0.0, 0.0, 0.0)
         sentence = "The events are evenly spaced, so their timing adds nothing to their order."
-    if evidence.last.scorer == LOG_LOSS:
+    if evidence.second.scorer == LOG_LOSS:
         return Timing(gain.mean, gain[1:], sentence, bits.mean, bits[1:])
     return Timing(gain.mean, gain[1:], sentence)
 
@@ -172,15 +172,17 @@ def _sentence(evidence: Evidence, decision: Decision) -> str:
     if not shown_by:
         return f"Inconclusive: {_why_inconclusive(decision)}."
 
-    start = "Order helps" + _advice(evidence, decision).format(learner=shown_by.best[AWARE].name)
+    advice = _advice(evidence, decision)
     scorer = shown_by.scorer
     if scorer == LOG_LOSS:
         title = first.scorer.title
         rise = f"and {title} may rise too" if first.gain().low > 0 else f"though {title} does not clearly rise"
-        return f"{start}: order adds {figure(shown_by.gain().mean)} bits of information per row, {rise}."
-    verb = "raises" if scorer.sign > 0 else "lowers"
-    title = "the mean error" if scorer == MAE else scorer.title
-    return f"{start}: order {verb} {title} from {figure(shown_by.score(BLIND))} to {figure(shown_by.score(AWARE))}."
+        effect = f"adds {figure(shown_by.gain().mean)} bits of information per row, {rise}"
+    else:
+        verb = "raises" if scorer.sign > 0 else "lowers"
+        title = "the mean error" if scorer == MAE else scorer.title
+        effect = f"{verb} {title} from {figure(shown_by.score(BLIND))} to {figure(shown_by.score(AWARE))}"
+    return f"Order helps{advice} (order {effect})."
 
 
 def _advice(evidence: Evidence, decision: Decision) -> str:
@@ -243,7 +245,7 @@ def _cautions(evidence: Evidence, decision: Decision) -> Iterator[str]:
     helps = decision.shown_by is not None
     if decision.only_tells_the_date and decision.verdict == "inconclusive":
         yield "Look for such a change in the report's gain by period, and ask again with only the rows after it."
-    if not helps and evidence.last.scorer not in decision.margins and shows_a_gain(evidence.last):
+    if not helps and evidence.second.scorer not in decision.margins and shows_a_gain(evidence.second):
         yield f"Order does lower the log loss, so it tells something that {scorer.title} does not show."
     yield from evidence.cautions
     groups = _count_groups(first)

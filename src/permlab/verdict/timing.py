@@ -15,7 +15,7 @@ def gaps_vary(rows: Rows) -> bool:
     """Return True if the rows have times that are unevenly spaced. Evenly spaced times add nothing to order."""
     if rows.times is None:
         return False
-    intervals = np.diff(rows.times)[rows.position[1:] > 0]
+    intervals = np.diff(rows.times)[rows.place[1:] > 0]
     return not np.allclose(intervals, intervals[:1], rtol=1e-6, atol=0)
 
 
@@ -28,7 +28,7 @@ def gaps(rows: Rows, n_train: int) -> np.ndarray:
     starts = rows.starts
     lasts = rows.lasts
     owner = rows.owner
-    has_gap = rows.position > 0
+    has_gap = rows.place > 0
     elapsed = (times - times[starts][owner]).astype(np.float64)
     gap_before = np.where(has_gap, np.diff(elapsed, prepend=0), 0)
     training_gaps = gap_before[(gap_before > 0) & (owner < n_train)]

@@ -71,7 +71,7 @@ def neighbours_by_zone(rows: Rows, n_train: int) -> sparse.csr_array:
 def doubles(rows: Rows, n_train: int) -> np.ndarray:
     """How often a token directly follows itself, and whether any does."""
     codes = _codes(rows)
-    is_repeat = (codes == np.roll(codes, 1, 0)) & (rows.position > 0)[:, None]
+    is_repeat = (codes == np.roll(codes, 1, 0)) & (rows.place > 0)[:, None]
     totals = np.add.reduceat(is_repeat.astype(np.float32), rows.starts)
     return np.hstack([totals, totals > 0])
 
@@ -79,9 +79,9 @@ def doubles(rows: Rows, n_train: int) -> np.ndarray:
 def places(rows: Rows, n_train: int) -> sparse.csr_array:
     """The token at each position, one-hot. If the rows differ in length, positions also count from the end."""
     codes = _codes(rows)
-    numberings = [rows.position]
+    numberings = [rows.place]
     if np.ptp(rows.lengths[:n_train]):
-        numberings.append(rows.lengths[rows.owner] - 1 - rows.position)
+        numberings.append(rows.lengths[rows.owner] - 1 - rows.place)
     blocks = []
     for positions in numberings:
         is_near = positions < MAX_POSITIONS
@@ -141,7 +141,7 @@ def find_occurrences(rows: Rows, n_train: int) -> Occurrences:
     frequency = np.bincount(codes[rows.owner < n_train].ravel(), minlength=vocabulary_size)
     rank = (-frequency).argsort(kind="stable").argsort()
     keys = (rows.owner[:, None] * vocabulary_size + rank[codes]).ravel()
-    positions = rows.position.repeat(codes.shape[1])
+    positions = rows.place.repeat(codes.shape[1])
     entry = dense_ranks(keys)
     distinct_keys, firsts, lasts = np.empty((3, entry.max() + 1), np.int64)
     # Where an index repeats, the last value to be assigned stays.
@@ -207,7 +207,7 @@ def _ngrams(rows: Rows, size: int, zones: int = 1) -> sparse.csr_array:
     for back in range(1, size):
         keys = keys * base + np.roll(codes, back, 0)
     if zones > 1:
-        zone = rows.position * zones // rows.lengths[rows.owner]
+        zone = rows.place * zones // rows.lengths[rows.owner]
         keys = keys + zone[:, None] * (keys.max() + 1)
-    is_complete = rows.position >= size - 1
+    is_complete = rows.place >= size - 1
     return _count_keys(rows, rows.owner[is_complete], keys[is_complete])

@@ -87,11 +87,11 @@ def build_dataset(
     with naming_files(info_of(frames[-1]).files):
         _check_test_labels(rows)
 
-    group_keys = [rows.origins] if settings.cuts or schema.is_pair else []
+    group_keys = [rows.origins] if settings.makes_windows_or_prefixes or schema.is_pair else []
     if schema.roles.group:
         group_keys.append(rows.groups)
     own_groups = linked(len(rows), group_keys) if group_keys else None
-    rows = replace(rows, groups=groups_of(rows, own_groups, copies_are_natural=settings.cuts))
+    rows = replace(rows, groups=groups_of(rows, own_groups, copies_are_natural=settings.makes_windows_or_prefixes))
     _describe_schema(main, schema, rows, log)
     return Dataset(rows, schema, log, rows.classes or [], own_groups)
 

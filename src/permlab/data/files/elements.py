@@ -256,9 +256,7 @@ def _handle_gaps(rows: Rows, schema: Schema, log: ReadLog, columns: list[Column]
     if has_gap.any():
         if policy == "refuse":
             first = has_gap.argmax()
-            where = (
-                f"in column {columns[gaps[first].argmax()]!r}" if columns else f"of element {rows.position[first] + 1}"
-            )
+            where = f"in column {columns[gaps[first].argmax()]!r}" if columns else f"of element {rows.place[first] + 1}"
             problem = f"a value {where} is missing. Fill it in, or set task.missing=drop or task.missing=fill."
             raise rows.lines.error(rows.owner[first], problem)
         if policy == "fill":
@@ -274,8 +272,8 @@ def _is_before_padding(rows: Rows, gaps: np.ndarray, log: ReadLog) -> np.ndarray
     """Return which elements are not padding. Empty elements at the end make a row shorter, as in the UCR archive."""
     has_value = ~gaps.all(1)
     lengths = np.zeros_like(rows.lengths)
-    np.maximum.at(lengths, rows.owner[has_value], rows.position[has_value] + 1)
+    np.maximum.at(lengths, rows.owner[has_value], rows.place[has_value] + 1)
     padded_count = (lengths < rows.lengths).sum()
     if padded_count:
         log.add(f"{padded_count:,} rows end in empty or NaN values, and are read as shorter sequences.")
-    return rows.position < lengths[rows.owner]
+    return rows.place < lengths[rows.owner]

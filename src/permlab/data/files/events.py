@@ -57,7 +57,7 @@ def gather_sequences(frame: pd.DataFrame, schema: Schema, log: ReadLog, purpose:
         raise ContentError("every event lacks a value. Check task.input, or set task.missing=fill.")
     frame = frame[is_kept]
     timeline = timeline[is_kept]
-    if settings.cuts and roles.label:
+    if settings.makes_windows_or_prefixes and roles.label:
         labels = read_labels(frame, roles.label[0], schema)
         events = replace(events, targets=labels, per_element=True, element_lines=lines_of(frame))
 
@@ -92,7 +92,10 @@ def gather_sequences(frame: pd.DataFrame, schema: Schema, log: ReadLog, purpose:
     if is_training:
         for column in _inputs_that_reveal_order(rows, schema):
             log.reveals_order.append(column)
-            log.add(f"Column {column!r} tells when an event came, so even a model that is blind to order can use it.")
+            log.add(
+                f"Warning: column {column!r} tells when an event came, so even a blind model can recover the order "
+                "from it."
+            )
     return rows, _one_line_per_sequence(frame, order, rows, schema)
 
 
@@ -189,7 +192,7 @@ def _order_by_time(
     is_duplicate = ties_previous & _equals_previous(content_keys, order)
 
     duplicates = is_duplicate.sum()
-    if duplicates and ties == "auto" and settings.cuts:
+    if duplicates and ties == "auto" and settings.makes_windows_or_prefixes:
         # They may be real events if different events tie as often, or if they are rare and events often recur.
         other_ties = ties_previous.sum() - duplicates
         recurrences = pd.DataFrame({"sequence": sequences, "content": content_keys[-1]}).duplicated().sum() - duplicates
@@ -299,8 +302,11 @@ def _inputs_that_reveal_order(rows: Rows, schema: Schema) -> list[Column]:
         by_kind["categories"] = pd.to_numeric(np.array(rows.tokens, object), errors="coerce")[rows.codes]
     for kind, values in by_kind.items():
         if values is not None and rows.size - len(rows) > _MIN_STEPS_TO_SEE_A_COUNTER:
-            steps = np.diff(values, axis=0)[rows.position[1:] > 0]
-            is_monotonic_column = (steps > 0).all(0) | (steps < 0).all(0)
+            # Values are compared and not subtracted, since the difference of two unsigned ids would wrap round.
+            later = np.flatnonzero(rows.place > 0)
+            rises = values[later] > values[later - 1]
+            falls = values[later] < values[later - 1]
+            is_monotonic_column = rises.all(0) | falls.all(0)
             revealing.update(np.array(schema.inputs_of_kind(kind), object)[is_monotonic_column])
     if schema.settings.window:
         revealing.update(filter(is_calendar_name, roles.input))
@@ -317,7 +323,7 @@ def _one_line_per_sequence(frame: pd.DataFrame, order: np.ndarray, rows: Rows, s
     settings = schema.settings
     role_of = dict.fromkeys(roles.static, "static value") | dict.fromkeys(roles.group, "group")
     role_of |= dict.fromkeys(roles.side, "split")
-    if not settings.cuts:
+    if not settings.makes_windows_or_prefixes:
         role_of |= dict.fromkeys(roles.label, "label")
     numeric_columns = columns_of_kind(roles.static, schema.static_kinds, "numbers")
 

@@ -112,7 +112,7 @@ def _read_sequences(frame: pd.DataFrame, inputs: list[Column], schema: Schema, l
         rows = replace(rows, subsets=combine_keys(read_keys(frame, roles.side)))
     if roles.label and schema.layout.tagged:
         rows = replace(rows, targets=read_tags(frame, roles.label[0], rows, settings), per_element=True)
-    elif roles.label and not settings.cuts:
+    elif roles.label and not settings.makes_windows_or_prefixes:
         rows = replace(rows, targets=read_labels(frame, roles.label[0], schema))
     if roles.static:
         static_schema = replace(schema, layout=InputLayout("mixed"), has_valueless_events=False)
@@ -171,11 +171,11 @@ def _keep_last_elements(rows: Rows, schema: Schema, log: ReadLog) -> Rows:
 
 def _cut_prefixes(rows: Rows, schema: Schema, log: ReadLog) -> Rows:
     """Return an example for each element but a sequence's first. Its input is the elements that come before."""
-    targets = np.flatnonzero(rows.position > 0)
+    targets = np.flatnonzero(rows.place > 0)
     if not len(targets):
         raise ContentError("no sequence has a second element to predict. Check task.sequence.")
     limit = schema.settings.max_elements or MAX_LENGTH
-    lengths = rows.position[targets]
+    lengths = rows.place[targets]
     note = f"Each of {len(targets):,} prefixes is an example."
     cut_count = (lengths > limit).sum()
     if cut_count:
@@ -201,7 +201,7 @@ def _cut_windows(rows: Rows, schema: Schema, log: ReadLog) -> Rows:
     horizon = schema.settings.horizon
     fills_gaps = schema.settings.missing == "fill"
     holes = _count_holes(rows, schema)
-    lasts = np.flatnonzero((rows.position >= size - 1) & (rows.position + horizon < rows.lengths[rows.owner]))
+    lasts = np.flatnonzero((rows.place >= size - 1) & (rows.place + horizon < rows.lengths[rows.owner]))
     spans_hole = holes[lasts + 1 - size] != holes[lasts + horizon]
     ends = lasts[~spans_hole] + 1
     if not len(ends):
@@ -274,7 +274,7 @@ def _count_holes(rows: Rows, schema: Schema) -> np.ndarray:
     """Return a running count of the holes in time. Two steps of a series with equal counts have none between them."""
     if rows.times is None or schema.longest_step is None:
         return np.zeros(rows.size, int)
-    return np.cumsum((np.diff(rows.times, prepend=0) > schema.longest_step) & (rows.position > 0))
+    return np.cumsum((np.diff(rows.times, prepend=0) > schema.longest_step) & (rows.place > 0))
 
 
 def _has_gap(gaps: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
@@ -306,6 +306,6 @@ def _slice_examples(rows: Rows, ends: np.ndarray, lengths: np.ndarray, labels: n
     """
     sequences = rows.owner[targets]
     lines = rows.lines[sequences] if rows.element_lines is None else rows.element_lines[targets]
-    moments = (rows.position[targets] + 1) / rows.lengths[sequences] if rows.times is None else rows.times[targets]
+    moments = (rows.place[targets] + 1) / rows.lengths[sequences] if rows.times is None else rows.times[targets]
     unlabelled = replace(rows, targets=np.empty(0), per_element=False, element_lines=None)
     return replace(unlabelled.views(sequences, ends, lengths), targets=labels[targets], lines=lines, moments=moments)

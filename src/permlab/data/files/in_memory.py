@@ -39,7 +39,7 @@ def dataset_in_memory(data: Any, test: Any, groups: Any, given: dict[str, Any], 
     columns = _to_columns(data, settings)
     if columns.has_label and (settings.next or settings.label is not None or settings.pair is not None):
         raise SettingError("y does not go with label=, pair= or next=True, since each gives the label. Keep only one.")
-    if not columns.has_label and columns.width == 1 and not settings.cuts:
+    if not columns.has_label and columns.width == 1 and not settings.makes_windows_or_prefixes:
         raise SettingError("y is missing. Give a label or a value for each row, or set next=True.")
 
     frame = columns.frame()

@@ -428,7 +428,7 @@ def _is_regression(frames: list[pd.DataFrame], schema: Schema) -> bool:
         with naming_files(info_of(frame).files):
             file_roles = match_roles(frame, schema, "training")
             labels = label_texts(frame, file_roles.label[0], settings)
-        if file_roles.sequence and not settings.cuts:  # each sequence counts once
+        if file_roles.sequence and not settings.makes_windows_or_prefixes:  # each sequence counts once
             labels = labels[~pd.concat([labels, frame[file_roles.sequence].astype(str)], axis=1).duplicated()]
         all_labels.append(labels)
     return _are_regression_targets(pd.concat(all_labels).value_counts())

@@ -25,7 +25,7 @@ from permlab.data.files.schema import Schema
 from permlab.data.files.settings import FileSettings
 from permlab.data.lines import ContentError, FileError, ReadLog
 from permlab.data.rows import Rows
-from permlab.phrases import NAMES_AS_LABELS, those_that_apply
+from permlab.phrases import MOST_LABELS_ARE_UNIQUE, those_that_apply
 from permlab.spec import UNSCORED
 
 MAX_CLASSES = 1000
@@ -204,7 +204,7 @@ def _notes_on_suspicious_classes(counts: dict[str, int]) -> list[str]:
     singletons = [repr(name) for name, count in counts.items() if count == 1]
     total = sum(counts.values())
     if len(singletons) > max(_FEW_CLASSES, total / 2):
-        notes.append(f"Warning: {NAMES_AS_LABELS}")
+        notes.append(f"Warning: {MOST_LABELS_ARE_UNIQUE}")
     elif singletons and total > 5 * len(counts):
         notes.append(f"These labels occur only once, so check them: {', '.join(singletons[:5])}.")
     return notes

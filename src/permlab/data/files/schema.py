@@ -313,7 +313,7 @@ def _match_by_position(
         end = trained.index(inputs[-1]) + 1
         steps = [columns[trained.index(step)] for step in inputs[:step_count]] + columns[end : end + extra]
         trained[end + min(extra, 0) : end] = [""] * extra  # so that the columns after the steps line up
-    elif extra == -1 and label and not schema.settings.cuts:  # all columns but the label
+    elif extra == -1 and label and not schema.settings.makes_windows_or_prefixes:  # all columns but the label
         trained.remove(label[0])
     elif extra:  # the input alone
         inputs = inputs[:1] if schema.is_pair else inputs

@@ -106,7 +106,7 @@ class FileSettings:
             problem = "task.pair gives two classes, so drop task.regression."
         elif self.horizon != 1 and not self.window:
             problem = "task.horizon needs task.window."
-        elif by_last_event and (not self.cuts or self.horizon != 1):
+        elif by_last_event and (not self.makes_windows_or_prefixes or self.horizon != 1):
             problem = "task.holdout=last_event needs task.next or task.window, with task.horizon=1."
         elif by_last_event and self.shares != DEFAULT_SHARES:
             problem = "task.holdout=last_event tests on one event of each sequence, so drop the shares of task.split."
@@ -120,7 +120,7 @@ class FileSettings:
         raise FileError(problem)
 
     @property
-    def cuts(self) -> bool:
+    def makes_windows_or_prefixes(self) -> bool:
         """Whether each sequence is cut into many examples, as prefixes or as windows."""
         return self.next or self.window is not None
 

@@ -150,7 +150,7 @@ def _relative_slopes(rows: Rows) -> np.ndarray:
     """Quantise how each change compares with the one before. Standardising each window leaves that unchanged."""
     changes = np.diff(np.asarray(rows.values)[:, 0], prepend=0)
     sizes = np.abs(changes)
-    ratios = np.nan_to_num(changes / (sizes + np.roll(sizes, 1) + 1e-300))[rows.position > 1]
+    ratios = np.nan_to_num(changes / (sizes + np.roll(sizes, 1) + 1e-300))[rows.place > 1]
     return (3.7 * ratios + 4.41).astype(np.uint32)  # odd constants, so that no simple fraction lies on a bin's edge
 
 
@@ -169,8 +169,8 @@ def _match_symbols(symbols: _Symbols, min_bits: float = 0.0) -> tuple[np.ndarray
     later, starts = _recurring_starts(symbols, ngram_size)
     earlier = rows.lasts.searchsorted(starts)
     overlaps = Rows(np.minimum(rows.lasts[earlier] + 1 - starts, rows.lengths[later]))
-    in_later = rows.starts[later][overlaps.owner] + overlaps.position
-    in_earlier = starts[overlaps.owner] + overlaps.position
+    in_later = rows.starts[later][overlaps.owner] + overlaps.place
+    in_earlier = starts[overlaps.owner] + overlaps.place
     agrees = values[in_later] == values[in_earlier]
     agreeing_elements = np.bincount(overlaps.owner, agrees, len(later))
     agreeing_bits = np.bincount(overlaps.owner, agrees * symbols.bits(in_later), len(later))
@@ -201,7 +201,7 @@ def _recurring_starts(symbols: _Symbols, size: int) -> tuple[np.ndarray, np.ndar
     offset = 0
     for lengths in np.array_split(rows.lengths, 1 + len(symbols.values) // ELEMENTS_IN_CACHE):
         piece = Rows(lengths)
-        starts = offset + np.flatnonzero((piece.position > 0) & (piece.position + size <= lengths[piece.owner]))
+        starts = offset + np.flatnonzero((piece.place > 0) & (piece.place + size <= lengths[piece.owner]))
         found.append(starts[known_prefixes.get_indexer(symbols.ngram_hashes(starts, size)) >= 0])
         offset += lengths.sum()
     starts = np.concatenate(found)
@@ -262,7 +262,7 @@ def _near_copy_groups(symbols: _Symbols) -> np.ndarray:
 def _sketches(rows: Rows) -> np.ndarray:
     """Return a short vector for each row. Distances between these approximate those between the rows."""
     parts = []
-    positions = rows.position[:, None]
+    positions = rows.place[:, None]
     if rows.values is not None:
         values = np.nan_to_num(rows.values - np.nanmean(rows.values, 0))
         values /= np.maximum(values.std(0), 1e-300)

@@ -11,9 +11,9 @@ LEFT_OUT, TRAINING, VALIDATION, TEST = range(-1, 3)
 SUBSET_NAMES = ("training", "validation", "test")
 
 # The versions of the rules by which a file is split. A stored run is scored on the split of its own version.
-KEEPS_RELATED_ROWS_TOGETHER = 2
-KEEPS_ALL_UNITS_WHOLE = 3  # it never divides a named group, and balances the classes of groups with several labels
-SPLIT_RULES = KEEPS_ALL_UNITS_WHOLE
+VERSION_WITH_RELATED_ROWS = 2
+VERSION_WITH_WHOLE_GROUPS = 3  # it never divides a named group, and balances the classes of groups with several labels
+SPLIT_RULES = VERSION_WITH_WHOLE_GROUPS
 
 OVERLAP = "Overlap:"  # starts a note on test rows that are not new
 

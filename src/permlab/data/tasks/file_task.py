@@ -16,7 +16,7 @@ from permlab.data.holdouts import holdout_of
 from permlab.data.protocol import DataSettings, Splits
 from permlab.data.row_ids import RowIds, ids_of_rows
 from permlab.data.seen_rows import SeenRows, without_seen_rows
-from permlab.data.splits.stratified import KEEPS_ALL_UNITS_WHOLE, TEST, VALIDATION
+from permlab.data.splits.stratified import TEST, VALIDATION, VERSION_WITH_WHOLE_GROUPS
 from permlab.errors import SettingError
 from permlab.settings import user_path
 
@@ -70,7 +70,7 @@ class FileTask(FileSettings):
             seed: Fixes the random order of events with equal times.
             stored: The schema that a run on these files has stored. If it is given, nothing is inferred.
         """
-        needs_label = self.label is None and not (self.pair or self.cuts or self.label_pattern)
+        needs_label = self.label is None and not (self.pair or self.makes_windows_or_prefixes or self.label_pattern)
         frames = read_task_files(self._paths, self.read_options, needs_label)
         dataset = build_dataset(frames, self, seed, stored)
         frames.clear()
@@ -83,7 +83,7 @@ class FileTask(FileSettings):
         self.dataset = dataset
         ids = self.row_ids(dataset)
         holdout = holdout_of(dataset, dataset.has_many_items, settings.split_rules)
-        if holdout.unavoidable_leak and settings.split_rules >= KEEPS_ALL_UNITS_WHOLE:
+        if holdout.unavoidable_leak and settings.split_rules >= VERSION_WITH_WHOLE_GROUPS:
             raise SettingError(f"{holdout.source} has no honest split, since {holdout.unavoidable_leak}")
         subsets = holdout.subsets_or_raise(self.shares, settings.seed, settings.seen.subsets_of(ids))
         splits = encode(dataset, holdout, subsets, ids, settings)

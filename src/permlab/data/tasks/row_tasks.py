@@ -78,7 +78,7 @@ class Direction(_OrderTask):
 
 
 class SortedHard(_OrderTask):
-    """Is the row sorted, when at most one adjacent pair is swapped? `2 5 5 9` is 1; `2 5 9 5` is 0.
+    """Is the row sorted, or is one adjacent pair swapped? `2 5 5 9` is 1; `2 5 9 5` is 0.
 
     Args:
         length: The greatest length of a training row.

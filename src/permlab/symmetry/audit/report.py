@@ -121,7 +121,8 @@ class AuditReport:
         if group.known:
             name = f"{group.name} ({short_number(group.order)} at length {group.length})"
             name = {"at least": f"at least {name}", "cut short": f"{name}, so far"}.get(self.outcome, name)
-        blocks = [[self.positions[at] for at in block] for block in group.blocks if 1 < len(block) < group.length]
+        positions = self.positions or range(group.length)
+        blocks = [[positions[at] for at in block] for block in group.blocks if 1 < len(block) < group.length]
         wins = [", ".join(f"{answer[:40]!r} {share:.0%}" for answer, share in row.items()) for row in self.wins]
         residuals = ", ".join(f"{move} {residual:.1e}" for move, residual in self.residuals.items())
         tried = counted(self.tried, "reordering") + (", which is all of them" if self.exhaustive else "")

@@ -119,7 +119,8 @@ def padding_in(values: np.ndarray, options: Options) -> Padding:
 
 def _checked_mask(given: Any, shape: tuple[int, ...]) -> np.ndarray:
     mask = np.atleast_1d(as_array(given))
-    real = _marked_positions(mask, shape[1]) if mask.size and mask.dtype.kind != "U" else mask
+    kinds = "iu" if mask.size == len(mask) else "biufO"  # one value for each row must be a length
+    real = _marked_positions(mask, shape[1]) if mask.size and mask.dtype.kind in kinds else mask
     if real.shape != shape or not _no_row_is_empty(real):
         raise SettingError(
             f"mask= must have the shape {shape} and be true at each row's real elements, or it must hold each row's "

@@ -166,7 +166,13 @@ def _stated_output(output: str | None, regression: bool | None, implies_classes:
         if output not in (None, implied):
             raise SettingError(f'regression={regression} contradicts output="{output}". Give only one of them.')
         return implied
-    return output or ("classes" if implies_classes else adapter.output)
+    if output or implies_classes:
+        return output or "classes"
+    if adapter.output:
+        return adapter.output
+    if adapter.gives == "amounts":
+        return "value"
+    return "classes" if adapter.classes else None
 
 
 def _refuse_unused(output: str | None, **arguments: Any) -> None:

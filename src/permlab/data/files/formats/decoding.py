@@ -16,6 +16,10 @@ from permlab.data.lines import ContentError, check_size, naming_files
 
 _COMPRESSORS: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh\d1AY": bz2, rb"\xfd7zXZ": lzma}  # by their first bytes
 _IS_IN_WORD = bytes(chr(byte) not in " \t\r\n,;|" for byte in range(256))  # a table for bytes.translate
+_NOT_TEXT = (
+    "it holds a NUL byte, so the file is not text, Parquet, xlsx or npz. If it is an archive, unpack it. Otherwise "
+    "convert the file, or remove that byte."
+)
 _EDGES_PER_VALUE = 4  # a word has two edges, and keys and unused columns may double the number of words
 
 
@@ -29,6 +33,8 @@ def read_text(path: Path, encoding: str = "auto") -> tuple[str, list[str]]:
         try:
             text = data.decode(encoding)
         except UnicodeDecodeError as error:
+            if b"\0" in data and encoding == "utf-8":
+                raise ContentError(_NOT_TEXT) from error
             raise ContentError(
                 f"it is not {encoding} text. Fix that line, save the file as UTF-8, or set task.encoding.",
                 error.object.count(b"\n", 0, error.start) + 1,
@@ -36,11 +42,7 @@ def read_text(path: Path, encoding: str = "auto") -> tuple[str, list[str]]:
         except (LookupError, UnicodeError) as error:
             raise ContentError(f"task.encoding={encoding} is not known. Use a name such as utf-8 or cp1252.") from error
         if "\0" in text:
-            raise ContentError(
-                "it holds a NUL byte, so the file is not text, Parquet, xlsx or npz. If it is an archive, unpack it. "
-                "Otherwise remove that byte.",
-                text.count("\n", 0, text.index("\0")) + 1,
-            )
+            raise ContentError(_NOT_TEXT, text.count("\n", 0, text.index("\0")) + 1)
     notes = []
     if is_detected and not text.isascii() and not encoding.lower().startswith("utf"):
         sample = next(re.finditer(r"\w{0,12}[^\x00-\x7f].{0,24}", text))[0]

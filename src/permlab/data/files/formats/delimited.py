@@ -64,7 +64,7 @@ class _DelimiterScore(NamedTuple):
 
 
 def _detect_delimiter(text: str, options: ReadOptions) -> str:
-    if _has_double_colons(text[:_SAMPLE_CHARACTERS]):
+    if _has_double_colons(_sample(text)):
         return "::"
     heads = {each: _first_rows(text, each) for each in _DELIMITERS.values()}
     scores = {each: _score(head, each, options.expected_names) for each, head in heads.items()}
@@ -86,6 +86,11 @@ def _detect_delimiter(text: str, options: ReadOptions) -> str:
     if best == ";" and score == scores[","] and set(map(len, heads[","])) == {2}:
         raise ContentError("the delimiter may be a semicolon or a comma. Set task.delimiter=semicolon or comma.")
     return best
+
+
+def _sample(text: str) -> str:
+    """Return the start of a long text, up to the end of a line."""
+    return text if len(text) < _SAMPLE_CHARACTERS else text[: text.rfind("\n", 0, _SAMPLE_CHARACTERS)]
 
 
 def _has_double_colons(text: str) -> bool:
@@ -114,9 +119,7 @@ def _score(head: list[Row], delimiter: str, names: list[str]) -> _DelimiterScore
 
 def _first_rows(text: str, delimiter: str) -> list[Row]:
     """Return the first rows that are not empty, up to any row that this delimiter cannot parse."""
-    if len(text) >= _SAMPLE_CHARACTERS:
-        text = text[: text.rfind("\n", 0, _SAMPLE_CHARACTERS)]
-    text, is_quoted = _strip_padding(text, delimiter)
+    text, is_quoted = _strip_padding(_sample(text), delimiter)
     head: list[Row] = []
     with suppress(csv.Error):
         head.extend(itertools.islice(filter(any, _parse_ragged(text, delimiter, is_quoted)), HEAD_ROWS))
