@@ -258,3 +258,14 @@ def test_load_takes_the_run_of_a_sweep_that_is_best_on_validation(lab):
     scores = {run["choices"]["pe"]: run["training"]["validation"]["val/accuracy"] for run in lab.results()}
     assert scores["learned"] > scores["none"]
     assert any(isinstance(module, permlab.nn.Learned) for module in permlab.load(lab.out).modules())
+
+
+def test_a_weight_of_another_pe_is_not_taken_for_having_the_same_name(lab):
+    """With these sizes, the learned PE's table and T5's even have the same shape."""
+    sizes = ["task.length=32", "model.width=4", "model.heads=4"]
+    lab.train("pe=learned", *sizes, "output_dir=first")
+    outcome = lab.train("pe=t5", *sizes, "init_from=first", "optimizer.lr=0")
+    before, after = (permlab.load(lab.folder / name).state_dict() for name in ("first", "out"))
+    differing = [name for name in after if not after[name].equal(before[name])]
+    assert differing == ["model.encoder.pe.table.weight"] and "These weights are new" in outcome.out
+    lab.train("pe=t5", "task.length=32", "model.width=4", "model.heads=2", "init_from=first", "output_dir=other")

@@ -40,7 +40,11 @@ class WarmStart:
 
     def __init__(self, plan: Plan) -> None:
         source = RunFolder(Path(plan.config["init_from"])).open()
-        spec, self._weights = stored_weights(source)
+        spec, weights = stored_weights(source)
+        # Two PEs may give one name to weights that mean different things, as the learned PE and T5's do.
+        replaced = [f".{part}." for part in PARTS if _class_of(part, source.plan) != _class_of(part, plan)]
+        self._left_out = [name for name in weights if any(part in name for part in replaced)]
+        self._weights = {name: weight for name, weight in weights.items() if name not in self._left_out}
         self._plan = plan
         self._source = source
         self.coding = Coding(spec, source.encoding)
@@ -71,7 +75,7 @@ class WarmStart:
         if other_settings:
             notes.append(f"{path.name} was trained with {other_settings}. This run keeps its own settings.")
         new = [name for name in state if name not in weights]
-        unused = [name for name in weights if name not in state]
+        unused = self._left_out + [name for name in weights if name not in state]
         lists = {
             f"These weights have another size than in {path.name}, so they are partly new": resized,
             f"These weights are new, since {path.name} lacks them": new,
@@ -108,6 +112,10 @@ class WarmStart:
             if (name in sections or section in sections) and not (was_ignored or is_only_for_testing(name)):
                 overrides.append(f"{name}={shown(name, theirs.get(name))}")
         return " ".join(overrides)
+
+
+def _class_of(part: str, plan: Plan) -> str | None:
+    return (plan.config.get(part) or {}).get("_target_")
 
 
 def input_mismatch(trained: Coding, splits: Splits) -> str | None:
