@@ -4,6 +4,7 @@ import gc
 import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -173,4 +174,5 @@ def texts_of(rows):
 
 def fields(lines):
     """Of CSV lines, with numbers as numbers."""
-    return [float(each) if each[:1].isdecimal() else each for line in lines for each in line.split(",")]
+    cells = [cell for line in lines for cell in line.split(",")]
+    return [float(cell) if re.fullmatch(r"\d[\d.]*(e-?\d+)?", cell) else cell for cell in cells]
