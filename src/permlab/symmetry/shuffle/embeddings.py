@@ -20,7 +20,7 @@ def measure_embeddings(runner: ModelRunner) -> ShuffleTest:
     sum_of_unit_vectors: Any = 0.0
     sum_of_own_cosines = 0.0
     for row, outputs in runner.outputs_by_row(runner.queue, runner.standard_orders):
-        vectors = _checked(outputs)
+        vectors = _checked(np.array(outputs))
         original = vectors[0]
         norms = np.linalg.norm(vectors, axis=1)
         norms[norms == 0] = 1

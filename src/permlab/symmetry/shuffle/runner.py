@@ -81,8 +81,8 @@ class ModelRunner:
 
     def outputs_by_row(
         self, rows: list[int], orders_of: Callable[[int], Any], budget_share: float = np.inf
-    ) -> Iterator[tuple[int, np.ndarray]]:
-        """Yield each row that the budget covers, with its outputs (orders, ...). Equal orders share one output."""
+    ) -> Iterator[tuple[int, list[np.ndarray]]]:
+        """Yield each row that the budget covers, with an output for each order. Equal orders share one output."""
         plans = ((row, *factorised(order.tobytes() for order in orders_of(row))) for row in rows)
         # Batches span rows, so the calls read ahead of the loop below.
         plans_to_call, plans_to_collect = itertools.tee(plans)
@@ -100,7 +100,8 @@ class ModelRunner:
                     "predict returned outputs of different sizes. Make it return one size for all rows, or if it gives "
                     'a score for each element, pass output="choice".'
                 )
-            yield row, np.array(row_outputs)[indices]
+            # These are views of whole batches. An array for each row would fragment the memory.
+            yield row, [row_outputs[index] for index in indices]
 
     def _predict(self, batch: list[RowOrder]) -> Any:
         inputs = self.elements.batch(*zip(*batch, strict=True))
