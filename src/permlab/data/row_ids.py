@@ -101,9 +101,8 @@ def ids_of_rows(rows: Rows, paths: list[Path], settings: FileSettings) -> RowIds
         known["sequence"] = _shortened(_text_hashes(rows.names))
     # Prefixes and windows repeat by nature even within one sequence, so each is a group of its own.
     has_numbered_groups = rows.groups.dtype.kind == "i"
-    known["group"] = (
-        rows.groups if has_numbered_groups and not settings.makes_windows_or_prefixes else np.arange(len(rows))
-    )
+    keeps_groups = has_numbered_groups and not settings.makes_windows_or_prefixes
+    known["group"] = rows.groups if keeps_groups else np.arange(len(rows))
     return RowIds.of(content, **known)
 
 

@@ -42,8 +42,8 @@ class WarmStart:
         source = RunFolder(Path(plan.config["init_from"])).open()
         spec, weights = stored_weights(source)
         # Two PEs may give one name to weights that mean different things, as the learned PE and T5's do.
-        replaced = [f".{part}." for part in PARTS if _class_of(part, source.plan) != _class_of(part, plan)]
-        self._left_out = [name for name in weights if any(part in name for part in replaced)]
+        replaced_parts = [part for part in PARTS if _class_of(part, source.plan) != _class_of(part, plan)]
+        self._left_out = [name for name in weights if any(f".{part}." in name for part in replaced_parts)]
         self._weights = {name: weight for name, weight in weights.items() if name not in self._left_out}
         self._plan = plan
         self._source = source

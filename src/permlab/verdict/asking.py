@@ -117,9 +117,8 @@ def ask(dataset: Dataset, question: Question, progress: bool = True) -> Answer:
 def _check_dataset(dataset: Dataset, question: Question) -> None:
     if dataset.rows.per_element:
         source = dataset.rows.lines.source
-        raise SettingError(
-            NEEDS_ONE_LABEL_PER_ROW.replace("FILE", shlex.quote(source) if Path(source).is_file() else "FILE")
-        )
+        file = shlex.quote(source) if Path(source).is_file() else "FILE"
+        raise SettingError(NEEDS_ONE_LABEL_PER_ROW.replace("FILE", file))
     if dataset.schema.settings.positive is not None and not question.for_sweep:
         raise SettingError("task.positive has no effect on a verdict, whose metrics treat all classes alike. Drop it.")
 

@@ -296,22 +296,32 @@ def _goes_back(column: pd.Series, sequences: pd.Series, is_strict: bool) -> bool
 def _inputs_that_reveal_order(rows: Rows, schema: Schema) -> list[Column]:
     """Return the input columns that are the time or a part of it, or that only rise or only fall in each sequence."""
     roles = schema.roles
-    revealing: set[Column] = set()
-    by_kind = {"numbers": rows.values}
-    if rows.codes is not None:  # a step counter has few values, so it is read as categories
-        by_kind["categories"] = pd.to_numeric(np.array(rows.tokens, object), errors="coerce")[rows.codes]
-    for kind, values in by_kind.items():
-        if values is not None and rows.size - len(rows) > _MIN_STEPS_TO_SEE_A_COUNTER:
-            # Values are compared and not subtracted, since the difference of two unsigned ids would wrap round.
-            later = np.flatnonzero(rows.place > 0)
-            rises = values[later] > values[later - 1]
-            falls = values[later] < values[later - 1]
-            is_monotonic_column = rises.all(0) | falls.all(0)
-            revealing.update(np.array(schema.inputs_of_kind(kind), object)[is_monotonic_column])
+    revealing = _monotonic_inputs(rows, schema)
     if schema.settings.window:
         revealing.update(filter(is_calendar_name, roles.input))
         revealing.difference_update(roles.label)
     return [column for column in roles.input if column in revealing or column in roles.time]
+
+
+def _monotonic_inputs(rows: Rows, schema: Schema) -> set[Column]:
+    """Return the input columns that rise from every event to the next, or that fall from every event to the next."""
+    later = np.flatnonzero(rows.place > 0)
+    if len(later) <= _MIN_STEPS_TO_SEE_A_COUNTER:
+        return set()
+    by_kind = {}
+    if rows.values is not None:
+        by_kind["numbers"] = rows.values
+    if rows.codes is not None:  # a step counter has few values, so it is read as categories
+        by_kind["categories"] = pd.to_numeric(np.array(rows.tokens, object), errors="coerce")[rows.codes]
+
+    monotonic: set[Column] = set()
+    for kind, values in by_kind.items():
+        # Values are compared and not subtracted, since the difference of two unsigned ids would wrap round.
+        current = values[later]
+        previous = values[later - 1]
+        is_monotonic_column = (current > previous).all(0) | (current < previous).all(0)
+        monotonic.update(np.array(schema.inputs_of_kind(kind), object)[is_monotonic_column])
+    return monotonic
 
 
 def _one_line_per_sequence(frame: pd.DataFrame, order: np.ndarray, rows: Rows, schema: Schema) -> pd.DataFrame:

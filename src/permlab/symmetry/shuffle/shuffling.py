@@ -166,8 +166,10 @@ def _stated_output(output: str | None, regression: bool | None, implies_classes:
         if output not in (None, implied):
             raise SettingError(f'regression={regression} contradicts output="{output}". Give only one of them.')
         return implied
-    if output or implies_classes:
-        return output or "classes"
+    if output:
+        return output
+    if implies_classes:
+        return "classes"
     if adapter.output:
         return adapter.output
     if adapter.gives == "amounts":
