@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeRegressor
 
-from permlab import SettingError, shuffle_test
+from permlab import Adapter, SettingError, shuffle_test
 from permlab.symmetry.shuffle.runner import draw_orders
 
 ROWS = np.random.default_rng(0).permuted(np.tile(np.arange(1, 9), (200, 1)), axis=1)
@@ -414,3 +414,22 @@ def test_labels_that_differ_only_in_case_stay_apart():
 def test_rounding_flips_nothing_in_a_list_of_bfloat16_outputs():
     rows = (1 + torch.rand(50, 3, generator=torch.Generator().manual_seed(0))).bfloat16()
     assert not shuffle_test(lambda x: [sum(row) for row in x], rows).flips
+
+
+def test_an_adapter_is_read_by_what_it_says_at_the_time_of_the_call():
+    X = np.random.default_rng(0).normal(size=(20, 6))
+    adapter = Adapter(lambda x: np.round(x[:, 0] * 10))
+    assert shuffle_test(adapter, X).output == "classes"
+    adapter.gives = "amounts"
+    assert shuffle_test(adapter, X).output == "value"
+
+
+@pytest.mark.parametrize("mask", [np.full(20, 2.5), np.ones(20, bool)])
+def test_a_mask_with_one_value_for_each_row_must_hold_lengths(mask):
+    with pytest.raises(SettingError, match="mask= must have the shape"):
+        shuffle_test(lambda x: x[:, 0], np.random.default_rng(0).normal(size=(20, 6)), mask=mask)
+
+
+def test_an_adapter_of_something_that_cannot_be_called_says_so():
+    with pytest.raises(SettingError, match="not a callable"):
+        shuffle_test(Adapter(3), {"x": np.random.default_rng(0).normal(size=(20, 6))})

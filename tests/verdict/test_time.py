@@ -120,3 +120,10 @@ def test_large_hashed_ids_are_not_taken_for_a_counter():
     log = log.assign(item_id=log["event"].map(ids)).drop_duplicates(["case", "event"])
     answer = permlab.order_matters(log, sequence="case", time="time", input=["event", "item_id"], label="label")
     assert answer.verdict == "helps"
+
+
+def test_an_only_input_that_tells_the_time_is_warned_of(source, few):
+    steps = [(case, 100 * case + 3 * step + source.random(), case % 2) for case in range(40) for step in range(3)]
+    events = pandas.DataFrame(steps, columns=["case", "t", "y"])
+    with pytest.warns(UserWarning, match="column 't' tells when an event came"):
+        permlab.order_matters(events, sequence="case", time="t", input="t", label="y", tokens="numbers", **few)
