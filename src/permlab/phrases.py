@@ -1,6 +1,5 @@
 """Wordings and number formats that several messages and reports share."""
 
-from collections.abc import Mapping
 from typing import Any
 
 MOST_LABELS_ARE_UNIQUE = (
@@ -23,8 +22,8 @@ def as_text(value: Any) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """Return a count with its noun, as in "1 row" and "2,000 rows"."""
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+    """Return a count with its noun, as in "1 row", "2,000 rows" and "3 series"."""
+    return f"{count:,} {noun}" if count == 1 or noun == "series" else f"{count:,} {noun}s"
 
 
 def figure(value: float, signed: bool = False) -> str:
@@ -37,11 +36,6 @@ def figure(value: float, signed: bool = False) -> str:
         digits = ".3f"
     sign = "+" if signed else ""
     return f"{value + 0.0:{sign}{digits}}"  # + 0.0 drops the sign of −0.0
-
-
-def those_that_apply(conditions: Mapping[str, object]) -> list[str]:
-    """Return the texts whose condition is true, in their order."""
-    return [text for text, applies in conditions.items() if applies]
 
 
 def with_interval(mean: float, low: float, high: float) -> str:

@@ -95,7 +95,7 @@ def test_tagged_files(tmp_path, name):
     ("text", "message"),
     [
         (TAGGED["json"] + '\n{"tokens": ["a", "b"], "labels": ["X"]}', "line 31: it has 2 elements and 1 labels"),
-        (TAGGED["conll"] + "\nlonely\n", "line 122: it has 1 fields"),
+        (TAGGED["conll"] + "\nlonely\n", "line 122: it has 1 field,"),
     ],
     ids=["json", "conll"],
 )

@@ -81,7 +81,7 @@ def test_the_windows_of_a_patient_stay_in_one_split(tmp_path, settings):
 def test_training_refuses_windows_that_chain(tmp_path):
     source = np.random.default_rng(0)
     frame = pd.DataFrame(sliding_window_view(source.normal(size=315), 16)).assign(label=np.arange(300) // 20 % 2)
-    with pytest.raises(SettingError, match=r"no honest split.*task\.holdout=latest"):
+    with pytest.raises(SettingError, match=r"cannot be split without a leak.*task\.holdout=latest"):
         splits_of(as_file(tmp_path, frame))
     assert splits_of(tmp_path / "file", holdout="latest").train_rows > 150
 

@@ -102,7 +102,7 @@ def test_groups_and_shares_are_not_ignored(tmp_path):
         ({"horizon": 2}, "task.horizon needs task.window"),
         ({"holdout": "last_event"}, "needs task.next or task.window"),
         ({"holdout": "last_event", "window": 5, "horizon": 3}, "with task.horizon=1"),
-        ({"window": 5, "next": True}, "none of task.next"),
+        ({"window": 5, "next": True}, "cannot be combined with task.next"),
         ({"window": 5}, "task.sequence"),
         ({"window": 50, "sequence": "station"}, "Lower task.window"),
     ],

@@ -102,7 +102,7 @@ def test_remarks_beside_and_under_a_table_are_left_out(tmp_path):
     table = series_file(tmp_path, when=MONTHS, status="checked").read_text()
     path = saved(tmp_path, table + "\nSource: the office\nAll figures in tonnes,,\n")
     assert examples_of(path, time="when", **FORECAST) == windows(VALUES)
-    with pytest.raises(SettingError, match="line 62: it has 1 fields"):
+    with pytest.raises(SettingError, match="line 62: it has 1 field,"):
         examples_of(saved(tmp_path, table + "1966-0"), time="when", **FORECAST)
 
 
@@ -141,7 +141,7 @@ def test_series_are_named_by_several_columns(tmp_path):
 def test_no_window_spans_a_hole(tmp_path, times):
     path = series_file(tmp_path, when=times)
     assert examples_of(path, time="when", **FORECAST) == windows(VALUES[:30]) + windows(VALUES[30:])
-    assert "Dropped 4 windows that span 1 hole in time" in notes_of(path, time="when", **FORECAST)
+    assert "Dropped 4 windows across 1 hole in time" in notes_of(path, time="when", **FORECAST)
 
 
 ALL_HOURS = pd.date_range("2022-01-03", periods=24 * 40, freq="h")

@@ -23,6 +23,8 @@ BEFORE_LAUNCH = {
     "trainer.precision=8": "trainer.precision=8 is not allowed",
     "optimizer=sgd optimizer.betas=[0.9,0.9]": "optimizer.betas is not a setting",
     "+data.workers=2": "data.workers is not a setting",
+    "+data.workers={}": "data.workers is not a setting",
+    "+data._workers=2": "data._workers is not a setting",
     "model.activation=tanh": "one of relu, gelu, silu",
     "model._target_=__main__.Mine": "move it to a file",
     "hydra/sweeper=optuna": "hydra/sweeper=optuna is refused",

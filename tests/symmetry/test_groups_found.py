@@ -144,3 +144,9 @@ def test_a_zeroed_table_is_not_the_architecture():
     assert not holds_untrained(zeroed, example, group)
     assert holds_untrained(transformer(10), example, group)
     assert not zeroed.model.encoder.pe.table.weight.any()
+
+
+def test_complex_inputs_are_audited():
+    example = torch.randn(2, 5, 3, dtype=torch.complex64, generator=torch.Generator().manual_seed(0))
+    assert permlab.audit(lambda x: x.sum(1), example).group.name == "all"
+    assert permlab.audit(lambda x: x.diff(dim=1).abs().sum(1), example).group.name == "reversal"

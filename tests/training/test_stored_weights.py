@@ -58,6 +58,14 @@ def test_a_further_length_takes_no_step_and_evaluate_agrees(lab, counted):
     assert "auroc@25" in lab.command("evaluate", "out", "task.test_lengths=[25]", "metrics=auroc").out
 
 
+def test_evaluate_gives_the_monitored_score_at_further_lengths(lab):
+    lab.train("pe=rope", "trainer.monitor=val/balanced_accuracy", "task.test_lengths=[12]")
+    (stored,) = latest(lab).runs
+    (evaluated,) = permlab.evaluate("out")
+    assert "test/balanced_accuracy@12" in evaluated["metrics"]
+    assert evaluated["metrics"] == stored["metrics"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("change", ["audit=false", "probe=true", "data.test_rows=32", "metrics=f1", "pe.stretch=ntk"])
 def test_reused_weights_are_those_that_training_gives(lab, counted, change):
@@ -156,6 +164,13 @@ def test_a_new_file_is_scored_alike_once_the_training_file_is_gone(lab, settings
     (alone,) = permlab.evaluate("out", new)
     assert alone["metrics"]["test/accuracy"] == usual["metrics"]["test/accuracy"]
     assert "Or name a new file in task.test_path" in lab.command("evaluate", "out").err
+
+
+def test_a_runs_positive_class_does_not_stop_other_metrics_on_a_new_file(lab):
+    lab.train("task=file", f"task.path={words(lab, 'rows.csv')}", "task.positive=no", "metrics=[recall]")
+    Path("rows.csv").unlink()
+    (run,) = permlab.evaluate("out", f"task.test_path={words(lab, 'new.csv', seed=5)}", "metrics=[f1]")
+    assert "test/f1" in run["metrics"] and "test/recall" not in run["metrics"]
 
 
 @pytest.mark.parametrize(

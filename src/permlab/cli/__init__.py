@@ -32,8 +32,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser, commands = parsers()
     if command not in commands:
         parser.parse_args([command, *rest])  # prints the help, the version or the usage error, and exits
-    for word in rest:
-        option = word.partition("=")[0]
+    for argument in rest:
+        option = argument.partition("=")[0]
         if command == "train" and option in INSTEAD_OF_HYDRA_OPTION:
             print(f"Error: permlab has no {option}. {INSTEAD_OF_HYDRA_OPTION[option]}", file=sys.stderr)
             return 2

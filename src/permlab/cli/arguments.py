@@ -73,7 +73,7 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
 
     ask = add_command("ask", "find out whether order matters in a data file", epilog=_ASK_EXAMPLES)
     ask.add_argument(
-        "words", nargs="+", metavar="FILE|NAME=VALUE", help="one or more data files, and any of the settings below"
+        "arguments", nargs="+", metavar="FILE|NAME=VALUE", help="one or more data files, and any of the settings below"
     )
     ask.add_argument(
         "--deep", action="store_true", help="also train Transformers with and without order, which takes minutes"
@@ -103,7 +103,7 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     report.add_argument("folder", type=user_path, metavar="DIR", help="the output folder of one or more sweeps")
     add_settings(
         report,
-        "words",
+        "arguments",
         "NAME=VALUE",
         "report only on the runs that match, as in pe=rope,alibi. tune=[optimizer.lr] names the settings whose best "
         "value is chosen on the validation rows",
@@ -170,7 +170,7 @@ def parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     inspect.add_argument("folder", type=user_path, metavar="FOLDER", help=_RUN_OR_BEST)
     add_settings(
         inspect,
-        "words",
+        "arguments",
         "FILE|task.NAME=VALUE",
         "a file to use in place of the run's test rows, and how to read it; or task.test_lengths=[20,40]",
     )

@@ -10,16 +10,16 @@ from permlab.report.table import short_path
 from permlab.report.verdict_page import write_answer
 from permlab.runs.plugins import config_folder
 from permlab.scoring.metrics import scorer_named
+from permlab.sweep.file_verdict import ask_about_file
 from permlab.sweep.overrides import quote
 from permlab.sweep.planning import plan_sweep
-from permlab.sweep.quick_learners import ask_about_file
 
 
 def run(options: Namespace) -> int:
     config_dir = config_folder(options.config_dir)
-    files = file_arguments(options.words)
-    words = [word for word in options.words if word not in files]
-    names = [word.lstrip("+").partition("=")[0] for word in words]
+    files = file_arguments(options.arguments)
+    arguments = [argument for argument in options.arguments if argument not in files]
+    names = [argument.lstrip("+").partition("=")[0] for argument in arguments]
     if not files or "task.path" in names:
         raise SettingError(
             "Name the data file directly, as in `permlab ask data.csv`, and not with task.path. For a file of test "
@@ -31,11 +31,11 @@ def run(options: Namespace) -> int:
     path = files[0] if len(files) == 1 else f"[{','.join(map(quote, files))}]"
     overrides = [f"task.path={path}"]
     metric = None
-    for name, word in zip(names, words, strict=True):
+    for name, argument in zip(names, arguments, strict=True):
         if name == "metric":
-            metric = scorer_named(word.partition("=")[2]).name
+            metric = scorer_named(argument.partition("=")[2]).name
         else:
-            overrides.append(word)
+            overrides.append(argument)
 
     if options.deep:
         if metric:

@@ -15,23 +15,23 @@ from permlab.training.inspection.page import inspection_page
 def run(options: Namespace) -> None:
     trust = trust_of(options)
     stored = best_run(options.folder)
-    files = file_arguments(options.words)
+    files = file_arguments(options.arguments)
     if len(files) > 1:
         raise SettingError(f"Name one file, not {len(files)}.")
     file = user_path(files[0]) if files else None
 
     lengths = None
     reading = []
-    for word in options.words:
-        name, _, value = word.partition("=")
+    for argument in options.arguments:
+        name, _, value = argument.partition("=")
         if name == "task.test_lengths":
             if file or not re.fullmatch(r"\[(\d+, *)*\d*\]", value):
                 raise SettingError("Write the lengths as in task.test_lengths=[20,40], and do not name a file as well.")
             lengths = list(map(int, re.findall(r"\d+", value)))
         elif not file:
-            raise SettingError(f"{word} is not allowed here: without a file, only task.test_lengths can be set.")
-        elif word not in files:
-            reading.append(word)
+            raise SettingError(f"{argument} is not allowed here: without a file, only task.test_lengths can be set.")
+        elif argument not in files:
+            reading.append(argument)
     page = output_file(options.output or default_page("inspect"), stored, file, trust.config_dir)
 
     with redirect_stdout(sys.stderr):  # a plug-in may print

@@ -21,9 +21,9 @@ def given(options: Namespace, *names: str) -> dict[str, Any]:
     return {name: values[name] for name in names if values[name] is not None}
 
 
-def file_arguments(words: list[str]) -> list[str]:
+def file_arguments(arguments: list[str]) -> list[str]:
     """Return the arguments that name a file and not a setting. A file's name may hold an equals sign."""
-    return [word for word in words if "=" not in word or user_path(word).is_file()]
+    return [argument for argument in arguments if "=" not in argument or user_path(argument).is_file()]
 
 
 def trust_of(options: Namespace) -> Trust:

@@ -95,9 +95,9 @@ def _label_file(model: Predictor, encoding: dict[str, Any], file: Path, settings
     label_headings, label_cells = _label_columns(outputs_for_rows(model, rows), encoding["classes"], model.spec.ranking)
     header = [*ids, *label_headings]
     columns = [*ids.values(), *label_cells]
-    if len(rows.moments):  # the times that a forecast is for
+    if len(rows.label_times):  # the times that a forecast is for
         header.append(" ".join(map(_heading, schema.roles.time)))
-        columns.append(pd.Index(rows.moments.tolist()).astype(str))
+        columns.append(pd.Index(rows.label_times.tolist()).astype(str))
 
     # Lines follow the file's order, so the two examples of a pair are neighbours.
     order = np.argsort(rows.owner if schema.layout.tagged else rows.origins, kind="stable").tolist()

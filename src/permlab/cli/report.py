@@ -10,10 +10,10 @@ from permlab.report.table import new_console, short_path
 def run(options: Namespace) -> None:
     results = read_results(options.folder)
     against = None
-    if options.words or options.against:
+    if options.arguments or options.against:
         from permlab.sweep.overrides import name_and_value, name_and_values  # Hydra is slow to import
 
-        for name, values in map(name_and_values, options.words):
+        for name, values in map(name_and_values, options.arguments):
             if name == "tune":  # both tune=[a,b], which is one value, and tune=a,b
                 results = results.tuned_by(values[0] if len(values) == 1 else values)
             else:

@@ -26,9 +26,9 @@ def run(options: Namespace) -> int:
     if options.package and not options.cfg:
         raise SettingError("--package only works together with --cfg, as in --cfg job --package model.")
 
-    # As in Hydra, one of these words may follow --cfg. argparse puts it among the overrides.
-    parts = [word for word in options.overrides if options.cfg and word in ("job", "hydra", "all")]
-    overrides = [word for word in options.overrides if word not in parts]
+    # As in Hydra, one of these arguments may follow --cfg. argparse puts it among the overrides.
+    parts = [argument for argument in options.overrides if options.cfg and argument in ("job", "hydra", "all")]
+    overrides = [argument for argument in options.overrides if argument not in parts]
     sweep = plan_sweep(overrides, config_dir, options.multirun, options.command_line)
     if options.cfg:
         _print_config(sweep, parts[0] if parts else "job", options.package)

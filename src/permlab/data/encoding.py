@@ -33,8 +33,8 @@ def encode(dataset: Dataset, holdout: Holdout, subsets: np.ndarray, ids: RowIds,
     training, validation, test = (np.flatnonzero(subsets == subset) for subset in (TRAINING, VALIDATION, TEST))
     rows, vocabulary = _fit_and_encode(dataset.rows.with_static_columns(), training, settings)
     spec = _spec_of(dataset, rows, training, vocabulary)
-    if settings.like and spec.coordinates == settings.like.spec.coordinates:
-        spec = replace(spec, time_unit=settings.like.spec.time_unit)
+    if settings.preprocessing and spec.coordinates == settings.preprocessing.spec.coordinates:
+        spec = replace(spec, time_unit=settings.preprocessing.spec.time_unit)
     if dataset.schema.time_kind == "numbers":  # another file may count them in another unit
         check_time_unit(rows, training, spec.time_unit)
         check_time_unit(rows, test[holdout.given[test] == TEST], spec.time_unit)
@@ -146,14 +146,14 @@ def _fit_and_encode(rows: Rows, training: np.ndarray, settings: DataSettings) ->
         vocabulary = [_commonest_tokens(field, rows.tokens or []) for field in rows.codes[is_training].T]
     means = np.zeros(0) if rows.values is None else channel_means(rows.values[is_training])
 
-    if settings.like:
-        spec = settings.like.spec
-        trained_vocabulary = settings.like.encoding.get("vocabulary") or []
+    if settings.preprocessing:
+        spec = settings.preprocessing.spec
+        trained_vocabulary = settings.preprocessing.encoding.get("vocabulary") or []
         if len(trained_vocabulary) == len(vocabulary):
             vocabulary = trained_vocabulary
         if spec.features == len(means):
             means = np.array(spec.input_mean)
-        rows = _with_trained_classes(rows, settings.like.encoding.get("classes") or [])
+        rows = _with_trained_classes(rows, settings.preprocessing.encoding.get("classes") or [])
     return encoded(rows, vocabulary, means, with_times=settings.coordinates == "time"), vocabulary
 
 

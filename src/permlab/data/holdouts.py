@@ -11,7 +11,7 @@ from permlab.data.files.dataset import Dataset
 from permlab.data.files.settings import DEFAULT_SHARES
 from permlab.data.rows import Rows
 from permlab.data.seen_rows import LeakError
-from permlab.data.splits.grouping import FEWEST_GROUPS, group_sizes, linked
+from permlab.data.splits.grouping import ENOUGH_GROUPS, FEWEST_GROUPS, group_sizes, linked
 from permlab.data.splits.related_rows import MIN_RELATED_SHARE, RelatedRows, find_related_rows
 from permlab.data.splits.stratified import (
     LEFT_OUT,
@@ -31,10 +31,10 @@ from permlab.errors import SettingError
 from permlab.scoring.intervals import effective_count
 from permlab.seeds import derive_seed
 
+FOLDS = 5  # of a verdict's cross-validation
 _HELD_OUT_SHARE = 0.2  # for a verdict
 _FEWEST_HELD_OUT = 50  # rows, unless that is over half of them
 _FEWEST_BLOCKS = 8  # of time
-_ENOUGH_UNITS = 30
 
 
 class Split(NamedTuple):
@@ -55,7 +55,7 @@ class Holdout(ABC):
         groups: Rows that share a number stay in one subset of a random split.
         strata: The labels that a random split balances.
         sequences: The sequence that a row was cut from.
-        moments: When a row's label becomes known.
+        label_times: When a row's label becomes known.
         related: The rows that overlap or nearly copy each other, if there are any.
         horizon: How many steps ahead a forecast looks.
         source: The name of the data, for messages.
@@ -67,7 +67,7 @@ class Holdout(ABC):
     groups: np.ndarray
     strata: np.ndarray
     sequences: np.ndarray
-    moments: np.ndarray
+    label_times: np.ndarray
     related: RelatedRows | None
     horizon: int
     source: str
@@ -190,7 +190,7 @@ class Holdout(ABC):
         if (self.given[test] > TRAINING).all():
             return f"Held out: the {len(test):,} test rows that were given."
         if len(test) == len(self.given):
-            return "Held out: each row once, in five folds, drawn at random."
+            return f"Held out: each row once, in {FOLDS} folds, drawn at random."
         return self.description.format(len(test))
 
     def notes(self, rows: Rows, split: Split | None) -> Iterator[str]:
@@ -231,9 +231,9 @@ class RandomGroups(Holdout):
         return Split(super().without_related_rows(training, drawn).training, held_out)
 
     def notes(self, rows: Rows, split: Split | None) -> Iterator[str]:
-        grouped = len(rows) - rows.groups.max() - 1
+        grouped = (group_sizes(rows.groups) > 1).sum()
         if grouped:
-            yield f"{grouped:,} rows are copies or reorderings of others, or share their group. Each set stays whole."
+            yield f"{grouped:,} rows have a copy, a reordering or a group in common. Each such set stays in one split."
         if split:
             is_test = np.isin(np.arange(len(rows)), split.held_out)
             is_copy = copied_test_rows(rows, is_test)
@@ -274,17 +274,17 @@ class LatestRows(Holdout):
 
     def independent_groups(self, test: np.ndarray) -> np.ndarray:
         """Use the sequences if there are many, and otherwise blocks of time, since nearby errors are correlated."""
-        moments, moment_of_row = np.unique(self.moments[test], return_inverse=True)
+        label_times, moment_of_row = np.unique(self.label_times[test], return_inverse=True)
         span = 1 + int(np.median((self.related.last - self.related.first)[test])) if self.related else 1
-        wanted_blocks = np.clip(len(moments) // span, _FEWEST_BLOCKS, _ENOUGH_UNITS)
-        blocks = min(wanted_blocks, len(moments) // (2 * max(1, self.horizon)))
+        wanted_blocks = np.clip(len(label_times) // span, _FEWEST_BLOCKS, ENOUGH_GROUPS)
+        blocks = min(wanted_blocks, len(label_times) // (2 * max(1, self.horizon)))
 
         groups = self.groups[test]
         sequences = effective_count(groups)
-        has_many_sequences = _ENOUGH_UNITS <= sequences < len(test) / 2
+        has_many_sequences = ENOUGH_GROUPS <= sequences < len(test) / 2
         if has_many_sequences or blocks < min(sequences, FEWEST_GROUPS):
             return groups
-        return moment_of_row * blocks // len(moments)
+        return moment_of_row * blocks // len(label_times)
 
     def notes(self, rows: Rows, split: Split | None) -> Iterator[str]:
         yield from super().notes(rows, split)
@@ -295,10 +295,10 @@ class LatestRows(Holdout):
             )
 
     def _cut(self, free: np.ndarray, shares: np.ndarray, seed: int) -> np.ndarray:
-        moments = self.moments[free]
-        ascending = np.append(np.sort(moments), self.moments.max() + 1)
+        label_times = self.label_times[free]
+        ascending = np.append(np.sort(label_times), self.label_times.max() + 1)
         boundaries = ascending[np.rint(shares.cumsum()[:-1] * len(free)).astype(int)]
-        return boundaries.searchsorted(moments, "right")
+        return boundaries.searchsorted(label_times, "right")
 
 
 class LastEvents(Holdout):
@@ -343,7 +343,7 @@ def holdout_of(dataset: Dataset, is_ranking: bool = False, split_rules: int = SP
         groups=rows.groups,
         strata=np.zeros_like(rows.groups) if rows.per_element or is_ranking else rows.targets,
         sequences=rows.origins,
-        moments=_moments(rows),
+        label_times=_moments(rows),
         related=related,
         horizon=horizon,
         source=rows.lines.source,
@@ -371,8 +371,8 @@ def _holdout_class(dataset: Dataset, is_ranking: bool, split_rules: int) -> type
 
 def _moments(rows: Rows) -> np.ndarray:
     """Return when each row's label becomes known. Without times, go by the order of the files and their lines."""
-    if len(rows.moments):
-        return rows.moments
+    if len(rows.label_times):
+        return rows.label_times
     if rows.times is not None:
         return rows.times[rows.lasts]
     lines = rows.lines
@@ -398,7 +398,7 @@ def _keeping_together(holdout: Holdout, related: RelatedRows, dataset: Dataset) 
         # Windows of one series, of which few in training touch the user's test rows, were split by time.
         was_split_by_time = related.are_windows and related.among(training, test).mean() < 0.5
         if was_split_by_time and not dataset.schema.settings.holdout:
-            return LatestRows(**vars(replace(holdout, moments=related.last)))
+            return LatestRows(**vars(replace(holdout, label_times=related.last)))
         return holdout
     leak = (
         f"rows {related.description}, in chains too long to keep in one subset of a random split. Set "

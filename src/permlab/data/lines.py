@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from permlab.errors import SettingError
+from permlab.phrases import counted
 
 MAX_FILE_BYTES = 2**30
 MAX_FILE_ROWS = 5_000_000
@@ -128,11 +129,11 @@ class ReadLog:
     def add(self, *notes: str) -> None:
         self.notes += notes
 
-    def add_dropped(self, count: int | np.integer, what: str) -> None:
-        """Record that `count` rows were left out, unless it is 0. `what` describes them, in the plural."""
+    def add_dropped(self, count: int | np.integer, noun: str, which: str) -> None:
+        """Record that `count` rows were left out, with a note such as "Dropped 3 windows with no label"."""
         if count:
             self.dropped_rows += int(count)
-            self.add(f"Dropped {count:,} {what}.")
+            self.add(f"Dropped {counted(int(count), noun)} {which}.")
 
     def warn(self, stacklevel: int) -> None:
         """Issue the warnings as Python warnings, for callers that print no notes."""

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Coding:
+class Preprocessing:
     """How an earlier run turned its data into numbers: its `spec`, and the contents of its encoding.json, if any."""
 
     spec: Spec
@@ -41,7 +41,7 @@ class DataSettings:
         length_rows: The same for the rows of each further test length.
         steps: The number of training steps.
         order_seed: The run's own seed, which fixes the order of the training batches.
-        like: If the weights are already trained, the encoding that they expect.
+        preprocessing: If the weights are already trained, the encoding that they expect.
         coordinates: "time" or "coupled", if the inputs must hold such positions.
         seen: The rows that those weights have seen, which must stay out of the scores.
         split_rules: The version of the rules by which a file is split. A stored run keeps its own.
@@ -61,7 +61,7 @@ class DataSettings:
     length_rows: int = 1000
     steps: int = 1
     order_seed: int = 0
-    like: Coding | None = None
+    preprocessing: Preprocessing | None = None
     coordinates: str | None = None
     seen: SeenRows = field(default_factory=SeenRows)
     split_rules: int = SPLIT_RULES

@@ -87,7 +87,7 @@ def ids_of_rows(rows: Rows, paths: list[Path], settings: FileSettings) -> RowIds
     if len(rows.targets):
         label = _row_hashes(rows, _target_hashes(rows)) if rows.per_element else _target_hashes(rows)
     if rows.times is not None:
-        times = rows.moments if len(rows.moments) else rows.times[rows.lasts]
+        times = rows.label_times if len(rows.label_times) else rows.times[rows.lasts]
         label = mix_bits(label) ^ times.astype(np.float64).view(np.uint64)
 
     known = {

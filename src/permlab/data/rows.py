@@ -17,7 +17,7 @@ MISSING = "<missing>"  # the token that stands for a missing one
 ELEMENTS_IN_CACHE = 2**16  # hashing this many at a time is quickest, and needs little memory
 _ELEMENTS_PER_BATCH = 2**18
 _ELEMENT_FIELDS = ("codes", "values", "times", "element_lines")
-_ROW_FIELDS = ("origins", "names", "groups", "subsets", "lines", "moments")
+_ROW_FIELDS = ("origins", "names", "groups", "subsets", "lines", "label_times")
 
 
 def _empty() -> np.ndarray:
@@ -48,7 +48,7 @@ class Rows:
         lines: The file and the line of each row.
         element_lines: The file and the line of each event of a log.
         offsets: Where each row begins, if rows share their elements as windows do. `take` gives each its own.
-        moments: When the label of such a row becomes known: a time, or a share of its sequence's length.
+        label_times: When the label of such a row becomes known: a time, or a share of its sequence's length.
 
     Example:
         >>> rows = permlab.verdict.Rows(np.array([2, 1]), codes=np.array([[4], [7], [4]]))
@@ -73,7 +73,7 @@ class Rows:
     lines: Lines = field(default_factory=lambda: Lines([], _empty(), _empty()))
     element_lines: Lines | None = None
     offsets: np.ndarray | None = None
-    moments: np.ndarray = field(default_factory=_empty)
+    label_times: np.ndarray = field(default_factory=_empty)
 
     def __len__(self) -> int:
         return len(self.lengths)

@@ -23,6 +23,10 @@ BLIND = "#b4bcc6"
 AWARE = "#37474f"
 CHANCE: dict[str, Any] = {"color": "#333333", "linestyle": ":", "linewidth": 1.2, "label": "chance", "zorder": 3}
 TRAINED: dict[str, Any] = {"color": "#dddddd", "linewidth": 3, "label": "training length", "zorder": 0}
+# TensorBoard's Time Series tab shrinks a picture to fit its card. At this size, in pixels, text stays legible.
+CARD_WIDTH = 327
+CARD_HEIGHT = 215
+
 _WIDTH = 3.5  # inches: a paper's column, or a phone's screen
 LINE_HEIGHT = 0.17  # inches
 _LETTERS = 40  # in a line of text
@@ -135,7 +139,7 @@ def bar_chart(bars: list[Bar], x_label: str, chance: float | None = None) -> Axe
     return axes
 
 
-def loss_by_place(losses: Sequence[Sequence[float]], where: Sequence[Sequence[float]], unit: str) -> Picture:
+def drops_picture(losses: Sequence[Sequence[float]], where: Sequence[Sequence[float]], unit: str) -> Picture:
     """Draw how much the score drops when the elements around each position are reordered.
 
     Args:

@@ -2,9 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from permlab.phrases import counted, those_that_apply
+from permlab.phrases import counted
 from permlab.report.differences import BASELINE, Difference
 from permlab.report.display import display_name
 from permlab.report.runs import is_under
@@ -103,22 +103,19 @@ def _tuned_values(test_set: TestSet, setup: Setup) -> dict[str, str]:
     return values
 
 
-def _tuning_notes(rows: list[dict[str, str]], tuned: Iterable[str]) -> list[str]:
-    has_edge = any("(edge)" in text for row in rows for text in row.values())
-    notes = {
-        f"Chosen on validation: {', '.join(tuned)}.": tuned,
-        "(edge): the smallest or largest value that was tried. A value beyond it may be better.": has_edge,
-    }
-    return those_that_apply(notes)
+def _tuning_notes(rows: list[dict[str, str]], tuned: Iterable[str]) -> Iterator[str]:
+    if tuned:
+        yield f"Chosen on validation: {', '.join(tuned)}."
+    if any("(edge)" in text for row in rows for text in row.values()):
+        yield "(edge): the smallest or largest value that was tried. A value beyond it may be better."
 
 
-def _score_notes(rows: list[dict[str, str]]) -> list[str]:
+def _score_notes(rows: list[dict[str, str]]) -> Iterator[str]:
     cells = [text for row in rows for text in row.values()]
-    notes = {
-        "Scores are means over the seeds, ± their standard deviation.": "±" in "".join(cells),
-        "A score in bold is shown to be better than all others on the same rows.": Bold in map(type, cells),
-    }
-    return those_that_apply(notes)
+    if "±" in "".join(cells):
+        yield "Scores are means over the seeds, ± their standard deviation."
+    if Bold in map(type, cells):
+        yield "A score in bold is shown to be better than all others on the same rows."
 
 
 def full_table(test_sets: list[TestSet]) -> Table:
@@ -141,15 +138,18 @@ def full_table(test_sets: list[TestSet]) -> Table:
             shared.append(f"{heading} {rows[0][heading]}")
             _take_out_column(rows, heading)
     headings = Table(rows, []).headings
-    notes = {
-        f"All setups: {', '.join(shared)}.": shared,
-        "@N: the score to its left, on rows of length N. n/a means that a model has no score there.": lengths,
-        f"generalise: how many seeds get {GENERALISES:.0%} of the longest rows entirely right.": "generalise"
-        in headings,
-        "ceiling: the best accuracy on these test rows for any model with that blindness.": "ceiling" in headings,
-        "version: the runs come from different code.": "version" in names,
-    }
-    return Table(rows, those_that_apply(notes) + _tuning_notes(rows, tuned))
+    notes = []
+    if shared:
+        notes.append(f"All setups: {', '.join(shared)}.")
+    if lengths:
+        notes.append("@N: the score to its left, on rows of length N. n/a means that a model has no score there.")
+    if "generalise" in headings:
+        notes.append(f"generalise: how many seeds get {GENERALISES:.0%} of the longest rows entirely right.")
+    if "ceiling" in headings:
+        notes.append("ceiling: the best accuracy on these test rows for any model with that blindness.")
+    if "version" in names:
+        notes.append("version: the runs come from different code.")
+    return Table(rows, [*notes, *_tuning_notes(rows, tuned)])
 
 
 def _take_out_column(rows: list[dict[str, str]], heading: str) -> None:
@@ -211,7 +211,7 @@ def overview_table(test_sets: list[TestSet]) -> Table:
         for setup in test_set.setups:
             row[display_name(setup, own_names)] = main_score(test_set, setup, test_set.longest)
         rows.append(row)
-    return Table(rows, _score_notes(rows))
+    return Table(rows, list(_score_notes(rows)))
 
 
 def grid_table(test_set: TestSet) -> Table:

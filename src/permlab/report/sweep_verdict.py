@@ -11,7 +11,6 @@ from typing import Any, Self
 import numpy as np
 
 from permlab.errors import PermlabError, SettingError
-from permlab.phrases import those_that_apply
 from permlab.report.runs import Run
 from permlab.report.setups import Setup
 from permlab.runs.folder import write_arrays
@@ -206,7 +205,14 @@ def _summary(candidates: dict[Setup, str], margin: float | None) -> dict[str, An
 
     best_seeds = {run.seed for seeds in best_runs.values() for run in seeds}
     converged = all(run.result.training.converged for run in runs)
-    cautions = {_NO_QUICK_LEARNERS: not panel.scores, _UNDERTRAINED: not converged, _ONE_SEED: len(best_seeds) == 1}
+    cautions = list(details.get("remarks", []))
+    if not panel.scores:
+        cautions.append(_NO_QUICK_LEARNERS)
+    if not converged:
+        cautions.append(_UNDERTRAINED)
+    if len(best_seeds) == 1:
+        cautions.append(_ONE_SEED)
+
     start_times = details.get("start_times")
     evidence = Evidence(
         comparisons=comparisons,
@@ -215,7 +221,7 @@ def _summary(candidates: dict[Setup, str], margin: float | None) -> dict[str, An
         chance=first.chance(targets) if named_metric and targets is not None else result.chance or 0,
         targets=targets,
         start_times=start_times and np.array(start_times),
-        cautions=details.get("remarks", []) + those_that_apply(cautions),
+        cautions=cautions,
     )
     decision = decide(evidence, margin)
     summary = summarise(evidence, decision)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from permlab.phrases import those_that_apply
 from permlab.report.drawing import (
     AWARE,
     BLIND,
@@ -17,7 +16,7 @@ from permlab.report.drawing import (
     Picture,
     bar_chart,
     drawing_of,
-    loss_by_place,
+    drops_picture,
     new_axes,
     styled,
     wrapped,
@@ -58,7 +57,7 @@ def write_answer(answer: "Answer", title: str, command: str, folder: ReportFolde
 def verdict_pictures(comparison: dict[str, Any]) -> dict[str, Picture]:
     """Draw one entry of `comparisons` in summary.json. Each figure is returned under the key that holds its data."""
     painters = {
-        "loss_by_place": lambda losses: loss_by_place(losses, comparison["where"], unit_of_where(comparison)),
+        "loss_by_place": lambda losses: drops_picture(losses, comparison["where"], unit_of_where(comparison)),
         "series": _series,
         "forecast": _forecast,
         "gain_by_period": _gain_by_period,
@@ -112,15 +111,19 @@ def _series(series: dict[str, Any]) -> Picture:
     channels = series["channels"]
     longest = series["longest"]
     left_out = series["labels_left_out"]
-    caption = {
-        "Each label's mean over up to 500 rows, and some random rows.": True,
-        "The shuffled copies show what is left for a blind learner.": True,
-        f"Of the {channels} channels, this is the one whose means differ most in shape.": channels > 1,
-        f"Only one position in {step} is drawn.": step > 1,
-        f"The longest rows continue to position {longest - 1:,}.": longest > positions[-1] + step,
-        f"Only the most common labels are drawn, which leaves out {left_out:,}.": left_out,
-    }
-    return Picture("Series", " ".join(those_that_apply(caption)), panels)
+    caption = (
+        "Each label's mean over up to 500 rows, and some random rows. "
+        "The shuffled copies show what is left for a blind learner."
+    )
+    if channels > 1:
+        caption += f" Of the {channels} channels, this is the one whose means differ most in shape."
+    if step > 1:
+        caption += f" Only one position in {step} is drawn."
+    if longest > positions[-1] + step:
+        caption += f" The longest rows continue to position {longest - 1:,}."
+    if left_out:
+        caption += f" Only the most common labels are drawn, which leaves out {left_out:,}."
+    return Picture("Series", caption, panels)
 
 
 def _forecast(forecast: dict[str, Any]) -> Picture:

@@ -322,7 +322,7 @@ def _reserve_names(output_dir: Path, plans: list[Plan]) -> dict[str, str]:
 
 def varying_settings(plans: Iterable[Plan]) -> set[str]:
     """Return the names of the groups and settings whose overrides differ between these plans."""
-    overrides = [plan.words for plan in plans]
+    overrides = [plan.overrides for plan in plans]
     return {name for name in set().union(*overrides) if len({each.get(name) for each in overrides}) > 1}
 
 

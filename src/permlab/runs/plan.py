@@ -118,7 +118,7 @@ class Plan:
         return list(map(Path, self.fingerprint.data | self.fingerprint.plugins))
 
     @property
-    def words(self) -> dict[str, str]:
+    def overrides(self) -> dict[str, str]:
         """The overrides that describe the run, by the names of their settings, as in {"pe": "pe=rope"}."""
         choices = {name: each for name, each in self.choices.items() if each not in (None, _DEFAULT_CHOICES.get(name))}
         named = choices | self.changed
@@ -126,7 +126,7 @@ class Plan:
 
     @property
     def label(self) -> str:
-        return " ".join(self.words.values())
+        return " ".join(self.overrides.values())
 
     def test_set_digest(self, test_digest: str | None = None) -> str:
         """Return a digest that is equal for runs that one verdict can compare, since they have the same test rows."""
@@ -144,7 +144,7 @@ class Plan:
 
         The settings that are `varying` within the sweep come first, since TensorBoard cuts a long name short.
         """
-        overrides = self.words
+        overrides = self.overrides
         for name, value in self.settings.items():
             if name in varying and "." in name and name not in self.changed:  # it is at its default in this run
                 overrides[name] = f"{name}={shown(name, value)}"

@@ -105,8 +105,8 @@ def _check_names(config: dict[str, Any]) -> None:
     for name in _REQUIRED_SETTINGS:
         if name not in settings:
             raise SettingError(f"{name} is missing: give it a value.")
-    for name in (f"data.{key}" for key in config["data"]):
-        if name not in _REQUIRED_SETTINGS and not name.startswith("data._"):
+    for name in (f"data.{key}" for key in without_planning_keys(config["data"])):
+        if name not in _REQUIRED_SETTINGS:
             raise SettingError(f"{name} is not a setting.{suggestion(name, _REQUIRED_SETTINGS)} --cfg lists them all.")
 
 

@@ -64,12 +64,12 @@ class Composer:
         self.options = functools.cache(self._options)
         self.compose = functools.cache(self._compose)
 
-    def _parse(self, line: str) -> Override:
+    def _parse(self, argument: str) -> Override:
         try:
-            return self._parser.parse_overrides([line])[0]
+            return self._parser.parse_overrides([argument])[0]
         except HydraException as error:
             raise SettingError(
-                f"Cannot read {line!r}: write name=value, and put a value with special characters in quotes, "
+                f"Cannot read {argument!r}: write name=value, and put a value with special characters in quotes, "
                 "as in \"name='a (b)'\"."
             ) from error
 
@@ -80,10 +80,10 @@ class Composer:
         """Return True if the override chooses a group's option, such as pe=rope, and False if it sets a value."""
         return "." not in override.key_or_group and bool(self.options(override.key_or_group))
 
-    def _compose(self, *lines: str) -> DictConfig:
+    def _compose(self, *arguments: str) -> DictConfig:
         """Return the whole config, with Hydra's own section. It is cached, so callers must not change it."""
         as_empty_list = {f"{group}=null": f"{group}=[]" for group in _OPTIONAL_GROUPS}  # Hydra refuses the first form
-        overrides = [as_empty_list.get(line, line) for line in lines]
+        overrides = [as_empty_list.get(argument, argument) for argument in arguments]
         for override in map(self.parse, overrides):
             if self.is_group(override) and not override.is_delete():
                 group = override.key_or_group
@@ -99,11 +99,11 @@ class Composer:
             cause = _on_one_line(error) or describe(error.__cause__ or error)
             raise SettingError(f"The config cannot be composed: {cause}") from error
 
-    def job_config(self, lines: Sequence[str]) -> tuple[DictConfig, dict[str, str | None]]:
-        """Compose the options that `lines` choose. Return a copy without Hydra's section, and each group's option."""
-        whole = self.compose(*lines)
+    def job_config(self, arguments: Sequence[str]) -> tuple[DictConfig, dict[str, str | None]]:
+        """Compose the chosen options. Return a copy of the config without Hydra's section, and each group's option."""
+        whole = self.compose(*arguments)
         choices = {group: each for group, each in whole.hydra.runtime.choices.items() if not group.startswith("hydra/")}
-        for override in map(self.parse, lines):
+        for override in map(self.parse, arguments):
             options = override.value()
             if isinstance(options, list):  # Hydra records only the last of them
                 choices[override.key_or_group] = "+".join(map(str, options)) or None

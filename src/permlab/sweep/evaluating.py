@@ -59,11 +59,11 @@ def evaluate(
     return scores
 
 
-def evaluate_runs(folder: Path, lines: Sequence[str], trust: Trust) -> tuple[list[dict[str, Any]], list[str]]:
+def evaluate_runs(folder: Path, arguments: Sequence[str], trust: Trust) -> tuple[list[dict[str, Any]], list[str]]:
     """Return the scores of each run in `folder`, as `evaluate` does, and the notes for the user."""
     runs = [RunFolder(run.folder).open() for run in runs_at(folder.absolute())]
     with composing(trust.config_dir) as composer:
-        overrides = [parse_override(composer, line, multirun=False) for line in lines]
+        overrides = [parse_override(composer, argument, multirun=False) for argument in arguments]
         plans = [_with_test_overrides(run.plan, overrides, composer) for run in runs]
         for override in overrides:
             name = override.key_or_group

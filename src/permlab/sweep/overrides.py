@@ -56,9 +56,9 @@ class Grid(NamedTuple):
     cells: list[list[Override]]
 
 
-def expand(composer: Composer, lines: Sequence[str], multirun: bool) -> Grid:
-    """Return every combination of the swept values. A setting in `lines` replaces an experiment's axis of that name."""
-    overrides = [parse_override(composer, line, multirun) for line in lines]
+def expand(composer: Composer, arguments: Sequence[str], multirun: bool) -> Grid:
+    """Return every combination of the swept values. A typed setting replaces an experiment's axis of that name."""
+    overrides = [parse_override(composer, argument, multirun) for argument in arguments]
     for override in overrides:
         _check_override(override)
     for_hydra = list(filter(Override.is_hydra_override, overrides))
@@ -75,7 +75,7 @@ def expand(composer: Composer, lines: Sequence[str], multirun: bool) -> Grid:
         if override.is_sweep_override() and not may_sweep:
             raise SettingError(f"{override.input_line} is a sweep: add -m, or write a list in square brackets.")
     by_name = {each.key_or_group: each for each in (*from_yaml, *overrides) if not each.is_hydra_override()}
-    axes = list(map(_one_line_per_value, by_name.values()))
+    axes = list(map(_one_argument_per_value, by_name.values()))
     runs = math.prod(map(len, axes))
     if runs > MAX_RUNS:
         raise SettingError(f"The sweep has more than the limit of {MAX_RUNS:,} runs: split it into several.")
@@ -86,20 +86,20 @@ def expand(composer: Composer, lines: Sequence[str], multirun: bool) -> Grid:
     return grid
 
 
-def group_lines(composer: Composer, overrides: list[Override]) -> tuple[str, ...]:
+def group_arguments(composer: Composer, overrides: list[Override]) -> tuple[str, ...]:
     """Return the text of those overrides that choose a group's option."""
     return tuple(str(override.input_line) for override in overrides if composer.is_group(override))
 
 
-def _one_line_per_value(override: Override) -> list[str]:
+def _one_argument_per_value(override: Override) -> list[str]:
     """Turn pe=none,rope into ["pe=none", "pe=rope"]."""
     if not override.is_sweep_override():
         return [str(override.input_line)]
     values = itertools.islice(override.sweep_string_iterator(), MAX_RUNS + 1) if override.is_discrete_sweep() else ()
-    lines = [f"{override.get_key_element()}={value}" for value in values]
-    if not lines:
+    arguments = [f"{override.get_key_element()}={value}" for value in values]
+    if not arguments:
         raise SettingError(f"{override.input_line} names no values to run: list them, or use range(start,stop).")
-    return lines
+    return arguments
 
 
 def _check_override(override: Override) -> None:
@@ -131,11 +131,11 @@ def _check_swept_options(composer: Composer, grid: Grid, for_hydra: list[Overrid
     """Refuse a swept option whose YAML sets Hydra's sweeper, launcher or callbacks, which would be ignored."""
     typed = tuple(override.key_or_group.replace("/", ".") for override in for_hydra)
     expected = _settings_of_sweep(grid.master)
-    for lines in dict.fromkeys(group_lines(composer, cell) for cell in grid.cells):
-        for name, value in _settings_of_sweep(composer.compose(*lines)).items():
+    for arguments in dict.fromkeys(group_arguments(composer, cell) for cell in grid.cells):
+        for name, value in _settings_of_sweep(composer.compose(*arguments)).items():
             if value != expected.get(name) and not name.startswith(typed):
                 raise SettingError(
-                    f"With {' '.join(lines)}, a swept option sets {name}, which holds for a whole sweep. Run one "
+                    f"With {' '.join(arguments)}, a swept option sets {name}, which holds for a whole sweep. Run one "
                     "option at a time, or move that setting to the command line or to an experiment."
                 )
 
@@ -145,8 +145,8 @@ def _settings_of_sweep(config: DictConfig) -> dict[str, Any]:
     return flatten(sections, "hydra.")
 
 
-def with_data(lines: Sequence[str], data: Any, output_dir_of: Callable[[list[str]], Path]) -> list[str]:
-    """Save data in memory to a file that the workers can read, and return `lines` with that file as the task.
+def with_data(arguments: Sequence[str], data: Any, output_dir_of: Callable[[list[str]], Path]) -> list[str]:
+    """Save data in memory to a file that the workers can read, and return `arguments` with that file as the task.
 
     The file is named for its contents, so the same data give the same runs. `output_dir_of` returns the sweep's output
     folder for a list of overrides.
@@ -157,16 +157,16 @@ def with_data(lines: Sequence[str], data: Any, output_dir_of: Callable[[list[str
     refused = ["task.path", "task.header", "task.encoding", "task.delimiter", "task.sheet"]
     if columns.has_label:
         refused += ["task.label", "task.pair", "task.next"]
-    for line in lines:
-        name, _, value = line.lstrip("+").partition("=")
+    for argument in arguments:
+        name, _, value = argument.lstrip("+").partition("=")
         if name in refused or (name == "task" and value != "file"):
-            raise SettingError(f"{line} does not go with data=, which already provides that: remove one of them.")
-    lines = [*lines, "task=file"]
+            raise SettingError(f"{argument} does not go with data=, which already provides that: remove one of them.")
+    arguments = [*arguments, "task=file"]
     contents = columns.stored()
-    path = output_dir_of(lines) / ".data" / f"data-{hashlib.sha256(contents).hexdigest()[:10]}"
+    path = output_dir_of(arguments) / ".data" / f"data-{hashlib.sha256(contents).hexdigest()[:10]}"
     path.parent.mkdir(parents=True, exist_ok=True)
     write_file(path, contents)
-    return [*lines, f"task.path={path}"]
+    return [*arguments, f"task.path={path}"]
 
 
 def check_strings(overrides: Sequence[Any]) -> None:
@@ -176,39 +176,39 @@ def check_strings(overrides: Sequence[Any]) -> None:
             raise SettingError(f'Give each override as a string of its own, such as "pe=rope", and not {override!r}.')
 
 
-def parse_override(composer: Composer, line: str, multirun: bool) -> Override:
+def parse_override(composer: Composer, argument: str, multirun: bool) -> Override:
     """Parse an override as the user typed it."""
-    if line.startswith(("+experiment=", "+debug=")):  # a habit from other Hydra projects
-        line = line.removeprefix("+")
-    return composer.parse(with_quotes(line, multirun))
+    if argument.startswith(("+experiment=", "+debug=")):  # a habit from other Hydra projects
+        argument = argument.removeprefix("+")
+    return composer.parse(with_quotes(argument, multirun))
 
 
-def name_and_values(line: str, multirun: bool = True) -> tuple[str, list[Any]]:
+def name_and_values(argument: str, multirun: bool = True) -> tuple[str, list[Any]]:
     """Parse NAME=VALUE or NAME=A,B as `permlab train` does, for a command that composes no config."""
     try:
-        override = OverridesParser.create().parse_override(with_quotes(line, multirun))
+        override = OverridesParser.create().parse_override(with_quotes(argument, multirun))
     except HydraException as error:
-        raise SettingError(f"Cannot read {line!r}: write name=value.") from error
+        raise SettingError(f"Cannot read {argument!r}: write name=value.") from error
     if override.is_sweep_override():
-        return override.key_or_group, [name_and_value(each)[1] for each in _one_line_per_value(override)]
+        return override.key_or_group, [name_and_value(each)[1] for each in _one_argument_per_value(override)]
     values: Any = OmegaConf.to_container(OmegaConf.create([override.value()]), resolve=True)
     return override.key_or_group, values
 
 
-def name_and_value(line: str) -> tuple[str, Any]:
+def name_and_value(argument: str) -> tuple[str, Any]:
     """Parse NAME=VALUE, and raise SettingError if there are several values."""
-    name, values = name_and_values(line, multirun=False)
+    name, values = name_and_values(argument, multirun=False)
     if len(values) > 1:
-        raise SettingError(f"{line} is a sweep: give one value, or a list in square brackets.")
+        raise SettingError(f"{argument} is a sweep: give one value, or a list in square brackets.")
     return name, values[0]
 
 
-def with_quotes(line: str, multirun: bool) -> str:
+def with_quotes(argument: str, multirun: bool) -> str:
     """Quote the paths, column names or patterns in an override, so that Hydra reads them as they were typed."""
-    key, equals_sign, text = line.partition("=")
+    key, equals_sign, text = argument.partition("=")
     name = key.lstrip("+")
     if not equals_sign or name not in (*_FILE_SETTINGS, *_COLUMN_SETTINGS, *_TEXT_SETTINGS):
-        return line
+        return argument
     if name in _FILE_SETTINGS:  # brackets and commas may also be part of a file's name
         may_be_list = not os.path.exists(text)
         is_sweep = not user_path(text).exists() and all(user_path(each).exists() for each in text.split(","))

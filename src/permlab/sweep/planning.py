@@ -24,9 +24,9 @@ from permlab.runs.plugins import code_folders
 from permlab.settings import MARGINS, PACKAGED, user_path
 from permlab.sweep.checks import check_config, check_trainer_argument, declared_for_testing, sections_of
 from permlab.sweep.composer import BASE_CONFIG, Composer, composing, without_planning_keys
-from permlab.sweep.overrides import REPORT_SETTINGS, Grid, expand, group_lines, with_data
+from permlab.sweep.overrides import REPORT_SETTINGS, Grid, expand, group_arguments, with_data
 
-_TOP_LEVEL_KEYS = (*BASE_CONFIG, *GROUPS, *REPORT_SETTINGS, "twin", "quick_learners", "_own_twin_")
+_TOP_LEVEL_KEYS = (*BASE_CONFIG, *GROUPS, *REPORT_SETTINGS, "twin", "quick_learners", "_already_blind_")
 # Lightning has two spellings of each precision. A run stores one, so that both give it the same identity.
 _PRECISIONS = {32: "32-true", 64: "64-true", 16: "16-mixed", "bf16": "bf16-mixed"}
 _SYNONYMS = {"target": "label", "learning_rate": "lr"}  # what other libraries call a setting
@@ -66,7 +66,7 @@ class Sweep:
 
 
 def plan_sweep(
-    lines: Sequence[str],
+    arguments: Sequence[str],
     config_dir: Path | None,
     multirun: bool = True,
     command: str | None = None,
@@ -76,7 +76,7 @@ def plan_sweep(
     """Plan a sweep, and raise SettingError for any mistake that can be found without torch.
 
     Args:
-        lines: The overrides, as the user typed them.
+        arguments: The overrides, as the user typed them.
         config_dir: The folder of the user's options and plug-ins.
         multirun: Whether commas in a value make a sweep, as with `-m`.
         command: The command line to record. By default it is one of `permlab train` with these overrides.
@@ -86,10 +86,10 @@ def plan_sweep(
     with composing(config_dir) as composer:
         planner = _Planner(composer)
         if data is not None:
-            lines = with_data(lines, data, lambda lines: planner.output_dir(expand(composer, lines, multirun)))
-        grid = expand(composer, lines, multirun)
+            arguments = with_data(arguments, data, lambda given: planner.output_dir(expand(composer, given, multirun)))
+        grid = expand(composer, arguments, multirun)
         options = [f"--config-dir={config_dir}"] if config_dir else []
-        return planner.plan(grid, command or shlex.join(["permlab", "train", "-m", *options, *lines]), in_process)
+        return planner.plan(grid, command or shlex.join(["permlab", "train", "-m", *options, *arguments]), in_process)
 
 
 class _Planner:
@@ -183,7 +183,7 @@ class _Planner:
     def _configure(self, cell: list[Override]) -> tuple[DictConfig, dict[str, Any], dict[str, Any]]:
         """Return a cell's config, the option of each group, and the default of each setting that the cell overrides."""
         composer = self._composer
-        config, choices = composer.job_config(group_lines(composer, cell))
+        config, choices = composer.job_config(group_arguments(composer, cell))
         self._note_hidden_options(choices)
         settings = flatten(without_planning_keys(to_plain(config, resolve=False)))
         for group in GROUPS:
@@ -257,11 +257,11 @@ def _source_run(folder: str, output_dir: Path) -> str:
 
 
 def _drop_needless_twin(config: dict[str, Any], choices: dict[str, Any]) -> None:
-    """Remove `twin` if it is false, or if `_own_twin_` says that the model is blind already.
+    """Remove `twin` if it is false, or if `_already_blind_` says that the model is blind already.
 
     The run then has the same identity as one from a sweep without twins.
     """
-    is_blind = "_own_twin_" in config and config.pop("_own_twin_").items() <= choices.items()
+    is_blind = "_already_blind_" in config and config.pop("_already_blind_").items() <= choices.items()
     if config.get("twin") is False or is_blind:
         config.pop("twin", None)
 

@@ -244,7 +244,7 @@ def _fit_quick_learners(runs: dict[RunFolder, Plan], sweep: Sweep, console: Cons
             run = folder.read()
             by_test_rows[run.result.panel] = plan, run
     for plan, run in by_test_rows.values():
-        from permlab.sweep.quick_learners import store_panel  # it imports scikit-learn
+        from permlab.sweep.file_verdict import store_panel  # it imports scikit-learn
 
         store_panel(plan, run, sweep.config_dir, console)
 

@@ -16,7 +16,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from permlab.report.display import colours_of, display_name
-from permlab.report.drawing import styled, wrapped
+from permlab.report.drawing import CARD_HEIGHT, CARD_WIDTH, styled, wrapped
 from permlab.report.results import Results
 from permlab.report.scores import TestSet
 from permlab.report.setups import Setup
@@ -24,8 +24,7 @@ from permlab.report.sweep_tables import condition, score_text
 
 _FOLDER = ".overview"
 _TAG_PREFIX = "comparison"  # it sorts before the tags of the runs themselves
-_WIDTH, _HEIGHT = 327, 215  # in pixels
-_FIGURE_SIZE = (_WIDTH / 100, _HEIGHT / 100)  # in inches, at 100 dpi
+_FIGURE_SIZE = (CARD_WIDTH / 100, CARD_HEIGHT / 100)  # in inches, at 100 dpi
 _LINES, _COLUMNS = 12, 44  # of the text that fits in a card
 _BODY_LINES = _LINES - 2  # under a title
 _MARKERS = "o^sDvx"  # one for each curve, so at most six are drawn
@@ -118,4 +117,4 @@ def _curves_card(test_set: TestSet, colours: dict[Setup, str]) -> Figure:
 def _as_image(figure: Figure) -> Summary.Image:
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=100, pil_kwargs={"compress_level": 1})
-    return Summary.Image(height=_HEIGHT, width=_WIDTH, encoded_image_string=png.getvalue())
+    return Summary.Image(height=CARD_HEIGHT, width=CARD_WIDTH, encoded_image_string=png.getvalue())

@@ -20,7 +20,7 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from permlab.data import FileTask, Splits
 from permlab.data.files.dataset import Dataset
 from permlab.data.files.tokens import SEPARATOR
-from permlab.data.protocol import Coding
+from permlab.data.protocol import Preprocessing
 from permlab.data.usual_order import usual_ranks
 from permlab.errors import SettingError, describe, suggestion
 from permlab.nn import Predictor
@@ -115,12 +115,14 @@ class TrainerSettings:
 # The data
 
 
-def build_data(plan: Plan, like: Coding | None = None, cache: Path | None = None, **data_settings: Any) -> TaskData:
+def build_data(
+    plan: Plan, preprocessing: Preprocessing | None = None, cache: Path | None = None, **data_settings: Any
+) -> TaskData:
     """Return the run's DataModule, with its rows already read.
 
     Args:
         plan: The run's plan.
-        like: The vocabulary, classes and scaling of an earlier run, if its weights are to read these rows.
+        preprocessing: The vocabulary, classes and scaling of an earlier run, if its weights are to read these rows.
         cache: A folder that the runs of a sweep share, so that a data file is parsed only once.
         data_settings: Other fields of DataSettings.
     """
@@ -135,7 +137,7 @@ def build_data(plan: Plan, like: Coding | None = None, cache: Path | None = None
         **config["data"],
         steps=config["trainer"]["max_steps"] * config["trainer"]["accumulate_grad_batches"],
         order_seed=config["seed"],
-        like=like,
+        preprocessing=preprocessing,
         coordinates=coordinates,
         **data_settings,
     )
@@ -146,8 +148,8 @@ def build_data(plan: Plan, like: Coding | None = None, cache: Path | None = None
         raise SettingError(f"positions={coordinates} come from the data, and this task has none. {remedy}")
     if spec.per_element and (config.get("twin") or config.get("quick_learners")):
         raise SettingError(NEEDS_ONE_LABEL_PER_ROW)
-    if like:
-        data.splits = replace(data.splits, spec=_with_scaling_of(like.spec, spec))
+    if preprocessing:
+        data.splits = replace(data.splits, spec=_with_scaling_of(preprocessing.spec, spec))
     if isinstance(task, DataModuleTask):
         _check_data_settings(plan, data.splits)
     return data

@@ -95,7 +95,8 @@ def prepare(job: Job, settings: TrainerSettings, reporter: Reporter) -> Prepared
     plan = job.plan
     source = WarmStart(plan) if plan.config["init_from"] else None
     seen_rows = source.seen_rows if source else SeenRows()
-    data = builders.build_data(plan, like=source.coding if source else None, cache=job.path.parent, seen=seen_rows)
+    preprocessing = source.preprocessing if source else None
+    data = builders.build_data(plan, preprocessing, cache=job.path.parent, seen=seen_rows)
     data.epoch_batches = builders.batches_between_validations(data, settings)
     splits = data.splits
     reporter.say_new(splits.notes)

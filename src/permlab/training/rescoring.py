@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from permlab.data import FileTask, SyntheticTask
-from permlab.data.protocol import Coding
+from permlab.data.protocol import Preprocessing
 from permlab.data.seen_rows import LEFT_OUT_AS_SEEN, NOT_CHECKED
 from permlab.data.splits.stratified import OVERLAP, SPLIT_RULES, TEST
 from permlab.data.tasks.file_task import as_paths
@@ -53,8 +53,11 @@ def rescore(run: StoredRun, plan: Plan, trust: Trust, say: Say) -> dict[str, flo
         settings = TrainerSettings.from_config(config["trainer"])
         torch.set_num_threads(settings.threads)
         predictor = trained_model(run, trust, config)
-        coding = Coding(predictor.spec, run.encoding)
-        data = _data_with_new_test_file(run, plan, coding) if has_new_file else original_data(run, plan, coding)
+        preprocessing = Preprocessing(predictor.spec, run.encoding)
+        if has_new_file:
+            data = _data_with_new_test_file(run, plan, preprocessing)
+        else:
+            data = original_data(run, plan, preprocessing)
         if has_new_row_count:
             if isinstance(data.task, FileTask | LoneTestFile | DataModuleTask):
                 raise SettingError(f"data.test_rows has no effect on {run.path}, whose task has its own test rows.")
@@ -62,7 +65,9 @@ def rescore(run: StoredRun, plan: Plan, trust: Trust, say: Say) -> dict[str, flo
         _drop_untested_lengths(data, run, config["task"])
 
         splits = data.splits
-        learner = Learner(predictor, splits.spec, metrics=build_metrics(config, splits.spec))
+        # A built-in score is reported at further lengths only if it is monitored. Chosen metrics always are.
+        monitor = settings.monitor if run.result.monitor.name in run.result.objective.scores else None
+        learner = Learner(predictor, splits.spec, metrics=build_metrics(config, splits.spec), monitor=monitor)
         for note in positive_class_notes(plan, learner.metrics, splits):
             say(note)
         device = _device(settings, is_from_training=config["trainer"] == stored_config["trainer"])
@@ -102,36 +107,36 @@ def _device(settings: TrainerSettings, is_from_training: bool) -> torch.device:
 # The data
 
 
-def original_data(run: StoredRun, plan: Plan, coding: Coding) -> TaskData:
+def original_data(run: StoredRun, plan: Plan, preprocessing: Preprocessing) -> TaskData:
     """Return the run's own data, split as they were in training."""
     _check_data_unchanged(run, plan)
     seen = seen_at_start(run)
-    data = _data_for_weights(run, plan, coding, seen=seen)
+    data = _data_for_weights(run, plan, preprocessing, seen=seen)
     data.splits = splits_without_leaks(data, plan, seen)
     return data
 
 
-def _data_with_new_test_file(run: StoredRun, plan: Plan, coding: Coding) -> TaskData:
+def _data_with_new_test_file(run: StoredRun, plan: Plan, preprocessing: Preprocessing) -> TaskData:
     """Return data whose test rows are those of `task.test_path` that the run has not seen."""
     task = plan.config["task"]
     test_files = as_paths(task["test_path"])
     training_files = as_paths(task["path"]) if task.get("path") else []
     seen = seen_by(run, test_files, training_files)
     if _has_changed(run, plan, "path"):
-        data = TaskData(LoneTestFile(test_files, coding, _changed_reading_settings(run, plan)))
+        data = TaskData(LoneTestFile(test_files, preprocessing, _changed_reading_settings(run, plan)))
     else:
         # If the seen rows are known, only they are left out, and not every copy of a row of the training file.
-        data = _data_for_weights(run, plan, coding, keeps_copies=not seen.unknown)
+        data = _data_for_weights(run, plan, preprocessing, keeps_copies=not seen.unknown)
     data.splits = splits_without_leaks(data, plan, seen, subsets=(TEST,))
     return data
 
 
-def _data_for_weights(run: StoredRun, plan: Plan, coding: Coding, **data_settings: Any) -> TaskData:
+def _data_for_weights(run: StoredRun, plan: Plan, preprocessing: Preprocessing, **data_settings: Any) -> TaskData:
     """Return the plan's data, encoded for the run's weights. Raise SettingError if those cannot score them."""
-    encoding = coding.encoding
+    encoding = preprocessing.encoding
     split_rules = encoding.get("split_rules", SPLIT_RULES)
     schema = None if _changed_reading_settings(run, plan) else encoding
-    data = build_data(plan, like=coding, split_rules=split_rules, schema=schema, **data_settings)
+    data = build_data(plan, preprocessing=preprocessing, split_rules=split_rules, schema=schema, **data_settings)
 
     known_classes = set(encoding.get("classes") or [])
     for name in (data.splits.encoding or {}).get("classes") or []:
@@ -140,9 +145,9 @@ def _data_for_weights(run: StoredRun, plan: Plan, coding: Coding, **data_setting
                 f"The run in {run.path} has no output for the class {name!r}. Leave that class out of the file, or "
                 "use `permlab inspect` or `permlab audit --data`, which count its rows as wrong."
             )
-    trained = coding.spec
+    trained = preprocessing.spec
     needed = data.spec
-    difference = input_mismatch(coding, data.splits)
+    difference = input_mismatch(preprocessing, data.splits)
     if not difference and (needed.outputs, needed.regression) != (trained.outputs, trained.regression):
         difference = f"it has {trained.outputs} outputs, and these rows need {needed.outputs}"
     if difference:

@@ -234,7 +234,7 @@ class SubclassChecks(Callback):
     def on_train_start(self, trainer: Trainer, learner: Any) -> None:
         plan = self._plan
         passed_to_learner = [value for _, value in leaves(plan.config["learner"])]  # as by `lr: ${optimizer.lr}`
-        for name, override in plan.words.items():
+        for name, override in plan.overrides.items():
             group = "scheduler" if name == "optimizer.warmup" else name.partition(".")[0]
             factory = getattr(learner, f"make_{group}", None)
             is_unused = isinstance(factory, ConfiguredFactory) and not factory.was_called

@@ -18,6 +18,7 @@ from torch import Tensor
 
 from permlab.errors import describe
 from permlab.nn import GridPositions, Predictor
+from permlab.report.drawing import CARD_HEIGHT, CARD_WIDTH
 from permlab.runs.job import Job
 from permlab.runs.plan import shown
 from permlab.runs.result import Result
@@ -29,9 +30,6 @@ from permlab.training.tracing import trace
 _FIRST_CURVE_NUMBER = 7
 _MAX_HPARAM_COLUMNS = 3  # with more, no score is in view on a screen of 1,280 pixels
 
-# The Time Series tab shrinks a picture to fit its card. At the card's own size, in pixels, the text stays legible.
-CARD_WIDTH = 327
-CARD_HEIGHT = 215
 _DPI = 100
 _FONT_SIZE = 9
 _MAX_POSITIONS_SHOWN = 64

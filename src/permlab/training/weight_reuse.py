@@ -11,11 +11,10 @@ from torch import Tensor
 from torch.nn.parameter import is_lazy
 
 from permlab.data import Splits
-from permlab.data.protocol import Coding
+from permlab.data.protocol import Preprocessing
 from permlab.data.row_ids import RowIds, ids_of_batches
 from permlab.errors import PermlabError, SettingError
 from permlab.nn import Predictor
-from permlab.phrases import those_that_apply
 from permlab.runs.folder import RunFolder, StoredRun
 from permlab.runs.plan import PARTS, Plan, digest, is_only_for_testing, renamed, shown
 from permlab.runs.result import Result, Training
@@ -34,7 +33,7 @@ class WarmStart:
     """The source run that a plan's `init_from` names.
 
     Attributes:
-        coding: The source's spec, vocabulary and classes, by which the new run must read its data.
+        preprocessing: The source's spec, vocabulary and classes, by which the new run must read its data.
         seen_rows: The rows that the source's weights have seen.
     """
 
@@ -47,7 +46,7 @@ class WarmStart:
         self._weights = {name: weight for name, weight in weights.items() if name not in self._left_out}
         self._plan = plan
         self._source = source
-        self.coding = Coding(spec, source.encoding)
+        self.preprocessing = Preprocessing(spec, source.encoding)
         self.seen_rows = seen_by(source, list(map(Path, plan.fingerprint.data)))
 
     def load_into(self, predictor: Predictor, splits: Splits) -> list[str]:
@@ -57,7 +56,7 @@ class WarmStart:
         """
         path = self._source.path
         weights = self._weights
-        difference = input_mismatch(self.coding, splits)
+        difference = input_mismatch(self.preprocessing, splits)
         if difference:
             raise SettingError(f"The model of init_from={path} cannot read this task: {difference}.")
         self._check_same_architecture()
@@ -86,7 +85,7 @@ class WarmStart:
     def _check_same_architecture(self) -> None:
         """Build this run's model for the source's data, and raise SettingError if the source's weights do not fit."""
         weights = self._weights
-        state = build_predictor(self._plan.config, self.coding.spec).state_dict()
+        state = build_predictor(self._plan.config, self.preprocessing.spec).state_dict()
         shared = [name for name in state if name in weights]
         misfits = [name for name in shared if not is_lazy(state[name]) and state[name].shape != weights[name].shape]
         if not shared or self._differing_settings("model._target_"):  # only a part, such as the PE, may add weights
@@ -118,7 +117,7 @@ def _class_of(part: str, plan: Plan) -> str | None:
     return (plan.config.get(part) or {}).get("_target_")
 
 
-def input_mismatch(trained: Coding, splits: Splits) -> str | None:
+def input_mismatch(trained: Preprocessing, splits: Splits) -> str | None:
     """Say how the inputs in `splits` differ from those that some weights were `trained` on, or return None."""
     old = trained.encoding
     new = splits.encoding or {}
@@ -137,11 +136,12 @@ def input_mismatch(trained: Coding, splits: Splits) -> str | None:
 
 def _describe_inputs(spec: Spec, encoding: dict[str, Any]) -> str:
     kind = encoding.get("layout", {}).get("tokens") or "tokens"
-    parts = {
-        f"{kind} with {' × '.join(map(str, spec.sizes))} ids": spec.sizes,
-        f"{spec.features} numbers for each element": spec.features,
-    }
-    return " and ".join(those_that_apply(parts))
+    parts = []
+    if spec.sizes:
+        parts.append(f"{kind} with {' × '.join(map(str, spec.sizes))} ids")
+    if spec.features:
+        parts.append(f"{spec.features} numbers for each element")
+    return " and ".join(parts)
 
 
 def _input_columns(encoding: dict[str, Any]) -> list[str]:
@@ -170,13 +170,13 @@ class DataDigests(NamedTuple):
 def data_digests(splits: Splits, first_batches: list[Batch]) -> DataDigests:
     encoding = splits.encoding or {}
     spec = replace(splits.spec, max_length=0, positive=1)  # these two may depend on the settings for testing
-    coding = [repr(spec), encoding.get("vocabulary"), encoding.get("classes"), splits.train_rows]
+    preprocessing = [repr(spec), encoding.get("vocabulary"), encoding.get("classes"), splits.train_rows]
     row_ids = splits.row_ids or [
         _ids_of_synthetic_rows(batches, spec) for batches in (first_batches, splits.validation, splits.test)
     ]
     training, validation, test = (ids.digest for ids in row_ids)
     batch_order = ids_of_batches(first_batches).digest
-    return DataDigests(digest([coding, training, batch_order]), validation, test)
+    return DataDigests(digest([preprocessing, training, batch_order]), validation, test)
 
 
 def _ids_of_synthetic_rows(batches: list[Batch], spec: Spec) -> RowIds:

@@ -109,7 +109,7 @@ def forecast(dataset: Dataset, test_rows: np.ndarray, comparison: Comparison) ->
     return {
         **{role: json_numbers(np.asarray(comparison.best[role].predictions)[shown]) for role in (BLIND, AWARE)},
         "truth": json_numbers(rows.targets[test_rows[shown]]),
-        "times": format_times(dataset, rows.moments[test_rows[shown]]),
+        "times": format_times(dataset, rows.label_times[test_rows[shown]]),
         "test_rows": len(test_rows),
     }
 

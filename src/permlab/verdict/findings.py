@@ -43,7 +43,7 @@ def collect_findings(
     times = evidence.start_times
     if sample.schema.forecast_channel is not None:
         test_rows = learners.folds.test_rows
-        times = sample.rows.moments[test_rows]
+        times = sample.rows.label_times[test_rows]
         findings["forecast"] = examples.forecast(sample, test_rows, comparison)
     elif sample.rows.values is not None:
         findings["series"] = examples.series_by_label(sample, learners.seed)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from permlab.data.holdouts import Holdout, Split
+from permlab.data.holdouts import FOLDS, Holdout, Split
 from permlab.data.splits.stratified import strata_of, stratified_subsets
 from permlab.errors import SettingError
 from permlab.scoring.intervals import PairedTest
@@ -37,7 +37,6 @@ from permlab.verdict.comparison import (
 from permlab.verdict.decision import Decision
 from permlab.verdict.threads import in_threads
 
-FOLDS = 5
 TEST_ONLY = -1  # the fold number of rows in a fixed test set
 _FEW_ROWS = 1500
 _MANY_ROWS = 3000
@@ -220,7 +219,7 @@ def _fold_pairs(folds: list[int], rows: int) -> list[tuple[int, int]]:
 
 def _rolling_origins(holdout: Holdout, test_rows: np.ndarray) -> list[Split]:
     """Cut the test rows into successive periods, and train on all earlier rows for each."""
-    times = holdout.moments
+    times = holdout.label_times
     origins = 2 if len(times) > _MANY_ROWS else 4
     starts = np.unique(np.quantile(times[test_rows], np.arange(origins) / origins, method="lower"))
     period = starts.searchsorted(times[test_rows], "right") - 1

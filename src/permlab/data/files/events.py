@@ -81,14 +81,14 @@ def gather_sequences(frame: pd.DataFrame, schema: Schema, log: ReadLog, purpose:
     if settings.window and purpose == "predicting" and roles.time:
         times_are_ranks = len(roles.time) > 1 and time_kind_of(timeline) == "numbers"
         if not times_are_ranks:
-            rows = replace(rows, moments=_forecast_times(timeline, settings.horizon))
+            rows = replace(rows, label_times=_forecast_times(timeline, settings.horizon))
 
     if roles.sequence:
         sequences = counted(len(rows), "sequence")
         log.add(f"Gathered {len(order):,} events into {sequences} by {format_columns(roles.sequence)}.")
     if schema.has_valueless_events:
         log.add("Some kinds of event never have a number. For those, a model gets the training mean.")
-    log.add_dropped(sequence_count - len(rows), "sequences, all of whose events were dropped")
+    log.add_dropped(sequence_count - len(rows), "sequence", "with no event left")
     if is_training:
         for column in _inputs_that_reveal_order(rows, schema):
             log.reveals_order.append(column)
@@ -123,7 +123,7 @@ def build_timeline(frame: pd.DataFrame, schema: Schema, reader: TimeReader, log:
                 columns = format_columns(getattr(roles, role))
                 problem = f"the {role} in column {columns} is missing. Fill it in, or set task.missing=drop."
                 raise ContentError(problem, frame.index[is_missing.argmax()])
-            log.add(f"Dropped {is_missing.sum():,} events with no {role}.")
+            log.add(f"Dropped {counted(is_missing.sum(), 'event')} with no {role}.")
 
     keys = keys[is_kept]
     key_columns = [column for _, column in keys.items()]
@@ -197,7 +197,7 @@ def _order_by_time(
         other_ties = ties_previous.sum() - duplicates
         recurrences = pd.DataFrame({"sequence": sequences, "content": content_keys[-1]}).duplicated().sum() - duplicates
         if settings.window or duplicates > max(other_ties, min(recurrences, _RARE_DUPLICATES * len(order))):
-            log.add_dropped(duplicates, "lines that repeat an event and its time")
+            log.add_dropped(duplicates, "line", "with the same event and time as another")
             is_kept = ~is_duplicate
             order = order[is_kept]
             ties_previous = ties_previous[is_kept]

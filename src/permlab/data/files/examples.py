@@ -129,7 +129,7 @@ def _drop_empty_rows(rows: Rows, policy: str, log: ReadLog) -> Rows:
     if policy != "drop" or not rows.lengths.any():
         advice = f"Fill it in, check task.input, or set task.missing={'fill' if policy == 'drop' else 'drop'}."
         raise rows.lines.error(rows.lengths.argmin(), f"its sequence is empty. {advice}")
-    log.add_dropped((rows.lengths == 0).sum(), "rows that are empty or lack a static value")
+    log.add_dropped((rows.lengths == 0).sum(), "row", "with an empty sequence or static value")
     return rows.take(np.flatnonzero(rows.lengths))
 
 
@@ -148,7 +148,7 @@ def _drop_unlabelled(rows: Rows, schema: Schema, log: ReadLog) -> Rows:
         else:
             advice = "If NA or #N/A is a class, set task.exact_labels=true."
         raise rows.lines.error(is_missing.argmax(), f"{problem} {advice}")
-    log.add_dropped(is_missing.sum(), "examples with no label")
+    log.add_dropped(is_missing.sum(), "example", "with no label")
     kept = np.flatnonzero(~is_missing)
     return rows.take(kept) if rows.offsets is None else rows.views(kept, rows.lasts[kept] + 1, rows.lengths[kept])
 
@@ -228,13 +228,14 @@ def _cut_windows(rows: Rows, schema: Schema, log: ReadLog) -> Rows:
 
     when = f"{counted(horizon, 'step')} after its last" if horizon else "of its last step"
     log.add(f"Cut {len(lasts):,} windows of {size:,} steps, each with the label {when}.")
-    log.add_dropped(spans_hole.sum(), f"windows that span {counted(holes[-1], 'hole')} in time")
-    log.add_dropped((~has_label).sum(), "windows with no label")
+    log.add_dropped(spans_hole.sum(), "window", f"across {counted(holes[-1], 'hole')} in time")
+    log.add_dropped((~has_label).sum(), "window", "with no label")
     log.add_dropped(
         (has_label & ~is_kept).sum(),
-        f"windows with a gap (mostly in {worst_column!r}), which task.missing=fill would keep",
+        "window",
+        f"with a gap (mostly in {worst_column!r}), which task.missing=fill would keep",
     )
-    log.add_dropped((rows.lengths < size + horizon).sum(), "series that are too short for a window")
+    log.add_dropped((rows.lengths < size + horizon).sum(), "series", "too short for a window")
     return _slice_examples(rows, ends[is_kept], np.full(is_kept.sum(), size), rows.targets, targets[is_kept])
 
 
@@ -262,7 +263,7 @@ def _cut_last_windows(rows: Rows, schema: Schema, log: ReadLog) -> Rows:
             alternative = ", or leave out such series with task.missing=drop" if len(kept) else ""
             raise rows.lines.error(has_problem.argmax(), f"{problem}{alternative}.")
 
-    log.add_dropped(len(rows) - len(kept), "series whose last window is incomplete")
+    log.add_dropped(len(rows) - len(kept), "series", "whose last window is incomplete")
     if settings.horizon:
         log.add(f"Each answer is for {counted(settings.horizon, 'step')} after the last line of its series.")
     if settings.missing == "fill":
@@ -306,6 +307,7 @@ def _slice_examples(rows: Rows, ends: np.ndarray, lengths: np.ndarray, labels: n
     """
     sequences = rows.owner[targets]
     lines = rows.lines[sequences] if rows.element_lines is None else rows.element_lines[targets]
-    moments = (rows.place[targets] + 1) / rows.lengths[sequences] if rows.times is None else rows.times[targets]
+    label_times = (rows.place[targets] + 1) / rows.lengths[sequences] if rows.times is None else rows.times[targets]
     unlabelled = replace(rows, targets=np.empty(0), per_element=False, element_lines=None)
-    return replace(unlabelled.views(sequences, ends, lengths), targets=labels[targets], lines=lines, moments=moments)
+    examples = unlabelled.views(sequences, ends, lengths)
+    return replace(examples, targets=labels[targets], lines=lines, label_times=label_times)

@@ -78,7 +78,7 @@ def _rename_like(test: Columns, training: Columns) -> Columns:
 def _add_group_column(frame: pd.DataFrame, groups: Any, columns: Columns) -> str:
     """Add the groups to the frame as a further level of its index, and return the new column's name."""
     cells = to_plain_column(groups, "groups")
-    if columns.is_panel:
+    if columns.has_case_index:
         cases = columns.cells[-2]
         if len(cells) == len(set(cases)):
             cells = repeat_per_case(cells, groups, cases, "groups")
@@ -109,27 +109,26 @@ def _original_labels(frames: list[pd.DataFrame], dataset: Dataset) -> list[Any]:
     return [originals.get(name, name) for name in dataset.labels]
 
 
-def new_rows_in_memory(X: Any, like: Dataset) -> tuple[Rows, pd.Index | None]:
+def new_rows_in_memory(X: Any, training: Dataset) -> tuple[Rows, pd.Index | None]:
     """Read new data in the way that a Dataset was read, in order to predict for it.
 
     Returns:
         A row for each row of X, or for each sequence of a long table in the order of first appearance. Also an index
         for the predictions, with the sequences' names and the times that forecasts are for, or None if it has neither.
     """
-    frame = _to_columns((X, None), like.schema.settings).frame()
-    if len(data_columns(frame)) > 1 and "input" in like.schema.roles.input and not columns_named(frame, "input"):
+    frame = _to_columns((X, None), training.schema.settings).frame()
+    if len(data_columns(frame)) > 1 and "input" in training.schema.roles.input and not columns_named(frame, "input"):
         raise SettingError("Give X in the form that was asked about: as an array or a list, and not with columns.")
     log = ReadLog()
-    rows, schema = build_examples(frame, like.schema, log, "predicting")
+    rows, schema = build_examples(frame, training.schema, log, "predicting")
     log.warn(stacklevel=6)
     if schema.is_pair and len(rows.targets):
         raise SettingError("X has both columns of a pair, and each gets its own prediction. Give one at a time.")
-    if rows.lengths.max() == 1 < min(len(rows), like.rows.lengths.min()):
+    if rows.lengths.max() == 1 < min(len(rows), training.rows.lengths.min()):
         raise SettingError("Every row of X has one element, but no training row had so few. For one row, give [row].")
-    if rows.widths != like.rows.widths:
-        raise SettingError(
-            f"X's elements have {sum(rows.widths)} values, and those of the training rows had {sum(like.rows.widths)}."
-        )
+    if rows.widths != training.rows.widths:
+        trained_width = sum(training.rows.widths)
+        raise SettingError(f"X's elements have {sum(rows.widths)} values, and those in training had {trained_width}.")
 
     levels: list[Any] = []
     order = np.arange(1 if schema.is_long else len(frame))
@@ -143,8 +142,8 @@ def new_rows_in_memory(X: Any, like: Dataset) -> tuple[Rows, pd.Index | None]:
         raise SettingError(
             f"missing='drop' leaves {len(rows):,} of X's {len(order):,} rows. Remove the rows with missing values."
         )
-    if len(rows.moments):
-        levels.append(pd.Index(rows.moments[order].tolist(), name="time"))
+    if len(rows.label_times):
+        levels.append(pd.Index(rows.label_times[order].tolist(), name="time"))
     if len(levels) > 1:
         return rows.take(order), pd.MultiIndex.from_arrays(levels)
     return rows.take(order), pd.Index(levels[0]) if levels else None

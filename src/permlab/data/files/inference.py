@@ -52,7 +52,6 @@ from permlab.data.files.schema import InputLayout, Roles, Schema, match_roles
 from permlab.data.files.settings import FileSettings
 from permlab.data.files.times import lacks_time
 from permlab.data.lines import ContentError, ReadLog, naming_files
-from permlab.phrases import those_that_apply
 
 _SAMPLE_VALUES = 200_000
 _MAX_NUMBERED_CATEGORIES = 64
@@ -106,15 +105,15 @@ def _check_format_settings(frames: list[pd.DataFrame], settings: FileSettings) -
     infos = list(map(info_of, frames))
     has_sheet = any(info.is_sheet for info in infos)
     has_delimiter = any(info.delimiter for info in infos)
-    unused = those_that_apply(
-        {
-            "sheet": settings.sheet is not None and not has_sheet,
-            "delimiter": settings.delimiter != "auto" and not has_delimiter,
-            "header": settings.header is False and not (has_sheet or has_delimiter),
-        }
-    )
-    if unused:
-        raise ContentError(f"task.{unused[0]} does not apply to this format ({infos[0].description}). Drop it.")
+    if settings.sheet is not None and not has_sheet:
+        unused = "sheet"
+    elif settings.delimiter != "auto" and not has_delimiter:
+        unused = "delimiter"
+    elif settings.header is False and not (has_sheet or has_delimiter):
+        unused = "header"
+    else:
+        return
+    raise ContentError(f"task.{unused} does not apply to this format ({infos[0].description}). Drop it.")
 
 
 def _apply_format_defaults(frame: pd.DataFrame, settings: FileSettings) -> FileSettings:

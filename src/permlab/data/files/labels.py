@@ -25,7 +25,7 @@ from permlab.data.files.schema import Schema
 from permlab.data.files.settings import FileSettings
 from permlab.data.lines import ContentError, FileError, ReadLog
 from permlab.data.rows import Rows
-from permlab.phrases import MOST_LABELS_ARE_UNIQUE, those_that_apply
+from permlab.phrases import MOST_LABELS_ARE_UNIQUE
 from permlab.spec import UNSCORED
 
 MAX_CLASSES = 1000
@@ -108,16 +108,18 @@ def _missing_labels(labels: set[str]) -> set[str]:
 def split_tagged_cells(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     """For a file with a label for each element, return a copy with a list in each cell of the input and the label."""
     settings = schema.settings
-    conflicts = those_that_apply(
-        {
-            "task.regression=true": settings.regression is True,
-            "task.missing=drop": settings.missing == "drop",
-            "task.recent": settings.recent,
-            f"task.tokens={settings.tokens}": settings.tokens in ("words", "chars"),
-        }
-    )
-    if conflicts:
-        raise FileError(f"These data have a class for each element, and {conflicts[0]} does not go with that. Drop it.")
+    conflict = None
+    if settings.regression is True:
+        conflict = "task.regression=true"
+    elif settings.missing == "drop":
+        conflict = "task.missing=drop"
+    elif settings.recent:
+        conflict = "task.recent"
+    elif settings.tokens in ("words", "chars"):
+        conflict = f"task.tokens={settings.tokens}"
+    if conflict:
+        raise FileError(f"These data have a class for each element, and {conflict} does not go with that. Drop it.")
+
     frame = frame.copy(deep=False)
     for column in schema.roles.input + schema.roles.label:
         frame[column] = pd.Series(map_lines(frame[column], frame.index, tagged_items), frame.index, object)

@@ -101,7 +101,7 @@ class FileSettings:
         elif self.next and self.label is not None and not is_long:
             problem = "With task.next, the label is the row's next element, so drop task.label."
         elif self.window and (self.next or self.recent):
-            problem = "task.window can be combined with none of task.next, task.recent and task.pair."
+            problem = "task.window cannot be combined with task.next or task.recent."
         elif self.pair and self.regression is True:
             problem = "task.pair gives two classes, so drop task.regression."
         elif self.horizon != 1 and not self.window:

@@ -7,7 +7,7 @@ from permlab.data.rows import Rows
 from permlab.scoring.intervals import effective_count
 
 FEWEST_GROUPS = 6  # with fewer, a difference is not significant even if every group agrees with it
-_ENOUGH_GROUPS = 30
+ENOUGH_GROUPS = 30  # with this many, an interval is hardly widened for their number
 _MAX_TYPICAL_COPIES = 5  # if the typical row occurs more often, repeats are the norm
 _MAX_REPEATED_EVENTS = 0.005  # up to this share, a log counts as one in which nobody takes an item twice
 
@@ -18,7 +18,7 @@ def groups_of(rows: Rows, own: np.ndarray | None, copies_are_natural: bool) -> n
     Copies and reorderings of a row join its group too, if they are rare and do not chain the rows into a few groups.
     """
     given = np.arange(len(rows)) if own is None else own
-    has_few_own_groups = own is not None and own.max() < _ENOUGH_GROUPS
+    has_few_own_groups = own is not None and own.max() < ENOUGH_GROUPS
     if copies_are_natural or has_few_own_groups:
         return given
 
@@ -29,7 +29,7 @@ def groups_of(rows: Rows, own: np.ndarray | None, copies_are_natural: bool) -> n
         return given
     reorderings = _without_common_keys(rows.copies(in_any_order=True))
 
-    fewest_groups = min(_ENOUGH_GROUPS, effective_count(given) / 2)
+    fewest_groups = min(ENOUGH_GROUPS, effective_count(given) / 2)
     largest_group = max(len(rows) / 10, 2 * np.bincount(given).max())
     for links in ([given, copies, reorderings], [given, copies]):
         groups = linked(len(rows), links)

@@ -84,7 +84,7 @@ class FileTask(FileSettings):
         ids = self.row_ids(dataset)
         holdout = holdout_of(dataset, dataset.has_many_items, settings.split_rules)
         if holdout.unavoidable_leak and settings.split_rules >= VERSION_WITH_WHOLE_GROUPS:
-            raise SettingError(f"{holdout.source} has no honest split, since {holdout.unavoidable_leak}")
+            raise SettingError(f"{holdout.source} cannot be split without a leak, since {holdout.unavoidable_leak}")
         subsets = holdout.subsets_or_raise(self.shares, settings.seed, settings.seen.subsets_of(ids))
         splits = encode(dataset, holdout, subsets, ids, settings)
         for subset in (VALIDATION, TEST):

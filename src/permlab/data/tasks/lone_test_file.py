@@ -9,7 +9,7 @@ import numpy as np
 from permlab.data.encoding import batch_of
 from permlab.data.lines import FileError
 from permlab.data.new_file import NewFile, read_like, targets_for_run
-from permlab.data.protocol import Coding, DataSettings, Splits
+from permlab.data.protocol import DataSettings, Preprocessing, Splits
 from permlab.data.row_ids import RowIds
 from permlab.data.rows import Rows
 
@@ -20,16 +20,16 @@ class LoneTestFile:
 
     Attributes:
         paths: The test files.
-        coding: The run's spec and encoding.
+        preprocessing: The run's spec and encoding.
         given: The user's `task.*` settings, which replace the stored ones.
     """
 
     paths: list[Path]
-    coding: Coding
+    preprocessing: Preprocessing
     given: dict[str, Any]
 
     def splits(self, settings: DataSettings) -> Splits:
-        encoding = self.coding.encoding
+        encoding = self.preprocessing.encoding
         files = [self._read(path) for path in self.paths]
         rows = Rows.joined([file.rows for file in files])
         ids = RowIds.joined([file.row_ids for file in files if file.row_ids])
@@ -41,7 +41,7 @@ class LoneTestFile:
         batches = rows.by_length(np.arange(len(rows)))
         no_rows = ids[np.arange(0)]
         return Splits(
-            spec=self.coding.spec,
+            spec=self.preprocessing.spec,
             train=lambda step: iter(()),
             train_rows=0,
             validation=[],
@@ -51,7 +51,7 @@ class LoneTestFile:
         )
 
     def _read(self, path: Path) -> NewFile:
-        file = read_like(self.coding.encoding, self.coding.spec, path, self.given, with_labels=True)
+        file = read_like(self.preprocessing.encoding, self.preprocessing.spec, path, self.given, with_labels=True)
         if not len(file.rows.targets):
             raise FileError(f"{path} has no column of labels. If its name is its class, restore the training files.")
         return file

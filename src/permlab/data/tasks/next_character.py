@@ -61,8 +61,8 @@ class Text:
         counts = np.bincount(_code_points(text[:training_end]))
         commonest = (-counts).argsort(kind="stable")[: min(_MAX_CHARACTERS, np.count_nonzero(counts))]
         characters = "".join(map(chr, np.sort(commonest)))
-        if settings.like:
-            characters = settings.like.encoding.get("characters", characters)
+        if settings.preprocessing:
+            characters = settings.preprocessing.encoding.get("characters", characters)
 
         training, validation, test = ids_of_text(text, characters).tensor_split([training_end, test_start])
         size = len(characters) + 1

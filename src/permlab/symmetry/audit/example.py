@@ -228,9 +228,12 @@ class Example:
 
 
 def _is_drawable(tensors: Tensors, name: str) -> bool:
-    """Return False for labels and flags, and for a matrix over pairs of elements, which may have to be symmetric."""
+    """Return False for labels, flags, complex values, and a matrix over pairs, which may have to be symmetric."""
     layout = tensors.layout
     values = tensors.rows[name]
+    if values.is_complex():
+        return False
+
     is_labels = name != layout.main and names.is_labels(name, values)
     return not (is_labels or names.is_mask(name, values) or name in tensors.segments or len(layout.axes[name]) > 1)
 

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from permlab.phrases import as_text
-from permlab.report.drawing import AWARE, BLIND, Bar, Picture, bar_chart, drawing_of, loss_by_place, styled
+from permlab.report.drawing import AWARE, BLIND, Bar, Picture, bar_chart, drawing_of, drops_picture, styled
 from permlab.report.pages import render
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def shuffle_page(test: "ShuffleTest", template: str, most_flips: int) -> str:
         # A line that is flat at zero would suggest that order has no effect, although larger reorderings may have one.
         if any(window.loss for window in test.loss_by_place):
             unit = str(test.metric) if test.bits is None else "bits per row"
-            window_chart = loss_by_place(test.loss_by_place, test.where, unit)
+            window_chart = drops_picture(test.loss_by_place, test.where, unit)
     flips = test.flips[:most_flips]
     return render(template, test=test, flips=flips, main_chart=main_chart, window_chart=window_chart, text=as_text)
 

@@ -1,5 +1,6 @@
 """Build the page of `permlab inspect` from a run's folder."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from permlab.errors import PermlabError, describe
 from permlab.nn import Predictor
-from permlab.phrases import counted, those_that_apply
+from permlab.phrases import counted
 from permlab.report.drawing import styled
 from permlab.report.pages import render
 from permlab.report.table import Table, number
@@ -89,7 +90,7 @@ def inspection_page(
             "longest": MAX_TRACED,
         },
         meaning=first.objective.meaning,
-        limits=_limits(predictor, trace, bool(pe_pictures), len(all_sets) - len(sets)),
+        limits=list(_limits(predictor, trace, bool(pe_pictures), len(all_sets) - len(sets))),
         notes=data.notes,
     )
 
@@ -161,24 +162,26 @@ def _table_row(scored: ScoredRows) -> dict[str, str]:
     return row
 
 
-def _limits(predictor: Predictor, trace: Trace, shows_pe: bool, omitted_sets: int) -> list[str]:
-    """Return the sentences about what the page leaves out, or what could be misread."""
-    return those_that_apply(
-        {
+def _limits(predictor: Predictor, trace: Trace, shows_pe: bool, omitted_sets: int) -> Iterator[str]:
+    """Yield the sentences about what the page leaves out, or what could be misread."""
+    if not trace.calls:
+        yield (
             "No attention was found. This page reads it from permlab.nn.Attention and torch.nn.MultiheadAttention, on "
-            f"rows that can be cut to {MAX_TRACED:,} elements.": not trace.calls,
+            f"rows that can be cut to {MAX_TRACED:,} elements."
+        )
+    if not shows_pe:
+        yield (
             "The PE is not drawn. Either the model has no permlab.nn.PositionalEncoding, or that adds nothing to the "
-            "inputs or to the attention scores of equal elements.": not shows_pe,
-            "This model is a twin, which sorts each row first. Its maps list the elements in that sorted order.": (
-                trace.order is not None
-            ),
+            "inputs or to the attention scores of equal elements."
+        )
+    if trace.order is not None:
+        yield "This model is a twin, which sorts each row first. Its maps list the elements in that sorted order."
+    if predictor.spec.coordinates:
+        yield (
             "The number after @ is an element's time or coupled position, and stays where it is when the row is "
-            "shuffled. A time counts from the row's start, in units of the median gap in training.": (
-                predictor.spec.coordinates
-            ),
-            "These rows contain their own answers, so a shuffled row is not a valid example.": predictor.spec.causal,
-            f"Single rows and errors by position are left out for {counted(omitted_sets, 'length')} in the table.": (
-                omitted_sets
-            ),
-        }
-    )
+            "shuffled. A time counts from the row's start, in units of the median gap in training."
+        )
+    if predictor.spec.causal:
+        yield "These rows contain their own answers, so a shuffled row is not a valid example."
+    if omitted_sets:
+        yield f"Single rows and errors by position are left out for {counted(omitted_sets, 'length')} in the table."

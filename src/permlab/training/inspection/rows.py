@@ -13,7 +13,7 @@ from permlab.data.encoding import batch_of
 from permlab.data.files.formats.decoding import read_text
 from permlab.data.lines import FileError
 from permlab.data.new_file import read_like, targets_for_run
-from permlab.data.protocol import Coding
+from permlab.data.protocol import Preprocessing
 from permlab.data.seen_rows import MAX_STRAY_SHARE, NOT_CHECKED
 from permlab.data.tasks.next_character import ids_of_text, ids_of_windows, windows_of_text
 from permlab.errors import PermlabError, SettingError, describe
@@ -64,9 +64,9 @@ def own_rows(run: StoredRun, predictor: Predictor, lengths: list[int] | None) ->
     plan = run.plan
     if lengths is not None:
         plan = _with_test_lengths(run, lengths)
-    coding = Coding(predictor.spec, run.encoding)
+    preprocessing = Preprocessing(predictor.spec, run.encoding)
     try:
-        data = original_data(run, plan, coding)
+        data = original_data(run, plan, preprocessing)
     except (PermlabError, OSError) as error:
         if lengths is not None:
             raise

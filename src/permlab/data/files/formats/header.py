@@ -15,6 +15,7 @@ from permlab.data.files.frames import LABEL_NAMES, FileInfo, attach_info, normal
 from permlab.data.files.read_options import ReadOptions
 from permlab.data.files.times import is_date
 from permlab.data.lines import ContentError, check_size
+from permlab.phrases import counted
 
 Row = list[Any]  # an empty cell is ""
 HEAD_ROWS = 500  # how many rows are looked at to find the delimiter and the header
@@ -70,8 +71,9 @@ def apply_header(grid: pd.DataFrame, info: FileInfo, options: ReadOptions) -> pd
     if has_wrong_width.any():
         line = has_wrong_width.idxmax()
         raise ContentError(
-            f"it has {grid.loc[line].count()} fields, but {'the header has' if info.names else 'most lines have'} "
-            f"{width}. Fix or remove it. A field that holds the delimiter needs quotes around it.",
+            f"it has {counted(grid.loc[line].count(), 'field')}, but "
+            f"{'the header has' if info.names else 'most lines have'} {width}. "
+            "Fix or remove it. A field that holds the delimiter needs quotes around it.",
             line,
         )
     while width > named_width and (cells[width - 1] == "").all():  # each line ends with a delimiter

@@ -30,14 +30,14 @@ class Columns(NamedTuple):
         cells: Each column, as an array or as a list of plain Python values.
         has_label: Whether y was given.
         levels: How many of the last columns come from X's index.
-        is_panel: Whether X has a row for each step and an index of (case, time), as in sktime, and y a label per case.
+        has_case_index: Whether X is indexed by (case, time), as in sktime, and y has one label for each case.
     """
 
     names: list[str]
     cells: list[Any]
     has_label: bool
     levels: int = 0
-    is_panel: bool = False
+    has_case_index: bool = False
 
     @classmethod
     def of(cls, data: Any) -> "Columns":
@@ -59,8 +59,8 @@ class Columns(NamedTuple):
             return cls(_make_unique(names, width), cells, False, len(levels))
 
         targets = _to_targets([] if y is None else y, cells[0] if inputs else [])
-        is_panel = len(levels) == 2 and row_count > len(targets) == len(set(cells[-2]))
-        if is_panel:
+        has_case_index = len(levels) == 2 and row_count > len(targets) == len(set(cells[-2]))
+        if has_case_index:
             targets = repeat_per_case(targets, y, cells[-2], "y")
         if not row_count or row_count != len(targets):
             raise FileError(
@@ -72,7 +72,7 @@ class Columns(NamedTuple):
             raise FileError(f"data: X holds the label in its column {label!r}. Drop that column from X.")
         names.insert(width, label)
         cells.insert(width, targets)
-        return cls(_make_unique(names, width), cells, True, len(levels), is_panel)
+        return cls(_make_unique(names, width), cells, True, len(levels), has_case_index)
 
     @property
     def width(self) -> int:
@@ -91,7 +91,7 @@ class Columns(NamedTuple):
             labels = self.cells[input_count]
             if _starts_with_float(labels) and len(set(map(str, labels))) > _MAX_FLOAT_CLASSES:
                 info.defaults["regression"] = True
-        if self.is_panel:
+        if self.has_case_index:
             info.defaults["sequence"], info.defaults["time"] = info.index_columns
         return frame_from_columns(self.cells, range(len(self.cells[0])), info)
 
@@ -132,7 +132,7 @@ def index_columns(data: Any) -> list[tuple[str, pd.Series]]:
 
 
 def repeat_per_case(values: Any, original: Any, cases: Any, argument: str) -> list[Any]:
-    """Expand one value per case of a panel to one value per row.
+    """Expand one value for each case to one value for each row of X.
 
     Args:
         values: The values of `original`, as a plain column.

@@ -11,6 +11,7 @@ from permlab.data.files.cells import looks_numeric, map_lines
 from permlab.data.files.frames import LABEL_NAMES, FileInfo, frame_from_columns
 from permlab.data.files.read_options import CONLL, ReadOptions
 from permlab.data.lines import ContentError, check_size
+from permlab.phrases import counted
 
 # A table may start with > too, as in the label >50K, but then its next line holds a delimiter or a digit.
 _FASTA_START = re.compile(r"(\s*[;#].*\n)*+\s*>.*\n(\s*[>;].*\n)*+\s*[A-Za-z*.-]+ *(\n|$)")
@@ -191,7 +192,8 @@ def _split_sentences(text: str, is_conllu: bool) -> tuple[dict[int, list[list[st
         fields = _conll_fields(line)
         width = width or len(fields)
         if len(fields) != width:
-            raise ContentError(f"it has {len(fields)} fields, and each word needs {width}. Fix or remove it.", number)
+            problem = f"it has {counted(len(fields), 'field')}, and each word needs {width}. Fix or remove it."
+            raise ContentError(problem, number)
         is_span_or_empty_node = is_conllu and re.fullmatch(r"\d+[-.]\d+", fields[0])
         if not is_span_or_empty_node:
             first_line = first_line or number
