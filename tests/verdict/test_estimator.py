@@ -51,6 +51,17 @@ def test_a_feature_whose_columns_depend_on_the_new_rows_still_predicts_rightly(p
     assert (answer.predict(texts[300:]) == labels[300:]).all()
 
 
+def test_a_feature_reads_the_position_of_each_element(source, few):
+    def position_of_a(rows, n_train):
+        return np.bincount(rows.owner, rows.place * (rows.codes[:, 0] == 0), len(rows))[:, None]
+
+    texts = [" ".join(source.permutation(list("abcdef"))) for _ in range(200)]
+    labels = np.array([text.split().index("a") < 3 for text in texts])
+    learner = Entrant(name="mine", estimator=LogisticRegression(C=100), features=[position_of_a], favoured=True)
+    answer = permlab.order_matters(texts, labels, learners=[learner], **few)
+    assert (answer.summary["aware"]["label"], answer.aware_score) == ("mine", 1)
+
+
 @pytest.mark.slow
 def test_a_classifier_survives_pickle_and_clone(pairs):
     texts, labels = pairs
