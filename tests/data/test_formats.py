@@ -219,6 +219,17 @@ def test_broken_files_are_named_with_their_line(tmp_path, contents, message):
     assert path.read_bytes() == before
 
 
+def test_a_lack_of_memory_is_not_called_damage(tmp_path, monkeypatch):
+    def without_memory(*arguments, **options):
+        raise MemoryError
+
+    path = tmp_path / "rows.parquet"
+    parquet.write_table(pyarrow.table({"text": ["a b", "b a"], "label": [0, 1]}), path)
+    monkeypatch.setattr("pandas.read_parquet", without_memory)
+    with pytest.raises(MemoryError):
+        splits_of(path, label="label")
+
+
 @pytest.mark.parametrize("mark", ["", "\ufeff"])
 def test_a_damaged_byte_is_named(tmp_path, mark):
     lines = (mark + CLEAN).encode().split(b"\n")

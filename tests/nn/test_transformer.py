@@ -51,3 +51,9 @@ def test_a_class_token_does_not_undo_a_causal_mask():
     changed = torch.cat([tokens[:, :5], (tokens[:, 5:] + 1) % 20], 1)
     before, after = (list(model.trace(rows, rows >= 0))[-1][0] for rows in (tokens, changed))
     torch.testing.assert_close(before[:, :5], after[:, :5])
+
+
+def test_an_unknown_id_is_named():
+    spec = permlab.Spec(outputs=2, max_length=10, vocab_size=20)
+    with pytest.raises(IndexError, match="Its ids are from 0 to 19"):
+        permlab.nn.Predictor(permlab.nn.Transformer(spec), spec)(torch.tensor([[3, 20]]))

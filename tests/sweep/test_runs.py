@@ -122,6 +122,8 @@ def test_ignored_choices_run_once(lab):
         ("transformer", "rope", "random"),
     }
     assert len(lab.results()) == 4 and "model=gru ignores pe" in out and "pe=none ignores positions" in out
+    progress = [line for line in out.splitlines() if line.startswith("[")]
+    assert sum("model=transformer" in line for line in progress) == 3  # though it is the default
 
 
 def test_an_experiment_is_narrowed_by_overrides(lab):

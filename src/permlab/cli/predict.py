@@ -89,8 +89,9 @@ def reading_settings(overrides: list[str]) -> dict[str, Any]:
 def _label_file(model: Predictor, encoding: dict[str, Any], file: Path, settings: dict[str, Any]) -> str:
     """Return a CSV text with a line for each example, or for each element if the model labels elements."""
     new_file = read_like(encoding, model.spec, file, settings)
-    _, schema, rows, account, _ = new_file
-    print(*account.notes, sep="\n", file=sys.stderr)
+    schema = new_file.schema
+    rows = new_file.rows
+    print(*new_file.log.notes, sep="\n", file=sys.stderr)
     ids = _id_columns(new_file)
     label_headings, label_cells = _label_columns(outputs_for_rows(model, rows), encoding["classes"], model.spec.ranking)
     header = [*ids, *label_headings]

@@ -233,7 +233,7 @@ class RandomGroups(Holdout):
     def notes(self, rows: Rows, split: Split | None) -> Iterator[str]:
         grouped = (group_sizes(rows.groups) > 1).sum()
         if grouped:
-            yield f"{grouped:,} rows have a copy, a reordering or a group in common. Each such set stays in one split."
+            yield f"{grouped:,} rows are grouped with related rows, such as their copies. A group stays in one split."
         if split:
             is_test = np.isin(np.arange(len(rows)), split.held_out)
             is_copy = copied_test_rows(rows, is_test)

@@ -29,7 +29,8 @@ class Rows:
     """Sequences of any lengths, stored end to end without padding.
 
     A row is one example, and an element is one of its steps. An element has `codes`, `values` or both. An attribute
-    that does not apply is None or empty.
+    that does not apply is None or empty. While a file is being read, `targets`, `groups` and `subsets` are still its
+    texts.
 
     Attributes:
         lengths: The number of elements in each row.

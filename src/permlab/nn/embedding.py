@@ -31,7 +31,7 @@ class InputEmbedding(nn.Module):
         super().__init__()
         self.offsets: Tensor | None
         self.lookup: nn.Linear | nn.Embedding
-        sizes = spec.sizes
+        self._sizes = sizes = spec.sizes
         if sizes:
             self.lookup = nn.Embedding(sum(sizes), width)
             nn.init.normal_(self.lookup.weight, std=0.15 / len(sizes) ** 0.5)
@@ -50,9 +50,16 @@ class InputEmbedding(nn.Module):
             inputs = zero_padding(inputs, valid)
         if self.amounts is not None and self.offsets is not None:
             ids, numbers = inputs.tensor_split([len(self.offsets)], -1)
-            return self.lookup(ids.round().long() + self.offsets).sum(2) + self.amounts(numbers)
+            return self._embed_ids(ids.round().long() + self.offsets).sum(2) + self.amounts(numbers)
         if inputs.is_floating_point():
             return self.lookup(inputs.reshape(*inputs.shape[:2], -1))  # a single feature may come as (B, N)
         if self.offsets is None:
-            return self.lookup(inputs)
-        return self.lookup(inputs + self.offsets).sum(2)
+            return self._embed_ids(inputs)
+        return self._embed_ids(inputs + self.offsets).sum(2)
+
+    def _embed_ids(self, ids: Tensor) -> Tensor:
+        try:
+            return self.lookup(ids)
+        except IndexError as error:
+            known = " and ".join(f"from 0 to {size - 1}" for size in self._sizes)
+            raise IndexError(f"The inputs hold an id that the model does not know. Its ids are {known}.") from error

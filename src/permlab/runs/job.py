@@ -36,6 +36,11 @@ class Job:
     runs_with_same_weights: list[str] = field(default_factory=list)
     varying: dict[str, bool] = field(default_factory=dict)
 
+    @property
+    def label(self) -> str:
+        """The run's overrides, with every setting that the sweep varies."""
+        return " ".join(self.plan.overrides_among(self.varying).values())
+
     def lock(self, name: str | None = None) -> FileLock:
         """Return the run's lock, or the lock of that name. All sweeps in the output folder share these."""
         identity = self.folder.path.name.rpartition("-")[2]

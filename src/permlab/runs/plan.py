@@ -124,6 +124,15 @@ class Plan:
         named = choices | self.changed
         return {name: f"{name}={shown(name, value)}" for name, value in named.items() if has_effect(name)}
 
+    def overrides_among(self, varying: Container[str]) -> dict[str, str]:
+        """Return `overrides`, and also the settings that are `varying` within a sweep but at their default here."""
+        overrides = self.overrides
+        for name, value in self.settings.items():
+            is_ignored_part = value is None and name in self.choices
+            if name in varying and not is_ignored_part:
+                overrides.setdefault(name, f"{name}={shown(name, value)}")
+        return overrides
+
     @property
     def label(self) -> str:
         return " ".join(self.overrides.values())
@@ -144,10 +153,7 @@ class Plan:
 
         The settings that are `varying` within the sweep come first, since TensorBoard cuts a long name short.
         """
-        overrides = self.overrides
-        for name, value in self.settings.items():
-            if name in varying and "." in name and name not in self.changed:  # it is at its default in this run
-                overrides[name] = f"{name}={shown(name, value)}"
+        overrides = self.overrides_among(varying)
         leading = dict.fromkeys(["task", *(name for name in overrides if name in varying), "pe", "seed"])
         text = ",".join(overrides.pop(name) for name in leading if name in overrides).removeprefix("task=")
         for override in sorted(overrides.values(), key=lambda each: not each.startswith("task.")):

@@ -213,7 +213,7 @@ class _Planner:
         for part, ignored_by in _ignored_parts(to_plain(config, resolve=False)).items():
             if part in overridden:
                 option = f"{ignored_by}={choices.get(ignored_by)}"
-                self._notes.append(f"{option} ignores {part}, so it is trained once, and its {part} is stored as null.")
+                self._notes.append(f"{option} ignores {part}, so its runs store {part} as null, and do not vary it.")
             config[part] = choices[part] = None
 
     def _note_hidden_options(self, choices: dict[str, Any]) -> None:

@@ -79,7 +79,7 @@ class Watcher:
         if progress.failed:
             self._show_failure(job, progress.outcome, progress.traceback)
         elif self._bar.disable:
-            self.print(f"[{self._counter()}] {job.plan.label}: {progress.outcome}")
+            self.print(f"[{self._counter()}] {job.label}: {progress.outcome}")
 
     def update_scoreboard(self) -> None:
         """Add the runs that have ended to the pictures in TensorBoard, unless that was done a short while ago."""
@@ -100,10 +100,10 @@ class Watcher:
 
     def _show_failure(self, job: Job, message: str, traceback: str) -> None:
         if not self._is_new(message):
-            self.print(f"Failed: {job.plan.label}: the same error.", style="red")
+            self.print(f"Failed: {job.label}: the same error.", style="red")
             return
         self.print(traceback, end="")
-        self.print(f"Failed: {job.plan.label}: {message}", style="red")
+        self.print(f"Failed: {job.label}: {message}", style="red")
         if job.folder.traceback.exists():
             self.print(f"  Details: {short_path(job.folder.traceback)}")
 

@@ -76,7 +76,8 @@ def build_dataset(
             rows, _ = build_examples(frame, schema, log, "training")
             origins = 2 * rows.origins + is_test  # so that the two files share none
             subsets = _splits_of(rows, is_test)
-            parts.append(replace(rows, subsets=subsets, origins=origins, groups=_groups_of(rows, origins, schema)))
+            groups = _group_names(rows, origins, schema)
+            parts.append(replace(rows, subsets=subsets, origins=origins, groups=groups))
         rows = concatenate_rows(parts)
 
         if rows.lengths.max() < 2:
@@ -97,13 +98,17 @@ def build_dataset(
 
 
 def _restore_schema(stored: dict[str, Any], frame: pd.DataFrame, settings: FileSettings, seed: int) -> Schema:
-    """Rebuild a run's schema for its own files. What only training needs is not stored, and comes from `settings`."""
+    """Rebuild a run's schema for its own files.
+
+    encoding.json holds only some of the settings. Format 1 also lacks `open_ended`, and may lack the columns of the
+    group and the split. All of these follow from `settings`.
+    """
     schema = Schema.from_stored(stored, {})
     all_settings = settings.as_dict()
     all_settings["ties"] = schema.settings.ties
     roles = schema.roles
     group = roles.group or find_columns(frame, settings.group, "group")
-    open_ended = settings.input is None and len(roles.input) > 1 and not schema.is_long
+    open_ended = settings.input is None and len(roles.input) > 1 and not schema.is_long and not schema.is_pair
     return replace(
         schema,
         roles=roles._replace(group=group, side=find_columns(frame, settings.split_column, "split")),
@@ -113,8 +118,8 @@ def _restore_schema(stored: dict[str, Any], frame: pd.DataFrame, settings: FileS
     )
 
 
-def _groups_of(rows: Rows, origins: np.ndarray, schema: Schema) -> np.ndarray:
-    """Return each row's group.
+def _group_names(rows: Rows, origins: np.ndarray, schema: Schema) -> np.ndarray:
+    """Return each row's group, as the file names it.
 
     A line or a sequence is a group of its own if a test file lacks the column, or if an inferred group is empty.
     """

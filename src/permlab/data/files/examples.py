@@ -30,15 +30,15 @@ from permlab.spec import MAX_LENGTH
 PAIR_LABELS = ("good", "bad")
 
 
-def build_examples(frame: pd.DataFrame, trained: Schema, log: ReadLog, purpose: Purpose) -> tuple[Rows, Schema]:
-    """Return a file's examples, and the schema with the columns as this file has them.
+def build_examples(frame: pd.DataFrame, known: Schema, log: ReadLog, purpose: Purpose) -> tuple[Rows, Schema]:
+    """Return a file's examples, and the `known` schema with the columns as this file has them.
 
     The examples' classes, groups and splits are still the file's texts. With task.next or task.window, a sequence gives
     all its prefixes or windows if there are labels, and only its end if there are none.
     """
     info = info_of(frame)
     with naming_files(info.files):
-        schema = trained.for_file(frame, purpose)
+        schema = known.for_file(frame, purpose)
         roles = schema.roles
         log.add(_describe_file(frame), *info.notes)
         if schema.overrides:
@@ -63,7 +63,7 @@ def build_examples(frame: pd.DataFrame, trained: Schema, log: ReadLog, purpose: 
 
         rows = _read_sequences(frame, roles.input, schema, log, purpose)
         # Where the label is a row's own next element, the schema has no label column.
-        has_labels = purpose != "predicting" and (roles.label or not trained.roles.label)
+        has_labels = purpose != "predicting" and (roles.label or not known.roles.label)
         if schema.settings.window:
             rows = _cut_windows(rows, schema, log) if has_labels else _cut_last_windows(rows, schema, log)
         elif schema.settings.next and has_labels:

@@ -71,7 +71,10 @@ def attach_info(cells: pd.DataFrame, info: FileInfo) -> pd.DataFrame:
 
 
 def frame_from_columns(columns: Iterable[Any], lines: Iterable[int], info: FileInfo) -> pd.DataFrame:
-    """Build a reader's DataFrame. A 1-D array keeps its dtype. Other columns hold objects, so pandas infers nothing."""
+    """Build a reader's DataFrame. A 1-D array keeps its dtype. Other columns hold objects, so pandas infers nothing.
+
+    `lines` are the numbers by which messages name the rows. Tables in files count from 1, and arrays from 0.
+    """
     typed = [each if getattr(each, "ndim", 0) == 1 else pd.Series(list(each), dtype=object) for each in columns]
     return attach_info(pd.DataFrame(dict(enumerate(typed))).set_axis(lines), info)
 

@@ -25,6 +25,8 @@ from permlab.data.files.read_options import ReadOptions
 from permlab.data.lines import LINES_PER_FILE, ContentError, FileError, check_size, naming_files
 from permlab.errors import describe
 
+# Parquet's signature and the first byte of a Thrift header. The signature alone could begin a CSV file.
+_PARQUET_STARTS = (b"PAR1\x15", b"PAR1\x26")
 _SPLIT_WORD = re.compile(r"(?i)(?<![a-z])(train(ing)?|test(ing)?|val(id(ation)?)?|dev)(?![a-z])")
 
 
@@ -48,12 +50,12 @@ def _read_binary(path: Path, options: ReadOptions) -> pd.DataFrame | None:
     try:
         if start.startswith(MAGIC):
             return read_stored(path)
-        if start.startswith((b"PAR1\x15", b"PAR1\x26")):
+        if start.startswith(_PARQUET_STARTS):
             return read_parquet(path)
         if start.startswith(b"PK\x03\x04"):
             with naming_files([(path, "row")]):
                 return read_zip(path, options)
-    except (ContentError, FileError):
+    except (ContentError, FileError, MemoryError, ImportError):
         raise
     except Exception as error:  # each library has errors of its own
         raise ContentError(f"the file is damaged ({describe(error)}). Save or copy it again.") from error

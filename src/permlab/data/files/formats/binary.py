@@ -37,13 +37,12 @@ def read_parquet(path: Path) -> pd.DataFrame:
         if isinstance(field.type, pa.FixedShapeTensorType):  # pandas flattens these
             table[field.name] = table[field.name].map(lambda cell, to=field.type.shape: cell.reshape(to), "ignore")
 
-    info = FileInfo([], "Parquet", "row")
+    names, columns = zip(*table.items(), *index_columns(table), strict=True)
+    info = FileInfo(list(map(str, names)), description="Parquet", unit="row")
     with suppress(KeyError, TypeError, ValueError):
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         info.code_names = {name: _hugging_face_class_names(feature) for name, feature in features.items()}
 
-    names, columns = zip(*table.items(), *index_columns(table), strict=True)
-    info.names = list(map(str, names))
     arrays = (each.dt.start_time.array if each.dtype.name.startswith("period") else each.array for each in columns)
     frame = frame_from_columns(arrays, range(1, 1 + len(table)), info)
     info.index_columns = frame.columns[table.shape[1] :].tolist()
