@@ -15,10 +15,11 @@ import numpy as np
 
 from permlab.data import FileTask, Splits, SyntheticTask, Text
 from permlab.data.row_ids import RowIds, ids_of_batches
-from permlab.data.seen_rows import MAX_STRAY_SHARE, LeakError, SeenRows, without_seen_rows
+from permlab.data.seen_rows import MAX_STRAY_SHARE, LeakError, SeenRows
 from permlab.data.splits.stratified import SPLIT_RULES, TEST, VALIDATION
 from permlab.data.tasks.file_task import as_paths
 from permlab.data.tasks.lone_test_file import LoneTestFile
+from permlab.data.unseen_splits import without_seen_rows
 from permlab.errors import PermlabError
 from permlab.runs.folder import StoredRun
 from permlab.runs.integrity import file_checksum

@@ -8,10 +8,11 @@ import torch
 
 from permlab.data import FileTask, SyntheticTask
 from permlab.data.protocol import Preprocessing
-from permlab.data.seen_rows import LEFT_OUT_AS_SEEN, NOT_CHECKED
+from permlab.data.seen_rows import NOT_CHECKED
 from permlab.data.splits.stratified import OVERLAP, SPLIT_RULES, TEST
 from permlab.data.tasks.file_task import as_paths
 from permlab.data.tasks.lone_test_file import LoneTestFile
+from permlab.data.unseen_splits import LEFT_OUT_AS_SEEN
 from permlab.errors import PermlabError, SettingError
 from permlab.runs.fingerprint import Fingerprinter
 from permlab.runs.folder import StoredRun

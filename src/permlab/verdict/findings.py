@@ -1,7 +1,7 @@
 """What the quick learners report beside the verdict: the positions at which order matters, and the gain over time."""
 
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,12 +15,10 @@ from permlab.verdict import examples
 from permlab.verdict.calibration import metric_inputs
 from permlab.verdict.comparison import AWARE, BLIND, STRICTLY_AWARE, Comparison, Evidence
 from permlab.verdict.decision import Decision
+from permlab.verdict.fitting import LearnerFamily
 from permlab.verdict.patterns import find_patterns
 from permlab.verdict.selection import BestCandidate, Selection
 from permlab.verdict.threads import in_threads
-
-if TYPE_CHECKING:
-    from permlab.verdict.quick_learners import QuickLearners
 
 _PERIODS = 6
 # Limits on the test rows in which each window of positions is reordered.
@@ -34,7 +32,7 @@ _STANDS_OUT = 3
 
 
 def collect_findings(
-    learners: "QuickLearners", selection: Selection, evidence: Evidence, decision: Decision
+    learners: LearnerFamily, selection: Selection, evidence: Evidence, decision: Decision
 ) -> dict[str, Any]:
     """Return the findings by their keys in summary.json. Positions and patterns are looked for only if order helps."""
     sample = learners.sample
@@ -68,7 +66,7 @@ def collect_findings(
     }
 
 
-def _gain_by_period(learners: "QuickLearners", comparison: Comparison, times: np.ndarray) -> dict[str, Any]:
+def _gain_by_period(learners: LearnerFamily, comparison: Comparison, times: np.ndarray) -> dict[str, Any]:
     """Cut the test rows into successive periods of equally many rows, and return the gain in each."""
     scorer = comparison.scorer
     targets = learners.targets[learners.folds.test_rows]
@@ -84,7 +82,7 @@ def _gain_by_period(learners: "QuickLearners", comparison: Comparison, times: np
     }
 
 
-def _costs_by_position(learners: "QuickLearners", scorer: Scorer, selected: list[BestCandidate]) -> list[WindowLoss]:
+def _costs_by_position(learners: LearnerFamily, scorer: Scorer, selected: list[BestCandidate]) -> list[WindowLoss]:
     """Measure the drop in score when each window of positions is reordered. `selected` has one for each test split."""
     windows = windows_over(learners.rows.lengths)
     all_test_rows = learners.folds.test_rows

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -13,12 +13,14 @@ from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 
+from permlab.data.files.dataset import Dataset
 from permlab.data.rows import Rows
 from permlab.errors import PermlabError, SettingError, describe
 from permlab.verdict import tokens
 from permlab.verdict.calibration import RawPredictions
 from permlab.verdict.learner_rows import impute_and_expand, subtract_level
 from permlab.verdict.panel import Entrant
+from permlab.verdict.selection import CandidateFamily
 
 _MAX_STATIC_COLUMNS = 300
 # With more classes, a packaged learner gets fewer sparse columns, since L-BFGS keeps 25 copies of its weights.
@@ -26,6 +28,27 @@ _MAX_WEIGHTS = 400_000
 _MIN_SPARSE_COLUMNS = 20_000
 _SOFTNESS = 0.2  # of the smooth rectifier that keeps a linear estimate of a probability above zero
 _MAX_Z_SCORE = 10.0  # features are clipped here, for rows that lie far from all training rows
+
+
+class LearnerFamily(CandidateFamily, Protocol):
+    """A `CandidateFamily` whose learners can also be fitted on altered rows, which shows where order matters.
+
+    Attributes:
+        sample: The dataset that all row indices refer to.
+        rows: The sample's rows as the learners get them.
+        n_classes: The number of classes, or 0 for regression.
+        seed: Fixes every random choice.
+    """
+
+    sample: Dataset
+    rows: Rows
+    n_classes: int
+    seed: int
+
+    def fit_and_predict(
+        self, candidates: list[Entrant], training: np.ndarray, rows: Rows
+    ) -> Iterator[tuple[Entrant, RawPredictions]]:
+        """Fit each candidate on the start of `rows`, which holds the rows `training`, and predict the rest."""
 
 
 class FeatureMatrices(NamedTuple):

@@ -6,7 +6,7 @@ Patterns are discovered on one set of rows, and then confirmed and measured on a
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -16,12 +16,10 @@ from permlab.data.rows import Rows
 from permlab.phrases import figure
 from permlab.seeds import derive_seed
 from permlab.verdict.calibration import calibrated
+from permlab.verdict.fitting import LearnerFamily
 from permlab.verdict.selection import TEST_ONLY, BestCandidate
 from permlab.verdict.threads import in_threads
 from permlab.verdict.tokens import MAX_POSITIONS, dense_ranks, find_occurrences, ordered_pairs
-
-if TYPE_CHECKING:
-    from permlab.verdict.quick_learners import QuickLearners
 
 _DISCOVERY_FOLDS = 3  # the other folds confirm a pattern, unless there is a fixed test set
 _MAX_ROWS = 6000  # for discovery, and again for confirmation
@@ -102,7 +100,7 @@ class _Hypothesis(NamedTuple):
     ambiguity: float  # the share of those rows with extra copies of a token, which make a pattern hard to read
 
 
-def find_patterns(learners: "QuickLearners", blind: BestCandidate) -> list[Pattern]:
+def find_patterns(learners: LearnerFamily, blind: BestCandidate) -> list[Pattern]:
     """Return the patterns that best explain the residuals of the best blind learner, strongest first."""
     if learners.sample.rows.codes is None:
         return []
@@ -154,7 +152,7 @@ def find_patterns(learners: "QuickLearners", blind: BestCandidate) -> list[Patte
     return patterns
 
 
-def _discovery_and_test_rows(learners: "QuickLearners") -> tuple[np.ndarray, np.ndarray]:
+def _discovery_and_test_rows(learners: LearnerFamily) -> tuple[np.ndarray, np.ndarray]:
     folds = learners.folds.fold_of_row
     is_test = folds == TEST_ONLY if TEST_ONLY in folds else folds >= _DISCOVERY_FOLDS
     limit = int(np.clip(_MAX_ELEMENTS / learners.rows.lengths.mean(), 500, _MAX_ROWS))
@@ -175,13 +173,13 @@ def _classes_to_explain(targets: np.ndarray) -> np.ndarray:
 
 
 def _out_of_fold_predictions(
-    learners: "QuickLearners", best: BestCandidate, discovery: np.ndarray, folds: np.ndarray, test: np.ndarray
+    learners: LearnerFamily, best: BestCandidate, discovery: np.ndarray, folds: np.ndarray, test: np.ndarray
 ) -> np.ndarray:
     """Predict each discovery row from the other discovery folds, and then each test row by the mean of those fits."""
 
     def holding_out(fold: int) -> list[np.ndarray]:
         split = Split(discovery[folds != fold], np.concatenate([discovery[folds == fold], test]))
-        _, predictions = next(learners.predict([best.candidate], split))
+        ((_, predictions),) = learners.predict([best.candidate], split)
         return np.split(calibrated(predictions, best.calibration).reshape(len(split.held_out), -1), [-len(test)])
 
     on_discovery, on_test = zip(*in_threads(holding_out, np.unique(folds).tolist(), learners.fit_size), strict=True)

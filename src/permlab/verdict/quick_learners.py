@@ -56,12 +56,10 @@ _MIN_SHARE_OF_NEW_ROWS = 0.2  # fewer new test rows may be just the near-duplica
 
 
 class QuickLearners:
-    """The `CandidateFamily` for classification and regression. If `split` is None, every row is tested once.
+    """The `LearnerFamily` for classification and regression. If `split` is None, every row is tested once.
 
     Attributes:
         sample: The dataset, cut to a random sample if it is too large. All row indices refer to this sample.
-        rows: The sample's rows as the learners get them.
-        n_classes: The number of classes, or 0 for regression.
 
     Raises:
         NoVerdictError: If there are too few training rows or test rows.
@@ -192,7 +190,6 @@ class QuickLearners:
     def fit_and_predict(
         self, candidates: list[Entrant], training: np.ndarray, rows: Rows
     ) -> Iterator[tuple[Entrant, RawPredictions]]:
-        """Fit each candidate on the start of `rows`, which holds the rows `training`, and predict the rest."""
         for candidate, matrices in feature_matrices(candidates, rows, len(training), self.n_classes):
             fitted = FittedLearner(candidate, matrices, self.targets[training], self.n_classes, self.seed)
             yield candidate, fitted.predict(matrices)

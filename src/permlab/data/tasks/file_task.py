@@ -15,8 +15,9 @@ from permlab.data.files.settings import FileSettings
 from permlab.data.holdouts import holdout_of
 from permlab.data.protocol import DataSettings, Splits
 from permlab.data.row_ids import RowIds, ids_of_rows
-from permlab.data.seen_rows import SeenRows, without_seen_rows
+from permlab.data.seen_rows import SeenRows
 from permlab.data.splits.stratified import TEST, VALIDATION, VERSION_WITH_WHOLE_GROUPS
+from permlab.data.unseen_splits import without_seen_rows
 from permlab.errors import SettingError
 from permlab.settings import user_path
 

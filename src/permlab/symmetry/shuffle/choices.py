@@ -16,7 +16,8 @@ from permlab.scoring.intervals import ALPHA, PairedTest, RowNoise, effective_cou
 from permlab.scoring.metrics import ACCURACY
 from permlab.symmetry.inputs.elements import PADDING, Elements
 from permlab.symmetry.inputs.items import are_alike
-from permlab.symmetry.shuffle.result import Flip, PositionBias, Reordering, ShuffleTest
+from permlab.symmetry.shuffle.findings import Flip, PositionBias, Reordering
+from permlab.symmetry.shuffle.result import ShuffleTest
 from permlab.symmetry.shuffle.runner import ModelRunner, RowOrder
 
 _RANKINGS_TO_BE_SURE = 8  # a few outputs of integer scores may look like rankings by chance

@@ -6,7 +6,8 @@ import numpy as np
 
 from permlab.errors import PredictError, SettingError
 from permlab.symmetry.outputs import FLOAT32_NOISE
-from permlab.symmetry.shuffle.result import Reordering, ShuffleTest
+from permlab.symmetry.shuffle.findings import Reordering
+from permlab.symmetry.shuffle.result import ShuffleTest
 from permlab.symmetry.shuffle.runner import ModelRunner
 
 _NOISE_FACTOR = 4  # a vector has changed if it moved this many times further than the model's own noise moves it

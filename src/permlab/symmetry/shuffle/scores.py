@@ -16,7 +16,8 @@ from permlab.scoring.stretches import WindowLoss, costliest, drops_by_position, 
 from permlab.symmetry.inputs.elements import PADDING, movable_positions, sorted_within
 from permlab.symmetry.outputs import FLOAT32_EPS, FLOAT32_NOISE
 from permlab.symmetry.shuffle.answers import AnswerDecoder, decoder_for
-from permlab.symmetry.shuffle.result import Flip, Reordering, ShuffleTest
+from permlab.symmetry.shuffle.findings import Flip, Reordering
+from permlab.symmetry.shuffle.result import ShuffleTest
 from permlab.symmetry.shuffle.runner import ModelRunner, RowOrder
 
 _LEAST_PROBABILITY = 1e-15  # a probability of 0 would cost infinitely many bits
