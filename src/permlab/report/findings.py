@@ -50,8 +50,11 @@ def _about_ceilings(test_set: TestSet) -> Iterator[str]:
         subject = "a model" if is_by_design else "the trained model"
         forever = ", however long it trains" if is_by_design else ""
         blind_to = " or ".join(dict.fromkeys(map(blindness, capped)))
+        setups = listed(capped, test_set.names)
+        if len(capped) > 1:
+            setups = f"any of these settings ({setups})"
         yield (
-            f"{subject} with {listed(capped, test_set.names)} cannot exceed an accuracy of {number(ceiling)}{forever}: "
+            f"{subject} with {setups} cannot exceed an accuracy of {number(ceiling)}{forever}: "
             f"it is blind to {blind_to}, and the labels depend on that."
         )
 
