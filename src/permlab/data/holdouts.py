@@ -267,14 +267,14 @@ class RandomGroups(Holdout):
 
 
 class LatestRows(Holdout):
-    """Holds out the rows whose labels come last in time. Rows of one moment share a subset."""
+    """Holds out the rows whose labels come last in time. Rows with the same time share a subset."""
 
     validation_splits = 2
     description = "Held out: the latest {:,} rows. Learners are fitted only on earlier rows that do not overlap them."
 
     def independent_groups(self, test: np.ndarray) -> np.ndarray:
         """Use the sequences if there are many, and otherwise blocks of time, since nearby errors are correlated."""
-        label_times, moment_of_row = np.unique(self.label_times[test], return_inverse=True)
+        label_times, time_rank = np.unique(self.label_times[test], return_inverse=True)
         span = 1 + int(np.median((self.related.last - self.related.first)[test])) if self.related else 1
         wanted_blocks = np.clip(len(label_times) // span, _FEWEST_BLOCKS, ENOUGH_GROUPS)
         blocks = min(wanted_blocks, len(label_times) // (2 * max(1, self.horizon)))
@@ -284,7 +284,7 @@ class LatestRows(Holdout):
         has_many_sequences = ENOUGH_GROUPS <= sequences < len(test) / 2
         if has_many_sequences or blocks < min(sequences, FEWEST_GROUPS):
             return groups
-        return moment_of_row * blocks // len(label_times)
+        return time_rank * blocks // len(label_times)
 
     def notes(self, rows: Rows, split: Split | None) -> Iterator[str]:
         yield from super().notes(rows, split)
@@ -343,7 +343,7 @@ def holdout_of(dataset: Dataset, is_ranking: bool = False, split_rules: int = SP
         groups=rows.groups,
         strata=np.zeros_like(rows.groups) if rows.per_element or is_ranking else rows.targets,
         sequences=rows.origins,
-        label_times=_moments(rows),
+        label_times=_label_times(rows),
         related=related,
         horizon=horizon,
         source=rows.lines.source,
@@ -369,7 +369,7 @@ def _holdout_class(dataset: Dataset, is_ranking: bool, split_rules: int) -> type
     return LastEvents if is_ranking and settings.shares == DEFAULT_SHARES else RandomGroups
 
 
-def _moments(rows: Rows) -> np.ndarray:
+def _label_times(rows: Rows) -> np.ndarray:
     """Return when each row's label becomes known. Without times, go by the order of the files and their lines."""
     if len(rows.label_times):
         return rows.label_times

@@ -31,7 +31,8 @@ class InputEmbedding(nn.Module):
         super().__init__()
         self.offsets: Tensor | None
         self.lookup: nn.Linear | nn.Embedding
-        self._sizes = sizes = spec.sizes
+        sizes = spec.sizes
+        self._sizes = sizes
         if sizes:
             self.lookup = nn.Embedding(sum(sizes), width)
             nn.init.normal_(self.lookup.weight, std=0.15 / len(sizes) ** 0.5)

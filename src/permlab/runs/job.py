@@ -39,7 +39,7 @@ class Job:
     @property
     def label(self) -> str:
         """The run's overrides, with every setting that the sweep varies."""
-        return " ".join(self.plan.overrides_among(self.varying).values())
+        return " ".join(self.plan.overrides_including(self.varying).values())
 
     def lock(self, name: str | None = None) -> FileLock:
         """Return the run's lock, or the lock of that name. All sweeps in the output folder share these."""

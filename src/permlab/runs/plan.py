@@ -124,7 +124,7 @@ class Plan:
         named = choices | self.changed
         return {name: f"{name}={shown(name, value)}" for name, value in named.items() if has_effect(name)}
 
-    def overrides_among(self, varying: Container[str]) -> dict[str, str]:
+    def overrides_including(self, varying: Container[str]) -> dict[str, str]:
         """Return `overrides`, and also the settings that are `varying` within a sweep but at their default here."""
         overrides = self.overrides
         for name, value in self.settings.items():
@@ -153,7 +153,7 @@ class Plan:
 
         The settings that are `varying` within the sweep come first, since TensorBoard cuts a long name short.
         """
-        overrides = self.overrides_among(varying)
+        overrides = self.overrides_including(varying)
         leading = dict.fromkeys(["task", *(name for name in overrides if name in varying), "pe", "seed"])
         text = ",".join(overrides.pop(name) for name in leading if name in overrides).removeprefix("task=")
         for override in sorted(overrides.values(), key=lambda each: not each.startswith("task.")):
